@@ -1,0 +1,19 @@
+"""Exact outlier search for data of any size, on one core, many threads or many MPI ranks."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from dtolf_mpi.errors import InputError
+
+if TYPE_CHECKING:
+    from dtolf_mpi.api import Outliers, lof_scores, top_outliers
+
+__version__ = "0.1.0"
+__all__ = ["InputError", "Outliers", "lof_scores", "top_outliers"]
+
+
+def __getattr__(name: str) -> Any:
+    # numba is slow to import, and `--help` and the generator do without it.
+    if name in __all__:
+        return getattr(importlib.import_module("dtolf_mpi.api"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,3 @@
+from dtolf_mpi.cli.main import main
+
+main()

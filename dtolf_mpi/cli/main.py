@@ -1,0 +1,84 @@
+"""The arguments of `dtolf`."""
+
+import argparse
+from pathlib import Path
+from typing import NoReturn
+
+from dtolf_mpi.cli.shell import Parser, path_ending_in, run_command
+from dtolf_mpi.io.output import TABLE_SUFFIXES
+from dtolf_mpi.lof.settings import DUPLICATE_RULES
+from dtolf_mpi.parallel.team import Team
+
+
+def main() -> NoReturn:
+    parser = Parser(
+        prog="dtolf", description="Exact outlier search, alone or under any MPI launcher."
+    )
+    parser.add_version()
+    parser.set_defaults(run=_run)
+    commands = parser.add_subparsers(dest="command", required=True)
+    table = path_ending_in(TABLE_SUFFIXES)
+
+    outliers = commands.add_parser("outliers", help="list the top rows by Local Outlier Factor")
+    outliers.add_argument(
+        "--top", default="100", help="a count, or a share such as 0.01%% (default: 100)"
+    )
+    outliers.add_argument(
+        "-o",
+        "--output",
+        type=table,
+        metavar="FILE",
+        help=".csv or .h5 (default: a table on stdout)",
+    )
+
+    scores = commands.add_parser("scores", help="write the Local Outlier Factor of every row")
+    scores.add_argument(
+        "-o", "--output", type=table, metavar="FILE", required=True, help=".h5 or .csv"
+    )
+
+    for command in (outliers, scores):
+        _add_lof_options(command)
+        _add_common_options(command)
+    run_command(parser)
+
+
+def _add_lof_options(command: argparse.ArgumentParser) -> None:
+    command.add_argument("-k", type=int, default=20, help="neighbours (default: 20)")
+    command.add_argument(
+        "--duplicates",
+        choices=DUPLICATE_RULES,
+        default="distinct",
+        help="whether k counts distinct locations (default), or rows as in the textbook rule",
+    )
+
+
+def _add_common_options(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "inputs", nargs="+", type=Path, metavar="INPUT", help="HDF5 files, read as one"
+    )
+    command.add_argument(
+        "--dataset", metavar="NAME", help="needed where a file holds several tables"
+    )
+    command.add_argument("--columns", type=_column_numbers, metavar="0,1,...", help="default: all")
+    command.add_argument(
+        "--threads", type=int, metavar="N", help="per rank (default: the cores given)"
+    )
+    command.add_argument(
+        "--stats", type=Path, metavar="FILE.json", help="write counts, times and loads"
+    )
+    command.add_argument("--quiet", action="store_true", help="no progress or messages")
+
+
+def _column_numbers(text: str) -> list[int]:
+    names = [name.strip() for name in text.split(",")]
+    if not all(name.isdecimal() for name in names) or len(set(map(int, names))) < len(names):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a list of distinct column numbers, such as 0,2"
+        )
+    return list(map(int, names))
+
+
+def _run(team: Team, arguments: argparse.Namespace) -> None:
+    from dtolf_mpi.cli import commands  # after the arguments are accepted: it loads numba
+
+    getattr(commands, arguments.command)(team, arguments)

@@ -1,0 +1,79 @@
+"""What every command shares: joining the launcher's ranks, reporting errors, and ending."""
+
+import argparse
+import contextlib
+import logging
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from dtolf_mpi import __version__
+from dtolf_mpi.cli.progress import showing_progress
+from dtolf_mpi.errors import InputError
+from dtolf_mpi.parallel.launcher import launched_rank, launched_world
+from dtolf_mpi.parallel.team import Team
+
+
+class Parser(argparse.ArgumentParser):
+    """Each command sets the default `run`, a function of the team and the arguments."""
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see '{self.prog} --help')")
+
+    def add_version(self) -> None:
+        self.add_argument("--version", action="version", version=f"dtolf-mpi {__version__}")
+
+
+def path_ending_in(suffixes: Sequence[str]) -> Callable[[str], Path]:
+    def parse(text: str) -> Path:
+        if Path(text).suffix.lower() not in suffixes:
+            raise argparse.ArgumentTypeError(f"{text} must end in {' or '.join(suffixes)}")
+        return Path(text)
+
+    return parse
+
+
+def run_command(parser: Parser) -> NoReturn:
+    team = None
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a draft file is removed
+    try:
+        team = Team(launched_world())
+        with contextlib.redirect_stdout(None if team.rank else sys.stdout):
+            arguments = parser.parse_args()
+        speaks = team.rank == 0 and not arguments.quiet
+        if speaks:
+            logger = logging.getLogger("dtolf_mpi")
+            logger.setLevel(logging.INFO)
+            logger.addHandler(logging.StreamHandler())
+        with showing_progress(team.monitor) if speaks else contextlib.nullcontext():
+            arguments.run(team, arguments)
+        sys.stdout.flush()
+    except InputError as error:
+        # Without a team, only the launcher can say who is first; and lone copies all speak.
+        if (team.rank if team else launched_rank()) == 0:
+            print(f"{parser.prog}: error: {error}", file=sys.stderr, flush=True)
+        sys.exit(2)
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        _abort(team)
+    except (OSError, MemoryError, KeyboardInterrupt) as error:
+        cause = (
+            "interrupted" if isinstance(error, KeyboardInterrupt) else str(error) or "out of memory"
+        )
+        print(f"{parser.prog}: error: {cause}", file=sys.stderr)
+        _abort(team)
+    except Exception:
+        traceback.print_exc()
+        _abort(team)
+    sys.exit(0)
+
+
+def _abort(team: Team | None) -> NoReturn:
+    """End at once: other ranks would wait for this one for ever, and threads cannot be stopped."""
+    sys.stderr.flush()
+    if team and team.comm:
+        team.comm.Abort(1)
+    os._exit(1)

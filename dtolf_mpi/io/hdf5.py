@@ -1,0 +1,200 @@
+"""One or several HDF5 files, read as a single table."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from dtolf_mpi.arrays import Array
+from dtolf_mpi.errors import InputError
+from dtolf_mpi.io.source import block_rows, is_real
+
+
+class Hdf5Source:
+    """The same dataset in each of `paths`, end to end. A file is open only while it is read."""
+
+    def __init__(
+        self, paths: Sequence[Path], dataset: str | None, chosen: Sequence[int] | None = None
+    ) -> None:
+        self._tables = [_inspect(path, dataset) for path in paths]
+        first = self._tables[0]
+        for table in self._tables:
+            if table.columns != first.columns:
+                raise InputError(
+                    f"{table.path} has {table.columns} columns, but {first.path} has {first.columns}"
+                )
+        self._chosen = list(chosen or range(first.columns))
+        for column in self._chosen:
+            if column >= first.columns:
+                raise InputError(
+                    f"{first.path} has no column {column}: its columns are 0 to {first.columns - 1}"
+                )
+        self._starts = np.cumsum([0] + [table.rows for table in self._tables]).tolist()
+        self.rows: int = self._starts[-1]
+        self.columns = len(self._chosen)
+        self.column_names = [f"x{column}" for column in self._chosen]
+        self.files = [path for table in self._tables for path in table.files()]
+        if not self.rows or not self.columns:
+            lacking = "columns" if self.rows else "rows"
+            raise InputError(f"dataset '{first.name}' in {first.path} has no {lacking}")
+
+    def read(self, start: int, stop: int) -> Iterator[Array]:
+        for table, first in zip(self._tables, self._starts, strict=False):
+            whole = self._chosen == list(range(table.columns))
+            for block in table.read(max(start - first, 0), min(stop - first, table.rows)):
+                yield block if whole else block[:, self._chosen]
+
+    def locate(self, row: int, column: int) -> str:
+        number = int(np.searchsorted(self._starts, row, side="right")) - 1
+        path, own_row = self._tables[number].path, row - self._starts[number]
+        return f"{path}, column {self._chosen[column]}, row {own_row}"
+
+
+@dataclass(frozen=True)
+class _Tile:
+    """A rectangle of a virtual dataset, and where its values are stored."""
+
+    rows: range
+    columns: slice
+    table: "_Table"
+    table_row: int
+    table_columns: slice
+
+
+@dataclass(frozen=True)
+class _Table:
+    path: Path
+    name: str
+    rows: int
+    columns: int
+    tiles: list[_Tile] | None  # for a virtual dataset
+
+    def files(self) -> list[Path]:
+        return [self.path] + [path for tile in self.tiles or [] for path in tile.table.files()]
+
+    def read(self, start: int, stop: int) -> Iterator[Array]:
+        if start >= stop:
+            return
+        with _opened(self.path) as file:
+            dataset = file[self.name]
+            # Whole chunks, so that none is decompressed twice.
+            chunk = dataset.chunks[0] if dataset.chunks else 1
+            step = chunk * max(1, block_rows(self.columns) // chunk)
+            for edge in range(start - start % step, stop, step):
+                first, last = max(edge, start), min(edge + step, stop)
+                if self.tiles is None:
+                    yield dataset[first:last].reshape(last - first, self.columns)
+                else:
+                    yield self._assemble(self.tiles, first, last)
+
+    def _assemble(self, tiles: list[_Tile], start: int, stop: int) -> Array:
+        """Read a virtual dataset from its sources: HDF5 gives zeros for one it cannot open."""
+        block = np.full((stop - start, self.columns), np.nan)  # a gap is a missing value
+        for tile in tiles:
+            row, last = max(start, tile.rows.start), min(stop, tile.rows.stop)
+            shift = tile.table_row - tile.rows.start
+            for part in tile.table.read(row + shift, last + shift):
+                block[row - start :][: len(part), tile.columns] = part[:, tile.table_columns]
+                row += len(part)
+        return block
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[h5py.File]:
+    try:
+        with h5py.File(path, "r", locking=False) as file:  # Lustre and NFS may refuse locks
+            yield file
+    except (OSError, KeyError, RuntimeError) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise InputError(f"cannot read {path}: {os.strerror(error.errno)}") from None
+        if not h5py.is_hdf5(path):
+            raise InputError(f"{path} is not an HDF5 file") from None
+        raise InputError(f"cannot read {path}, which may be damaged: {error}") from None
+
+
+def _inspect(path: Path, name: str | None, within: tuple[tuple[Path, str], ...] = ()) -> _Table:
+    with _opened(path) as file:
+        dataset = file.get(name) if name else _only_table(path, file)
+        if not isinstance(dataset, h5py.Dataset):
+            raise InputError(f"{path} has no dataset '{name}'; it holds {_listing(file)}")
+        name = name or dataset.name.lstrip("/")
+        if not _is_table(dataset):
+            raise InputError(f"{path}: {_describe(dataset)} is not a table of real numbers")
+        if (path.resolve(), name) in within:
+            raise InputError(f"{path}: the virtual dataset '{name}' is its own source")
+        rows, columns = (*dataset.shape, 1)[:2]
+        tiles = None
+        if dataset.is_virtual:
+            within = (*within, (path.resolve(), name))
+            tiles = [_tile(dataset, source, within) for source in dataset.virtual_sources()]
+        return _Table(path, name, rows, columns, tiles)
+
+
+def _tile(
+    dataset: h5py.Dataset, source: h5py.VirtualSource, within: tuple[tuple[Path, str], ...]
+) -> _Tile:
+    path = Path(dataset.file.filename)
+    # Beside the virtual file and nowhere else: HDF5 would also try the current folder.
+    stored_in = path if source.file_name == "." else path.resolve().parent / source.file_name
+    try:
+        table = _inspect(stored_in, source.dset_name, within)
+    except InputError as error:
+        raise InputError(f"{path} is virtual, and one of its sources fails: {error}") from None
+    here = _rectangle(source.vspace, (*dataset.shape, 1)[:2])
+    there = _rectangle(source.src_space, (table.rows, table.columns))
+    if not here or not there or list(map(len, here)) != list(map(len, there)):
+        raise InputError(
+            f"{path} is virtual, and does not take a plain block of rows from {stored_in}; "
+            "give the source files as inputs"
+        )
+    columns, table_columns = (slice(span.start, span.stop) for span in (here[1], there[1]))
+    return _Tile(here[0], columns, table, there[0].start, table_columns)
+
+
+def _rectangle(space: h5py.h5s.SpaceID, shape: tuple[int, ...]) -> list[range] | None:
+    """The rows and columns of a selection, if it is one whole block within `shape`."""
+    if space.get_select_type() == h5py.h5s.SEL_ALL:
+        return [range(size) for size in shape]
+    if space.get_select_type() == h5py.h5s.SEL_NONE:
+        return [range(0), range(0)]
+    corners = zip(*((*corner, 0)[:2] for corner in space.get_select_bounds()), strict=True)
+    spans = [
+        range(first, min(last + 1, size))
+        for (first, last), size in zip(corners, shape, strict=True)
+    ]
+    return spans if len(spans[0]) * len(spans[1]) == space.get_select_npoints() else None
+
+
+def _only_table(path: Path, file: h5py.File) -> h5py.Dataset:
+    tables = [dataset for dataset in _datasets(file) if _is_table(dataset)]
+    tables = [dataset for dataset in tables if dataset.ndim == 2] or tables
+    if len(tables) == 1:
+        return tables[0]
+    if tables:
+        raise InputError(f"{path} holds {_listing(file)}; choose one with --dataset")
+    raise InputError(f"{path} has no table of real numbers; it holds {_listing(file)}")
+
+
+def _datasets(file: h5py.File) -> list[h5py.Dataset]:
+    names: list[str] = []
+    file.visit(names.append)
+    return [item for item in map(file.get, names) if isinstance(item, h5py.Dataset)]
+
+
+def _is_table(dataset: h5py.Dataset) -> bool:
+    return dataset.ndim in (1, 2) and is_real(dataset.dtype)
+
+
+def _describe(dataset: h5py.Dataset) -> str:
+    shape = " x ".join(map(str, dataset.shape or ())) or "scalar"
+    return f"'{dataset.name.lstrip('/')}' ({shape}, {dataset.dtype})"
+
+
+def _listing(file: h5py.File) -> str:
+    datasets = _datasets(file)
+    more = f" and {len(datasets) - 20} more" if len(datasets) > 20 else ""
+    return ", ".join(map(_describe, datasets[:20])) + more or "no datasets"

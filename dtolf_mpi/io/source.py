@@ -1,0 +1,56 @@
+"""What the pipeline needs of an input, and that interface over an array in memory."""
+
+from collections.abc import Iterator
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dtolf_mpi.arrays import Array
+from dtolf_mpi.errors import InputError
+
+_BLOCK_VALUES = 2**19
+
+
+class Source(Protocol):
+    rows: int
+    columns: int
+
+    def read(self, start: int, stop: int) -> Iterator[Array]:
+        """Yield these rows in order, as (row, column) blocks of any real dtype."""
+
+    def locate(self, row: int, column: int) -> str:
+        """Name a cell so that the user can find it."""
+
+
+def block_rows(columns: int) -> int:
+    """How many rows to handle at a time: enough to hide Python, few enough to stay in cache."""
+    return max(1, _BLOCK_VALUES // columns)
+
+
+def is_real(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in "biuf"
+
+
+class ArraySource:
+    """A (row, column) array, or a flat one taken as a single column."""
+
+    def __init__(self, points: ArrayLike) -> None:
+        try:
+            array = np.asanyarray(points)
+            if array.dtype == object or np.ma.is_masked(array):
+                array = np.ma.filled(array.astype(np.float64), np.nan)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"points must be a table of real numbers: {error}") from None
+        if not is_real(array.dtype):
+            raise InputError(f"points must be real numbers, not {array.dtype}")
+        if array.ndim not in (1, 2):
+            raise InputError(f"points must have the shape (rows, columns), not {array.shape}")
+        self._array = np.asarray(array[:, None] if array.ndim == 1 else array)
+        self.rows, self.columns = self._array.shape
+
+    def read(self, start: int, stop: int) -> Iterator[Array]:
+        yield self._array[start:stop]
+
+    def locate(self, row: int, column: int) -> str:
+        return f"column {column}, row {row}"

@@ -1,0 +1,1 @@
+"""numba over flat arrays. Python allocates, compiled code fills; nothing here knows MPI or files."""

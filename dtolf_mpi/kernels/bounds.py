@@ -1,0 +1,72 @@
+"""Upper bounds on scores that need k-distances only.
+
+Let S hold p and its neighbours. Every reach(p, q) is at most the largest k-distance in S. The ball
+of any o holds k + 1 points, so k_distance(q) <= d(q, o) + k_distance(o) <= 2 reach(q, o): no density
+in S exceeds 2 / the least k-distance in S. Hence lof(p) <= 2 * largest / least, and any superset of
+S gives a valid, looser bound. p must be settled, or S is not known.
+"""
+
+import numpy as np
+
+from dtolf_mpi.arrays import Flags, Floats, Indices, Ints
+from dtolf_mpi.kernels.jit import helper, kernel
+from dtolf_mpi.kernels.lanes import at_most, lane_count, larger, load, smaller, spread, store
+from dtolf_mpi.kernels.scores import Values, entries
+from dtolf_mpi.kernels.search import NEAR_LEAVES, Neighbours
+from dtolf_mpi.kernels.tree import Tree, extent
+
+
+@kernel
+def squares_to_faces(tree: Tree, low: Floats, high: Floats, squares: Floats) -> None:
+    """Each location's squared distance to the nearest face of a box; outer faces lie at infinity.
+
+    Rounding is monotone, so no point beyond a face is computed to be nearer than that face.
+    """
+    squares[:] = np.inf
+    for column in range(len(low)):
+        values, below, above = tree.coordinates[column], low[column], high[column]
+        for point in range(len(squares)):
+            gap = min(values[point] - below, above - values[point])
+            squares[point] = min(squares[point], gap * gap)
+
+
+@kernel
+def cell_ranges(tree: Tree, values: Values, floors: Floats, ranges: Floats) -> None:
+    """For each leaf, the least of its `floors` and its largest squared k-distance."""
+    for leaf in tree.leaves:
+        least, largest = np.inf, 0.0
+        for point in range(np.uint64(tree.start[leaf]), np.uint64(tree.stop[leaf])):
+            least, largest = min(least, floors[point]), max(largest, values.squares[point])
+        ranges[leaf, 0], ranges[leaf, 1] = least, largest
+
+
+@kernel
+def bound_cells(tree: Tree, near: Indices, ranges: Floats, factor: float, ceilings: Floats) -> None:
+    """Bound all the settled locations of a leaf at once, with the `near` leaves as S."""
+    for number in range(len(tree.leaves)):
+        least, largest = 0.0, 1.0
+        if near[number, 0] <= NEAR_LEAVES:
+            least, largest = np.inf, 0.0
+            for leaf in near[number, 1 : 1 + near[number, 0]]:
+                least, largest = min(least, ranges[leaf, 0]), max(largest, ranges[leaf, 1])
+        leaf = tree.leaves[number]
+        ceilings[tree.start[leaf] : tree.stop[leaf]] = _ceiling(largest, least, factor)
+
+
+@kernel
+def bound_points(
+    lists: Neighbours, values: Values, floors: Floats, factor: float, points: Ints, ceilings: Floats
+) -> None:
+    """Bound each of the settled `points`, with S exactly."""
+    for number in range(len(points)):
+        point = points[number]
+        least, largest = floors[point], values.squares[point]
+        for entry in entries(lists, point):
+            other = np.uint32(lists.index[entry])
+            least, largest = min(least, floors[other]), max(largest, values.squares[other])
+        ceilings[number] = _ceiling(largest, least, factor)
+
+
+@helper
+def _ceiling(largest_square: float, least_square: float, factor: float) -> float:
+    return factor * np.sqrt(largest_square / least_square) if least_square > 0 else np.inf

@@ -1,0 +1,97 @@
+"""Compiling kernels, with a disk cache that ranks, jobs and unlike nodes can share.
+
+numba numbers a function's cached signatures in the order they arrive, so processes that compile
+different ones at once can load each other's code. It also misses edits to a callee in another
+file. Here a cache folder is named after all that decides the code: the source of every kernel, the
+tool versions, the CPU and the signature. A folder can hold one entry only, and all writers agree.
+"""
+
+import functools
+import hashlib
+import logging
+import os
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar, cast
+
+import llvmlite.binding as llvm
+import numba
+import numpy as np
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# No kernel allocates, so reference counts would only slow the inner loops.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
+_compiling = threading.Lock()
+
+
+def helper(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile a function that only other compiled code calls."""
+    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Callable[P, R], numba.njit(function, **options, **_OPTIONS))
+
+
+def kernel(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile a function that Python calls, on first use."""
+    compiled: dict[tuple[Any, ...], Callable[..., R]] = {}
+
+    @functools.wraps(function)
+    def call(*args: Any) -> R:
+        signature = tuple(map(numba.typeof, args))
+        if signature not in compiled:
+            with _compiling:
+                if signature not in compiled:
+                    compiled[signature] = _compile(function, signature)
+        return compiled[signature](*args)
+
+    return cast(Callable[P, R], call)
+
+
+def _compile(function: Callable[..., R], signature: tuple[Any, ...]) -> Callable[..., R]:
+    entry = _digest(function.__module__, function.__name__, signature)
+    folder = _cache_root() / f"{function.__name__}-{entry}"
+    if not folder.exists():
+        _announce_compiling()
+    users_folder = numba.config.CACHE_DIR  # type: ignore[attr-defined]
+    numba.config.CACHE_DIR = str(folder)  # type: ignore[attr-defined]
+    try:
+        dispatcher = numba.njit(
+            function, cache=_is_writable(folder), no_cfunc_wrapper=True, **_OPTIONS
+        )
+    finally:
+        numba.config.CACHE_DIR = users_folder  # type: ignore[attr-defined]
+    dispatcher.compile(signature)
+    return cast(Callable[..., R], dispatcher)
+
+
+@functools.cache
+def _cache_root() -> Path:
+    base = os.getenv("NUMBA_CACHE_DIR") or os.getenv("XDG_CACHE_HOME") or "~/.cache"
+    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    tools = sys.version, numba.__version__, np.__version__
+    cpu = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    settings = sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_"))
+    return Path(os.path.expanduser(base), "dtolf-mpi", _digest(sources, tools, cpu, settings))
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def _is_writable(folder: Path) -> bool:
+    """Where this fails numba would pick a folder of its own, without the protection above."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return False
+    return True
+
+
+@functools.cache
+def _announce_compiling() -> None:
+    logging.getLogger(__name__).info("compiling kernels; later runs load them from the cache")

@@ -1,0 +1,202 @@
+"""A value of 16 numbers that numba keeps in vector registers.
+
+The search works on a whole leaf at once. Spelling its vectors out gives the same tight code on
+x86-64 and Arm, where the auto-vectoriser would need the column count and k at compile time.
+Arithmetic is plain IEEE float64: nothing is fused or reordered. A *mask* is an int with one bit a lane.
+"""
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+LANES = 16
+
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+
+
+class _Lanes(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(name=f"Lanes({dtype})")
+
+
+@register_model(_Lanes)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: _Lanes) -> None:
+        element = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, _vector(element))
+
+
+_FLOATS, _KEYS = _Lanes(types.float64), _Lanes(types.int32)
+
+
+def _vector(element: Any) -> Any:
+    return ir.VectorType(element, LANES)
+
+
+def _instruction(result_type: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+    """Turn `emit(builder, *values)` into a function for compiled code.
+
+    `result_type` maps the argument types to the result's. An array arrives as its data pointer.
+    """
+
+    def define(emit: Callable[..., Any]) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            values = [
+                context.make_array(kind)(context, builder, value).data
+                if isinstance(kind, types.Array)
+                else value
+                for kind, value in zip(signature.args, values, strict=True)
+            ]
+            return emit(builder, *values)
+
+        @functools.wraps(emit)  # numba reads the parameters from `emit`
+        def typed(_: Any, *kinds: Any) -> Any:
+            return result_type(*kinds)(*kinds), generate
+
+        return intrinsic(typed)
+
+    return define
+
+
+def _address(builder: Any, data: Any, position: Any) -> Any:
+    return builder.bitcast(builder.gep(data, [position]), _vector(data.type.pointee).as_pointer())
+
+
+def _call(builder: Any, name: str, result: Any, *values: Any, **options: Any) -> Any:
+    kind = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, kind, name), values, **options
+    )
+
+
+def _spread(builder: Any, value: Any) -> Any:
+    empty = ir.Constant(_vector(value.type), None)
+    first = builder.insert_element(empty, value, _I32(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(_vector(_I32), None))
+
+
+def _compare(builder: Any, relation: str, a: Any, b: Any) -> Any:
+    bits = builder.bitcast(builder.fcmp_ordered(relation, a, b), ir.IntType(LANES))
+    return builder.zext(bits, _I64)
+
+
+def _reduce(builder: Any, name: str, lanes: Any) -> Any:
+    name = f"llvm.vector.reduce.f{name}.v{LANES}f64"
+    return _call(builder, name, ir.DoubleType(), lanes, fastmath=("nnan", "nsz"))
+
+
+def _extreme(builder: Any, name: str, a: Any, b: Any) -> Any:
+    if a.type.element == _I32:
+        return _call(builder, f"llvm.s{name}.v{LANES}i32", a.type, a, b)
+    return _call(builder, f"llvm.{name}num.v{LANES}f64", a.type, a, b, fastmath=("nnan", "nsz"))
+
+
+@_instruction(lambda array, position: _Lanes(array.dtype))
+def load(builder: Any, array: Any, position: Any) -> Any:
+    """The 16 elements from flat `position` of a C-ordered array."""
+    return builder.load(_address(builder, array, position), align=4)
+
+
+@_instruction(lambda array, position, lanes: types.none)
+def store(builder: Any, array: Any, position: Any, lanes: Any) -> None:
+    builder.store(lanes, _address(builder, array, position), align=4)
+
+
+@_instruction(_Lanes)
+def spread(builder: Any, value: Any) -> Any:
+    """`value` in every lane."""
+    return _spread(builder, value)
+
+
+@_instruction(lambda a, b: a)
+def smaller(builder: Any, a: Any, b: Any) -> Any:
+    return _extreme(builder, "min", a, b)
+
+
+@_instruction(lambda a, b: a)
+def larger(builder: Any, a: Any, b: Any) -> Any:
+    return _extreme(builder, "max", a, b)
+
+
+@_instruction(lambda a, b: types.int64)
+def at_most(builder: Any, a: Any, b: Any) -> Any:
+    """The mask of the lanes where a <= b."""
+    return _compare(builder, "<=", a, b)
+
+
+@_instruction(lambda a, b: types.int64)
+def equal(builder: Any, a: Any, b: Any) -> Any:
+    return _compare(builder, "==", a, b)
+
+
+@_instruction(lambda lanes: types.float64)
+def least(builder: Any, lanes: Any) -> Any:
+    return _reduce(builder, "min", lanes)
+
+
+@_instruction(lambda lanes: types.float64)
+def greatest(builder: Any, lanes: Any) -> Any:
+    return _reduce(builder, "max", lanes)
+
+
+@_instruction(lambda lanes, count: lanes)
+def keep_first(builder: Any, lanes: Any, count: Any) -> Any:
+    """The first `count` lanes, with lane 0 repeated in the others."""
+    numbers = ir.Constant(_vector(_I64), list(range(LANES)))
+    kept = builder.icmp_signed("<", numbers, _spread(builder, count))
+    return builder.select(kept, lanes, _spread(builder, builder.extract_element(lanes, _I32(0))))
+
+
+@_instruction(lambda squares: _KEYS)
+def to_keys(builder: Any, squares: Any) -> Any:
+    """The high words of non-negative floats: half the width, and never out of order."""
+    bits = builder.bitcast(squares, _vector(_I64))
+    return builder.trunc(builder.lshr(bits, ir.Constant(bits.type, 32)), _vector(_I32))
+
+
+@_instruction(lambda keys: _FLOATS)
+def from_keys(builder: Any, keys: Any) -> Any:
+    """The largest floats that have these keys."""
+    wide = _vector(_I64)
+    high = builder.shl(builder.zext(keys, wide), ir.Constant(wide, 32))
+    return builder.bitcast(
+        builder.or_(high, ir.Constant(wide, 2**32 - 1)), _vector(ir.DoubleType())
+    )
+
+
+@_instruction(lambda mask: types.int64)
+def first_lane(builder: Any, mask: Any) -> Any:
+    """The lowest lane of a mask that is not empty."""
+    return builder.cttz(mask, ir.IntType(1)(1))
+
+
+@_instruction(lambda mask: types.int64)
+def lane_count(builder: Any, mask: Any) -> Any:
+    return builder.ctpop(mask)
+
+
+@_instruction(lambda condition, a, b: a)
+def choose(builder: Any, condition: Any, a: Any, b: Any) -> Any:
+    """The scalar `a if condition else b`, for a condition that no branch predictor could learn."""
+    chosen = builder.select(condition, a, b)
+    chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+    return chosen
+
+
+def _define_operator(function: Any, instruction: str) -> None:
+    type_callable(function)(lambda _: lambda a, b: a if a == b == _FLOATS else None)
+    lower_builtin(function, _Lanes, _Lanes)(
+        lambda _, builder, __, values: getattr(builder, instruction)(*values)
+    )
+
+
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")

@@ -1,0 +1,113 @@
+"""Densities and scores from neighbour lists, whichever search made them.
+
+Means are summed in fixed point, so they do not depend on the order of a list, and so not on how the
+data was partitioned.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dtolf_mpi.arrays import Flags, Floats, Ints
+from dtolf_mpi.kernels.jit import helper, kernel
+from dtolf_mpi.kernels.search import Neighbours
+
+UNFINISHED = 0.0  # no density or score is ever zero
+
+_WHOLE = 2.0**62  # the largest possible sum, in fixed point
+_FRACTION = 2.0**31  # a second word keeps what the first rounds off
+
+
+class Values(NamedTuple):
+    """What is known of each location."""
+
+    copies: Ints
+    squares: Floats  # the squared k-distance, or an upper bound on it
+    settled: Flags  # whether that is exact
+    density: Floats  # or UNFINISHED
+
+
+@kernel
+def finish_densities(lists: Neighbours, values: Values, points: Ints) -> None:
+    """Fill in the density of each of `points` that rests on settled values only."""
+    for point in points:
+        _density(lists, values, point)
+
+
+@kernel
+def finish_scores(lists: Neighbours, values: Values, points: Ints, scores: Floats) -> None:
+    """Score each of `points`, or leave it UNFINISHED. Densities are filled in as needed."""
+    for number in range(len(points)):
+        scores[number] = _score(lists, values, points[number])
+
+
+@kernel
+def mark_neighbours(lists: Neighbours, points: Ints, marks: Flags) -> None:
+    for point in points:
+        for entry in entries(lists, point):
+            marks[lists.index[entry]] = True
+
+
+@helper
+def entries(lists: Neighbours, point: int) -> range:
+    return range(np.uint64(lists.offsets[point]), np.uint64(lists.offsets[point + 1]))
+
+
+@helper
+def _density(lists: Neighbours, values: Values, point: int) -> float:
+    if values.density[point] != UNFINISHED or not values.settled[point]:
+        return values.density[point]
+    own_copies = rows = values.copies[point] - 1
+    largest, settled = values.squares[point], True
+    for entry in entries(lists, point):
+        other = np.uint32(lists.index[entry])
+        rows += values.copies[other]
+        largest = max(largest, values.squares[other])
+        settled &= values.settled[other]
+    if not settled:
+        return UNFINISHED
+    density = np.inf  # a pile of more than k rows, under the textbook rule
+    if largest > 0:
+        scale = _WHOLE / rows / np.sqrt(largest)
+        whole, fraction = _add(0, 0, np.sqrt(values.squares[point]) * scale * own_copies)
+        for entry in entries(lists, point):
+            other = np.uint32(lists.index[entry])
+            reach = np.sqrt(max(values.squares[other], lists.squares[entry]))
+            whole, fraction = _add(whole, fraction, reach * scale * values.copies[other])
+        density = rows * scale / (whole + fraction / _FRACTION)
+    values.density[point] = density
+    return density
+
+
+@helper
+def _score(lists: Neighbours, values: Values, point: int) -> float:
+    own = _density(lists, values, point)
+    if own == UNFINISHED:
+        return UNFINISHED
+    if own == np.inf:
+        return 1.0
+    own_copies = rows = values.copies[point] - 1
+    largest = own
+    for entry in entries(lists, point):
+        other = np.uint32(lists.index[entry])
+        density = _density(lists, values, other)
+        if density == UNFINISHED:
+            return UNFINISHED
+        rows += values.copies[other]
+        largest = max(largest, density)
+    if largest == np.inf:
+        return np.inf
+    scale = _WHOLE / rows / largest
+    whole, fraction = _add(0, 0, own * scale * own_copies)
+    for entry in entries(lists, point):
+        other = np.uint32(lists.index[entry])
+        whole, fraction = _add(
+            whole, fraction, values.density[other] * scale * values.copies[other]
+        )
+    return (whole + fraction / _FRACTION) / rows / (own * scale)
+
+
+@helper
+def _add(whole: int, fraction: int, term: float) -> tuple[int, int]:
+    floor = np.floor(term)
+    return whole + np.int64(floor), fraction + np.int64((term - floor) * _FRACTION)

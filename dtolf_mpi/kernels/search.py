@@ -1,0 +1,308 @@
+"""Exact nearest neighbours with all ties, for the 16 queries of a leaf at a time.
+
+Each query keeps a bound on its squared k-distance, and notes every point that it meets within the
+bound. Bounds shrink as the noted points pass through a branch-free sorting chain, all lanes at
+once. The chain works on 32-bit keys and rounds its bounds up, so it only filters: the float64
+squares decide at the end.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dtolf_mpi.arrays import Array, Floats, Indices, Ints
+from dtolf_mpi.kernels.jit import helper, kernel
+from dtolf_mpi.kernels.lanes import (
+    LANES,
+    at_most,
+    first_lane,
+    from_keys,
+    greatest,
+    larger,
+    load,
+    smaller,
+    spread,
+    store,
+    to_keys,
+)
+from dtolf_mpi.kernels.tree import (
+    Tree,
+    leaf_mask,
+    push_children,
+    sibling_of,
+    squares_to_box,
+    squares_to_point,
+)
+
+SKIP = -1.0  # the bound of a location that is no query
+UNBOUNDED = float(np.finfo(np.float64).max)
+TINY = float(np.finfo(np.float64).tiny)  # a smaller square has lost digits
+NEAR_LEAVES = 31
+
+_LAST_KEY = 0x7FEFFFFF  # the key of UNBOUNDED
+_BATCH = 6  # rows of noted points that are worth a pass through the chain
+_DONE, _NOTES_FULL, _LISTS_FULL, _UNDERFLOW = range(4)
+
+
+class DistanceUnderflowError(ArithmeticError):
+    """Its argument is a location whose squared distance to another is below TINY."""
+
+
+class Neighbours(NamedTuple):
+    """Location p has the neighbours `index[offsets[p] : offsets[p + 1]]`, in no set order."""
+
+    offsets: Ints
+    index: Indices
+    squares: Floats
+
+
+class _Notes(NamedTuple):
+    """The state of one leaf's search. Tables are (row, lane), flattened."""
+
+    bounds: Floats  # (lane,)
+    best: Indices  # the k + 1 least keys; a query meets itself too
+    squares: Floats  # of the points noted, or infinity
+    index: Indices
+    filled: Ints  # (lane,): the next flat position
+    scanned: Floats  # (lane, point of a leaf)
+    hits: Ints
+    stack: Indices
+
+
+def find_neighbours(
+    tree: Tree, k: int, squares: Floats, copies: Ints | None = None
+) -> tuple[Neighbours, Indices]:
+    """List each query's k nearest other locations and all that tie with the k-th.
+
+    Given `copies`, k counts rows instead, the query's own included. `squares` holds an upper bound
+    on each squared k-distance, or SKIP; a bound becomes the exact value where k lie within it.
+    Also returns, for each leaf, the leaves that may hold its neighbours: a count and then their
+    nodes, cut off at NEAR_LEAVES.
+    """
+    weights = np.empty(0, np.int64) if copies is None else copies
+    places = min(k, len(squares))
+    room = int(np.count_nonzero(squares >= 0)) * places * 5 // 4
+    offsets = np.zeros(len(squares) + 1, np.int64)
+    lists = Neighbours(offsets, np.empty(room, np.int32), np.empty(room))
+    near = np.empty((len(tree.leaves), 1 + NEAR_LEAVES), np.int32)
+    done, rows = 0, 256 + 16 * places
+    while True:
+        notes = _blank_notes(places, rows, tree.depth)
+        done, outcome, detail = _search(tree, k, weights, squares, lists, near, notes, done)
+        if outcome == _DONE:
+            return lists, near
+        if outcome == _UNDERFLOW:
+            raise DistanceUnderflowError(detail)
+        if outcome == _NOTES_FULL:
+            rows *= 2
+        else:
+            room = max(detail, 2 * room)
+            lists = Neighbours(offsets, _grown(lists.index, room), _grown(lists.squares, room))
+
+
+def _grown(array: Array, size: int) -> Array:
+    larger_array = np.empty(size, array.dtype)
+    larger_array[: len(array)] = array
+    return larger_array
+
+
+def _blank_notes(k: int, rows: int, depth: int) -> _Notes:
+    return _Notes(
+        np.empty(LANES),
+        np.empty((k + 1) * LANES, np.int32),
+        np.full(rows * LANES, np.inf),
+        np.zeros(rows * LANES, np.int32),
+        np.empty(LANES, np.int64),
+        np.empty(LANES * LANES),
+        np.empty(LANES, np.int64),
+        np.empty(depth + 2, np.int32),
+    )
+
+
+@kernel
+def _search(
+    tree: Tree,
+    k: int,
+    weights: Ints,
+    squares: Floats,
+    lists: Neighbours,
+    near: Indices,
+    notes: _Notes,
+    done: int,
+) -> tuple[int, int, int]:
+    """Search from leaf `done` on. Returns the leaves done, why it stopped, and a detail."""
+    for number in range(done, len(tree.leaves)):
+        leaf = tree.leaves[number]
+        start, count = np.int64(tree.start[leaf]), tree.stop[leaf] - tree.start[leaf]
+        for lane in range(LANES):
+            notes.bounds[lane] = squares[start + lane] if lane < count else SKIP
+        rows = 0
+        if greatest(load(notes.bounds, 0)) >= 0:
+            rows = _note_candidates(tree, leaf, len(notes.best) // LANES - 1, notes, near[number])
+        if rows < 0:
+            return number, _NOTES_FULL, 0
+        if lists.offsets[start] + rows * count > len(lists.index):
+            return number, _LISTS_FULL, lists.offsets[start] + rows * count
+        for lane in range(count):
+            if _list_neighbours(start + lane, lane, rows, k, weights, notes, squares, lists) < TINY:
+                return number, _UNDERFLOW, start + lane
+        for row in range(rows):
+            store(notes.squares, row * LANES, spread(np.inf))
+    return len(tree.leaves), _DONE, 0
+
+
+@helper
+def _note_candidates(tree: Tree, leaf: int, k: int, notes: _Notes, near: Indices) -> int:
+    """Walk outward from a leaf. Returns the rows of notes, or -1 if they overflow."""
+    start = np.int64(tree.start[leaf])
+    rows = np.int64(tree.stop[leaf] - start)
+    for place in range(k + 1):
+        store(notes.best, place * LANES, spread(np.int32(_LAST_KEY)))
+    for row in range(rows):
+        store(notes.squares, row * LANES, squares_to_point(tree.coordinates, start, start + row))
+        store(notes.index, row * LANES, spread(np.int32(start + row)))
+    reach = _tighten(notes, k, 0, rows)
+    sorted_rows = rows
+    near[0], near[1] = 1, leaf
+
+    inner = np.int64(leaf)
+    while inner:
+        sibling = sibling_of(inner)
+        inner = tree.parent[inner]
+        column = tree.cut_column[inner]
+        gap = max(
+            tree.low[sibling, column] - tree.high[leaf, column],
+            tree.low[leaf, column] - tree.high[sibling, column],
+        )
+        if gap * gap > reach:
+            continue
+        notes.stack[0], waiting = sibling, 1
+        while waiting:
+            waiting -= 1
+            node = np.uint64(notes.stack[waiting])
+            to_box = squares_to_box(tree.coordinates, start, tree.low, tree.high, node)
+            queries = at_most(to_box, load(notes.bounds, 0))
+            if not queries:
+                continue
+            if tree.child[node]:
+                value = tree.coordinates[tree.cut_column[node], start + first_lane(queries)]
+                waiting = push_children(tree, node, value, notes.stack, waiting)
+                continue
+            if (rows + LANES + 1) * LANES > len(notes.squares):
+                return -1
+            filled = _scan(tree, start, queries, node, notes)
+            if not filled:
+                continue
+            rows = max(rows, filled)
+            near[0] += 1
+            near[min(near[0], NEAR_LEAVES)] = node
+            if rows - sorted_rows >= _BATCH:
+                reach = _tighten(notes, k, sorted_rows, rows)
+                sorted_rows = rows
+    _tighten(notes, k, sorted_rows, rows)
+    return rows
+
+
+@helper
+def _scan(tree: Tree, start: int, queries: int, leaf: int, notes: _Notes) -> int:
+    """Note the points of `leaf` within the bounds of `queries`. Returns the rows that they fill."""
+    first, present = np.int64(tree.start[leaf]), leaf_mask(tree, leaf)
+    # All the arithmetic comes first, so that no branch below waits for it.
+    found = 0
+    while queries:
+        lane = first_lane(queries)
+        queries &= queries - 1
+        squares = squares_to_point(tree.coordinates, first, start + lane)
+        store(notes.scanned, lane * LANES, squares)
+        hits = at_most(squares, spread(notes.bounds[np.uint64(lane)])) & present
+        notes.hits[np.uint64(lane)] = hits
+        found |= np.int64(hits != 0) << lane
+    end = 0
+    while found:
+        lane = first_lane(found)
+        found &= found - 1
+        hits, position = notes.hits[np.uint64(lane)], notes.filled[np.uint64(lane)]
+        while hits:
+            point = first_lane(hits)
+            hits &= hits - 1
+            notes.squares[np.uint64(position)] = notes.scanned[np.uint64(lane * LANES + point)]
+            notes.index[np.uint64(position)] = first + point
+            position += LANES
+        notes.filled[np.uint64(lane)] = position
+        end = max(end, position)
+    return end // LANES
+
+
+@helper
+def _tighten(notes: _Notes, k: int, start: int, stop: int) -> float:
+    """Sort rows of notes into the best keys and shrink the bounds. Returns the largest bound."""
+    for row in range(start, stop, 2):  # a row past the end is blank, and changes nothing
+        a = to_keys(load(notes.squares, row * LANES))
+        b = to_keys(load(notes.squares, (row + 1) * LANES))
+        for place in range(k + 1):
+            held = load(notes.best, place * LANES)
+            held, a = smaller(held, a), larger(held, a)
+            held, b = smaller(held, b), larger(held, b)
+            store(notes.best, place * LANES, held)
+    for lane in range(LANES):
+        notes.filled[lane] = stop * LANES + lane
+    bounds = smaller(load(notes.bounds, 0), from_keys(load(notes.best, k * LANES)))
+    store(notes.bounds, 0, bounds)
+    return greatest(bounds)
+
+
+@helper
+def _list_neighbours(
+    query: int,
+    lane: int,
+    rows: int,
+    k: int,
+    weights: Ints,
+    notes: _Notes,
+    squares: Floats,
+    lists: Neighbours,
+) -> float:
+    """Append a query's list and set its k-distance. Returns its least square."""
+    start = stop = np.uint64(lists.offsets[query])
+    bound = notes.bounds[lane]
+    for row in range(rows):
+        position = np.uint64(row * LANES + lane)
+        square, index = notes.squares[position], notes.index[position]
+        lists.squares[stop], lists.index[stop] = square, index
+        stop += np.uint64((square <= bound) & (index != query))
+    nearest, farthest = np.inf, 0.0
+    for entry in range(start, stop):
+        nearest, farthest = min(nearest, lists.squares[entry]), max(farthest, lists.squares[entry])
+    if len(weights) or np.int64(stop - start) > k:
+        if bound >= 0:
+            wanted = k + 1 - weights[query] if len(weights) else k
+            squares[query], stop = _trim(lists, start, stop, wanted, weights, squares[query])
+    elif np.int64(stop - start) == k:
+        squares[query] = farthest
+    lists.offsets[query + 1] = stop
+    return nearest
+
+
+@helper
+def _trim(
+    lists: Neighbours, start: int, stop: int, wanted: int, weights: Ints, square: float
+) -> tuple[float, int]:
+    """Drop the farthest entries while `wanted` remain. Returns the last square and the new stop."""
+    if wanted <= 0:
+        return 0.0, start
+    while True:
+        farthest = 0.0
+        for entry in range(start, stop):
+            farthest = max(farthest, lists.squares[entry])
+        total = nearer = 0
+        for entry in range(start, stop):
+            weight = weights[lists.index[entry]] if len(weights) else 1
+            total += weight
+            nearer += weight * (lists.squares[entry] < farthest)
+        if nearer < wanted:
+            return farthest if total >= wanted else square, stop
+        end = start
+        for entry in range(start, stop):
+            lists.squares[end], lists.index[end] = lists.squares[entry], lists.index[entry]
+            end += np.uint64(lists.squares[entry] < farthest)
+        stop = end

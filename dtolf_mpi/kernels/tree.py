@@ -1,0 +1,243 @@
+"""The index: a k-d tree over locations, which merges copies as it is built."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dtolf_mpi.arrays import Floats, Indices, Ints
+from dtolf_mpi.kernels.jit import helper, kernel
+from dtolf_mpi.kernels.lanes import (
+    LANES,
+    equal,
+    first_lane,
+    greatest,
+    keep_first,
+    larger,
+    least,
+    load,
+    smaller,
+    spread,
+)
+
+# Halving a box can peel off one point at a time; below this depth a sample picks the cut instead.
+_HALVING_DEPTH = 48
+
+
+class Tree(NamedTuple):
+    """Node 0 is the root, siblings are adjacent, and a leaf holds at most LANES locations."""
+
+    coordinates: Floats  # (column, location + padding), in tree order
+    low: Floats  # (node, column): the tight box
+    high: Floats
+    start: Indices  # (node,): the range of locations; leaves only
+    stop: Indices
+    child: Indices  # (node,): the lower child, or 0 for a leaf
+    parent: Indices
+    cut_column: Indices  # (node,)
+    leaves: Indices  # in tree order
+    depth: int
+
+
+def padded(columns: int, count: int) -> Floats:
+    """Room for the coordinates of `count` points, such that lanes can be loaded from the last."""
+    coordinates = np.empty((columns, count + LANES))
+    coordinates[:, count:] = 0.0
+    return coordinates
+
+
+def build_tree(coordinates: Floats, labels: Ints) -> tuple[Tree, Indices]:
+    """Index `padded` coordinates in place, and reorder their `labels` in place to match.
+
+    Also returns `runs`: location i stands for the points `labels[runs[i] : runs[i + 1]]`.
+    """
+    columns, most_nodes = len(coordinates), 2 * len(labels) + 1
+    # Only the pages that the build touches cost memory.
+    low, high = (np.empty((most_nodes, columns)) for _ in range(2))
+    start, stop, child, parent, cut, leaves, pending, depths, runs, strays = (
+        np.empty(most_nodes, np.int32) for _ in range(10)
+    )
+    room = Tree(coordinates, low, high, start, stop, child, parent, cut, leaves, 0)
+    nodes, leaf_count, locations, depth = _build(room, labels, runs, pending, depths, strays)
+    used = (array[:nodes] for array in (low, high, start, stop, child, parent, cut))
+    return Tree(coordinates, *used, leaves[:leaf_count], depth), runs[: locations + 1]  # type: ignore[call-arg, arg-type]
+
+
+def index_points(points: Floats) -> tuple[Tree, Ints]:
+    """Index distinct (location, column) points. Also returns which stands at each place."""
+    coordinates, order = padded(points.shape[1], len(points)), np.arange(len(points))
+    coordinates[:, : len(points)] = points.T
+    return build_tree(coordinates, order)[0], order
+
+
+@helper
+def leaf_mask(tree: Tree, leaf: int) -> int:
+    return (1 << (tree.stop[leaf] - tree.start[leaf])) - 1
+
+
+@helper
+def sibling_of(node: int) -> int:
+    return ((node - 1) ^ 1) + 1
+
+
+@helper
+def push_children(tree: Tree, node: int, value: float, stack: Indices, waiting: int) -> int:
+    """Stack a node's children, the one nearer to `value` in the cut column on top."""
+    child = np.uint32(tree.child[node])
+    upper_first = value > tree.high[child, np.uint32(tree.cut_column[node])]
+    stack[np.uint64(waiting)] = child + 1 - upper_first
+    stack[np.uint64(waiting + 1)] = child + upper_first
+    return waiting + 2
+
+
+@helper
+def squares_to_point(coordinates: Floats, start: int, point: int) -> Any:
+    """Squared distances from the lanes at `start` to one point: the formula that decides ties."""
+    total = spread(0.0)
+    for column in range(len(coordinates)):
+        values = load(coordinates, column * coordinates.shape[1] + start)
+        step = values - spread(coordinates[column, np.uint64(point)])
+        total = total + step * step
+    return total
+
+
+@helper
+def squares_to_box(coordinates: Floats, start: int, low: Floats, high: Floats, box: int) -> Any:
+    """Squared distances from the lanes at `start` to a box.
+
+    Rounding is monotone, so none exceeds what `squares_to_point` gives for a point in the box.
+    """
+    total = spread(0.0)
+    for column in range(len(coordinates)):
+        values = load(coordinates, column * coordinates.shape[1] + start)
+        below = spread(low[np.uint64(box), column]) - values
+        above = values - spread(high[np.uint64(box), column])
+        step = larger(larger(below, above), spread(0.0))
+        total = total + step * step
+    return total
+
+
+@kernel
+def _build(
+    tree: Tree, labels: Ints, runs: Indices, pending: Indices, depths: Indices, strays: Indices
+) -> tuple[int, int, int, int]:
+    tree.start[0], tree.stop[0], tree.parent[0] = 0, len(labels), 0
+    pending[0] = depths[0] = 0
+    waiting = min(len(labels), 1)
+    nodes, leaves, locations, deepest = waiting, 0, 0, 0
+    while waiting:
+        waiting -= 1
+        node, depth = pending[waiting], depths[waiting]
+        start, stop = np.int64(tree.start[node]), np.int64(tree.stop[node])
+        column = _fit_box(tree, node, start, stop)
+        low, high = tree.low[node, column], tree.high[node, column]
+        if stop - start <= LANES or low == high:
+            tree.child[node], tree.leaves[leaves], tree.start[node] = 0, node, locations
+            locations = _merge_copies(tree.coordinates, labels, start, stop, runs, locations)
+            tree.stop[node] = locations
+            leaves, deepest = leaves + 1, max(deepest, depth)
+            continue
+        cut = 0.5 * (low + high)
+        if depth > _HALVING_DEPTH:
+            cut = tree.coordinates[column, start + (depth * 2654435761) % (stop - start)]
+        if cut <= low:  # both sides must get a point
+            cut = np.nextafter(low, high)
+        middle = _split(tree.coordinates, labels, start, stop, column, cut, strays)
+        tree.child[node], tree.cut_column[node] = nodes, column
+        tree.start[nodes], tree.stop[nodes] = start, middle
+        tree.start[nodes + 1], tree.stop[nodes + 1] = middle, stop
+        for side in range(2):
+            tree.parent[nodes + side] = node
+            pending[waiting + side], depths[waiting + side] = nodes + 1 - side, depth + 1
+        nodes, waiting = nodes + 2, waiting + 2
+    runs[locations] = len(labels)
+    return nodes, leaves, locations, deepest
+
+
+@helper
+def _fit_box(tree: Tree, node: int, start: int, stop: int) -> int:
+    """Store the node's tight box and return its widest column.
+
+    A cut also narrows the columns that are correlated with its own, so they are not cut again.
+    """
+    widest, width = 0, -1.0
+    for column in range(len(tree.coordinates)):
+        low, high = extent(tree.coordinates, column * tree.coordinates.shape[1], start, stop)
+        tree.low[node, column], tree.high[node, column] = low, high
+        if high - low > width:
+            widest, width = column, high - low
+    return widest
+
+
+@helper
+def extent(values: Floats, offset: int, start: int, stop: int) -> tuple[float, float]:
+    """The least and greatest of a flat range of padded values."""
+    low = high = keep_first(load(values, offset + start), stop - start)
+    for position in range(start + LANES, stop, LANES):
+        lanes = load(values, offset + min(position, stop - LANES))
+        low, high = smaller(low, lanes), larger(high, lanes)
+    return least(low), greatest(high)
+
+
+@helper
+def _split(
+    coordinates: Floats,
+    labels: Ints,
+    start: int,
+    stop: int,
+    column: int,
+    cut: float,
+    strays: Indices,
+) -> int:
+    """Move the points below `cut` to the front, without a branch on the data. Returns their end."""
+    values = coordinates[column]
+    middle = start
+    for point in range(np.uint64(start), np.uint64(stop)):
+        middle += values[point] < cut
+    count = np.uint64(0)
+    for point in range(np.uint64(start), np.uint64(middle)):
+        strays[count] = point
+        count += np.uint64(values[point] >= cut)
+    swaps = count
+    for point in range(np.uint64(middle), np.uint64(stop)):
+        strays[count] = point
+        count += np.uint64(values[point] < cut)
+    for swap in range(swaps):
+        _swap(coordinates, labels, np.uint32(strays[swap]), np.uint32(strays[swaps + swap]))
+    return middle
+
+
+@helper
+def _swap(coordinates: Floats, labels: Ints, a: Any, b: Any) -> None:
+    labels[a], labels[b] = labels[b], labels[a]
+    for column in range(len(coordinates)):
+        values = coordinates[column]
+        values[a], values[b] = values[b], values[a]
+
+
+@helper
+def _merge_copies(
+    coordinates: Floats, labels: Ints, start: int, stop: int, runs: Indices, locations: int
+) -> int:
+    """Append a leaf's distinct points to the `locations` so far. Returns the new count."""
+    point = start
+    while point < stop:
+        end = point + 1
+        if stop - start > LANES:  # a leaf this large is one pile
+            end = stop
+        else:
+            same = (1 << (stop - end)) - 1
+            for column in range(len(coordinates)):
+                values = load(coordinates, column * coordinates.shape[1] + end)
+                same &= equal(values, spread(coordinates[column, point]))
+                if not same:
+                    break
+            while same:
+                _swap(coordinates, labels, np.uint32(end), np.uint32(point + 1 + first_lane(same)))
+                end += 1
+                same &= same - 1
+        runs[locations] = point
+        if locations != point:
+            for column in range(len(coordinates)):
+                coordinates[column, locations] = coordinates[column, point]
+        locations, point = locations + 1, end
+    return locations

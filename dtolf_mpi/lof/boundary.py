@@ -1,0 +1,134 @@
+"""Step 4: finishing the scores near faces, by exchanging unsafe points.
+
+A foreign neighbour of p is unsafe, and lies within p's local k-distance, so within the cover that
+p's partition publishes. It therefore arrives as a *guest*, and the search over the remainder and its
+guests is exact. A guest's own k-distance and density are finished at its home and follow it.
+"""
+
+import numpy as np
+
+from dtolf_mpi.arrays import Array, Floats, Ints
+from dtolf_mpi.kernels.regions import mark_near_boxes, marked, no_marks
+from dtolf_mpi.kernels.scores import Values, finish_densities
+from dtolf_mpi.kernels.search import SKIP, TINY
+from dtolf_mpi.kernels.tree import index_points
+from dtolf_mpi.lof.elimination import Remainder
+from dtolf_mpi.lof.locations import Scored, score, search
+from dtolf_mpi.lof.results import Results
+from dtolf_mpi.lof.settings import Settings
+from dtolf_mpi.parallel.route import Route
+from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.partition.layout import Layout
+
+
+class _Meeting:
+    """A remainder and its guests in one tree, searched again wherever a value is still due."""
+
+    def __init__(
+        self, remainder: Remainder, guests: Floats, copies: Ints, settings: Settings
+    ) -> None:
+        self._remainder = remainder
+        tree, order = index_points(np.concatenate([remainder.points, guests]))
+        places = np.empty_like(order)
+        places[order] = np.arange(len(order))
+        self.own, self.guests = np.split(places, [len(remainder.points)])
+
+        def joined(own: Array, of_guests: Array | float) -> Array:
+            array = np.empty(len(order), own.dtype)
+            array[self.own], array[self.guests] = own, of_guests
+            return array
+
+        known = remainder.values
+        bounds = joined(np.where(remainder.queries, np.maximum(known.squares, TINY), SKIP), SKIP)
+        self._queries = np.flatnonzero(bounds != SKIP)
+        settled = np.ones(len(order), np.bool_)  # as all will be, once the guests' values are in
+        self.values = Values(
+            joined(known.copies, copies),
+            joined(known.squares, 0),
+            settled,
+            joined(known.density, 0),
+        )
+        self._lists, _ = search(tree, self.values, bounds, settings)
+        self.values.squares[self._queries] = bounds[self._queries]
+
+    def finish_densities(self) -> None:
+        finish_densities(self._lists, self.values, self._queries)
+
+    def finish_scores(self, results: Results) -> None:
+        remainder = self._remainder
+        scores = score(self._lists, self.values, self.own[remainder.unfinished])
+        values = remainder.values._replace(squares=self.values.squares[self.own])
+        results.add(
+            Scored(scores, remainder.unfinished, remainder.points.T, values, remainder.members)
+        )
+
+
+def finish_boundary(
+    team: Team, layout: Layout, remainders: list[Remainder], settings: Settings, results: Results
+) -> None:
+    """Collective. Hand every unfinished score to `results`."""
+    with team.monitor.phase("exchange"):
+        covers = _publish_covers(team, layout, remainders)
+        travellers, hosts = zip(*team.map(_answer_covers, remainders, covers), strict=True)
+        route = Route(team, np.concatenate(hosts), layout.per_rank)
+        team.monitor.count("sent", sum(map(len, travellers)))
+
+        def carry(arrays: list[Array]) -> list[Array]:
+            chosen = zip(arrays, travellers, strict=True)
+            return route.deliver(np.concatenate([array[points] for array, points in chosen]))
+
+        guests = carry([remainder.points for remainder in remainders])
+        copies = carry([remainder.values.copies for remainder in remainders])
+
+    def meet(remainder: Remainder, guests: Floats, copies: Ints) -> _Meeting:
+        meeting = _Meeting(remainder, guests, copies, settings)
+        team.monitor.advance()
+        return meeting
+
+    def update_guests(arrays: list[Floats]) -> None:
+        arrived = carry(
+            [array[meeting.own] for array, meeting in zip(arrays, meetings, strict=True)]
+        )
+        for array, meeting, values in zip(arrays, meetings, arrived, strict=True):
+            array[meeting.guests] = values
+
+    with team.monitor.phase("boundary", len(remainders)):
+        with team.agreeing():
+            meetings = team.map(meet, remainders, guests, copies)
+        update_guests([meeting.values.squares for meeting in meetings])
+        team.map(_Meeting.finish_densities, meetings)
+        update_guests([meeting.values.density for meeting in meetings])
+        team.map(lambda meeting: meeting.finish_scores(results), meetings)
+
+
+def _publish_covers(
+    team: Team, layout: Layout, remainders: list[Remainder]
+) -> list[tuple[Floats, Ints]]:
+    """Collective. For each partition, the foreign cover boxes that reach it, and whose they are."""
+    boxes = np.concatenate([remainder.cover for remainder in remainders])
+    owners = np.concatenate([np.full(len(each.cover), each.number) for each in remainders])
+    box, partition = layout.within_reach(*_unpack(boxes))
+    foreign = partition != owners[box]
+    route = Route(team, partition[foreign], layout.per_rank)
+    return list(
+        zip(route.deliver(boxes[box[foreign]]), route.deliver(owners[box[foreign]]), strict=True)
+    )
+
+
+def _answer_covers(remainder: Remainder, covers: tuple[Floats, Ints]) -> tuple[Ints, Ints]:
+    """The unsafe locations under each partition's cover, and that partition beside each."""
+    boxes, owners = covers
+    travellers, hosts = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+    if len(remainder.unsafe) and len(boxes):
+        tree, order = index_points(remainder.points[remainder.unsafe])
+        for host in np.unique(owners):
+            marks = no_marks(tree)
+            mark_near_boxes(tree, *_unpack(boxes[owners == host]), marks)
+            travellers.append(remainder.unsafe[order[marked(tree, marks)]])
+            hosts.append(np.full(len(travellers[-1]), host))
+    return np.concatenate(travellers), np.concatenate(hosts)
+
+
+def _unpack(boxes: Floats) -> tuple[Floats, Floats, Floats]:
+    columns = boxes.shape[1] // 2
+    return boxes[:, :columns].copy(), boxes[:, columns:-1].copy(), boxes[:, -1].copy()

@@ -1,0 +1,107 @@
+"""Step 3: safe elimination. Keep what the boundary still needs, and free all else."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dtolf_mpi.arrays import Flags, Floats, Ints
+from dtolf_mpi.kernels.regions import mark_near_segments, marked, no_marks
+from dtolf_mpi.kernels.scores import UNFINISHED, Values, finish_densities, mark_neighbours
+from dtolf_mpi.kernels.search import TINY
+from dtolf_mpi.kernels.tree import Tree
+from dtolf_mpi.lof.local import Searched
+from dtolf_mpi.lof.locations import Members
+
+Box = tuple[Floats, Floats]
+
+
+@dataclass
+class Remainder:
+    """The locations of one partition that outlive its local pass."""
+
+    number: int
+    points: Floats  # (location, column)
+    members: Members
+    values: Values
+    unsafe: Ints
+    unfinished: Ints  # their scores are still due
+    queries: Flags  # their density or score is still due
+    cover: Floats  # (box, low + high + squared reach): every unsettled ball lies in one
+
+
+def find_unsafe(tree: Tree, count: int, box: Box, world: Box, k: int) -> Ints:
+    """The locations that a foreign point may have as a neighbour.
+
+    The line from a foreign q to p crosses an inner face, within the `world` box, on some segment b.
+    k locations lie within U(b) of all of b. If p is farther from b than that, all k are strictly
+    nearer to q than p is. So p is safe only if that holds for every segment of every inner face.
+    """
+    faces = _inner_faces(box, world)
+    if not faces:
+        return np.empty(0, np.int64)
+    columns, budget = len(world[0]), max(256, count // 64)
+    if count < k or 8 ** (columns - 1) > budget:  # no bound, or too few segments for a useful one
+        return np.arange(count)
+    low, high = (np.empty((len(faces) + budget, columns)) for _ in range(2))
+    low[: len(faces)], high[: len(faces)] = zip(*faces, strict=True)
+    marks = no_marks(tree)
+    mark_near_segments(
+        tree, low, high, len(faces), 1 + 1e-9, rounding_margin(world), np.empty(k), marks
+    )
+    return marked(tree, marks)
+
+
+def rounding_margin(world: Box) -> float:
+    """How much nearer a location must be for its distance to be computed as less, from anywhere."""
+    diagonal = float(np.sqrt(np.square(world[1] - world[0]).sum()))
+    return (len(world[0]) + 4) * 2.0**-52 * diagonal + float(np.sqrt(TINY))
+
+
+def _inner_faces(box: Box, world: Box) -> list[Box]:
+    faces = []
+    for side in box:
+        for column in np.flatnonzero(np.isfinite(side)):
+            low, high = np.maximum(box[0], world[0]), np.minimum(box[1], world[1])
+            low[column] = high[column] = side[column]
+            faces.append((low, high))
+    return faces
+
+
+def keep_remainder(number: int, searched: Searched, unsafe: Ints, unfinished: Ints) -> Remainder:
+    """Copy out the remainder, so that the partition's arrays can be freed."""
+    lists, values = searched.lists, searched.values
+    kept = np.zeros(len(values.squares), np.bool_)
+    # An unfinished score needs the densities of its neighbours, and a foreign one those of the unsafe.
+    kept[unsafe] = kept[unfinished] = True
+    mark_neighbours(lists, unfinished, kept)
+    needed = np.flatnonzero(kept)
+    finish_densities(lists, values, needed)
+    # An unfinished density needs the positions and k-distances of its neighbours in turn.
+    open_densities = needed[values.density[needed] == UNFINISHED]
+    mark_neighbours(lists, open_densities, kept)
+
+    remainder = np.flatnonzero(kept)
+    queries = np.zeros_like(kept)
+    queries[open_densities] = queries[unfinished] = True
+    return Remainder(
+        number,
+        searched.tree.coordinates.T[remainder],
+        searched.members.take(remainder),
+        Values(*(array[remainder] for array in values)),
+        np.searchsorted(remainder, unsafe),
+        np.searchsorted(remainder, unfinished),
+        queries[remainder],
+        _cover(searched.tree, values),
+    )
+
+
+def _cover(tree: Tree, values: Values) -> Floats:
+    """For each leaf, the box of its unsettled locations and their largest squared k-distance."""
+    unsettled = np.flatnonzero(~values.settled)
+    leaves = np.searchsorted(tree.start[tree.leaves], unsettled, side="right")
+    starts = np.flatnonzero(np.diff(leaves, prepend=0))
+    points = tree.coordinates.T[unsettled]
+    reach = np.maximum.reduceat(np.maximum(values.squares[unsettled], TINY), starts)
+    return np.column_stack(
+        [np.minimum.reduceat(points, starts), np.maximum.reduceat(points, starts), reach]
+    )

@@ -1,0 +1,56 @@
+"""Step 2: the local pass over one partition, which knows nothing of the others' points."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dtolf_mpi.arrays import Floats, Indices, Ints
+from dtolf_mpi.kernels.bounds import squares_to_faces
+from dtolf_mpi.kernels.scores import UNFINISHED, Values
+from dtolf_mpi.kernels.search import TINY, UNBOUNDED, Neighbours
+from dtolf_mpi.kernels.tree import Tree, build_tree
+from dtolf_mpi.lof.locations import Members, Scored, score, search
+from dtolf_mpi.lof.results import Results
+from dtolf_mpi.lof.settings import Settings
+from dtolf_mpi.partition.shuffle import Partition
+
+
+@dataclass
+class Searched:
+    """A partition's locations, each with its neighbours among them."""
+
+    tree: Tree
+    members: Members
+    values: Values
+    floors: Floats  # lower bounds on the squared k-distances
+    lists: Neighbours
+    near: Indices
+
+    def finish(self, points: Ints, results: Results) -> Ints:
+        """Hand over each score that rests on settled values only. Returns the other points."""
+        scores = score(self.lists, self.values, points)
+        done = scores != UNFINISHED
+        results.add(
+            Scored(scores[done], points[done], self.tree.coordinates, self.values, self.members)
+        )
+        return points[~done]
+
+
+def search_partition(partition: Partition, settings: Settings) -> Searched:
+    tree, runs = build_tree(partition.coordinates, partition.rows)
+    count = len(runs) - 1
+    copies = np.subtract(runs[1:], runs[:-1], dtype=np.int64)
+    for pile, left_behind in zip(partition.piles, partition.left_behind, strict=True):
+        copies[(tree.coordinates[:, :count] == pile[:, None]).all(axis=0)] += left_behind
+    squares = np.full(count, UNBOUNDED)
+    values = Values(copies, squares, np.empty(count, np.bool_), np.full(count, UNFINISHED))
+    lists, near = search(tree, values, squares, settings)
+
+    # A foreign point exactly at the k-distance would tie, so a ball that touches a face is
+    # unsettled. So is one within TINY of it, for the search to meet every distance that underflows.
+    floors = np.empty(count)
+    squares_to_faces(tree, partition.low, partition.high, floors)
+    np.logical_and(floors > squares, floors > TINY, out=values.settled)
+    # No foreign point is nearer than the face, so the k-distance cannot shrink below it.
+    np.minimum(floors, squares, out=floors)
+    return Searched(tree, Members(partition.rows, runs), values, floors, lists, near)

@@ -1,0 +1,52 @@
+"""Finding out whether a launcher started this process, and with how many others."""
+
+import os
+from typing import TYPE_CHECKING
+
+from dtolf_mpi.errors import InputError
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
+
+# SLURM_NTASKS is not among them: it is set for a plain command in a batch script too.
+_SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
+_RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PMI_ID", "PALS_RANKID")
+
+
+def _first_set(variables: tuple[str, ...]) -> int | None:
+    return next(
+        (int(os.environ[name]) for name in variables if os.getenv(name, "").isdigit()), None
+    )
+
+
+def launched_rank() -> int:
+    """This process's number by the launcher's count, which holds even where MPI fails."""
+    return _first_set((*_RANK_VARIABLES, "SLURM_PROCID")) or 0
+
+
+def launched_world() -> "Intracomm | None":
+    """The world of a launcher, or None for a lone process, which then needs no MPI library."""
+    size = _first_set(_SIZE_VARIABLES)
+    if size == 1 or (size is None and _first_set(_RANK_VARIABLES) is None):
+        return None
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError):
+        raise InputError(
+            "a launcher started this command, but no MPI library was found; "
+            "load your site's MPI, or install the 'mpich' extra"
+        ) from None
+    refuse_lone_copies()
+    return MPI.COMM_WORLD
+
+
+def refuse_lone_copies() -> None:
+    """A launcher from another MPI starts processes that each believe they are alone."""
+    from mpi4py import MPI
+
+    size = _first_set(_SIZE_VARIABLES) or 1
+    if MPI.COMM_WORLD.size == 1 and (size > 1 or launched_rank() > 0):
+        raise InputError(
+            f"the launcher started several processes, but {MPI.get_vendor()[0]} sees only one; "
+            "use that library's own mpiexec, or srun with --mpi=pmi2 (MPICH) or --mpi=pmix (Open MPI)"
+        )

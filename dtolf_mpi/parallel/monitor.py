@@ -1,0 +1,34 @@
+"""One rank's account of its work: where it is now, and what each phase cost."""
+
+import threading
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class Monitor:
+    def __init__(self) -> None:
+        self.current, self.done, self.steps = "start", 0, 1
+        self.seconds: defaultdict[str, float] = defaultdict(float)
+        self.bytes_sent: Counter[str] = Counter()
+        self.counts: Counter[str] = Counter()
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def phase(self, name: str, steps: int = 1) -> Iterator[None]:
+        self.current, self.done, self.steps = name, 0, steps
+        start = time.perf_counter()
+        yield
+        self.seconds[name] += time.perf_counter() - start
+
+    def advance(self, steps: int = 1) -> None:
+        with self._lock:
+            self.done += steps
+
+    def count(self, name: str, amount: int) -> None:
+        with self._lock:
+            self.counts[name] += int(amount)
+
+    def record_sent(self, size: int) -> None:
+        self.bytes_sent[self.current] += int(size)

@@ -1,0 +1,172 @@
+"""Cutting space into boxes of similar row counts, from a sample."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dtolf_mpi.arrays import Floats, Ints
+from dtolf_mpi.hashing import scramble
+from dtolf_mpi.kernels.rows import Cuts
+from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.partition.share import Share, as_floats
+
+_SAMPLE_PER_PARTITION = 1024
+_SAMPLE_VALUES = 2**23
+_CUT_COLUMNS = 16  # more are never needed: each cut halves the rows
+_CORRELATED = 0.1  # the share of a column's variance that the chosen columns leave unexplained
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Rank r owns the `per_rank` partitions from r * per_rank on."""
+
+    cuts: Cuts
+    per_rank: int
+    piles: Floats  # (pile, column): locations that would crowd a partition
+
+    def box(self, partition: int) -> tuple[Floats, Floats]:
+        """The partition holds low <= x < high. Outer faces lie at infinity."""
+        low, high = (np.full(self.piles.shape[1], side) for side in (-np.inf, np.inf))
+        start, stop = 0, len(self.cuts.value)
+        while stop - start > 1:
+            middle = (start + stop) // 2
+            column, value = self.cuts.column[middle], self.cuts.value[middle]
+            if partition >= middle:
+                low[column], start = max(low[column], value), middle
+            else:
+                high[column], stop = min(high[column], value), middle
+        return low, high
+
+    def within_reach(self, low: Floats, high: Floats, squares: Floats) -> tuple[Ints, Ints]:
+        """(box, partition) pairs: every partition within each box's squared reach, and a few more."""
+        found = [(np.empty(0, np.int64), np.empty(0, np.int64))]
+        pending = [(0, len(self.cuts.value), np.arange(len(squares)))]
+        while pending:
+            start, stop, boxes = pending.pop()
+            if stop - start == 1:
+                found.append((boxes, np.full(len(boxes), start)))
+            elif len(boxes):
+                middle = (start + stop) // 2
+                column, value = self.cuts.column[middle], self.cuts.value[middle]
+                to_lower = np.maximum(low[boxes, column] - value, 0)
+                to_upper = np.maximum(value - high[boxes, column], 0)
+                pending.append((start, middle, boxes[to_lower * to_lower <= squares[boxes]]))
+                pending.append((middle, stop, boxes[to_upper * to_upper <= squares[boxes]]))
+        boxes, partitions = map(np.concatenate, zip(*found, strict=True))
+        return boxes, partitions
+
+
+def partitions_per_rank(team: Team, share: Share) -> int:
+    """Collective. As few as balance and memory allow, since every face costs."""
+    threads = int(team.reduce(team.threads, "MAX"))
+    rows = share.total_rows // team.size
+    # The share of points near a face grows with the columns, so wider data gets larger boxes.
+    size = 400_000 if share.columns <= 2 else 1_500_000
+    wanted = threads * max(1, -(-rows // (threads * size)))
+    return max(min(wanted, rows // 2048), min(team.size, 2))
+
+
+def choose_layout(team: Team, share: Share, per_rank: int) -> Layout:
+    """Collective."""
+    partitions = per_rank * team.size
+    wanted = min(_SAMPLE_PER_PARTITION * max(partitions, 8), _SAMPLE_VALUES // share.columns + 1)
+    samples = team.gather(
+        _sample(share, int(share.starts[team.rank]), share.total_rows // wanted + 1)
+    )
+    layout = None
+    if samples:
+        sample, piles = _take_out_piles(np.concatenate(samples), partitions)
+        layout = Layout(_cut(sample, partitions), per_rank, piles)
+    return team.broadcast(layout)  # type: ignore[return-value]
+
+
+def _sample(share: Share, row: int, stride: int) -> Floats:
+    """One row at random from every `stride`, so that no order or period in the rows can bias it."""
+    picked = [np.empty((0, share.columns))]
+    for block in share.blocks:
+        strata = np.arange(row // stride, (row + len(block)) // stride + 1)
+        rows = strata * stride + (scramble(strata) % np.uint64(stride)).astype(np.int64) - row
+        picked.append(as_floats(block[rows[(rows >= 0) & (rows < len(block))]]))
+        row += len(block)
+    return np.concatenate(picked) + 0.0  # -0.0 is 0.0
+
+
+def _take_out_piles(sample: Floats, partitions: int) -> tuple[Floats, Floats]:
+    """Find the piles, and leave one row of each in the sample, as about that many will travel."""
+    salts = scramble(np.arange(sample.shape[1]))
+    keys = scramble(sample.view(np.uint64) ^ salts).sum(axis=1)
+    _, first, group, counts = np.unique(keys, True, True, True)
+    is_pile = counts >= max(8, len(sample) // partitions // 16)
+    piles = sample[first[is_pile]]
+    return np.concatenate([sample[~is_pile[group]], piles]), piles
+
+
+def independent_columns(sample: Floats) -> Ints:
+    """The widest columns that no linear mix of wider ones explains.
+
+    This only guides the cuts: no bound assumes that the other columns follow.
+    """
+    centred = sample - np.median(sample, axis=0)
+    widths = _widths(sample)
+    basis: list[Floats] = []
+    chosen = []
+    for column in np.argsort(-widths, kind="stable")[: 4 * _CUT_COLUMNS]:
+        if not widths[column] or len(chosen) == _CUT_COLUMNS:
+            break
+        # Clipped, or one far row would make any two columns look correlated.
+        values = (
+            np.clip(centred[:, column], -3 * widths[column], 3 * widths[column]) / widths[column]
+        )
+        values -= values.mean()
+        variance = (values * values).sum()
+        for direction in basis:
+            values -= (values * direction).sum() * direction
+        unexplained = (values * values).sum()
+        if unexplained > _CORRELATED * variance:
+            basis.append(values / np.sqrt(unexplained))
+            chosen.append(column)
+    return np.array(chosen, np.int64)
+
+
+def _widths(sample: Floats) -> Floats:
+    """Each column's range without its tails."""
+    tail = len(sample) // 20
+    ordered = np.sort(sample, axis=0)
+    return np.asarray(ordered[-1 - tail] - ordered[tail])
+
+
+def _cut(sample: Floats, partitions: int) -> Cuts:
+    # A cut at infinity leaves its upper side empty, where the sample has nothing to split.
+    cuts = Cuts(np.zeros(partitions, np.int64), np.full(partitions, np.inf))
+    preferred = independent_columns(sample)
+    pending = [(0, partitions, sample)]
+    while pending:
+        start, stop, rows = pending.pop()
+        if stop - start == 1 or not len(rows):
+            continue
+        middle = (start + stop) // 2
+        column, value = _best_cut(rows, preferred, (middle - start) / (stop - start))
+        cuts.column[middle], cuts.value[middle] = column, value
+        upper = rows[:, column] >= value
+        pending += [(start, middle, rows[~upper]), (middle, stop, rows[upper])]
+    return cuts
+
+
+def _best_cut(rows: Floats, preferred: Ints, lower_share: float) -> tuple[int, float]:
+    """Cut the widest preferred column, or another where equal values would unbalance that one."""
+    target = lower_share * len(rows)
+    widest_first = preferred[np.argsort(-_widths(rows[:: len(rows) // 256 + 1, preferred]))]
+    best = (np.inf, 0, np.inf)
+    for column in dict.fromkeys([*widest_first.tolist(), *range(rows.shape[1])]):
+        values = np.sort(rows[:, column])
+        for side in ("left", "right"):
+            below = int(np.searchsorted(values, values[int(target)], side))
+            if 0 < below < len(values):
+                value = max(
+                    0.5 * (values[below - 1] + values[below]),
+                    np.nextafter(values[below - 1], np.inf),
+                )
+                best = min(best, (abs(below - target), column, value))
+        if best[0] <= 1 + 0.02 * len(rows):
+            break
+    return best[1], best[2]

@@ -1,0 +1,67 @@
+"""Running the product: in this process with chosen partitions, or as real commands and ranks."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from dtolf_mpi.api import find_outliers
+from dtolf_mpi.io.source import ArraySource
+from dtolf_mpi.lof.job import score_rows
+from dtolf_mpi.lof.settings import Settings
+from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.partition.share import read_own
+
+PATH = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+ON_RANKS = Path(__file__).with_name("on_ranks.py")
+
+
+def solve(case, comm=None, threads=1):
+    """A case's scores and top list. With `comm`, ranks start with uneven shares, one of them empty."""
+    points = case.points
+    if comm:
+        edges = np.round(np.linspace(0, 1, comm.size) ** 2 * len(points)).astype(int)
+        points = np.split(points, edges[:-1])[comm.rank] if comm.size > 1 else points
+    settings, answers = Settings(case.k, case.duplicates, case.partitions), []
+    for job in (score_rows, lambda *arguments: find_outliers(*arguments, case.top)):
+        team = Team(comm)
+        team.threads = threads
+        answers.append(job(team, read_own(team, ArraySource(points)), settings))
+    scores, outliers = answers
+    return np.concatenate(comm.allgather(scores)) if comm else scores, outliers
+
+
+def run(*command, ranks=None, status=0, env=None, cwd=None, timeout=200):
+    environment = os.environ | {"PATH": PATH, "MPIR_CVAR_ENABLE_HEAVY_YIELD": "1"} | (env or {})
+    launcher = [shutil.which("mpiexec", path=PATH), "-n", ranks] if ranks else []
+    words = list(map(str, [*launcher, *command]))
+    done = subprocess.run(
+        words, env=environment, cwd=cwd, capture_output=True, text=True, timeout=timeout
+    )
+    assert status is None or done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def on_ranks(ranks, function, *arguments, **options):
+    """Call a function of on_ranks.py on real ranks."""
+    return run(
+        sys.executable, "-m", "mpi4py", ON_RANKS, function, *arguments, ranks=ranks, **options
+    )
+
+
+def save(path, points=None, **datasets):
+    with h5py.File(path, "w") as file:
+        for name, values in (
+            datasets if points is None else {"points": points, **datasets}
+        ).items():
+            file[name] = values
+    return path
+
+
+def load(path, name="points"):
+    with h5py.File(path) as file:
+        return file[name][:]
