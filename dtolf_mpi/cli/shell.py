@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import logging
 import os
 import signal
@@ -56,7 +57,7 @@ def run_command(parser: Parser) -> NoReturn:
         # Without a team, only the launcher can say who is first; and lone copies all speak.
         if (team.rank if team else launched_rank()) == 0:
             print(f"{parser.prog}: error: {error}", file=sys.stderr, flush=True)
-        sys.exit(2)
+        _finish(2)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         _abort(team)
     except (OSError, MemoryError, KeyboardInterrupt) as error:
@@ -68,7 +69,12 @@ def run_command(parser: Parser) -> NoReturn:
     except Exception:
         traceback.print_exc()
         _abort(team)
-    sys.exit(0)
+    _finish(0)
+
+
+def _finish(status: int) -> NoReturn:
+    gc.freeze()  # collecting numba's objects on the way out would add a tenth of a second
+    sys.exit(status)
 
 
 def _abort(team: Team | None) -> NoReturn:

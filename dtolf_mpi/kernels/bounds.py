@@ -8,12 +8,12 @@ S gives a valid, looser bound. p must be settled, or S is not known.
 
 import numpy as np
 
-from dtolf_mpi.arrays import Flags, Floats, Indices, Ints
+from dtolf_mpi.arrays import Floats, Indices, Ints
 from dtolf_mpi.kernels.jit import helper, kernel
-from dtolf_mpi.kernels.lanes import at_most, lane_count, larger, load, smaller, spread, store
+from dtolf_mpi.kernels.lanes import larger, smaller
 from dtolf_mpi.kernels.scores import Values, entries
 from dtolf_mpi.kernels.search import NEAR_LEAVES, Neighbours
-from dtolf_mpi.kernels.tree import Tree, extent
+from dtolf_mpi.kernels.tree import Tree
 
 
 @kernel
@@ -22,12 +22,13 @@ def squares_to_faces(tree: Tree, low: Floats, high: Floats, squares: Floats) -> 
 
     Rounding is monotone, so no point beyond a face is computed to be nearer than that face.
     """
-    squares[:] = np.inf
+    for point in range(len(squares)):
+        squares[point] = np.inf
     for column in range(len(low)):
         values, below, above = tree.coordinates[column], low[column], high[column]
         for point in range(len(squares)):
-            gap = min(values[point] - below, above - values[point])
-            squares[point] = min(squares[point], gap * gap)
+            gap = smaller(values[point] - below, above - values[point])
+            squares[point] = smaller(squares[point], gap * gap)
 
 
 @kernel
@@ -36,7 +37,7 @@ def cell_ranges(tree: Tree, values: Values, floors: Floats, ranges: Floats) -> N
     for leaf in tree.leaves:
         least, largest = np.inf, 0.0
         for point in range(np.uint64(tree.start[leaf]), np.uint64(tree.stop[leaf])):
-            least, largest = min(least, floors[point]), max(largest, values.squares[point])
+            least, largest = smaller(least, floors[point]), larger(largest, values.squares[point])
         ranges[leaf, 0], ranges[leaf, 1] = least, largest
 
 
@@ -47,10 +48,13 @@ def bound_cells(tree: Tree, near: Indices, ranges: Floats, factor: float, ceilin
         least, largest = 0.0, 1.0
         if near[number, 0] <= NEAR_LEAVES:
             least, largest = np.inf, 0.0
-            for leaf in near[number, 1 : 1 + near[number, 0]]:
-                least, largest = min(least, ranges[leaf, 0]), max(largest, ranges[leaf, 1])
+            for place in range(1, 1 + near[number, 0]):
+                leaf = np.uint32(near[number, place])
+                least, largest = smaller(least, ranges[leaf, 0]), larger(largest, ranges[leaf, 1])
         leaf = tree.leaves[number]
-        ceilings[tree.start[leaf] : tree.stop[leaf]] = _ceiling(largest, least, factor)
+        ceiling = _ceiling(largest, least, factor)
+        for point in range(np.uint64(tree.start[leaf]), np.uint64(tree.stop[leaf])):
+            ceilings[point] = ceiling
 
 
 @kernel
@@ -63,7 +67,7 @@ def bound_points(
         least, largest = floors[point], values.squares[point]
         for entry in entries(lists, point):
             other = np.uint32(lists.index[entry])
-            least, largest = min(least, floors[other]), max(largest, values.squares[other])
+            least, largest = smaller(least, floors[other]), larger(largest, values.squares[other])
         ceilings[number] = _ceiling(largest, least, factor)
 
 

@@ -20,6 +20,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 import llvmlite.binding as llvm
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -51,19 +52,25 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
     return cast(Callable[P, R], call)
 
 
+class _Cache(FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # numba would first import its whole compiler and scipy, which takes longer than a small job.
+        # Only compiling needs them, as long as kernels do not allocate.
+        return self._load_overload(signature, context)
+
+
 def _compile(function: Callable[..., R], signature: tuple[Any, ...]) -> Callable[..., R]:
     entry = _digest(function.__module__, function.__name__, signature)
     folder = _cache_root() / f"{function.__name__}-{entry}"
     if not folder.exists():
         _announce_compiling()
-    users_folder = numba.config.CACHE_DIR  # type: ignore[attr-defined]
-    numba.config.CACHE_DIR = str(folder)  # type: ignore[attr-defined]
-    try:
-        dispatcher = numba.njit(
-            function, cache=_is_writable(folder), no_cfunc_wrapper=True, **_OPTIONS
-        )
-    finally:
-        numba.config.CACHE_DIR = users_folder  # type: ignore[attr-defined]
+    dispatcher = numba.njit(function, no_cfunc_wrapper=True, **_OPTIONS)
+    if _is_writable(folder):
+        users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+        try:
+            dispatcher._cache = _Cache(function)
+        finally:
+            numba.config.CACHE_DIR = users_folder
     dispatcher.compile(signature)
     return cast(Callable[..., R], dispatcher)
 

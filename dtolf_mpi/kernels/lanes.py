@@ -93,9 +93,10 @@ def _reduce(builder: Any, name: str, lanes: Any) -> Any:
 
 
 def _extreme(builder: Any, name: str, a: Any, b: Any) -> Any:
-    if a.type.element == _I32:
+    if a.type == _vector(_I32):
         return _call(builder, f"llvm.s{name}.v{LANES}i32", a.type, a, b)
-    return _call(builder, f"llvm.{name}num.v{LANES}f64", a.type, a, b, fastmath=("nnan", "nsz"))
+    width = f"v{LANES}" * isinstance(a.type, ir.VectorType)
+    return _call(builder, f"llvm.{name}num.{width}f64", a.type, a, b, fastmath=("nnan", "nsz"))
 
 
 @_instruction(lambda array, position: _Lanes(array.dtype))
@@ -117,6 +118,7 @@ def spread(builder: Any, value: Any) -> Any:
 
 @_instruction(lambda a, b: a)
 def smaller(builder: Any, a: Any, b: Any) -> Any:
+    """Of lanes or of two floats: one instruction, where `min` must also handle NaN."""
     return _extreme(builder, "min", a, b)
 
 
@@ -146,12 +148,11 @@ def greatest(builder: Any, lanes: Any) -> Any:
     return _reduce(builder, "max", lanes)
 
 
-@_instruction(lambda lanes, count: lanes)
-def keep_first(builder: Any, lanes: Any, count: Any) -> Any:
-    """The first `count` lanes, with lane 0 repeated in the others."""
-    numbers = ir.Constant(_vector(_I64), list(range(LANES)))
-    kept = builder.icmp_signed("<", numbers, _spread(builder, count))
-    return builder.select(kept, lanes, _spread(builder, builder.extract_element(lanes, _I32(0))))
+@_instruction(lambda bits, a, b: bits)
+def shift_in_at_most(builder: Any, bits: Any, a: Any, b: Any) -> Any:
+    """Append to each lane's bits whether its key in `a` is at most that in `b`."""
+    bit = builder.zext(builder.icmp_signed("<=", a, b), bits.type)
+    return builder.add(builder.add(bits, bits), bit)
 
 
 @_instruction(lambda squares: _KEYS)

@@ -20,6 +20,7 @@ from dtolf_mpi.kernels.lanes import (
     greatest,
     larger,
     load,
+    shift_in_at_most,
     smaller,
     spread,
     store,
@@ -67,6 +68,7 @@ class _Notes(NamedTuple):
     scanned: Floats  # (lane, point of a leaf)
     hits: Ints
     stack: Indices
+    within: Indices  # (row // 32, lane): a bit for each note within the final bound
 
 
 def find_neighbours(
@@ -116,6 +118,7 @@ def _blank_notes(k: int, rows: int, depth: int) -> _Notes:
         np.empty(LANES * LANES),
         np.empty(LANES, np.int64),
         np.empty(depth + 2, np.int32),
+        np.empty((rows // 32 + 1) * LANES, np.int32),
     )
 
 
@@ -143,6 +146,7 @@ def _search(
             return number, _NOTES_FULL, 0
         if lists.offsets[start] + rows * count > len(lists.index):
             return number, _LISTS_FULL, lists.offsets[start] + rows * count
+        _select(notes, rows)
         for lane in range(count):
             if _list_neighbours(start + lane, lane, rows, k, weights, notes, squares, lists) < TINY:
                 return number, _UNDERFLOW, start + lane
@@ -252,6 +256,16 @@ def _tighten(notes: _Notes, k: int, start: int, stop: int) -> float:
 
 
 @helper
+def _select(notes: _Notes, rows: int) -> None:
+    limits = to_keys(load(notes.bounds, 0))
+    for word in range((rows + 31) // 32):
+        bits = spread(np.int32(0))
+        for row in range(min(32 * word + 32, rows) - 1, 32 * word - 1, -1):
+            bits = shift_in_at_most(bits, to_keys(load(notes.squares, row * LANES)), limits)
+        store(notes.within, word * LANES, bits)
+
+
+@helper
 def _list_neighbours(
     query: int,
     lane: int,
@@ -264,17 +278,20 @@ def _list_neighbours(
 ) -> float:
     """Append a query's list and set its k-distance. Returns its least square."""
     start = stop = np.uint64(lists.offsets[query])
-    bound = notes.bounds[lane]
-    for row in range(rows):
-        position = np.uint64(row * LANES + lane)
-        square, index = notes.squares[position], notes.index[position]
-        lists.squares[stop], lists.index[stop] = square, index
-        stop += np.uint64((square <= bound) & (index != query))
     nearest, farthest = np.inf, 0.0
-    for entry in range(start, stop):
-        nearest, farthest = min(nearest, lists.squares[entry]), max(farthest, lists.squares[entry])
+    itself = 1 << lane  # the query's own leaf fills the first rows
+    for word in range((rows + 31) // 32):
+        bits = np.int64(np.uint32(notes.within[word * LANES + lane])) & ~itself
+        itself = 0
+        while bits:
+            position = np.uint64((32 * word + first_lane(bits)) * LANES + lane)
+            bits &= bits - 1
+            square = notes.squares[position]
+            lists.squares[stop], lists.index[stop] = square, notes.index[position]
+            nearest, farthest = smaller(nearest, square), larger(farthest, square)
+            stop += np.uint64(1)
     if len(weights) or np.int64(stop - start) > k:
-        if bound >= 0:
+        if squares[query] != SKIP:
             wanted = k + 1 - weights[query] if len(weights) else k
             squares[query], stop = _trim(lists, start, stop, wanted, weights, squares[query])
     elif np.int64(stop - start) == k:

@@ -11,7 +11,6 @@ from dtolf_mpi.kernels.lanes import (
     equal,
     first_lane,
     greatest,
-    keep_first,
     larger,
     least,
     load,
@@ -92,10 +91,11 @@ def push_children(tree: Tree, node: int, value: float, stack: Indices, waiting: 
 @helper
 def squares_to_point(coordinates: Floats, start: int, point: int) -> Any:
     """Squared distances from the lanes at `start` to one point: the formula that decides ties."""
-    total = spread(0.0)
-    for column in range(len(coordinates)):
-        values = load(coordinates, column * coordinates.shape[1] + start)
-        step = values - spread(coordinates[column, np.uint64(point)])
+    step = load(coordinates, start) - spread(coordinates[0, np.uint64(point)])
+    total = step * step
+    for column in range(1, len(coordinates)):
+        values = coordinates[column]
+        step = load(values, start) - spread(values[np.uint64(point)])
         total = total + step * step
     return total
 
@@ -161,7 +161,7 @@ def _fit_box(tree: Tree, node: int, start: int, stop: int) -> int:
     """
     widest, width = 0, -1.0
     for column in range(len(tree.coordinates)):
-        low, high = extent(tree.coordinates, column * tree.coordinates.shape[1], start, stop)
+        low, high = _extent(tree.coordinates[column], start, stop)
         tree.low[node, column], tree.high[node, column] = low, high
         if high - low > width:
             widest, width = column, high - low
@@ -169,13 +169,17 @@ def _fit_box(tree: Tree, node: int, start: int, stop: int) -> int:
 
 
 @helper
-def extent(values: Floats, offset: int, start: int, stop: int) -> tuple[float, float]:
-    """The least and greatest of a flat range of padded values."""
-    low = high = keep_first(load(values, offset + start), stop - start)
-    for position in range(start + LANES, stop, LANES):
-        lanes = load(values, offset + min(position, stop - LANES))
-        low, high = smaller(low, lanes), larger(high, lanes)
-    return least(low), greatest(high)
+def _extent(values: Floats, start: int, stop: int) -> tuple[float, float]:
+    if stop - start < LANES:
+        low = high = values[start]
+        for point in range(np.uint64(start), np.uint64(stop)):
+            low, high = smaller(low, values[point]), larger(high, values[point])
+        return low, high
+    lows = highs = load(values, stop - LANES)
+    for position in range(start, stop - LANES, LANES):
+        lanes = load(values, position)
+        lows, highs = smaller(lows, lanes), larger(highs, lanes)
+    return least(lows), greatest(highs)
 
 
 @helper
@@ -219,25 +223,34 @@ def _merge_copies(
     coordinates: Floats, labels: Ints, start: int, stop: int, runs: Indices, locations: int
 ) -> int:
     """Append a leaf's distinct points to the `locations` so far. Returns the new count."""
+    copied = stop - start > LANES  # a leaf this large is one pile
+    if not copied:
+        for point in range(start, stop - 1):
+            copied |= _later_copies(coordinates, point, stop, min(len(coordinates), 2)) != 0
     point = start
     while point < stop:
         end = point + 1
-        if stop - start > LANES:  # a leaf this large is one pile
+        if stop - start > LANES:
             end = stop
-        else:
-            same = (1 << (stop - end)) - 1
-            for column in range(len(coordinates)):
-                values = load(coordinates, column * coordinates.shape[1] + end)
-                same &= equal(values, spread(coordinates[column, point]))
-                if not same:
-                    break
+        elif copied:
+            same = _later_copies(coordinates, point, stop, len(coordinates))
             while same:
                 _swap(coordinates, labels, np.uint32(end), np.uint32(point + 1 + first_lane(same)))
                 end += 1
                 same &= same - 1
-        runs[locations] = point
+        runs[np.uint64(locations)] = point
         if locations != point:
             for column in range(len(coordinates)):
-                coordinates[column, locations] = coordinates[column, point]
+                coordinates[column, np.uint64(locations)] = coordinates[column, np.uint64(point)]
         locations, point = locations + 1, end
     return locations
+
+
+@helper
+def _later_copies(coordinates: Floats, point: int, stop: int, columns: int) -> int:
+    """The mask of the points after `point` that equal it in the first `columns`."""
+    same = (1 << (stop - point - 1)) - 1
+    for column in range(columns):
+        values = coordinates[column]
+        same &= equal(load(values, point + 1), spread(values[np.uint64(point)]))
+    return same

@@ -1,5 +1,7 @@
 """The pipeline from rows to scores. Every function here is collective."""
 
+import numpy as np
+
 from dtolf_mpi.arrays import Array, Floats
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.lof.boundary import finish_boundary
@@ -12,7 +14,6 @@ from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.layout import choose_layout, partitions_per_rank
 from dtolf_mpi.partition.share import Share
 from dtolf_mpi.partition.shuffle import Homecoming, Partition, shuffle
-import numpy as np
 
 
 def rank_outliers(team: Team, share: Share, settings: Settings, top: int) -> Array:
