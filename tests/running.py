@@ -21,7 +21,7 @@ ON_RANKS = Path(__file__).with_name("on_ranks.py")
 
 
 def solve(case, comm=None, threads=1):
-    """A case's scores and top list. With `comm`, ranks start with uneven shares, one of them empty."""
+    """A case's scores and top list. Ranks start with uneven shares, one of them empty."""
     points = case.points
     if comm:
         edges = np.round(np.linspace(0, 1, comm.size) ** 2 * len(points)).astype(int)

@@ -10,6 +10,7 @@ from dtolf_mpi import __version__, api
 from dtolf_mpi.io.hdf5 import Hdf5Source
 from dtolf_mpi.io.output import HDF5_SUFFIXES, Block, check_outputs, write_json, write_table
 from dtolf_mpi.io.source import block_rows
+from dtolf_mpi.lof.job import score_rows
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.parallel.stats import gather_stats
 from dtolf_mpi.parallel.stream import stream_to_root
@@ -35,7 +36,7 @@ def scores(team: Team, arguments: Namespace) -> None:
     settings = Settings(arguments.k, arguments.duplicates)
     source = _open(team, arguments)
     share = read_slice(team, source)
-    lof = api.score_rows(team, share, settings)
+    lof = score_rows(team, share, settings)
     step = block_rows(1)
 
     def own_blocks() -> Iterator[Block]:

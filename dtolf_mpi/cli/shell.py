@@ -38,6 +38,15 @@ def path_ending_in(suffixes: Sequence[str]) -> Callable[[str], Path]:
     return parse
 
 
+def whole_number(least: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.isdecimal() or not least <= int(text) < 2**63:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at least {least}")
+        return int(text)
+
+    return parse
+
+
 def run_command(parser: Parser) -> NoReturn:
     team = None
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a draft file is removed

@@ -25,7 +25,8 @@ class Hdf5Source:
         for table in self._tables:
             if table.columns != first.columns:
                 raise InputError(
-                    f"{table.path} has {table.columns} columns, but {first.path} has {first.columns}"
+                    f"{table.path} has {table.columns} columns, "
+                    f"but {first.path} has {first.columns}"
                 )
         self._chosen = list(chosen or range(first.columns))
         for column in self._chosen:

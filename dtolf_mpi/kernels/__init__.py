@@ -1,1 +1,1 @@
-"""numba over flat arrays. Python allocates, compiled code fills; nothing here knows MPI or files."""
+"""numba over flat arrays. Python allocates, compiled code fills; none of it knows MPI or files."""

@@ -1,15 +1,15 @@
 """Upper bounds on scores that need k-distances only.
 
 Let S hold p and its neighbours. Every reach(p, q) is at most the largest k-distance in S. The ball
-of any o holds k + 1 points, so k_distance(q) <= d(q, o) + k_distance(o) <= 2 reach(q, o): no density
-in S exceeds 2 / the least k-distance in S. Hence lof(p) <= 2 * largest / least, and any superset of
-S gives a valid, looser bound. p must be settled, or S is not known.
+of any o holds k + 1 points, so k_distance(q) <= d(q, o) + k_distance(o) <= 2 reach(q, o): no
+density in S exceeds 2 / the least k-distance in S. Hence lof(p) <= 2 * largest / least, and any
+superset of S gives a valid, looser bound. p must be settled, or S is not known.
 """
 
 import numpy as np
 
 from dtolf_mpi.arrays import Floats, Indices, Ints
-from dtolf_mpi.kernels.jit import helper, kernel
+from dtolf_mpi.kernels.jit import helper, kernel, unsigned, unsigned32
 from dtolf_mpi.kernels.lanes import larger, smaller
 from dtolf_mpi.kernels.scores import Values, entries
 from dtolf_mpi.kernels.search import NEAR_LEAVES, Neighbours
@@ -36,7 +36,7 @@ def cell_ranges(tree: Tree, values: Values, floors: Floats, ranges: Floats) -> N
     """For each leaf, the least of its `floors` and its largest squared k-distance."""
     for leaf in tree.leaves:
         least, largest = np.inf, 0.0
-        for point in range(np.uint64(tree.start[leaf]), np.uint64(tree.stop[leaf])):
+        for point in range(unsigned(tree.start[leaf]), unsigned(tree.stop[leaf])):
             least, largest = smaller(least, floors[point]), larger(largest, values.squares[point])
         ranges[leaf, 0], ranges[leaf, 1] = least, largest
 
@@ -49,11 +49,11 @@ def bound_cells(tree: Tree, near: Indices, ranges: Floats, factor: float, ceilin
         if near[number, 0] <= NEAR_LEAVES:
             least, largest = np.inf, 0.0
             for place in range(1, 1 + near[number, 0]):
-                leaf = np.uint32(near[number, place])
+                leaf = unsigned32(near[number, place])
                 least, largest = smaller(least, ranges[leaf, 0]), larger(largest, ranges[leaf, 1])
         leaf = tree.leaves[number]
         ceiling = _ceiling(largest, least, factor)
-        for point in range(np.uint64(tree.start[leaf]), np.uint64(tree.stop[leaf])):
+        for point in range(unsigned(tree.start[leaf]), unsigned(tree.stop[leaf])):
             ceilings[point] = ceiling
 
 
@@ -66,7 +66,7 @@ def bound_points(
         point = points[number]
         least, largest = floors[point], values.squares[point]
         for entry in entries(lists, point):
-            other = np.uint32(lists.index[entry])
+            other = unsigned32(lists.others[entry])
             least, largest = smaller(least, floors[other]), larger(largest, values.squares[other])
         ceilings[number] = _ceiling(largest, least, factor)
 

@@ -25,6 +25,11 @@ from numba.core.caching import FunctionCache
 P = ParamSpec("P")
 R = TypeVar("R")
 
+# Casts for compiled code. An unsigned index spares numba's check for a negative one.
+signed = cast(Callable[[Any], int], np.int64)
+unsigned = cast(Callable[[Any], int], np.uint64)
+unsigned32 = cast(Callable[[Any], int], np.uint32)
+
 # No kernel allocates, so reference counts would only slow the inner loops.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
 _compiling = threading.Lock()
@@ -54,7 +59,7 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
 
 class _Cache(FunctionCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, context: Any) -> Any:
-        # numba would first import its whole compiler and scipy, which takes longer than a small job.
+        # numba would first import its whole compiler and scipy, which outlasts a small job.
         # Only compiling needs them, as long as kernels do not allocate.
         return self._load_overload(signature, context)
 

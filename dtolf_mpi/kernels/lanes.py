@@ -2,7 +2,7 @@
 
 The search works on a whole leaf at once. Spelling its vectors out gives the same tight code on
 x86-64 and Arm, where the auto-vectoriser would need the column count and k at compile time.
-Arithmetic is plain IEEE float64: nothing is fused or reordered. A *mask* is an int with one bit a lane.
+Arithmetic is plain IEEE float64: nothing is fused or reordered. A *mask* has one bit a lane.
 """
 
 import functools
@@ -20,14 +20,14 @@ LANES = 16
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
-class _Lanes(types.Type):
+class _Lanes(types.Type):  # type: ignore[misc]
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
         super().__init__(name=f"Lanes({dtype})")
 
 
 @register_model(_Lanes)
-class _Model(models.PrimitiveModel):
+class _Model(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, lanes: _Lanes) -> None:
         element = manager.lookup(lanes.dtype).get_value_type()
         super().__init__(manager, lanes, _vector(element))

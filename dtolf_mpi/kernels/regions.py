@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dtolf_mpi.arrays import Flags, Floats, Indices, Ints
-from dtolf_mpi.kernels.jit import helper, kernel
+from dtolf_mpi.kernels.jit import helper, kernel, signed
 from dtolf_mpi.kernels.lanes import LANES, at_most, lane_count, spread
 from dtolf_mpi.kernels.tree import Tree, leaf_mask, push_children, sibling_of, squares_to_box
 
@@ -36,10 +36,22 @@ def marked(tree: Tree, marks: Marks) -> Ints:
 
 
 @kernel
-def mark_near_boxes(tree: Tree, low: Floats, high: Floats, squares: Floats, marks: Marks) -> None:
-    """Mark every location whose squared distance to a box is at most that box's square."""
+def mark_near_covers(
+    tree: Tree, low: Floats, high: Floats, squares: Floats, nearest: Floats, marks: Marks
+) -> None:
+    """Mark every location that may be a neighbour of a point in a box, within the box's square.
+
+    Beyond U(b), k = len(nearest) locations are strictly nearer to any such point. Rounding is
+    monotone, so that holds for computed distances too.
+    """
     for box in range(len(squares)):
-        _mark(tree, marks, _find_unmarked(tree, low, high, box, squares[box], marks, _NO_LIMIT))
+        leaves = _find_unmarked(tree, low, high, box, squares[box], marks, _few(nearest))
+        if leaves < 0:
+            square = min(
+                squares[box], _bound_k_distance(tree, low[box], high[box], nearest, marks.stack)
+            )
+            leaves = _find_unmarked(tree, low, high, box, square, marks, _NO_LIMIT)
+        _mark(tree, marks, leaves)
 
 
 @kernel
@@ -53,10 +65,10 @@ def mark_near_segments(
     nearest: Floats,
     marks: Marks,
 ) -> None:
-    """Mark the locations within U(b) * stretch + margin of each segment b of the first `faces` boxes.
+    """Mark the locations within U(b) * stretch + margin of each segment b, from the first `faces`.
 
-    A segment that would mark many is halved instead, widest first, while `low` and `high` have room.
-    The tree must hold k = len(nearest) locations.
+    A segment that would mark many is halved instead, largest first, while `low` and `high` have
+    room. The tree must hold k = len(nearest) locations.
     """
     segments, segment = faces, 0
     while segment < segments:
@@ -73,7 +85,7 @@ def mark_near_segments(
         can_halve = (
             segments + 2 <= len(low) and low[segment, widest] < middle < high[segment, widest]
         )
-        limit = 4 * len(nearest) + 32 if can_halve else _NO_LIMIT
+        limit = _few(nearest) if can_halve else _NO_LIMIT
         leaves = _find_unmarked(tree, low, high, segment, square, marks, limit)
         if leaves >= 0:
             _mark(tree, marks, leaves)
@@ -87,6 +99,12 @@ def mark_near_segments(
             high[segments, widest] = low[segments + 1, widest] = middle
             segments += 2
         segment += 1
+
+
+@helper
+def _few(nearest: Floats) -> int:
+    """So many new marks are not worth a tighter bound."""
+    return 4 * len(nearest) + 32
 
 
 @helper
@@ -148,7 +166,7 @@ def _find_unmarked(
         if tree.child[node]:
             waiting = push_children(tree, node, 0.0, marks.stack, waiting)
             continue
-        to_box = squares_to_box(tree.coordinates, np.int64(tree.start[node]), low, high, box)
+        to_box = squares_to_box(tree.coordinates, signed(tree.start[node]), low, high, box)
         lanes = at_most(to_box, spread(square)) & leaf_mask(tree, node) & ~marks.lanes[node]
         marks.found[leaves, 0], marks.found[leaves, 1] = node, lanes
         leaves += lanes != 0

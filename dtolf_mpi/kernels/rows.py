@@ -2,10 +2,8 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from dtolf_mpi.arrays import Array, Floats, Ints
-from dtolf_mpi.kernels.jit import helper, kernel
+from dtolf_mpi.kernels.jit import helper, kernel, unsigned
 from dtolf_mpi.kernels.lanes import choose
 
 
@@ -49,13 +47,13 @@ def label_rows(
     while 1 << levels < partitions:
         levels += 1
     for row in range(len(block)):
-        start, stop = np.uint64(0), np.uint64(partitions)
+        start, stop = unsigned(0), unsigned(partitions)
         for _ in range(levels):  # a spare level leaves `start` as it is
-            middle = (start + stop) >> np.uint64(1)
-            upper = block[row, np.uint64(cuts.column[middle])] >= cuts.value[middle]
+            middle = (start + stop) >> unsigned(1)
+            upper = block[row, unsigned(cuts.column[middle])] >= cuts.value[middle]
             start, stop = choose(upper, middle, start), choose(upper, stop, middle)
         labels[row] = start
-        for pile in range(piles.first[start], piles.first[start + np.uint64(1)]):
+        for pile in range(piles.first[start], piles.first[start + unsigned(1)]):
             if _same(block[row], piles.points[pile]):
                 if not piles.seen[pile]:
                     piles.stand_in[pile] = first_row + row

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dtolf_mpi.arrays import Flags, Floats, Ints
-from dtolf_mpi.kernels.jit import helper, kernel
+from dtolf_mpi.kernels.jit import helper, kernel, signed, unsigned, unsigned32
 from dtolf_mpi.kernels.search import Neighbours
 
 UNFINISHED = 0.0  # no density or score is ever zero
@@ -45,12 +45,12 @@ def finish_scores(lists: Neighbours, values: Values, points: Ints, scores: Float
 def mark_neighbours(lists: Neighbours, points: Ints, marks: Flags) -> None:
     for point in points:
         for entry in entries(lists, point):
-            marks[lists.index[entry]] = True
+            marks[lists.others[entry]] = True
 
 
 @helper
 def entries(lists: Neighbours, point: int) -> range:
-    return range(np.uint64(lists.offsets[point]), np.uint64(lists.offsets[point + 1]))
+    return range(unsigned(lists.offsets[point]), unsigned(lists.offsets[point + 1]))
 
 
 @helper
@@ -60,7 +60,7 @@ def _density(lists: Neighbours, values: Values, point: int) -> float:
     own_copies = rows = values.copies[point] - 1
     largest, settled = values.squares[point], True
     for entry in entries(lists, point):
-        other = np.uint32(lists.index[entry])
+        other = unsigned32(lists.others[entry])
         rows += values.copies[other]
         largest = max(largest, values.squares[other])
         settled &= values.settled[other]
@@ -71,7 +71,7 @@ def _density(lists: Neighbours, values: Values, point: int) -> float:
         scale = _WHOLE / rows / np.sqrt(largest)
         whole, fraction = _add(0, 0, np.sqrt(values.squares[point]) * scale * own_copies)
         for entry in entries(lists, point):
-            other = np.uint32(lists.index[entry])
+            other = unsigned32(lists.others[entry])
             reach = np.sqrt(max(values.squares[other], lists.squares[entry]))
             whole, fraction = _add(whole, fraction, reach * scale * values.copies[other])
         density = rows * scale / (whole + fraction / _FRACTION)
@@ -89,7 +89,7 @@ def _score(lists: Neighbours, values: Values, point: int) -> float:
     own_copies = rows = values.copies[point] - 1
     largest = own
     for entry in entries(lists, point):
-        other = np.uint32(lists.index[entry])
+        other = unsigned32(lists.others[entry])
         density = _density(lists, values, other)
         if density == UNFINISHED:
             return UNFINISHED
@@ -100,7 +100,7 @@ def _score(lists: Neighbours, values: Values, point: int) -> float:
     scale = _WHOLE / rows / largest
     whole, fraction = _add(0, 0, own * scale * own_copies)
     for entry in entries(lists, point):
-        other = np.uint32(lists.index[entry])
+        other = unsigned32(lists.others[entry])
         whole, fraction = _add(
             whole, fraction, values.density[other] * scale * values.copies[other]
         )
@@ -110,4 +110,4 @@ def _score(lists: Neighbours, values: Values, point: int) -> float:
 @helper
 def _add(whole: int, fraction: int, term: float) -> tuple[int, int]:
     floor = np.floor(term)
-    return whole + np.int64(floor), fraction + np.int64((term - floor) * _FRACTION)
+    return whole + signed(floor), fraction + signed((term - floor) * _FRACTION)

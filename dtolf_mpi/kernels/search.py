@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Indices, Ints
-from dtolf_mpi.kernels.jit import helper, kernel
+from dtolf_mpi.kernels.jit import helper, kernel, signed, unsigned, unsigned32
 from dtolf_mpi.kernels.lanes import (
     LANES,
     at_most,
@@ -50,10 +50,10 @@ class DistanceUnderflowError(ArithmeticError):
 
 
 class Neighbours(NamedTuple):
-    """Location p has the neighbours `index[offsets[p] : offsets[p + 1]]`, in no set order."""
+    """Location p has the neighbours `others[offsets[p] : offsets[p + 1]]`, in no set order."""
 
     offsets: Ints
-    index: Indices
+    others: Indices
     squares: Floats
 
 
@@ -63,7 +63,7 @@ class _Notes(NamedTuple):
     bounds: Floats  # (lane,)
     best: Indices  # the k + 1 least keys; a query meets itself too
     squares: Floats  # of the points noted, or infinity
-    index: Indices
+    others: Indices
     filled: Ints  # (lane,): the next flat position
     scanned: Floats  # (lane, point of a leaf)
     hits: Ints
@@ -99,7 +99,7 @@ def find_neighbours(
             rows *= 2
         else:
             room = max(detail, 2 * room)
-            lists = Neighbours(offsets, _grown(lists.index, room), _grown(lists.squares, room))
+            lists = Neighbours(offsets, _grown(lists.others, room), _grown(lists.squares, room))
 
 
 def _grown(array: Array, size: int) -> Array:
@@ -136,7 +136,7 @@ def _search(
     """Search from leaf `done` on. Returns the leaves done, why it stopped, and a detail."""
     for number in range(done, len(tree.leaves)):
         leaf = tree.leaves[number]
-        start, count = np.int64(tree.start[leaf]), tree.stop[leaf] - tree.start[leaf]
+        start, count = signed(tree.start[leaf]), tree.stop[leaf] - tree.start[leaf]
         for lane in range(LANES):
             notes.bounds[lane] = squares[start + lane] if lane < count else SKIP
         rows = 0
@@ -144,7 +144,7 @@ def _search(
             rows = _note_candidates(tree, leaf, len(notes.best) // LANES - 1, notes, near[number])
         if rows < 0:
             return number, _NOTES_FULL, 0
-        if lists.offsets[start] + rows * count > len(lists.index):
+        if lists.offsets[start] + rows * count > len(lists.others):
             return number, _LISTS_FULL, lists.offsets[start] + rows * count
         _select(notes, rows)
         for lane in range(count):
@@ -158,18 +158,18 @@ def _search(
 @helper
 def _note_candidates(tree: Tree, leaf: int, k: int, notes: _Notes, near: Indices) -> int:
     """Walk outward from a leaf. Returns the rows of notes, or -1 if they overflow."""
-    start = np.int64(tree.start[leaf])
-    rows = np.int64(tree.stop[leaf] - start)
+    start = signed(tree.start[leaf])
+    rows = signed(tree.stop[leaf] - start)
     for place in range(k + 1):
         store(notes.best, place * LANES, spread(np.int32(_LAST_KEY)))
     for row in range(rows):
         store(notes.squares, row * LANES, squares_to_point(tree.coordinates, start, start + row))
-        store(notes.index, row * LANES, spread(np.int32(start + row)))
+        store(notes.others, row * LANES, spread(np.int32(start + row)))
     reach = _tighten(notes, k, 0, rows)
     sorted_rows = rows
     near[0], near[1] = 1, leaf
 
-    inner = np.int64(leaf)
+    inner = signed(leaf)
     while inner:
         sibling = sibling_of(inner)
         inner = tree.parent[inner]
@@ -183,7 +183,7 @@ def _note_candidates(tree: Tree, leaf: int, k: int, notes: _Notes, near: Indices
         notes.stack[0], waiting = sibling, 1
         while waiting:
             waiting -= 1
-            node = np.uint64(notes.stack[waiting])
+            node = unsigned(notes.stack[waiting])
             to_box = squares_to_box(tree.coordinates, start, tree.low, tree.high, node)
             queries = at_most(to_box, load(notes.bounds, 0))
             if not queries:
@@ -210,7 +210,7 @@ def _note_candidates(tree: Tree, leaf: int, k: int, notes: _Notes, near: Indices
 @helper
 def _scan(tree: Tree, start: int, queries: int, leaf: int, notes: _Notes) -> int:
     """Note the points of `leaf` within the bounds of `queries`. Returns the rows that they fill."""
-    first, present = np.int64(tree.start[leaf]), leaf_mask(tree, leaf)
+    first, present = signed(tree.start[leaf]), leaf_mask(tree, leaf)
     # All the arithmetic comes first, so that no branch below waits for it.
     found = 0
     while queries:
@@ -218,21 +218,21 @@ def _scan(tree: Tree, start: int, queries: int, leaf: int, notes: _Notes) -> int
         queries &= queries - 1
         squares = squares_to_point(tree.coordinates, first, start + lane)
         store(notes.scanned, lane * LANES, squares)
-        hits = at_most(squares, spread(notes.bounds[np.uint64(lane)])) & present
-        notes.hits[np.uint64(lane)] = hits
-        found |= np.int64(hits != 0) << lane
+        hits = at_most(squares, spread(notes.bounds[unsigned(lane)])) & present
+        notes.hits[unsigned(lane)] = hits
+        found |= signed(hits != 0) << lane
     end = 0
     while found:
         lane = first_lane(found)
         found &= found - 1
-        hits, position = notes.hits[np.uint64(lane)], notes.filled[np.uint64(lane)]
+        hits, position = notes.hits[unsigned(lane)], notes.filled[unsigned(lane)]
         while hits:
             point = first_lane(hits)
             hits &= hits - 1
-            notes.squares[np.uint64(position)] = notes.scanned[np.uint64(lane * LANES + point)]
-            notes.index[np.uint64(position)] = first + point
+            notes.squares[unsigned(position)] = notes.scanned[unsigned(lane * LANES + point)]
+            notes.others[unsigned(position)] = first + point
             position += LANES
-        notes.filled[np.uint64(lane)] = position
+        notes.filled[unsigned(lane)] = position
         end = max(end, position)
     return end // LANES
 
@@ -277,24 +277,24 @@ def _list_neighbours(
     lists: Neighbours,
 ) -> float:
     """Append a query's list and set its k-distance. Returns its least square."""
-    start = stop = np.uint64(lists.offsets[query])
+    start = stop = unsigned(lists.offsets[query])
     nearest, farthest = np.inf, 0.0
     itself = 1 << lane  # the query's own leaf fills the first rows
     for word in range((rows + 31) // 32):
-        bits = np.int64(np.uint32(notes.within[word * LANES + lane])) & ~itself
+        bits = signed(unsigned32(notes.within[word * LANES + lane])) & ~itself
         itself = 0
         while bits:
-            position = np.uint64((32 * word + first_lane(bits)) * LANES + lane)
+            position = unsigned((32 * word + first_lane(bits)) * LANES + lane)
             bits &= bits - 1
             square = notes.squares[position]
-            lists.squares[stop], lists.index[stop] = square, notes.index[position]
+            lists.squares[stop], lists.others[stop] = square, notes.others[position]
             nearest, farthest = smaller(nearest, square), larger(farthest, square)
-            stop += np.uint64(1)
-    if len(weights) or np.int64(stop - start) > k:
+            stop += unsigned(1)
+    if len(weights) or signed(stop - start) > k:
         if squares[query] != SKIP:
             wanted = k + 1 - weights[query] if len(weights) else k
             squares[query], stop = _trim(lists, start, stop, wanted, weights, squares[query])
-    elif np.int64(stop - start) == k:
+    elif signed(stop - start) == k:
         squares[query] = farthest
     lists.offsets[query + 1] = stop
     return nearest
@@ -313,13 +313,13 @@ def _trim(
             farthest = max(farthest, lists.squares[entry])
         total = nearer = 0
         for entry in range(start, stop):
-            weight = weights[lists.index[entry]] if len(weights) else 1
+            weight = weights[lists.others[entry]] if len(weights) else 1
             total += weight
             nearer += weight * (lists.squares[entry] < farthest)
         if nearer < wanted:
             return farthest if total >= wanted else square, stop
         end = start
         for entry in range(start, stop):
-            lists.squares[end], lists.index[end] = lists.squares[entry], lists.index[entry]
-            end += np.uint64(lists.squares[entry] < farthest)
+            lists.squares[end], lists.others[end] = lists.squares[entry], lists.others[entry]
+            end += unsigned(lists.squares[entry] < farthest)
         stop = end

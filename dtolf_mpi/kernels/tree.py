@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dtolf_mpi.arrays import Floats, Indices, Ints
-from dtolf_mpi.kernels.jit import helper, kernel
+from dtolf_mpi.kernels.jit import helper, kernel, signed, unsigned, unsigned32
 from dtolf_mpi.kernels.lanes import (
     LANES,
     equal,
@@ -81,21 +81,21 @@ def sibling_of(node: int) -> int:
 @helper
 def push_children(tree: Tree, node: int, value: float, stack: Indices, waiting: int) -> int:
     """Stack a node's children, the one nearer to `value` in the cut column on top."""
-    child = np.uint32(tree.child[node])
-    upper_first = value > tree.high[child, np.uint32(tree.cut_column[node])]
-    stack[np.uint64(waiting)] = child + 1 - upper_first
-    stack[np.uint64(waiting + 1)] = child + upper_first
+    child = unsigned32(tree.child[node])
+    upper_first = value > tree.high[child, unsigned32(tree.cut_column[node])]
+    stack[unsigned(waiting)] = child + 1 - upper_first
+    stack[unsigned(waiting + 1)] = child + upper_first
     return waiting + 2
 
 
 @helper
 def squares_to_point(coordinates: Floats, start: int, point: int) -> Any:
     """Squared distances from the lanes at `start` to one point: the formula that decides ties."""
-    step = load(coordinates, start) - spread(coordinates[0, np.uint64(point)])
+    step = load(coordinates, start) - spread(coordinates[0, unsigned(point)])
     total = step * step
     for column in range(1, len(coordinates)):
         values = coordinates[column]
-        step = load(values, start) - spread(values[np.uint64(point)])
+        step = load(values, start) - spread(values[unsigned(point)])
         total = total + step * step
     return total
 
@@ -109,8 +109,8 @@ def squares_to_box(coordinates: Floats, start: int, low: Floats, high: Floats, b
     total = spread(0.0)
     for column in range(len(coordinates)):
         values = load(coordinates, column * coordinates.shape[1] + start)
-        below = spread(low[np.uint64(box), column]) - values
-        above = values - spread(high[np.uint64(box), column])
+        below = spread(low[unsigned(box), column]) - values
+        above = values - spread(high[unsigned(box), column])
         step = larger(larger(below, above), spread(0.0))
         total = total + step * step
     return total
@@ -127,7 +127,7 @@ def _build(
     while waiting:
         waiting -= 1
         node, depth = pending[waiting], depths[waiting]
-        start, stop = np.int64(tree.start[node]), np.int64(tree.stop[node])
+        start, stop = signed(tree.start[node]), signed(tree.stop[node])
         column = _fit_box(tree, node, start, stop)
         low, high = tree.low[node, column], tree.high[node, column]
         if stop - start <= LANES or low == high:
@@ -172,7 +172,7 @@ def _fit_box(tree: Tree, node: int, start: int, stop: int) -> int:
 def _extent(values: Floats, start: int, stop: int) -> tuple[float, float]:
     if stop - start < LANES:
         low = high = values[start]
-        for point in range(np.uint64(start), np.uint64(stop)):
+        for point in range(unsigned(start), unsigned(stop)):
             low, high = smaller(low, values[point]), larger(high, values[point])
         return low, high
     lows = highs = load(values, stop - LANES)
@@ -195,18 +195,18 @@ def _split(
     """Move the points below `cut` to the front, without a branch on the data. Returns their end."""
     values = coordinates[column]
     middle = start
-    for point in range(np.uint64(start), np.uint64(stop)):
+    for point in range(unsigned(start), unsigned(stop)):
         middle += values[point] < cut
-    count = np.uint64(0)
-    for point in range(np.uint64(start), np.uint64(middle)):
+    count = unsigned(0)
+    for point in range(unsigned(start), unsigned(middle)):
         strays[count] = point
-        count += np.uint64(values[point] >= cut)
+        count += unsigned(values[point] >= cut)
     swaps = count
-    for point in range(np.uint64(middle), np.uint64(stop)):
+    for point in range(unsigned(middle), unsigned(stop)):
         strays[count] = point
-        count += np.uint64(values[point] < cut)
+        count += unsigned(values[point] < cut)
     for swap in range(swaps):
-        _swap(coordinates, labels, np.uint32(strays[swap]), np.uint32(strays[swaps + swap]))
+        _swap(coordinates, labels, unsigned32(strays[swap]), unsigned32(strays[swaps + swap]))
     return middle
 
 
@@ -235,13 +235,15 @@ def _merge_copies(
         elif copied:
             same = _later_copies(coordinates, point, stop, len(coordinates))
             while same:
-                _swap(coordinates, labels, np.uint32(end), np.uint32(point + 1 + first_lane(same)))
+                _swap(
+                    coordinates, labels, unsigned32(end), unsigned32(point + 1 + first_lane(same))
+                )
                 end += 1
                 same &= same - 1
-        runs[np.uint64(locations)] = point
+        runs[unsigned(locations)] = point
         if locations != point:
             for column in range(len(coordinates)):
-                coordinates[column, np.uint64(locations)] = coordinates[column, np.uint64(point)]
+                coordinates[column, unsigned(locations)] = coordinates[column, unsigned(point)]
         locations, point = locations + 1, end
     return locations
 
@@ -252,5 +254,5 @@ def _later_copies(coordinates: Floats, point: int, stop: int, columns: int) -> i
     same = (1 << (stop - point - 1)) - 1
     for column in range(columns):
         values = coordinates[column]
-        same &= equal(load(values, point + 1), spread(values[np.uint64(point)]))
+        same &= equal(load(values, point + 1), spread(values[unsigned(point)]))
     return same

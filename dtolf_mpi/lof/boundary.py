@@ -1,14 +1,16 @@
 """Step 4: finishing the scores near faces, by exchanging unsafe points.
 
 A foreign neighbour of p is unsafe, and lies within p's local k-distance, so within the cover that
-p's partition publishes. It therefore arrives as a *guest*, and the search over the remainder and its
-guests is exact. A guest's own k-distance and density are finished at its home and follow it.
+p's partition publishes. It therefore arrives as a *guest*, and the search over the remainder and
+its guests is exact. A guest's own k-distance and density are finished at home, and follow it.
 """
+
+from functools import partial
 
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Ints
-from dtolf_mpi.kernels.regions import mark_near_boxes, marked, no_marks
+from dtolf_mpi.kernels.regions import mark_near_covers, marked, no_marks
 from dtolf_mpi.kernels.scores import Values, finish_densities
 from dtolf_mpi.kernels.search import SKIP, TINY
 from dtolf_mpi.kernels.tree import index_points
@@ -69,7 +71,9 @@ def finish_boundary(
     """Collective. Hand every unfinished score to `results`."""
     with team.monitor.phase("exchange"):
         covers = _publish_covers(team, layout, remainders)
-        travellers, hosts = zip(*team.map(_answer_covers, remainders, covers), strict=True)
+        travellers, hosts = zip(
+            *team.map(partial(_answer_covers, k=settings.k), remainders, covers), strict=True
+        )
         route = Route(team, np.concatenate(hosts), layout.per_rank)
         team.monitor.count("sent", sum(map(len, travellers)))
 
@@ -115,7 +119,7 @@ def _publish_covers(
     )
 
 
-def _answer_covers(remainder: Remainder, covers: tuple[Floats, Ints]) -> tuple[Ints, Ints]:
+def _answer_covers(remainder: Remainder, covers: tuple[Floats, Ints], k: int) -> tuple[Ints, Ints]:
     """The unsafe locations under each partition's cover, and that partition beside each."""
     boxes, owners = covers
     travellers, hosts = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
@@ -123,7 +127,7 @@ def _answer_covers(remainder: Remainder, covers: tuple[Floats, Ints]) -> tuple[I
         tree, order = index_points(remainder.points[remainder.unsafe])
         for host in np.unique(owners):
             marks = no_marks(tree)
-            mark_near_boxes(tree, *_unpack(boxes[owners == host]), marks)
+            mark_near_covers(tree, *_unpack(boxes[owners == host]), np.empty(k), marks)
             travellers.append(remainder.unsafe[order[marked(tree, marks)]])
             hosts.append(np.full(len(travellers[-1]), host))
     return np.concatenate(travellers), np.concatenate(hosts)

@@ -73,7 +73,7 @@ def keep_remainder(number: int, searched: Searched, unsafe: Ints, unfinished: In
     """Copy out the remainder, so that the partition's arrays can be freed."""
     lists, values = searched.lists, searched.values
     kept = np.zeros(len(values.squares), np.bool_)
-    # An unfinished score needs the densities of its neighbours, and a foreign one those of the unsafe.
+    # An unfinished score needs its neighbours' densities, and a foreign one those of the unsafe.
     kept[unsafe] = kept[unfinished] = True
     mark_neighbours(lists, unfinished, kept)
     needed = np.flatnonzero(kept)
@@ -89,7 +89,7 @@ def keep_remainder(number: int, searched: Searched, unsafe: Ints, unfinished: In
         number,
         searched.tree.coordinates.T[remainder],
         searched.members.take(remainder),
-        Values(*(array[remainder] for array in values)),
+        Values._make(array[remainder] for array in values),
         np.searchsorted(remainder, unsafe),
         np.searchsorted(remainder, unfinished),
         queries[remainder],
@@ -98,10 +98,15 @@ def keep_remainder(number: int, searched: Searched, unsafe: Ints, unfinished: In
 
 
 def _cover(tree: Tree, values: Values) -> Floats:
-    """For each leaf, the box of its unsettled locations and their largest squared k-distance."""
+    """Boxes of unsettled locations, each with their largest squared k-distance.
+
+    A few get a box each, which draws the fewest guests. Many share one for each leaf.
+    """
     unsettled = np.flatnonzero(~values.settled)
-    leaves = np.searchsorted(tree.start[tree.leaves], unsettled, side="right")
-    starts = np.flatnonzero(np.diff(leaves, prepend=0))
+    starts = np.arange(len(unsettled))
+    if len(unsettled) > max(16, len(values.settled) // 32):
+        leaves = np.searchsorted(tree.start[tree.leaves], unsettled, side="right")
+        starts = np.flatnonzero(np.diff(leaves, prepend=0))
     points = tree.coordinates.T[unsettled]
     reach = np.maximum.reduceat(np.maximum(values.squares[unsettled], TINY), starts)
     return np.column_stack(

@@ -37,6 +37,7 @@ def _run(
     team: Team, share: Share, settings: Settings, results: Results, travelling: int
 ) -> Homecoming:
     _require_more_than_k(settings, share.total_rows, "rows")
+    team.monitor.counts.update(pruned_by_cell=0, pruned_by_point=0)  # reported even if none are
     with team.monitor.phase("partition"):
         per_rank = settings.partitions_per_rank or partitions_per_rank(team, share)
         layout = choose_layout(team, share, per_rank)

@@ -44,9 +44,9 @@ def finish_contenders(searched: Searched, ranking: Ranking, monitor: Monitor) ->
 
     seeds = 8 * ranking.length
     if not ranking.threshold and seeds < len(points):  # the likeliest outliers set one
-        order = np.argpartition(ceilings, -seeds)
-        unfinished.append(searched.finish(points[order[-seeds:]], ranking))
-        points, ceilings = (np.delete(array, order[-seeds:]) for array in (points, ceilings))
+        likeliest = np.argpartition(ceilings, -seeds)[-seeds:]
+        unfinished.append(searched.finish(points[likeliest], ranking))
+        points, ceilings = np.delete(points, likeliest), np.delete(ceilings, likeliest)
 
     dropped = ceilings < ranking.threshold
     monitor.count("pruned_by_point", copies[points[dropped]].sum())

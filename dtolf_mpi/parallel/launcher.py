@@ -48,5 +48,6 @@ def refuse_lone_copies() -> None:
     if MPI.COMM_WORLD.size == 1 and (size > 1 or launched_rank() > 0):
         raise InputError(
             f"the launcher started several processes, but {MPI.get_vendor()[0]} sees only one; "
-            "use that library's own mpiexec, or srun with --mpi=pmi2 (MPICH) or --mpi=pmix (Open MPI)"
+            "use that library's own mpiexec, "
+            "or srun with --mpi=pmi2 (MPICH) or --mpi=pmix (Open MPI)"
         )

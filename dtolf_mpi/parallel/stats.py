@@ -6,7 +6,7 @@ from dtolf_mpi.parallel.team import Team
 
 
 def gather_stats(team: Team) -> dict[str, Any]:
-    """Collective. Counts summed over ranks, the slowest rank's time per phase, and each rank's load."""
+    """Collective. Summed counts, the slowest rank's time per phase, and each rank's load."""
     monitor = team.monitor
     own = {
         "threads": team.threads,

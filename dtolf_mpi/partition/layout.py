@@ -38,7 +38,7 @@ class Layout:
         return low, high
 
     def within_reach(self, low: Floats, high: Floats, squares: Floats) -> tuple[Ints, Ints]:
-        """(box, partition) pairs: every partition within each box's squared reach, and a few more."""
+        """(box, partition) pairs: all partitions within a box's squared reach, and a few more."""
         found = [(np.empty(0, np.int64), np.empty(0, np.int64))]
         pending = [(0, len(self.cuts.value), np.arange(len(squares)))]
         while pending:
@@ -109,7 +109,7 @@ def independent_columns(sample: Floats) -> Ints:
     centred = sample - np.median(sample, axis=0)
     widths = _widths(sample)
     basis: list[Floats] = []
-    chosen = []
+    chosen: list[int] = []
     for column in np.argsort(-widths, kind="stable")[: 4 * _CUT_COLUMNS]:
         if not widths[column] or len(chosen) == _CUT_COLUMNS:
             break

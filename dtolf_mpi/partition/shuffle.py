@@ -36,7 +36,7 @@ class Homecoming:
     left_behind: list[tuple[Ints, Array]]  # rows, and the pile of each
 
     def collect(self, team: Team, results: list[tuple[Ints, Floats]]) -> Floats:
-        """Collective. Turn (rows, values) from any rank into this rank's values. Empties `results`."""
+        """Collective. Empty (rows, values) pairs into each rank's values in row order."""
         first = self.starts[team.rank]
         ordered = np.empty(self.starts[team.rank + 1] - first)
         for _ in range(int(team.reduce(len(results), "MAX"))):
@@ -52,7 +52,7 @@ class Homecoming:
 def shuffle(
     team: Team, share: Share, layout: Layout, travelling: int
 ) -> tuple[list[Partition], Homecoming]:
-    """Collective. Empties `share`. Of each pile, a rank sends only its first `travelling` copies."""
+    """Collective. Empties `share`. Of each pile, a rank sends its first `travelling` copies."""
     count = len(layout.cuts.value)
     piles = _sorted_piles(layout)
     homecoming = Homecoming(share.starts, piles.stand_in, [])

@@ -1,0 +1,102 @@
+"""The `dtolf-gen` command."""
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NoReturn
+
+from dtolf_mpi.cli.shell import Parser, path_ending_in, run_command, whole_number  # isort: skip
+import numpy as np
+
+from data_gen import draws, kinds
+from data_gen.planting import Planter
+from dtolf_mpi.errors import InputError
+from dtolf_mpi.io.hdf5 import Hdf5Source
+from dtolf_mpi.io.output import HDF5_SUFFIXES, Block, check_outputs, write_table
+from dtolf_mpi.io.source import block_rows
+from dtolf_mpi.parallel.stream import stream_to_root
+from dtolf_mpi.parallel.team import Team
+
+
+def main() -> NoReturn:
+    parser = Parser(prog="dtolf-gen", description="Write synthetic points to an HDF5 file.")
+    parser.add_version()
+    parser.set_defaults(run=_generate)
+    add, positive, count = parser.add_argument, whole_number(1), whole_number(0)
+    add("kind", choices=[*kinds.KINDS, "replicate"])
+    add("--rows", type=positive, required=True, metavar="N")
+    add("-o", "--output", type=path_ending_in(HDF5_SUFFIXES), required=True, metavar="FILE")
+    add("--columns", type=positive, metavar="N", help="default: 2; 5 for sky; 256 for vectors")
+    add(
+        "--clusters",
+        type=positive,
+        metavar="N",
+        help="for clusters (20), towns (1000) and vectors (100)",
+    )
+    add("--seed", type=count, default=0)
+    add(
+        "--order",
+        choices=["shuffled", "sorted"],
+        default="shuffled",
+        help="sorted keeps near points together",
+    )
+    add("--outliers", type=count, default=0, metavar="N", help="plant outliers, marked in 'labels'")
+    add(
+        "--pairs",
+        type=count,
+        default=0,
+        metavar="N",
+        help="plant near-duplicates, numbered in 'pair'",
+    )
+    add("--dtype", choices=["float64", "float32"], default="float64")
+    add("--source", type=Path, metavar="FILE", help="the real HDF5 file for replicate")
+    add("--dataset", metavar="NAME", help="in the source file")
+    add("--quiet", action="store_true", help="no progress")
+    run_command(parser)
+
+
+def _generate(team: Team, arguments: argparse.Namespace) -> None:
+    """Collective. Ranks take turns to make blocks, whose edges do not depend on the rank count."""
+    with team.agreeing():
+        points, shape, inputs = _choose_kind(arguments)
+        planter = Planter(points, shape, arguments.outliers, arguments.pairs)
+        if team.rank == 0:
+            check_outputs([arguments.output], inputs)
+    starts = range(0, shape.rows, block_rows(shape.columns))
+
+    def own_blocks() -> Iterator[Block]:
+        for start in starts[team.rank :: team.size]:
+            items = np.arange(start, min(start + starts.step, shape.rows))
+            if arguments.order == "shuffled":
+                items = draws.shuffled(shape.seed, items, shape.rows)
+            block = planter.block(items)
+            yield block | {"points": block["points"].astype(arguments.dtype, copy=False)}
+            team.monitor.advance(team.size)
+
+    def write(blocks: Iterator[Block]) -> None:
+        names = "kind", "seed", "order", "outliers", "pairs"
+        write_table(
+            arguments.output, blocks, shape.rows, {name: getattr(arguments, name) for name in names}
+        )
+
+    with team.monitor.phase("generate", len(starts)):
+        stream_to_root(
+            team, (number % team.size for number in range(len(starts))), own_blocks(), write
+        )
+
+
+def _choose_kind(arguments: argparse.Namespace) -> tuple[kinds.Points, kinds.Shape, list[Path]]:
+    if (arguments.kind == "replicate") != (arguments.source is not None):
+        raise InputError("--source FILE goes with the kind 'replicate', and only with it")
+    if arguments.source is None:
+        kind, columns = kinds.KINDS[arguments.kind]
+        shape = kinds.Shape(
+            arguments.rows, arguments.columns or columns, arguments.seed, arguments.clusters
+        )
+        return kind(shape), shape, []
+    source = Hdf5Source([arguments.source], arguments.dataset, range(arguments.columns or 0))
+    original = np.concatenate(list(source.read(0, source.rows)), dtype=np.float64)
+    for row, column in np.argwhere(~np.isfinite(original))[:1].tolist():
+        raise InputError(f"{source.locate(row, column)}: the value is {original[row, column]}")
+    shape = kinds.Shape(arguments.rows, source.columns, arguments.seed)
+    return kinds.replicate(original, arguments.rows), shape, source.files

@@ -1,0 +1,101 @@
+"""The parts of tests that run on every rank: python on_ranks.py FUNCTION ARGUMENT..."""
+
+import pickle
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from cases import make_case
+from mpi4py import MPI
+from numpy.testing import assert_array_equal
+from running import solve
+
+from dtolf_mpi import InputError, lof_scores, top_outliers
+from dtolf_mpi.parallel import route
+from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.parallel.top import merge_tops
+
+comm = MPI.COMM_WORLD
+
+
+def solve_cases(first, stop, output):
+    answers = {}
+    for seed in range(int(first), int(stop)):
+        route.ROUND_BYTES = 2**26 if seed % 4 else 2000
+        answers[seed] = solve(make_case(seed), comm, threads=1 + seed % 2)
+    if comm.rank == comm.size - 1:
+        Path(output).write_bytes(pickle.dumps(answers))
+
+
+def public_functions():
+    points = np.random.default_rng(0).normal(size=(50, 2))
+    own = (
+        slice(0, 0)
+        if comm.rank == 1
+        else slice(comm.rank, comm.rank + 1)
+        if comm.rank == 0
+        else slice(1, None)
+    )
+    assert_array_equal(lof_scores(points[own].tolist(), 3, comm), lof_scores(points, 3)[own])
+    assert_array_equal(top_outliers(points[own], 3, 5, comm).row, top_outliers(points, 3, 5).row)
+    half = comm.Split(comm.rank % 2)
+    assert top_outliers(points + half.rank * 1e-3, 3, 500, half).row.max() == 50 * half.size - 1
+
+
+def errors_reach_every_rank():
+    points, last = np.random.default_rng(comm.rank).normal(size=(30, 2)), comm.rank == comm.size - 1
+    for odd_points, odd_k, message in [
+        (np.insert(points, 4, np.nan, axis=0), 3, "rank 2, column 0, row 4: the value is NaN"),
+        (points[:, :1], 3, "differ in width: 1 and 2"),
+        ("text", 3, "real numbers"),
+        (points, 4, "rank 2 passed"),
+        (np.vstack([points, [[0, 1e-170], [0, 2e-170]]]), 3, "underflow"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            lof_scores(odd_points if last else points, odd_k if last else 3, comm)
+    with (
+        pytest.raises(ZeroDivisionError if last else RuntimeError),
+        Team(comm, Exception).agreeing(),
+    ):
+        1 / (not last)
+
+
+def long_and_many_reductions():
+    team = Team(comm)
+    everything = np.random.default_rng(0).permutation(90_000).astype([("key", "f8")])
+    for length in [20_000] + [5] * 70:  # more Ops than can be live at once
+        own = np.sort(everything[: 4 * length][comm.rank :: comm.size])[:length]
+        merged = merge_tops(team, own, length, lambda records: np.argsort(records["key"]))
+        assert_array_equal(merged, np.sort(everything[: 4 * length])[:length])
+
+
+def bounded_rounds():
+    class Watched(MPI.Intracomm):
+        def Alltoallv(self, outbox, inbox):
+            sizes.append(max(outbox[0].nbytes, inbox[0].nbytes))
+            super().Alltoallv(outbox, inbox)
+
+    sizes, route.ROUND_BYTES = [], 4000
+    slots = [np.random.default_rng(rank).zipf(2, 3000 * rank) % 7 for rank in range(comm.size)]
+    values = [
+        np.arange(2 * len(slots[rank])).reshape(-1, 2) + 2**40 * rank for rank in range(comm.size)
+    ]
+    inboxes = route.Route(Team(Watched(comm)), slots[comm.rank], 2).deliver(values[comm.rank])
+    for slot, inbox in enumerate(inboxes, 2 * comm.rank):
+        assert_array_equal(inbox, np.concatenate(values)[np.concatenate(slots) == slot])
+    assert len(sizes) > 10
+    assert max(sizes) <= 4000 + 16 * comm.size
+
+
+def crash_one_rank(*arguments):
+    from dtolf_mpi.cli.main import main
+    from dtolf_mpi.lof import job
+
+    if comm.rank == 1:
+        job.find_unsafe = lambda *_: 1 / 0
+    sys.argv[1:] = arguments
+    main()
+
+
+globals()[sys.argv[1]](*sys.argv[2:])

@@ -1,0 +1,97 @@
+"""One message that names the cause, exit status 2 on every rank, and nothing lost."""
+
+import h5py
+import numpy as np
+import pytest
+from running import run, save
+
+from dtolf_mpi import InputError, lof_scores, top_outliers
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bad")
+    points = np.random.default_rng(0).normal(size=(400, 2))
+    good = save(folder / "good.h5", points)
+    (folder / "alias.h5").symlink_to(good)
+    (folder / "text.h5").write_text("x,y\n1,2\n")
+    (folder / "cut.h5").write_bytes(good.read_bytes()[:-100])
+    (folder / "folder.csv").mkdir()
+    save(folder / "two.h5", a=points, b=points)
+    save(folder / "names.h5", names=np.array([b"a", b"b"]))
+    save(folder / "empty.h5", points[:0])
+    save(folder / "narrow.h5", points[:, 0])
+    save(folder / "copies.h5", np.tile(points[:4], (50, 1)))
+    save(folder / "close.h5", points * 1e-170)
+    for name, value in [("nan", np.nan), ("inf", -np.inf), ("huge", 1e200)]:
+        save(folder / f"{name}.h5", np.insert(points, 390, [0, value], axis=0))
+    with h5py.File(folder / "damaged.h5", "w") as file:
+        chunks = file.create_dataset("points", data=points, chunks=(100, 2), compression="gzip")
+        chunks.id.write_direct_chunk((300, 0), b"not gzip")
+    return folder
+
+
+MESSAGES = {
+    "outliers absent.h5": "cannot read absent.h5: No such file",
+    "outliers text.h5": "text.h5 is not an HDF5 file",
+    "outliers cut.h5": "truncated file",
+    "outliers damaged.h5": "damaged.h5, which may be damaged",
+    "outliers two.h5": "'a' (400 x 2, float64), 'b' (400 x 2, float64); choose one with --dataset",
+    "outliers two.h5 --dataset c": "no dataset 'c'; it holds 'a' (400 x 2",
+    "outliers names.h5": "no table of real numbers; it holds 'names'",
+    "outliers empty.h5": "empty.h5 has no rows",
+    "outliers good.h5 narrow.h5": "narrow.h5 has 1 columns, but good.h5 has 2",
+    "outliers good.h5 --columns 0,2": "no column 2",
+    "outliers good.h5 nan.h5": "nan.h5, column 1, row 390: the value is NaN",
+    "scores inf.h5 -o lof.h5": "inf.h5, column 1, row 390: the value is infinite",
+    "outliers huge.h5": "row 390: 1e+200 is too large",
+    "outliers close.h5": "underflow",
+    "outliers good.h5 -k 0": "k must be a whole number of at least 1",
+    "outliers good.h5 -k many": "argument -k",
+    "outliers good.h5 --top 0": "top must be",
+    "outliers good.h5 --threads 0": "threads must be",
+    "outliers good.h5 -k 400": "at least 401 rows, but the input has 400",
+    "outliers copies.h5 -k 4": "at least 5 distinct locations, but the input has 4",
+    "outliers nan.h5 -o absent/top.csv": "cannot write absent/top.csv: No such file",
+    "outliers nan.h5 --stats absent/stats.json": "cannot write absent/stats.json",
+    "outliers good.h5 -o folder.csv": "not an ordinary file",
+    "outliers good.h5 -o top.xls": "must end in .csv",
+    "outliers good.h5 -o top.csv --stats top.csv": "two outputs",
+    "scores good.h5 -o alias.h5": "it is an input",
+}
+
+
+@pytest.mark.parametrize("arguments", MESSAGES)
+def test_bad_input_on_two_ranks(arguments, folder):
+    before = {path: path.stat().st_mtime_ns for path in folder.iterdir()}
+    done = run("sh", "-c", f'dtolf {arguments} --quiet; printf "%s" $?', ranks=2, cwd=folder)
+    assert done.stdout == "22"
+    assert len(done.stderr.splitlines()) == 1
+    assert MESSAGES[arguments] in done.stderr
+    assert {path: path.stat().st_mtime_ns for path in folder.iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("points", "options", "message"),
+    [
+        ([], {}, "no rows"),
+        (np.empty((5, 0)), {}, "no columns"),
+        ([[1, 2], [3]], {}, "table of real numbers"),
+        ([1j, 2j], {}, "not complex128"),
+        (np.ones((2, 2, 2)), {}, "shape"),
+        (np.ma.array([1, 2, 3], mask=[0, 1, 0]), {}, "row 1: the value is NaN, or missing"),
+        ([1, None, 3], {}, "row 1: the value is NaN"),
+        ([1, 2, 3], {"k": 1.5}, "k must be"),
+        ([1, 2, 3], {"top": 0.5}, "top must be"),
+        ([1, 2, 3], {"top": "101%"}, "top must be"),
+        ([1, 2, 3], {"duplicates": "drop"}, "duplicates must be"),
+    ],
+)
+def test_bad_arguments_from_python(points, options, message):
+    with pytest.raises(InputError, match=message):
+        top_outliers(points, **{"k": 1} | options)
+
+
+def test_the_largest_and_smallest_units_that_are_accepted_are_right(points):
+    for scale in (2.0**505, 2.0**-480):
+        np.testing.assert_allclose(lof_scores(points * scale), lof_scores(points), rtol=1e-14)

@@ -1,0 +1,130 @@
+"""Each bound against the truth. test_unsound_bounds.py shows that these tests can fail."""
+
+import numpy as np
+import oracle
+import pytest
+from cases import Case, make_case
+from numpy.testing import assert_array_equal
+from running import solve
+
+from dtolf_mpi.kernels.tree import padded
+from dtolf_mpi.lof import pruning
+from dtolf_mpi.lof.elimination import find_unsafe
+from dtolf_mpi.lof.local import search_partition
+from dtolf_mpi.lof.results import Ranking
+from dtolf_mpi.lof.settings import Settings
+from dtolf_mpi.parallel.monitor import Monitor
+from dtolf_mpi.partition.shuffle import Partition
+
+
+class Corner:
+    """The local pass over the points below `high`, beside the truth about all points."""
+
+    def __init__(self, points, high, k, duplicates="distinct"):
+        self.points, self.k = points, k
+        self.box = np.full(points.shape[1], -np.inf), np.array(high, float)
+        self.inside = (points < high).all(axis=1)
+        rows = np.flatnonzero(self.inside)
+        coordinates = padded(points.shape[1], len(rows))
+        coordinates[:, : len(rows)] = points[rows].T
+        partition = Partition(0, *self.box, coordinates, rows, points[:0], rows[:0])
+        self.searched = search_partition(partition, Settings(k, duplicates))
+        self.rows = rows[self.searched.members.runs[:-1]]
+        self.settled = np.flatnonzero(self.searched.values.settled)
+        self.lof, self.k_distance = (
+            truth[self.rows] for truth in oracle.lof(points, k, duplicates)
+        )
+
+    def unsafe_rows(self):
+        world = self.points.min(axis=0), self.points.max(axis=0)
+        return set(
+            self.rows[find_unsafe(self.searched.tree, len(self.rows), self.box, world, self.k)]
+        )
+
+    def needed_rows(self):
+        locations, needed = np.unique(self.points + 0.0, axis=0), set()
+        for foreign in self.points[~self.inside]:
+            limit = np.sort(oracle.squared_distances(foreign, locations))[self.k]
+            needed |= set(
+                self.rows[oracle.squared_distances(foreign, self.points[self.rows]) <= limit]
+            )
+        return needed
+
+
+@pytest.fixture(scope="module")
+def corners():
+    corners = []
+    for case in map(make_case, range(1000, 1130)):
+        high = np.full(case.points.shape[1], np.inf)
+        high[:2] = np.quantile(case.points[:, :2], 0.7, axis=0, method="higher")
+        corners.append(Corner(case.points, high, min(case.k, 8), case.duplicates))
+    return corners
+
+
+@pytest.fixture(scope="module")
+def hard_corners():
+    # Row 0 scores nearly twice the ratio of the k-distances around it.
+    tight = np.repeat([-2.01, 0, 1, 2, -4.02, -5, -6], [1, 30, 900, 1, 1, 1, 1])
+    # 8 is settled, and its neighbour 9.99 looks as sparse until the crowd beyond the face is seen.
+    crowded = np.array([0, 2, 4, 6, 8, 9.99, 10, 10.001, 10.002, 10.003])
+    # The end of a sparse run has a neighbour in the dense run beside it, which is another leaf.
+    two_leaves = np.concatenate([np.arange(-12.0, 0), np.arange(12) * 1e-3, [12.0]])
+    return [
+        Corner(line[:, None], [face], 2)
+        for line, face in [(tight, np.inf), (crowded, 10), (two_leaves, np.inf)]
+    ]
+
+
+def test_no_score_exceeds_its_point_ceiling(corners, hard_corners):
+    for corner in corners + hard_corners:
+        ceilings = pruning.point_ceilings(corner.searched, corner.settled)
+        assert (corner.lof[corner.settled] <= ceilings).all()
+
+
+def test_no_cell_ceiling_is_below_a_point_ceiling(corners, hard_corners):
+    for corner in corners + hard_corners:
+        by_cell = pruning.cell_ceilings(corner.searched)[corner.settled]
+        assert (pruning.point_ceilings(corner.searched, corner.settled) <= by_cell).all()
+
+
+def test_unsettled_points_are_never_pruned(corners):
+    for corner in corners:
+        ranking = Ranking(1, corner.points.shape[1], lists_rows=False)
+        ranking.threshold = 1e300
+        unfinished = pruning.finish_contenders(corner.searched, ranking, Monitor())
+        assert set(np.flatnonzero(~corner.searched.values.settled)) <= set(unfinished)
+
+
+def test_a_ceiling_equal_to_the_threshold_prunes_nothing():
+    """Under the textbook rule, all neighbours of piles score infinity, and the first row wins."""
+    points = np.repeat(np.arange(60.0)[::-1] ** 1.5, [1, 4] * 30)[:, None]
+    _, outliers = solve(Case("ties", points, 2, 2, "count", 2))
+    assert_array_equal(outliers.row, [0, 5])
+
+
+def test_a_ball_that_touches_a_face_is_unsettled():
+    corner = Corner(np.arange(9.0)[:, None], [5], k=1)
+    assert sorted(corner.rows[corner.settled]) == [0, 1, 2, 3]
+
+
+def test_k_distances_lie_between_their_floors_and_local_values(corners):
+    for corner in corners:
+        local = np.sqrt(corner.searched.values.squares)
+        assert (np.sqrt(corner.searched.floors) <= corner.k_distance).all()
+        assert (corner.k_distance <= local).all()
+        assert_array_equal(local[corner.settled], corner.k_distance[corner.settled])
+
+
+def test_every_neighbour_of_a_foreign_point_is_unsafe(corners):
+    for corner in corners:
+        assert corner.needed_rows() <= corner.unsafe_rows()
+
+
+def test_a_point_so_far_that_all_distances_tie_makes_all_unsafe():
+    corner = Corner(np.append(np.arange(100) / 100, 1e17)[:, None], [1], k=2)
+    assert corner.needed_rows() == corner.unsafe_rows() == set(range(100))
+
+
+def test_only_a_band_along_the_faces_is_unsafe():
+    corner = Corner(np.random.default_rng(0).random((3000, 2)), [0.9, 0.9], k=3)
+    assert len(corner.needed_rows()) <= len(corner.unsafe_rows()) < 0.25 * len(corner.rows)

@@ -1,0 +1,160 @@
+"""`dtolf` as users run it."""
+
+import csv
+import os
+import sys
+
+import h5py
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from running import load, run, save
+
+from dtolf_mpi import lof_scores, top_outliers
+from dtolf_mpi.io.output import write_table
+
+
+def read_csv(path):
+    with open(path, newline="") as file:
+        header, *lines = csv.reader(file)
+    return {
+        name: list(map(float, column))
+        for name, column in zip(header, zip(*lines, strict=True), strict=True)
+    }
+
+
+def test_several_files_give_the_same_bytes_on_any_ranks_and_threads(tmp_path, points):
+    parts = [
+        save(tmp_path / f"{n}.h5", part) for n, part in enumerate(np.split(points, [7, 7, 350]))
+    ]
+    outputs = set()
+    for ranks, threads in [(None, 1), (None, 3), (2, 2), (3, 1)]:
+        run(
+            "dtolf",
+            "outliers",
+            *parts,
+            "-k",
+            5,
+            "--top",
+            "5%",
+            "--threads",
+            threads,
+            "-o",
+            tmp_path / "top.csv",
+            ranks=ranks,
+        )
+        outputs.add((tmp_path / "top.csv").read_bytes())
+    assert len(outputs) == 1
+    table, expected = read_csv(tmp_path / "top.csv"), top_outliers(points, 5, 30)
+    for name in ("row", "lof", "k_distance", "copies"):
+        assert_array_equal(table[name], getattr(expected, name))
+    assert_array_equal(np.transpose([table["x0"], table["x1"]]), expected.coordinates)
+
+
+@pytest.mark.parametrize("ranks", [None, 3])
+def test_scores_are_in_row_order_with_their_parameters(ranks, tmp_path):
+    points = np.random.default_rng(0).integers(2000, size=(1_700_000 if ranks else 900, 2))
+    source = save(tmp_path / "points.h5", points)
+    run(
+        "dtolf",
+        "scores",
+        source,
+        "-k",
+        2,
+        "--duplicates",
+        "count",
+        "-o",
+        tmp_path / "lof.h5",
+        ranks=ranks,
+    )
+    with h5py.File(tmp_path / "lof.h5") as file:
+        assert (file.attrs["k"], file.attrs["duplicates"]) == (2, "count")
+        assert file["lof"].dtype == np.float64
+        assert_array_equal(file["lof"], lof_scores(points, 2, duplicates="count"))
+
+
+def test_either_command_writes_either_format(tmp_path, points, points_file):
+    run("dtolf", "scores", points_file, "-o", tmp_path / "lof.csv", ranks=2)
+    assert read_csv(tmp_path / "lof.csv") == {
+        "row": list(range(600)),
+        "lof": list(lof_scores(points)),
+    }
+    run("dtolf", "outliers", points_file, "-o", tmp_path / "top.h5")
+    assert_array_equal(load(tmp_path / "top.h5", "row"), top_outliers(points).row)
+
+
+def test_one_rank_prints_the_chosen_dataset_and_columns(tmp_path, points):
+    path = save(tmp_path / "two.h5", other=points[::-1], **{"group/wanted": points})
+    done = run(
+        "dtolf",
+        "outliers",
+        path,
+        "--dataset",
+        "group/wanted",
+        "--columns",
+        1,
+        "--top",
+        3,
+        "--quiet",
+        ranks=2,
+    )
+    header, *lines = map(str.split, done.stdout.splitlines())
+    assert header == ["row", "lof", "k_distance", "copies", "x1"]
+    assert [int(line[0]) for line in lines] == list(top_outliers(points[:, 1], top=3).row)
+    assert done.stderr == ""
+
+
+def test_no_mpi_library_is_needed_without_a_launcher(points_file):
+    no_library = {"MPI4PY_LIBMPI": "absent.so", "SLURM_NTASKS": "4"}
+    assert len(run("dtolf", "outliers", points_file, env=no_library).stdout.splitlines()) == 101
+    done = run("dtolf", "outliers", points_file, env=no_library | {"PMI_SIZE": "2"}, status=2)
+    assert "no MPI library" in done.stderr
+
+
+@pytest.mark.parametrize("variable", ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"])
+def test_lone_copies_from_a_foreign_launcher_are_refused(variable, points_file):
+    done = run("dtolf", "outliers", points_file, env={variable: "4"}, status=2)
+    assert "sees only one" in done.stderr
+    assert done.stdout == ""
+
+
+def test_lone_copies_are_refused_from_python_too():
+    code = (
+        "from mpi4py import MPI; import dtolf_mpi; dtolf_mpi.lof_scores([1, 2], 1, MPI.COMM_WORLD)"
+    )
+    assert (
+        "sees only one"
+        in run(sys.executable, "-c", code, env={"OMPI_COMM_WORLD_SIZE": "4"}, status=1).stderr
+    )
+
+
+def test_a_long_run_shows_progress_on_stderr(points_file):
+    code = (
+        "import time; from dtolf_mpi.cli import main, progress; from dtolf_mpi.lof import job;"
+        "progress._DELAY_SECONDS = 0.5; find = job.find_unsafe;"
+        "job.find_unsafe = lambda *a: time.sleep(3) or find(*a); main.main()"
+    )
+    done = run(sys.executable, "-c", code, "outliers", points_file)
+    assert "local:   0%" in done.stderr
+    assert "%" not in done.stdout
+
+
+@pytest.mark.parametrize("name", ["result.csv", "result.h5"])
+def test_a_failed_write_leaves_the_earlier_result(name, tmp_path):
+    def blocks():
+        yield {"lof": np.ones(2)}
+        raise OSError("No space left on device")
+
+    (tmp_path / name).write_text("earlier")
+    with pytest.raises(OSError, match="No space"):
+        write_table(tmp_path / name, blocks(), 4, {})
+    assert os.listdir(tmp_path) == [name]
+    assert (tmp_path / name).read_text() == "earlier"
+
+
+def test_a_replaced_result_keeps_its_link_and_permissions(tmp_path):
+    (tmp_path / "private.csv").touch(0o600)
+    (tmp_path / "link.csv").symlink_to("private.csv")
+    write_table(tmp_path / "link.csv", [{"lof": np.ones(1)}], 1, {})
+    assert (tmp_path / "private.csv").read_text() == "lof\n1.0\n"
+    assert (tmp_path / "private.csv").stat().st_mode & 0o777 == 0o600

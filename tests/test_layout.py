@@ -1,0 +1,30 @@
+import numpy as np
+
+from dtolf_mpi.io.source import ArraySource
+from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.partition.layout import choose_layout
+from dtolf_mpi.partition.share import read_own
+
+
+def cut(points, partitions):
+    team = Team(None)
+    layout = choose_layout(team, read_own(team, ArraySource(points)), partitions)
+    boxes = map(layout.box, range(partitions))
+    sizes = [((low <= points) & (points < high)).all(axis=1).sum() for low, high in boxes]
+    assert sum(sizes) == len(points)
+    return set(layout.cuts.column[1:]), max(sizes) / np.mean(sizes)
+
+
+def test_only_independent_columns_are_cut():
+    x, y, noise = np.random.default_rng(0).random((3, 50_000))
+    points = np.column_stack([3 * x, 2 * x + 0.1 * noise, 2.5 * y, x + y])
+    points[0] = 1e12  # by itself, this row makes every correlation 1
+    columns, imbalance = cut(points, 16)
+    assert columns == {0, 2}
+    assert imbalance < 1.2
+
+
+def test_a_wide_column_of_few_values_does_not_spoil_the_balance():
+    random = np.random.default_rng(0)
+    points = np.column_stack([100.0 * (random.random(50_000) < 0.2), random.random(50_000)])
+    assert cut(points, 7)[1] < 1.2

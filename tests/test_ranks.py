@@ -1,0 +1,77 @@
+"""Real ranks, under mpiexec."""
+
+import json
+import pickle
+import sys
+
+import numpy as np
+import pytest
+from cases import make_case
+from numpy.testing import assert_array_equal
+from running import ON_RANKS, on_ranks, run, save
+from test_definition import check
+
+from dtolf_mpi import lof_scores
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 3, 5])
+def test_ranks_give_the_definition_and_the_same_bits(ranks, tmp_path):
+    on_ranks(ranks, "solve_cases", 100 * ranks, 100 * ranks + 52, tmp_path / "answers")
+    answers = pickle.loads((tmp_path / "answers").read_bytes())
+    assert len(answers) == 52
+    for seed, (scores, outliers) in answers.items():
+        case = make_case(seed)
+        check(case, scores, outliers)
+        assert_array_equal(scores, lof_scores(case.points, case.k, duplicates=case.duplicates))
+
+
+@pytest.mark.parametrize(
+    "function",
+    ["public_functions", "errors_reach_every_rank", "long_and_many_reductions", "bounded_rounds"],
+)
+def test_on_three_ranks(function):
+    assert on_ranks(3, function, status=None).returncode == 0
+
+
+def test_an_unexpected_error_on_one_rank_ends_the_job(points_file, tmp_path):
+    output = tmp_path / "top.csv"
+    command = sys.executable, ON_RANKS, "crash_one_rank", "outliers", points_file, "-o", output
+    done = run(*command, ranks=3, status=1, timeout=60)
+    assert "ZeroDivisionError" in done.stderr
+    assert not output.exists()
+
+
+def stats_of(tmp_path, path, ranks):
+    run(
+        "dtolf",
+        "outliers",
+        path,
+        "-k",
+        6,
+        "--threads",
+        1,
+        "--stats",
+        tmp_path / "stats.json",
+        ranks=ranks,
+    )
+    return json.loads((tmp_path / "stats.json").read_text())
+
+
+def test_skewed_rows_are_balanced_pruned_and_eliminated(tmp_path):
+    run("dtolf-gen", "towns", "--rows", 400_000, "--order", "sorted", "-o", tmp_path / "towns.h5")
+    stats = stats_of(tmp_path, tmp_path / "towns.h5", 3)
+    assert stats["rows"] == 400_000
+    assert max(rank["rows"] for rank in stats["ranks"]) < 1.1 * 400_000 / 3
+    assert min(rank["partitions"] for rank in stats["ranks"]) >= 2
+    assert min(stats["pruned_by_cell"], stats["pruned_by_point"]) > 10_000
+    assert stats["eliminated"] > 0.9 * 400_000
+    assert 0 < stats["sent"] <= 0.03 * 400_000
+    assert stats["phases"]["exchange"]["bytes"] < stats["phases"]["partition"]["bytes"] / 10
+
+
+def test_a_large_pile_is_merged_before_it_moves(tmp_path):
+    points = np.random.default_rng(0).normal(size=(100_000, 2))
+    points[np.arange(100_000) % 10 > 0] = 0.5
+    stats = stats_of(tmp_path, save(tmp_path / "pile.h5", points), 2)
+    assert stats["rows"] == 100_000
+    assert max(rank["rows_held"] for rank in stats["ranks"]) < 6000

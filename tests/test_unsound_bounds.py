@@ -1,0 +1,82 @@
+"""Break each bound in a copy of the source, and see its test fail."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from running import run
+
+ROOT = Path(__file__).parent.parent
+EXACT = "any_partitioning"
+
+FAULTS = {  # file, sound code, unsound code, the test that must notice
+    "factor": ("lof/pruning.py", "FACTOR = 2 *", "FACTOR = 1.8 *", "its_point_ceiling"),
+    "floor": (
+        "lof/local.py",
+        "np.minimum(floors, squares, out=floors)",
+        "floors[:] = squares",
+        "its_point_ceiling",
+    ),
+    "cell": (
+        "kernels/bounds.py",
+        "range(1, 1 + near[number, 0])",
+        "range(1, 2)",
+        "no_cell_ceiling",
+    ),
+    "equal cell": (
+        "lof/pruning.py",
+        "(searched) < ranking",
+        "(searched) <= ranking",
+        "ceiling_equal",
+    ),
+    "equal point": ("lof/pruning.py", "ceilings < ranking", "ceilings <= ranking", "ceiling_equal"),
+    "unsettled": ("lof/pruning.py", "[np.flatnonzero(~settled)]", "[]", "never_pruned"),
+    "touching": ("lof/local.py", "floors > squares", "floors >= squares", "touches_a_face"),
+    "threshold": ("lof/results.py", "if len(records) == self.length", "if len(records)", EXACT),
+    "segment": ("lof/elimination.py", "1 + 1e-9", "0.8", "foreign_point_is_unsafe"),
+    "one face": (
+        "lof/elimination.py",
+        "return faces",
+        "return faces[:1]",
+        "foreign_point_is_unsafe",
+    ),
+    "margin": ("lof/elimination.py", "* diagonal", "* 0", "all_distances_tie"),
+    "first hop": ("lof/elimination.py", "mark_neighbours(lists, unfinished, kept)", "", EXACT),
+    "second hop": ("lof/elimination.py", "mark_neighbours(lists, open_densities, kept)", "", EXACT),
+    "cover": ("lof/elimination.py", "reach = np.maximum.", "reach = np.minimum.", EXACT),
+    "reach": ("partition/layout.py", "to_upper * to_upper <=", "to_upper * to_upper * 2 <=", EXACT),
+    "keys": ("kernels/lanes.py", "2**32 - 1", "0", EXACT),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", FAULTS)
+def test_an_unsound_bound_is_noticed(fault, tmp_path, tmp_path_factory):
+    file, sound, unsound, test = FAULTS[fault]
+    copy = tmp_path_factory.getbasetemp() / "unsound"  # one place, so that kernels stay cached
+    for folder in ("dtolf_mpi", "tests"):
+        shutil.copytree(
+            ROOT / folder,
+            copy / folder,
+            dirs_exist_ok=True,
+            ignore=shutil.ignore_patterns("__pycache__"),
+        )
+    path = copy / "dtolf_mpi" / file
+    assert path.read_text().count(sound) == 1
+    path.write_text(path.read_text().replace(sound, unsound))
+    cache = {"XDG_CACHE_HOME": str(copy / "cache")}
+    done = run(
+        sys.executable,
+        "-B",
+        "-m",
+        "pytest",
+        "-x",
+        "-k",
+        test,
+        "tests",
+        cwd=copy,
+        env=cache,
+        status=1,
+    )
+    assert "AssertionError" in done.stdout or ("E   " in done.stdout and "assert" in done.stdout)

@@ -1,0 +1,72 @@
+"""HDF5 itself reads zeros, or another folder's file, where a virtual dataset's source is absent."""
+
+import h5py
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from running import load, run, save
+
+from dtolf_mpi import InputError, lof_scores
+from dtolf_mpi.io.hdf5 import Hdf5Source
+
+
+def virtual(path, shape, tiles):
+    layout = h5py.VirtualLayout(shape, "f8")
+    for place, source in tiles:
+        layout[place] = source
+    with h5py.File(path, "w") as file:
+        file.create_virtual_dataset("points", layout)
+    return path
+
+
+@pytest.fixture
+def joined(tmp_path, points):
+    (tmp_path / "data").mkdir()
+    tiles = []
+    for number, part in enumerate(np.split(points, 100)):
+        save(tmp_path / "data" / f"{number}.h5", part)
+        tiles.append(
+            (
+                slice(6 * number, 6 * number + 6),
+                h5py.VirtualSource(f"{number}.h5", "points", (6, 2)),
+            )
+        )
+    return virtual(tmp_path / "data" / "joined.h5", points.shape, tiles)
+
+
+def test_more_sources_than_file_descriptors(joined, points, tmp_path):
+    run("sh", "-c", f"ulimit -n 40; dtolf scores {joined} -o lof.h5", cwd=tmp_path)
+    assert_array_equal(load(tmp_path / "lof.h5", "lof"), lof_scores(points))
+
+
+def test_a_missing_source_is_not_taken_from_the_current_folder(joined, tmp_path):
+    (tmp_path / "data" / "42.h5").rename(tmp_path / "42.h5")
+    assert (
+        "data/42.h5: No such file"
+        in run("dtolf", "outliers", joined, cwd=tmp_path, status=2).stderr
+    )
+
+
+def test_a_source_is_an_input_too(joined):
+    assert (
+        "it is an input"
+        in run("dtolf", "scores", joined, "-o", joined.with_name("3.h5"), status=2).stderr
+    )
+
+
+def test_columns_and_slices_of_sources_are_put_in_place_and_gaps_are_missing(tmp_path, points):
+    save(tmp_path / "stored.h5", x=points[:, 0], both=points)
+    x, both = (
+        h5py.VirtualSource("stored.h5", "x", (600,)),
+        h5py.VirtualSource("stored.h5", "both", (600, 2)),
+    )
+    path = virtual(tmp_path / "v.h5", (600, 2), [(np.s_[:, 1], x), (np.s_[:500, 0], both[100:, 1])])
+    expected = np.column_stack([np.append(points[100:, 1], [np.nan] * 100), points[:, 0]])
+    assert_array_equal(np.concatenate(list(Hdf5Source([path], None).read(3, 590))), expected[3:590])
+
+
+def test_interleaved_and_shortened_sources_are_refused(tmp_path, points_file):
+    for place, rows in [(np.s_[::2], 600), (np.s_[:700], 700)]:
+        source = h5py.VirtualSource(points_file.name, "points", (rows, 2))
+        with pytest.raises(InputError, match="give the source files as inputs"):
+            Hdf5Source([virtual(tmp_path / "v.h5", (1200, 2), [(place, source)])], None)
