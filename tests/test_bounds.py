@@ -9,9 +9,9 @@ from running import solve
 
 from dtolf_mpi.kernels.tree import padded
 from dtolf_mpi.lof import pruning
-from dtolf_mpi.lof.elimination import find_unsafe
+from dtolf_mpi.lof.elimination import find_unsafe, keep_remainder
 from dtolf_mpi.lof.local import search_partition
-from dtolf_mpi.lof.results import Ranking
+from dtolf_mpi.lof.results import AllScores, Ranking
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.parallel.monitor import Monitor
 from dtolf_mpi.partition.shuffle import Partition
@@ -118,6 +118,23 @@ def test_k_distances_lie_between_their_floors_and_local_values(corners):
 def test_every_neighbour_of_a_foreign_point_is_unsafe(corners):
     for corner in corners:
         assert corner.needed_rows() <= corner.unsafe_rows()
+
+
+def test_the_remainder_holds_all_that_an_unfinished_score_reads(corners):
+    for corner in corners:
+        searched, everything = corner.searched, np.arange(len(corner.rows))
+        unfinished = searched.finish(everything, AllScores())
+        kept = keep_remainder(0, searched, everything[:0], unfinished)
+        density_of = dict(
+            zip(kept.members.rows[kept.members.runs[:-1]], kept.values.density, strict=True)
+        )
+        lists = np.split(searched.lists.others, searched.lists.offsets[1:])
+        for point in unfinished:
+            for other in [point, *lists[point]]:
+                assert corner.rows[other] in density_of
+                assert density_of[corner.rows[other]] or set(corner.rows[lists[other]]) <= set(
+                    density_of
+                )
 
 
 def test_a_point_so_far_that_all_distances_tie_makes_all_unsafe():

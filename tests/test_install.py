@@ -35,5 +35,5 @@ def test_a_wheel_without_mpi_and_a_git_url_with_it(tmp_path):
     alone = top_list()
     assert len(alone.splitlines()) == 101
     run(tools / "pip", "uninstall", "--yes", "dtolf-mpi")
-    run(tools / "pip", "install", f"dtolf-mpi[mpich] @ git+{project.as_uri()}", timeout=600)
+    run(tools / "pip", "install", f"dtolf-mpi[mpich] @ git+file://localhost{project}", timeout=600)
     assert top_list(tools / "mpiexec", "-n", 2) == alone

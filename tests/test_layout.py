@@ -12,7 +12,7 @@ def cut(points, partitions):
     boxes = map(layout.box, range(partitions))
     sizes = [((low <= points) & (points < high)).all(axis=1).sum() for low, high in boxes]
     assert sum(sizes) == len(points)
-    return set(layout.cuts.column[1:]), max(sizes) / np.mean(sizes)
+    return set(layout.cuts.column[np.isfinite(layout.cuts.value)]), max(sizes) / np.mean(sizes)
 
 
 def test_only_independent_columns_are_cut():

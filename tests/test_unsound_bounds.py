@@ -43,9 +43,15 @@ FAULTS = {  # file, sound code, unsound code, the test that must notice
     ),
     "margin": ("lof/elimination.py", "* diagonal", "* 0", "all_distances_tie"),
     "first hop": ("lof/elimination.py", "mark_neighbours(lists, unfinished, kept)", "", EXACT),
-    "second hop": ("lof/elimination.py", "mark_neighbours(lists, open_densities, kept)", "", EXACT),
+    "second hop": (
+        "lof/elimination.py",
+        "mark_neighbours(lists, open_densities, kept)",
+        "",
+        "remainder_holds",
+    ),
     "cover": ("lof/elimination.py", "reach = np.maximum.", "reach = np.minimum.", EXACT),
     "reach": ("partition/layout.py", "to_upper * to_upper <=", "to_upper * to_upper * 2 <=", EXACT),
+    "cover cap": ("lof/boundary.py", "np.empty(k)", "np.empty(1)", EXACT),
     "keys": ("kernels/lanes.py", "2**32 - 1", "0", EXACT),
 }
 

@@ -183,14 +183,6 @@ def lane_count(builder: Any, mask: Any) -> Any:
     return builder.ctpop(mask)
 
 
-@_instruction(lambda condition, a, b: a)
-def choose(builder: Any, condition: Any, a: Any, b: Any) -> Any:
-    """The scalar `a if condition else b`, for a condition that no branch predictor could learn."""
-    chosen = builder.select(condition, a, b)
-    chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
-    return chosen
-
-
 def _define_operator(function: Any, instruction: str) -> None:
     type_callable(function)(lambda _: lambda a, b: a if a == b == _FLOATS else None)
     lower_builtin(function, _Lanes, _Lanes)(

@@ -45,7 +45,7 @@ def mark_near_covers(
     monotone, so that holds for computed distances too.
     """
     for box in range(len(squares)):
-        leaves = _find_unmarked(tree, low, high, box, squares[box], marks, _few(nearest))
+        leaves = _find_unmarked(tree, low, high, box, squares[box], marks, _few(tree, len(nearest)))
         if leaves < 0:
             square = min(
                 squares[box], _bound_k_distance(tree, low[box], high[box], nearest, marks.stack)
@@ -85,7 +85,7 @@ def mark_near_segments(
         can_halve = (
             segments + 2 <= len(low) and low[segment, widest] < middle < high[segment, widest]
         )
-        limit = _few(nearest) if can_halve else _NO_LIMIT
+        limit = _few(tree, len(nearest)) if can_halve else _NO_LIMIT
         leaves = _find_unmarked(tree, low, high, segment, square, marks, limit)
         if leaves >= 0:
             _mark(tree, marks, leaves)
@@ -102,9 +102,9 @@ def mark_near_segments(
 
 
 @helper
-def _few(nearest: Floats) -> int:
-    """So many new marks are not worth a tighter bound."""
-    return 4 * len(nearest) + 32
+def _few(tree: Tree, k: int) -> int:
+    """So many new marks cost less than a tighter bound would."""
+    return k + min(3 * k + 128, len(tree.leaves) // 8)
 
 
 @helper

@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 from dtolf_mpi.arrays import Array, Floats, Ints
 from dtolf_mpi.kernels.jit import helper, kernel, unsigned
-from dtolf_mpi.kernels.lanes import choose
 
 
 class Cuts(NamedTuple):
-    """Partitions a to b - 1 are split before m = (a + b) // 2: those from m on have the rows whose
-    coordinate `column[m]` is at least `value[m]`."""
+    """A complete binary tree from node 1. Rows whose coordinate `column[n]` is at least `value[n]`
+    go on to node 2n + 1, and the others to 2n. A cut at infinity has nothing above it."""
 
-    column: Ints  # (partition,)
+    column: Ints  # (node,)
     value: Floats
+    partition: Ints  # (leaf,): leaf i is node len(partition) + i; -1 where unused
 
 
 class Piles(NamedTuple):
@@ -42,18 +42,13 @@ def label_rows(
     block: Floats, first_row: int, cuts: Cuts, piles: Piles, travelling: int, labels: Array
 ) -> None:
     """Give each row its partition; or, past a pile's `travelling` copies, partitions + its pile."""
-    partitions = len(cuts.value)
-    levels = 0
-    while 1 << levels < partitions:
-        levels += 1
+    partitions, leaves = len(piles.first) - 1, len(cuts.partition)
     for row in range(len(block)):
-        start, stop = unsigned(0), unsigned(partitions)
-        for _ in range(levels):  # a spare level leaves `start` as it is
-            middle = (start + stop) >> unsigned(1)
-            upper = block[row, unsigned(cuts.column[middle])] >= cuts.value[middle]
-            start, stop = choose(upper, middle, start), choose(upper, stop, middle)
-        labels[row] = start
-        for pile in range(piles.first[start], piles.first[start + unsigned(1)]):
+        node = unsigned(1)
+        while node < unsigned(leaves):
+            node += node + unsigned(block[row, unsigned(cuts.column[node])] >= cuts.value[node])
+        labels[row] = partition = cuts.partition[node - unsigned(leaves)]
+        for pile in range(piles.first[unsigned(partition)], piles.first[unsigned(partition + 1)]):
             if _same(block[row], piles.points[pile]):
                 if not piles.seen[pile]:
                     piles.stand_in[pile] = first_row + row

@@ -8,9 +8,11 @@ from dtolf_mpi.arrays import Floats, Indices, Ints
 from dtolf_mpi.kernels.jit import helper, kernel, signed, unsigned, unsigned32
 from dtolf_mpi.kernels.lanes import (
     LANES,
+    at_most,
     equal,
     first_lane,
     greatest,
+    lane_count,
     larger,
     least,
     load,
@@ -52,11 +54,12 @@ def build_tree(coordinates: Floats, labels: Ints) -> tuple[Tree, Indices]:
     columns, most_nodes = len(coordinates), 2 * len(labels) + 1
     # Only the pages that the build touches cost memory.
     low, high = (np.empty((most_nodes, columns)) for _ in range(2))
-    start, stop, child, parent, cut, leaves, pending, depths, runs, strays = (
-        np.empty(most_nodes, np.int32) for _ in range(10)
+    start, stop, child, parent, cut, leaves, pending, depths, runs = (
+        np.empty(most_nodes, np.int32) for _ in range(9)
     )
+    words = np.empty(len(labels) // 64 + 1, np.int64)
     room = Tree(coordinates, low, high, start, stop, child, parent, cut, leaves, 0)
-    nodes, leaf_count, locations, depth = _build(room, labels, runs, pending, depths, strays)
+    nodes, leaf_count, locations, depth = _build(room, labels, runs, pending, depths, words)
     used = (array[:nodes] for array in (low, high, start, stop, child, parent, cut))
     return Tree(coordinates, *used, leaves[:leaf_count], depth), runs[: locations + 1]  # type: ignore[call-arg, arg-type]
 
@@ -118,7 +121,7 @@ def squares_to_box(coordinates: Floats, start: int, low: Floats, high: Floats, b
 
 @kernel
 def _build(
-    tree: Tree, labels: Ints, runs: Indices, pending: Indices, depths: Indices, strays: Indices
+    tree: Tree, labels: Ints, runs: Indices, pending: Indices, depths: Indices, words: Ints
 ) -> tuple[int, int, int, int]:
     tree.start[0], tree.stop[0], tree.parent[0] = 0, len(labels), 0
     pending[0] = depths[0] = 0
@@ -141,7 +144,7 @@ def _build(
             cut = tree.coordinates[column, start + (depth * 2654435761) % (stop - start)]
         if cut <= low:  # both sides must get a point
             cut = np.nextafter(low, high)
-        middle = _split(tree.coordinates, labels, start, stop, column, cut, strays)
+        middle = _split(tree.coordinates, labels, start, stop, column, cut, words)
         tree.child[node], tree.cut_column[node] = nodes, column
         tree.start[nodes], tree.stop[nodes] = start, middle
         tree.start[nodes + 1], tree.stop[nodes + 1] = middle, stop
@@ -190,24 +193,36 @@ def _split(
     stop: int,
     column: int,
     cut: float,
-    strays: Indices,
+    words: Ints,
 ) -> int:
     """Move the points below `cut` to the front, without a branch on the data. Returns their end."""
-    values = coordinates[column]
-    middle = start
-    for point in range(unsigned(start), unsigned(stop)):
-        middle += values[point] < cut
-    count = unsigned(0)
-    for point in range(unsigned(start), unsigned(middle)):
-        strays[count] = point
-        count += unsigned(values[point] >= cut)
-    swaps = count
-    for point in range(unsigned(middle), unsigned(stop)):
-        strays[count] = point
-        count += unsigned(values[point] < cut)
-    for swap in range(swaps):
-        _swap(coordinates, labels, unsigned32(strays[swap]), unsigned32(strays[swaps + swap]))
-    return middle
+    values, middle = coordinates[column], start
+    for word in range((stop - start + 63) // 64):
+        first, upper = start + 64 * word, 0
+        for lane in range(0, min(64, stop - first), LANES):
+            upper |= at_most(spread(cut), load(values, first + lane)) << lane
+        words[word] = upper
+        middle += lane_count(~upper & _lowest(stop - first))
+    # Upper points before the middle change places with lower points after it.
+    front, back = -1, (middle - start) // 64
+    uppers, lowers = 0, ~words[back] & ~_lowest((middle - start) % 64)
+    while True:
+        while not uppers:
+            front += 1
+            if start + 64 * front >= middle:
+                return middle
+            uppers = words[front] & _lowest(middle - start - 64 * front)
+        while not lowers:
+            back += 1
+            lowers = ~words[back]
+        a, b = start + 64 * front + first_lane(uppers), start + 64 * back + first_lane(lowers)
+        _swap(coordinates, labels, unsigned(a), unsigned(b))
+        uppers, lowers = uppers & (uppers - 1), lowers & (lowers - 1)
+
+
+@helper
+def _lowest(bits: int) -> int:
+    return -1 if bits >= 64 else (1 << bits) - 1
 
 
 @helper

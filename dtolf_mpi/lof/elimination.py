@@ -39,9 +39,9 @@ def find_unsafe(tree: Tree, count: int, box: Box, world: Box, k: int) -> Ints:
     faces = _inner_faces(box, world)
     if not faces:
         return np.empty(0, np.int64)
+    # Far less work than the search was. Past three columns, faces are too large for it to pay.
     columns = len(world[0])
-    on_a_face = count ** (1 - 1 / columns)
-    budget = max(256, int(min(2 * on_a_face, count / 64)))  # far less work than the search was
+    budget = max(256, count // (100 if columns <= 3 else 500))
     if count < k or 8 ** (columns - 1) > budget:  # no bound, or too few segments for a useful one
         return np.arange(count)
     low, high = (np.empty((len(faces) + budget, columns)) for _ in range(2))

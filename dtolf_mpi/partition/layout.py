@@ -24,34 +24,37 @@ class Layout:
     per_rank: int
     piles: Floats  # (pile, column): locations that would crowd a partition
 
+    @property
+    def partitions(self) -> int:
+        return int(self.cuts.partition.max()) + 1
+
     def box(self, partition: int) -> tuple[Floats, Floats]:
         """The partition holds low <= x < high. Outer faces lie at infinity."""
         low, high = (np.full(self.piles.shape[1], side) for side in (-np.inf, np.inf))
-        start, stop = 0, len(self.cuts.value)
-        while stop - start > 1:
-            middle = (start + stop) // 2
-            column, value = self.cuts.column[middle], self.cuts.value[middle]
-            if partition >= middle:
-                low[column], start = max(low[column], value), middle
+        node = len(self.cuts.partition) + int(np.argmax(self.cuts.partition == partition))
+        while node > 1:
+            node, is_upper = divmod(node, 2)
+            column, value = self.cuts.column[node], self.cuts.value[node]
+            if is_upper:
+                low[column] = max(low[column], value)
             else:
-                high[column], stop = min(high[column], value), middle
+                high[column] = min(high[column], value)
         return low, high
 
     def within_reach(self, low: Floats, high: Floats, squares: Floats) -> tuple[Ints, Ints]:
         """(box, partition) pairs: all partitions within a box's squared reach, and a few more."""
         found = [(np.empty(0, np.int64), np.empty(0, np.int64))]
-        pending = [(0, len(self.cuts.value), np.arange(len(squares)))]
+        pending, leaves = [(1, np.arange(len(squares)))], len(self.cuts.partition)
         while pending:
-            start, stop, boxes = pending.pop()
-            if stop - start == 1:
-                found.append((boxes, np.full(len(boxes), start)))
+            node, boxes = pending.pop()
+            if node >= leaves:
+                found.append((boxes, np.full(len(boxes), self.cuts.partition[node - leaves])))
             elif len(boxes):
-                middle = (start + stop) // 2
-                column, value = self.cuts.column[middle], self.cuts.value[middle]
+                column, value = self.cuts.column[node], self.cuts.value[node]
                 to_lower = np.maximum(low[boxes, column] - value, 0)
                 to_upper = np.maximum(value - high[boxes, column], 0)
-                pending.append((start, middle, boxes[to_lower * to_lower <= squares[boxes]]))
-                pending.append((middle, stop, boxes[to_upper * to_upper <= squares[boxes]]))
+                pending.append((2 * node, boxes[to_lower * to_lower <= squares[boxes]]))
+                pending.append((2 * node + 1, boxes[to_upper * to_upper <= squares[boxes]]))
         boxes, partitions = map(np.concatenate, zip(*found, strict=True))
         return boxes, partitions
 
@@ -76,7 +79,7 @@ def choose_layout(team: Team, share: Share, per_rank: int) -> Layout:
     layout = None
     if samples:
         sample, piles = _take_out_piles(np.concatenate(samples), partitions)
-        layout = Layout(_cut(sample, partitions), per_rank, piles)
+        layout = Layout(_cut(sample, team.size, per_rank), per_rank, piles)
     return team.broadcast(layout)  # type: ignore[return-value]
 
 
@@ -135,20 +138,26 @@ def _widths(sample: Floats) -> Floats:
     return np.asarray(ordered[-1 - tail] - ordered[tail])
 
 
-def _cut(sample: Floats, partitions: int) -> Cuts:
-    # A cut at infinity leaves its upper side empty, where the sample has nothing to split.
-    cuts = Cuts(np.zeros(partitions, np.int64), np.full(partitions, np.inf))
+def _cut(sample: Floats, ranks: int, per_rank: int) -> Cuts:
+    leaves = 1 << (ranks * per_rank - 1).bit_length()
+    cuts = Cuts(np.zeros(leaves, np.int64), np.full(leaves, np.inf), np.full(leaves, -1))
     preferred = independent_columns(sample)
-    pending = [(0, partitions, sample)]
+    # Boxes are dealt out in turn, so that a slow region falls to several ranks.
+    dealt = np.arange(ranks * per_rank).reshape(ranks, per_rank).T.ravel()
+    pending = [(1, dealt, sample)]
     while pending:
-        start, stop, rows = pending.pop()
-        if stop - start == 1 or not len(rows):
+        node, partitions, rows = pending.pop()
+        if len(partitions) == 1:
+            while node < leaves:
+                node *= 2
+            cuts.partition[node - leaves] = partitions[0]
             continue
-        middle = (start + stop) // 2
-        column, value = _best_cut(rows, preferred, (middle - start) / (stop - start))
-        cuts.column[middle], cuts.value[middle] = column, value
-        upper = rows[:, column] >= value
-        pending += [(start, middle, rows[~upper]), (middle, stop, rows[upper])]
+        half = len(partitions) // 2
+        if len(rows):
+            cuts.column[node], cuts.value[node] = _best_cut(rows, preferred, half / len(partitions))
+        upper = rows[:, cuts.column[node]] >= cuts.value[node]
+        pending.append((2 * node, partitions[:half], rows[~upper]))
+        pending.append((2 * node + 1, partitions[half:], rows[upper]))
     return cuts
 
 

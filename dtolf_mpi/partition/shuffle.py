@@ -53,7 +53,7 @@ def shuffle(
     team: Team, share: Share, layout: Layout, travelling: int
 ) -> tuple[list[Partition], Homecoming]:
     """Collective. Empties `share`. Of each pile, a rank sends its first `travelling` copies."""
-    count = len(layout.cuts.value)
+    count = layout.partitions
     piles = _sorted_piles(layout)
     homecoming = Homecoming(share.starts, piles.stand_in, [])
     sizes = np.zeros(count, np.int64)
@@ -106,5 +106,5 @@ def _sorted_piles(layout: Layout) -> Piles:
     """A pile on a face is listed on both sides of it, and meets its rows on one."""
     homes = layout.within_reach(layout.piles, layout.piles, np.zeros(len(layout.piles)))
     pile, partition = (array[np.argsort(homes[1], kind="stable")] for array in homes)
-    first = np.searchsorted(partition, np.arange(len(layout.cuts.value) + 1))
+    first = np.searchsorted(partition, np.arange(layout.partitions + 1))
     return Piles(layout.piles[pile], first, np.zeros_like(pile), np.zeros_like(pile))
