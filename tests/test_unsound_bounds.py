@@ -34,7 +34,8 @@ FAULTS = {  # file, sound code, unsound code, the test that must notice
     "unsettled": ("lof/pruning.py", "[np.flatnonzero(~settled)]", "[]", "never_pruned"),
     "touching": ("lof/local.py", "floors > squares", "floors >= squares", "touches_a_face"),
     "threshold": ("lof/results.py", "if len(records) == self.length", "if len(records)", EXACT),
-    "segment": ("lof/elimination.py", "1 + 1e-9", "0.8", "foreign_point_is_unsafe"),
+    "segment": ("lof/elimination.py", "1 + 1e-9", "0.7", "foreign_point_is_unsafe"),
+    "corner": ("kernels/regions.py", "if sides & flat:", "if sides:", "foreign_point_is_unsafe"),
     "one face": (
         "lof/elimination.py",
         "return faces",
@@ -51,7 +52,7 @@ FAULTS = {  # file, sound code, unsound code, the test that must notice
     ),
     "cover": ("lof/elimination.py", "reach = np.maximum.", "reach = np.minimum.", EXACT),
     "reach": ("partition/layout.py", "to_upper * to_upper <=", "to_upper * to_upper * 2 <=", EXACT),
-    "cover cap": ("lof/boundary.py", "np.empty(k)", "np.empty(1)", EXACT),
+    "cover cap": ("lof/boundary.py", "no_marks(tree, k)", "no_marks(tree, 1)", EXACT),
     "keys": ("kernels/lanes.py", "2**32 - 1", "0", EXACT),
 }
 

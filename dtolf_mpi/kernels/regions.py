@@ -6,26 +6,37 @@ import numpy as np
 
 from dtolf_mpi.arrays import Flags, Floats, Indices, Ints
 from dtolf_mpi.kernels.jit import helper, kernel, signed
-from dtolf_mpi.kernels.lanes import LANES, at_most, lane_count, spread
+from dtolf_mpi.kernels.lanes import LANES, at_most, lane_count, larger, spread
 from dtolf_mpi.kernels.tree import Tree, leaf_mask, push_children, sibling_of, squares_to_box
 
 _NO_LIMIT = 2**62
 
 
 class Marks(NamedTuple):
-    """A growing set of a tree's locations."""
+    """A growing set of a tree's locations, and room for the searches that add to it."""
 
     lanes: Ints  # (node,): the marked locations of a leaf, as a mask
     full: Flags  # (node,): whether all below it are marked
-    found: Ints  # (leaf, 2): leaves and masks that the last search found
+    found: Ints  # (entry, 2): leaves and masks that are about to be marked
+    few: int  # so many new marks cost less than a tighter bound would
+    witnesses: Indices  # (k,)
+    witness_squares: Floats
+    corner: Floats  # (1, column)
     stack: Indices
 
 
-def no_marks(tree: Tree) -> Marks:
-    nodes = len(tree.child)
-    found = np.empty((len(tree.leaves), 2), np.int64)
-    stack = np.empty(tree.depth + 2, np.int32)
-    return Marks(np.zeros(nodes, np.int64), np.zeros(nodes, np.bool_), found, stack)
+def no_marks(tree: Tree, k: int) -> Marks:
+    nodes, few = len(tree.child), k + min(3 * k + 128, len(tree.leaves) // 8)
+    return Marks(
+        np.zeros(nodes, np.int64),
+        np.zeros(nodes, np.bool_),
+        np.empty((len(tree.leaves) + few + 2, 2), np.int64),
+        few,
+        np.zeros(k, np.int32),
+        np.empty(k),
+        np.empty((1, len(tree.coordinates))),
+        np.empty(tree.depth + 2, np.int32),
+    )
 
 
 def marked(tree: Tree, marks: Marks) -> Ints:
@@ -36,151 +47,164 @@ def marked(tree: Tree, marks: Marks) -> Ints:
 
 
 @kernel
-def mark_near_covers(
-    tree: Tree, low: Floats, high: Floats, squares: Floats, nearest: Floats, marks: Marks
-) -> None:
+def mark_near_covers(tree: Tree, low: Floats, high: Floats, squares: Floats, marks: Marks) -> None:
     """Mark every location that may be a neighbour of a point in a box, within the box's square.
 
-    Beyond U(b), k = len(nearest) locations are strictly nearer to any such point. Rounding is
-    monotone, so that holds for computed distances too.
+    Beyond U(b), the k witnesses are strictly nearer to any such point. Rounding is monotone, so
+    that holds for computed distances too.
     """
     for box in range(len(squares)):
-        leaves = _find_unmarked(tree, low, high, box, squares[box], marks, _few(tree, len(nearest)))
-        if leaves < 0:
-            square = min(
-                squares[box], _bound_k_distance(tree, low[box], high[box], nearest, marks.stack)
-            )
-            leaves = _find_unmarked(tree, low, high, box, square, marks, _NO_LIMIT)
-        _mark(tree, marks, leaves)
+        found, room = _find_unmarked(tree, low, high, box, squares[box], marks, 0, marks.few)
+        if room < 0:
+            square = min(squares[box], _find_witnesses(tree, low[box], high[box], marks))
+            found, _ = _find_unmarked(tree, low, high, box, square, marks, 0, _NO_LIMIT)
+        _mark(tree, marks, found)
 
 
 @kernel
 def mark_near_segments(
-    tree: Tree,
-    low: Floats,
-    high: Floats,
-    faces: int,
-    stretch: float,
-    margin: float,
-    nearest: Floats,
-    marks: Marks,
+    tree: Tree, low: Floats, high: Floats, faces: int, stretch: float, margin: float, marks: Marks
 ) -> None:
-    """Mark the locations within U(b) * stretch + margin of each segment b, from the first `faces`.
+    """Mark each location that is not `margin` farther than k witnesses from all of some segment.
 
-    A segment that would mark many is halved instead, largest first, while `low` and `high` have
-    room. The tree must hold k = len(nearest) locations.
+    The segments start as the first `faces` boxes. One that would mark many is halved instead,
+    largest first, while `low` and `high` have room. The tree must hold k locations.
     """
     segments, segment = faces, 0
     while segment < segments:
-        reach = np.sqrt(_bound_k_distance(tree, low[segment], high[segment], nearest, marks.stack))
-        square = (reach * stretch + margin) ** 2
-        widest = 0
+        widest, width = 0, 0.0
         for column in range(low.shape[1]):
-            if (
-                high[segment, column] - low[segment, column]
-                > high[segment, widest] - low[segment, widest]
-            ):
-                widest = column
-        middle = 0.5 * (low[segment, widest] + high[segment, widest])
-        can_halve = (
-            segments + 2 <= len(low) and low[segment, widest] < middle < high[segment, widest]
-        )
-        limit = _few(tree, len(nearest)) if can_halve else _NO_LIMIT
-        leaves = _find_unmarked(tree, low, high, segment, square, marks, limit)
-        if leaves >= 0:
-            _mark(tree, marks, leaves)
-        else:
+            if high[segment, column] - low[segment, column] > width:
+                widest, width = column, high[segment, column] - low[segment, column]
+        start, stop = low[segment, widest], high[segment, widest]
+        middle = 0.5 * (start + stop)
+        can_halve = segments + 2 <= len(low) and start < middle < stop
+        room = marks.few if can_halve else _NO_LIMIT
+        if not _mark_segment(tree, low[segment], high[segment], stretch, margin, marks, room):
             for half in range(segments, segments + 2):
                 for column in range(low.shape[1]):
-                    low[half, column], high[half, column] = (
-                        low[segment, column],
-                        high[segment, column],
-                    )
+                    low[half, column] = low[segment, column]
+                    high[half, column] = high[segment, column]
             high[segments, widest] = low[segments + 1, widest] = middle
             segments += 2
         segment += 1
 
 
 @helper
-def _few(tree: Tree, k: int) -> int:
-    """So many new marks cost less than a tighter bound would."""
-    return k + min(3 * k + 128, len(tree.leaves) // 8)
+def _mark_segment(
+    tree: Tree, low: Floats, high: Floats, stretch: float, margin: float, marks: Marks, room: int
+) -> bool:
+    """Mark the balls that hold the witnesses around each corner, unless they exceed `room`.
 
-
-@helper
-def _bound_k_distance(
-    tree: Tree, low: Floats, high: Floats, nearest: Floats, stack: Indices
-) -> float:
-    """U(b) squared: the k-th least, over the locations, of the distance to b's farthest corner."""
-    nearest[:] = np.inf
-    stack[0], waiting = 0, 1
-    while waiting:
-        waiting -= 1
-        node = stack[waiting]
-        at_least = 0.0
+    For a location p and a witness w, |b - p|^2 - |b - w|^2 is linear in b. So if it exceeds
+    (U + margin)^2 - U^2 at every corner, it does so on all of the segment, where |b - w| <= U.
+    There p is then more than `margin` farther than w.
+    """
+    slack = margin * (2 * np.sqrt(_find_witnesses(tree, low, high, marks)) + margin)
+    flat, found = 0, 0
+    for column in range(len(low)):
+        flat |= signed(low[column] == high[column]) << column
+    for sides in range(1 << len(low)):
+        if sides & flat:
+            continue
         for column in range(len(low)):
-            below, above = (
-                tree.low[node, column] - low[column],
-                high[column] - tree.high[node, column],
-            )
-            at_least += max(below, above, 0.5 * (high[column] - low[column])) ** 2
-        if at_least >= nearest[-1]:
-            continue
-        if tree.child[node]:
-            column = tree.cut_column[node]
-            waiting = push_children(tree, node, 0.5 * (low[column] + high[column]), stack, waiting)
-            continue
-        for point in range(tree.start[node], tree.stop[node]):
-            square = 0.0
-            for column in range(len(low)):
-                value = tree.coordinates[column, point]
-                square += max(value - low[column], high[column] - value) ** 2
-            place = len(nearest) - 1
-            if square < nearest[place]:
-                while place and square < nearest[place - 1]:
-                    nearest[place] = nearest[place - 1]
-                    place -= 1
-                nearest[place] = square
-    return nearest[-1]
+            marks.corner[0, column] = high[column] if sides >> column & 1 else low[column]
+        square = 0.0
+        for witness in marks.witnesses:
+            square = larger(square, _to_far_corner(tree, witness, marks.corner[0], marks.corner[0]))
+        square = (square + slack) * stretch
+        found, room = _find_unmarked(
+            tree, marks.corner, marks.corner, 0, square, marks, found, room
+        )
+        if room < 0:
+            return False
+        if room > marks.few:  # there is no limit, and `found` has room for one such search only
+            _mark(tree, marks, found)
+            found = 0
+    _mark(tree, marks, found)
+    return True
 
 
 @helper
-def _find_unmarked(
-    tree: Tree, low: Floats, high: Floats, box: int, square: float, marks: Marks, limit: int
-) -> int:
-    """Fill `marks.found` and return its length, or -1 on meeting more than `limit` locations."""
-    leaves = 0
+def _to_far_corner(tree: Tree, point: int, low: Floats, high: Floats) -> float:
+    square = 0.0
+    for column in range(len(low)):
+        value = tree.coordinates[column, point]
+        square += larger(value - low[column], high[column] - value) ** 2
+    return square
+
+
+@helper
+def _find_witnesses(tree: Tree, low: Floats, high: Floats, marks: Marks) -> float:
+    """Find the k locations nearest to all of a box b. Returns U(b)^2, or infinity if too few."""
+    witnesses, squares = marks.witnesses, marks.witness_squares
+    for place in range(len(squares)):
+        squares[place] = np.inf
     marks.stack[0], waiting = 0, 1
     while waiting:
         waiting -= 1
         node = marks.stack[waiting]
-        if marks.full[node]:
+        at_least = 0.0
+        for column in range(len(low)):
+            below = tree.low[node, column] - low[column]
+            above = high[column] - tree.high[node, column]
+            at_least += larger(larger(below, above), 0.5 * (high[column] - low[column])) ** 2
+        if at_least >= squares[-1]:
             continue
+        if tree.child[node]:
+            column = tree.cut_column[node]
+            middle = 0.5 * (low[column] + high[column])
+            waiting = push_children(tree, node, middle, marks.stack, waiting)
+            continue
+        for point in range(tree.start[node], tree.stop[node]):
+            square, place = _to_far_corner(tree, point, low, high), len(squares) - 1
+            if square < squares[place]:
+                while place and square < squares[place - 1]:
+                    squares[place], witnesses[place] = squares[place - 1], witnesses[place - 1]
+                    place -= 1
+                squares[place], witnesses[place] = square, point
+    return squares[-1]
+
+
+@helper
+def _find_unmarked(
+    tree: Tree,
+    low: Floats,
+    high: Floats,
+    box: int,
+    square: float,
+    marks: Marks,
+    found: int,
+    room: int,
+) -> tuple[int, int]:
+    """Extend `marks.found`. Returns its length and the room left, which stops it once negative."""
+    marks.stack[0], waiting = 0, 1
+    while waiting and room >= 0:
+        waiting -= 1
+        node = marks.stack[waiting]
         between = 0.0
         for column in range(low.shape[1]):
             below = tree.low[node, column] - high[box, column]
-            gap = max(below, low[box, column] - tree.high[node, column], 0.0)
-            between += gap * gap
-        if between > square:
+            above = low[box, column] - tree.high[node, column]
+            between += larger(larger(below, above), 0.0) ** 2
+        if between > square or marks.full[node]:
             continue
         if tree.child[node]:
             waiting = push_children(tree, node, 0.0, marks.stack, waiting)
             continue
         to_box = squares_to_box(tree.coordinates, signed(tree.start[node]), low, high, box)
         lanes = at_most(to_box, spread(square)) & leaf_mask(tree, node) & ~marks.lanes[node]
-        marks.found[leaves, 0], marks.found[leaves, 1] = node, lanes
-        leaves += lanes != 0
-        limit -= lane_count(lanes)
-        if limit < 0:
-            return -1
-    return leaves
+        marks.found[found, 0], marks.found[found, 1] = node, lanes
+        found += lanes != 0
+        room -= lane_count(lanes)
+    return found, room
 
 
 @helper
-def _mark(tree: Tree, marks: Marks, leaves: int) -> None:
-    for number in range(leaves):
-        node = marks.found[number, 0]
-        marks.lanes[node] |= marks.found[number, 1]
+def _mark(tree: Tree, marks: Marks, found: int) -> None:
+    for entry in range(found):
+        node = marks.found[entry, 0]
+        marks.lanes[node] |= marks.found[entry, 1]
         marks.full[node] = marks.lanes[node] == leaf_mask(tree, node)
         while node and marks.full[node] and marks.full[sibling_of(node)]:
             node = tree.parent[node]

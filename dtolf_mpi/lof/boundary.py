@@ -126,8 +126,8 @@ def _answer_covers(remainder: Remainder, covers: tuple[Floats, Ints], k: int) ->
     if len(remainder.unsafe) and len(boxes):
         tree, order = index_points(remainder.points[remainder.unsafe])
         for host in np.unique(owners):
-            marks = no_marks(tree)
-            mark_near_covers(tree, *_unpack(boxes[owners == host]), np.empty(k), marks)
+            marks = no_marks(tree, k)
+            mark_near_covers(tree, *_unpack(boxes[owners == host]), marks)
             travellers.append(remainder.unsafe[order[marked(tree, marks)]])
             hosts.append(np.full(len(travellers[-1]), host))
     return np.concatenate(travellers), np.concatenate(hosts)

@@ -33,8 +33,8 @@ def find_unsafe(tree: Tree, count: int, box: Box, world: Box, k: int) -> Ints:
     """The locations that a foreign point may have as a neighbour.
 
     The line from a foreign q to p crosses an inner face, within the `world` box, on some segment b.
-    k locations lie within U(b) of all of b. If p is farther from b than that, all k are strictly
-    nearer to q than p is. So p is safe only if that holds for every segment of every inner face.
+    If p is farther than each of k witnesses from every point of b, all k are strictly nearer to q
+    than p is. So p is safe only if that holds for every segment of every inner face.
     """
     faces = _inner_faces(box, world)
     if not faces:
@@ -46,10 +46,8 @@ def find_unsafe(tree: Tree, count: int, box: Box, world: Box, k: int) -> Ints:
         return np.arange(count)
     low, high = (np.empty((len(faces) + budget, columns)) for _ in range(2))
     low[: len(faces)], high[: len(faces)] = zip(*faces, strict=True)
-    marks = no_marks(tree)
-    mark_near_segments(
-        tree, low, high, len(faces), 1 + 1e-9, rounding_margin(world), np.empty(k), marks
-    )
+    marks = no_marks(tree, k)
+    mark_near_segments(tree, low, high, len(faces), 1 + 1e-9, rounding_margin(world), marks)
     return marked(tree, marks)
 
 
