@@ -59,7 +59,7 @@ def _generate(team: Team, arguments: argparse.Namespace) -> None:
     """Collective. Ranks take turns to make blocks, whose edges do not depend on the rank count."""
     with team.agreeing():
         points, shape, inputs = _choose_kind(arguments)
-        planter = Planter(points, shape, arguments.outliers, arguments.pairs)
+        planter = Planter(points, shape, arguments.outliers, arguments.pairs, arguments.dtype)
         if team.rank == 0:
             check_outputs([arguments.output], inputs)
     starts = range(0, shape.rows, block_rows(shape.columns))

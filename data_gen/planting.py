@@ -7,7 +7,7 @@ from data_gen.kinds import Points, Shape
 from dtolf_mpi.arrays import Array, Ints
 from dtolf_mpi.errors import InputError
 
-_KNOT_ROWS = 128
+_LEAST_KNOT, _KNOT_ROWS = 24, 128  # an outlier stands out for any k below its knot's rows
 _CONTRAST = 1000  # about the score of a planted outlier, at the least
 
 
@@ -18,10 +18,10 @@ class Planter:
     outlier stands beside a tight knot of its own, on a line away from the data.
     """
 
-    def __init__(self, points: Points, shape: Shape, outliers: int, pairs: int) -> None:
+    def __init__(self, points: Points, shape: Shape, outliers: int, pairs: int, dtype: str) -> None:
         self._points, self._shape, self._outliers, self._pairs = points, shape, outliers, pairs
         self._run = shape.rows // max(outliers + pairs, 1)
-        if (outliers and self._run < 16) or (pairs and self._run < 2):
+        if (outliers and self._run < 32) or (pairs and self._run < 2):
             raise InputError(
                 f"{shape.rows} rows are too few to plant {outliers} outliers and {pairs} pairs"
             )
@@ -33,7 +33,10 @@ class Planter:
         )
         # In two columns the closest distance falls in step with the rows, and no faster in more.
         shrink = (len(sample) / shape.rows) ** (2 / min(shape.columns, 2))
-        self._jitter = 0.01 * shrink * gaps[gaps > 0].min(initial=self._extent)
+        visible = 8 * np.linalg.norm(
+            np.spacing(np.abs(sample).max(axis=0).astype(dtype))
+        )  # or twins would be copies
+        self._jitter = max(0.01 * shrink * gaps[gaps > 0].min(initial=self._extent), float(visible))
 
     def block(self, items: Ints) -> dict[str, Array]:
         """`points`; `labels`, 1 for an outlier; `pair`, the number of a row's pair from 1, or 0."""
@@ -45,7 +48,9 @@ class Planter:
         points[twin] += self._noise(items[twin], self._jitter)
         block: dict[str, Array] = {"points": points}
         if self._outliers:
-            planted = (run < self._outliers) & (place <= min(_KNOT_ROWS, self._run // 2))
+            planted = (run < self._outliers) & (
+                place <= np.clip(self._run // 2, _LEAST_KNOT, _KNOT_ROWS)
+            )
             outlier = planted & (place == 0)
             spacing = self._extent / self._outliers
             points[planted] = self._corner + self._noise(items[planted], spacing / 4 / _CONTRAST)

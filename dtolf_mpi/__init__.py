@@ -1,4 +1,4 @@
-"""Exact outlier search for data of any size, on one core, many threads or many MPI ranks."""
+"""Exact outlier and near-duplicate search for data of any size, on threads or MPI ranks."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 from dtolf_mpi.errors import InputError
 
 if TYPE_CHECKING:
-    from dtolf_mpi.api import Outliers, lof_scores, top_outliers
+    from dtolf_mpi.api import Outliers, Pairs, closest_pairs, lof_scores, top_outliers
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Outliers", "lof_scores", "top_outliers"]
+__all__ = ["InputError", "Outliers", "Pairs", "closest_pairs", "lof_scores", "top_outliers"]
 
 
 def __getattr__(name: str) -> Any:

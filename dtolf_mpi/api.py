@@ -1,20 +1,24 @@
 """The public functions."""
 
 import math
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
+import numpy as np
 from numpy.typing import ArrayLike
 
+from dtolf_mpi.arguments import check_whole, parse_top
 from dtolf_mpi.arrays import Floats, Ints
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.io.source import ArraySource
 from dtolf_mpi.lof.job import rank_outliers, score_rows
-from dtolf_mpi.lof.settings import Settings, check_positive
+from dtolf_mpi.lof.settings import Settings
+from dtolf_mpi.pairs.groups import Groups
+from dtolf_mpi.pairs.job import find_pairs
+from dtolf_mpi.pairs.settings import PairSettings
 from dtolf_mpi.parallel.launcher import refuse_lone_copies
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.share import Share, read_own
@@ -37,6 +41,31 @@ class Outliers:
         return len(self.row)
 
 
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """The closest pairs, nearest first. Each array has one entry a pair."""
+
+    row_a: Ints
+    row_b: Ints  # with `against`, a row of that input
+    distance: Floats
+    euclidean: Floats | None = None  # under lsh
+    width: float | None = None  # under lsh, as given or chosen
+    crossing: bool = False  # whether `against` was given
+
+    def __len__(self) -> int:
+        return len(self.row_a)
+
+    def groups(self) -> dict[str, Ints]:
+        """The connected groups: each paired `row`, under its `group`, which is the group's first row.
+
+        With `against`, `input` is 1 for a row of that input, and 0 otherwise.
+        """
+        first_b = (int(self.row_a.max(initial=0)) + 1) * self.crossing
+        groups = Groups(first_b + int(self.row_b.max(initial=0)) + 1, first_b)
+        groups.add(self.row_a, self.row_b)
+        return groups.table()
+
+
 def top_outliers(
     points: ArrayLike,
     k: int = 20,
@@ -44,6 +73,8 @@ def top_outliers(
     comm: "Intracomm | None" = None,
     *,
     duplicates: str = "distinct",
+    metric: str = "euclidean",
+    engine: str = "auto",
     threads: int | None = None,
 ) -> Outliers:
     """The `top` locations by Local Outlier Factor, exactly.
@@ -55,16 +86,22 @@ def top_outliers(
         comm: makes the call collective. Each rank passes its own rows, which are numbered in rank
             order, and every rank gets the whole list.
         duplicates: "distinct" counts locations towards k; "count" counts rows, as textbooks do.
+        metric: "euclidean", or "cosine" for 1 - cos.
+        engine: "boxes" or "blocks", which give the same result. By default, a sample decides.
         threads: per rank. By default, the cores that this process was given.
 
     Raises:
         InputError: on every rank, for a bad argument or value.
     """
     team = _team(comm)
-    with _same_on_all_ranks(team, k, top, duplicates):
-        source, settings, wanted = ArraySource(points), Settings(k, duplicates), parse_top(top)
+    with _same_on_all_ranks(team, k, top, duplicates, metric, engine):
+        source, settings, wanted = (
+            ArraySource(points),
+            Settings(k, duplicates, metric, engine),
+            parse_top(top),
+        )
         use_threads(team, threads)
-    return find_outliers(team, read_own(team, source), settings, wanted)
+    return find_outliers(read_own(team, source), settings, wanted)
 
 
 def lof_scores(
@@ -73,6 +110,8 @@ def lof_scores(
     comm: "Intracomm | None" = None,
     *,
     duplicates: str = "distinct",
+    metric: str = "euclidean",
+    engine: str = "auto",
     threads: int | None = None,
 ) -> Floats:
     """The Local Outlier Factor of every row, exactly; with `comm`, of this rank's rows.
@@ -80,39 +119,77 @@ def lof_scores(
     The arguments are those of `top_outliers`.
     """
     team = _team(comm)
-    with _same_on_all_ranks(team, k, duplicates):
-        source, settings = ArraySource(points), Settings(k, duplicates)
+    with _same_on_all_ranks(team, k, duplicates, metric, engine):
+        source, settings = ArraySource(points), Settings(k, duplicates, metric, engine)
         use_threads(team, threads)
-    return score_rows(team, read_own(team, source), settings)
+    return score_rows(read_own(team, source), settings)
 
 
-def find_outliers(team: Team, share: Share, settings: Settings, top: int | Fraction) -> Outliers:
+def closest_pairs(
+    points: ArrayLike,
+    top: int | None = None,
+    comm: "Intracomm | None" = None,
+    *,
+    against: ArrayLike | None = None,
+    within: float | None = None,
+    metric: str = "euclidean",
+    distinct: bool = False,
+    hashes: int | None = None,
+    width: float | None = None,
+    seed: int | None = None,
+    engine: str = "auto",
+    threads: int | None = None,
+) -> Pairs:
+    """The first `top` pairs of rows by (distance, row_a, row_b), exactly.
+
+    Args:
+        top: 100 by default, or with `within` no limit.
+        against: a second input. Each pair then has one row of `points` and one of it.
+        within: list only the pairs up to this distance.
+        metric: "euclidean", "cosine", "hamming" (the share of columns that differ), "bits" (the
+            bits that differ between packed integers) or "lsh" (hamming between signatures).
+        distinct: list each location by its first row only, and no pair at distance 0.
+        hashes, width, seed: the signatures of "lsh"; by default 64, chosen from the data, and 0.
+
+    The other arguments are those of `top_outliers`.
+    """
+    team, options = _team(comm), (top, within, metric, distinct, hashes, width, seed, engine)
+    with _same_on_all_ranks(team, *options, against is None):
+        sources = {"points": ArraySource(points)}
+        if against is not None:
+            sources["against"] = ArraySource(against)
+        settings = PairSettings(*options)
+        use_threads(team, threads)
+    return collect_pairs(
+        [read_own(team, source, name) for name, source in sources.items()], settings
+    )
+
+
+def collect_pairs(shares: list[Share], settings: PairSettings) -> Pairs:
+    """Collective. `closest_pairs` for rows that are already read."""
+    blocks = list(find_pairs(shares, settings)[1])
+    columns = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+    return Pairs(
+        **columns, width=shares[0].team.monitor.facts.get("width"), crossing=len(shares) == 2
+    )
+
+
+def find_outliers(share: Share, settings: Settings, top: int | Fraction) -> Outliers:
     """Collective. `top_outliers` for rows that are already read."""
     length = top if isinstance(top, int) else math.ceil(top * share.total_rows)
-    records = rank_outliers(team, share, settings, length)
+    records = rank_outliers(share, settings, length)
     return Outliers(**{name: records[name].copy() for name in records.dtype.names or ()})
-
-
-def parse_top(top: int | str) -> int | Fraction:
-    """A count, or a share of the rows."""
-    if not isinstance(top, str):
-        return check_positive("top", top)
-    if re.fullmatch(r"[-+]?[0-9]{1,30}", top):
-        return check_positive("top", int(top))
-    if re.fullmatch(r"([0-9]+\.?[0-9]*|\.[0-9]+)([eE]-?[0-9]{1,2})?%", top):
-        share = Fraction(top[:-1]) / 100
-        if 0 < share <= 1:
-            return share
-    raise InputError(f"top must be a count of at least 1, or a share such as 0.1%, not {top!r}")
 
 
 def use_threads(team: Team, threads: int | None) -> None:
     if threads is not None:
-        team.threads = check_positive("threads", threads)
+        team.threads = check_whole("threads", threads)
 
 
 def _team(comm: "Intracomm | None") -> Team:
     if comm is not None:
+        if not hasattr(comm, "Alltoallv"):
+            raise InputError(f"comm must be an mpi4py communicator, not {comm!r}")
         refuse_lone_copies()
     return Team(comm, shared_errors=Exception)  # a library may not abort its caller's job
 

@@ -1,4 +1,4 @@
-"""LOF straight from its definition. Shares no code with the product."""
+"""LOF and closest pairs straight from their definitions. Shares no code with the product."""
 
 import math
 
@@ -12,9 +12,21 @@ def squared_distances(point, others):
     return total
 
 
-def lof(points, k, duplicates="distinct"):
-    """Scores and k-distances by brute force, row by row."""
+def as_vectors(points, metric):
     points = np.asarray(points, np.float64).reshape(len(points), -1) + 0.0
+    if metric == "cosine":
+        points = points / np.abs(points).max(axis=1, keepdims=True)
+        points = points / np.sqrt(squared_distances(np.zeros(points.shape[1]), points))[:, None]
+    return points
+
+
+def reported(squares, metric):
+    return squares / 2 if metric == "cosine" else np.sqrt(squares)
+
+
+def lof(points, k, duplicates="distinct", metric="euclidean"):
+    """Scores and k-distances by brute force, row by row."""
+    points = as_vectors(points, metric)
     locations = np.unique(points, axis=0)
     k_distance, neighbours, distances = np.empty(len(points)), [], []
     for row, point in enumerate(points):
@@ -23,8 +35,8 @@ def lof(points, k, duplicates="distinct"):
         limit = np.sort(counted)[k]  # place 0 is the row or location itself
         within = np.flatnonzero(squares <= limit)
         neighbours.append(within[within != row])
-        distances.append(np.sqrt(squares[neighbours[-1]]))
-        k_distance[row] = math.sqrt(limit)
+        distances.append(reported(squares[neighbours[-1]], metric))
+        k_distance[row] = reported(limit, metric)
 
     def mean(values):
         return math.fsum(values) / len(values)
@@ -41,9 +53,9 @@ def lof(points, k, duplicates="distinct"):
     return np.array(scores), k_distance
 
 
-def top_rows(points, scores, top, duplicates="distinct"):
+def top_rows(points, scores, top, duplicates="distinct", metric="euclidean"):
     """The rows that a top list must hold, given every score, and their copies."""
-    points = np.asarray(points, np.float64).reshape(len(points), -1) + 0.0
+    points = as_vectors(points, metric)
     _, first, location, copies = np.unique(points, True, True, True, axis=0)
     rows = np.arange(len(points)) if duplicates == "count" else first
     rows = rows[np.lexsort((rows, -scores[rows]))][:top]
@@ -77,3 +89,50 @@ def lof_by_tree(points, k):
     rows = np.bincount(p, weights)
     density = rows / np.bincount(p, weights * np.sqrt(np.maximum(limits[q], squares)))
     return (np.bincount(p, weights * density[q]) / rows / density)[location.ravel()]
+
+
+def signatures(points, hashes, width, seed):
+    random = np.random.default_rng(seed)
+    a, b = random.standard_normal((hashes, points.shape[1])), random.uniform(0, width, hashes)
+    products = np.zeros((len(points), hashes))
+    for column in range(points.shape[1]):
+        products = products + points[:, column, None].astype(np.float64) * a[:, column]
+    return np.floor((products + b) / width)
+
+
+def pairs(inputs, top=None, within=None, metric="euclidean", distinct=False, **lsh):
+    """Every pair by brute force, sorted and then cut."""
+    if metric == "bits":
+        forms = [
+            np.unpackbits(np.ascontiguousarray(points).view(np.uint8), axis=1) for points in inputs
+        ]
+    elif metric == "hamming":
+        forms = inputs
+    else:
+        forms = [signatures(x, **lsh) if lsh else as_vectors(x, metric) for x in inputs]
+    is_vector = metric in ("euclidean", "cosine")
+    keys = np.array(
+        [
+            squared_distances(x, forms[-1]) if is_vector else (x != forms[-1]).sum(axis=1)
+            for x in forms[0]
+        ]
+    )
+    wanted = (
+        np.ones(keys.shape, bool) if len(inputs) == 2 else np.triu(np.ones(keys.shape, bool), 1)
+    )
+    if distinct:
+        first = [np.isin(np.arange(len(x)), np.unique(x + 0, True, axis=0)[1]) for x in forms]
+        wanted &= first[0][:, None] & first[-1] & (keys > 0)
+    distances = (
+        reported(keys, metric)
+        if is_vector
+        else keys / (1 if metric == "bits" else forms[0].shape[1])
+    )
+    a, b = np.nonzero(wanted & (distances <= (np.inf if within is None else within)))
+    order = np.argsort(keys[a, b], kind="stable")[:top]
+    a, b = a[order], b[order]
+    table = {"row_a": a, "row_b": b, "distance": distances[a, b]}
+    if lsh:
+        steps = inputs[0][a].astype(np.float64) - inputs[-1][b]
+        table["euclidean"] = np.sqrt(squared_distances(np.zeros(steps.shape[1]), steps))
+    return table

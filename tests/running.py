@@ -9,10 +9,11 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from dtolf_mpi.api import find_outliers
+from dtolf_mpi.api import collect_pairs, find_outliers
 from dtolf_mpi.io.source import ArraySource
 from dtolf_mpi.lof.job import score_rows
 from dtolf_mpi.lof.settings import Settings
+from dtolf_mpi.pairs.settings import PairSettings
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.share import read_own
 
@@ -20,19 +21,31 @@ PATH = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
 ON_RANKS = Path(__file__).with_name("on_ranks.py")
 
 
-def solve(case, comm=None, threads=1):
-    """A case's scores and top list. Ranks start with uneven shares, one of them empty."""
-    points = case.points
-    if comm:
-        edges = np.round(np.linspace(0, 1, comm.size) ** 2 * len(points)).astype(int)
-        points = np.split(points, edges[:-1])[comm.rank] if comm.size > 1 else points
-    settings, answers = Settings(case.k, case.duplicates, case.partitions), []
-    for job in (score_rows, lambda *arguments: find_outliers(*arguments, case.top)):
-        team = Team(comm)
-        team.threads = threads
-        answers.append(job(team, read_own(team, ArraySource(points)), settings))
-    scores, outliers = answers
+def own_part(points, comm):
+    """Ranks start with uneven shares, one of them empty."""
+    if not comm or comm.size == 1:
+        return points
+    edges = np.round(np.linspace(0, 1, comm.size) ** 2 * len(points)).astype(int)
+    return np.split(points, edges[:-1])[comm.rank]
+
+
+def read(inputs, comm, threads):
+    team = Team(comm)
+    team.threads = threads
+    return [read_own(team, ArraySource(own_part(points, comm))) for points in inputs]
+
+
+def solve(case, comm=None, threads=1, engine="boxes"):
+    """A case's scores and top list."""
+    settings = Settings(case.k, case.duplicates, case.metric, engine, case.partitions)
+    scores = score_rows(*read([case.points], comm, threads), settings)
+    outliers = find_outliers(*read([case.points], comm, threads), settings, case.top)
     return np.concatenate(comm.allgather(scores)) if comm else scores, outliers
+
+
+def solve_pairs(case, engine, comm=None, threads=1):
+    settings = PairSettings(**case.options, engine=engine, partitions_per_rank=case.partitions)
+    return collect_pairs(read(case.inputs, comm, threads), settings)
 
 
 def run(*command, ranks=None, status=0, env=None, cwd=None, timeout=200):

@@ -1,17 +1,25 @@
 """What each command of `dtolf` does. Every function that takes a team is collective."""
 
+import logging
 from argparse import Namespace
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from dtolf_mpi import __version__, api
+from dtolf_mpi.arguments import parse_top
+from dtolf_mpi.cli.table import print_table
 from dtolf_mpi.io.hdf5 import Hdf5Source
 from dtolf_mpi.io.output import HDF5_SUFFIXES, Block, check_outputs, write_json, write_table
 from dtolf_mpi.io.source import block_rows
 from dtolf_mpi.lof.job import score_rows
 from dtolf_mpi.lof.settings import Settings
+from dtolf_mpi.pairs.groups import Groups
+from dtolf_mpi.pairs.job import find_pairs
+from dtolf_mpi.pairs.settings import PairSettings
 from dtolf_mpi.parallel.stats import gather_stats
 from dtolf_mpi.parallel.stream import stream_to_root
 from dtolf_mpi.parallel.team import Team
@@ -19,25 +27,22 @@ from dtolf_mpi.partition.share import read_slice
 
 
 def outliers(team: Team, arguments: Namespace) -> None:
-    settings, top = Settings(arguments.k, arguments.duplicates), api.parse_top(arguments.top)
-    source = _open(team, arguments)
-    found = api.find_outliers(team, read_slice(team, source), settings, top)
+    settings, top = _lof_settings(arguments), parse_top(arguments.top)
+    (source,) = _open(team, arguments)
+    found = api.find_outliers(read_slice(team, source), settings, top)
     table = {name: getattr(found, name) for name in ("row", "lof", "k_distance", "copies")}
     table |= zip(source.column_names, found.coordinates.T, strict=True)
     with team.monitor.phase("write"):
-        if team.rank == 0 and arguments.output:
-            write_table(arguments.output, [table], len(found), _parameters(settings))
-        elif team.rank == 0:
-            _print_table(table)
-    _write_stats(team, arguments)
+        if team.rank == 0:
+            _write(team, arguments, settings, [table], len(found))
+    _report(team, arguments)
 
 
 def scores(team: Team, arguments: Namespace) -> None:
-    settings = Settings(arguments.k, arguments.duplicates)
-    source = _open(team, arguments)
+    settings = _lof_settings(arguments)
+    (source,) = _open(team, arguments)
     share = read_slice(team, source)
-    lof = score_rows(team, share, settings)
-    step = block_rows(1)
+    lof, step = score_rows(share, settings), block_rows(1)
 
     def own_blocks() -> Iterator[Block]:
         for start in range(0, len(lof), step):
@@ -48,54 +53,90 @@ def scores(team: Team, arguments: Namespace) -> None:
             yield block
 
     def write(blocks: Iterator[Block]) -> None:
-        write_table(arguments.output, blocks, source.rows, _parameters(settings))
+        _write(team, arguments, settings, blocks, source.rows)
 
     owners = (rank for rank, rows in enumerate(np.diff(share.starts)) for _ in range(0, rows, step))
     with team.monitor.phase("write"):
         stream_to_root(team, owners, own_blocks(), write)
-    _write_stats(team, arguments)
+    _report(team, arguments)
 
 
-def _open(team: Team, arguments: Namespace) -> Hdf5Source:
-    api.use_threads(team, arguments.threads)
-    with team.agreeing():
-        source = Hdf5Source(arguments.inputs, arguments.dataset, arguments.columns)
+def pairs(team: Team, arguments: Namespace) -> None:
+    names = "top", "within", "metric", "distinct", "hashes", "width", "seed", "engine"
+    settings = PairSettings(**{name: getattr(arguments, name) for name in names})
+    sources = _open(team, arguments)
+    count, blocks = find_pairs([read_slice(team, source) for source in sources], settings)
+    rows = [source.rows for source in sources]
+    groups = Groups(sum(rows), sum(rows[:-1])) if arguments.groups and team.rank == 0 else None
+
+    def watched() -> Iterator[Block]:
+        for block in blocks:
+            if groups:
+                groups.add(block["row_a"], block["row_b"])
+            yield block
+            team.monitor.advance(len(block["row_a"]))
+
+    with team.monitor.phase("write", count):
         if team.rank == 0:
-            check_outputs(
-                [path for path in (arguments.output, arguments.stats) if path], source.files
-            )
-    return source
+            _write(team, arguments, settings, watched(), count)
+        else:
+            deque(blocks, maxlen=0)  # every rank takes part in making them
+        if groups:
+            table = groups.table()
+            write_table(arguments.groups, [table], len(table["row"]), _parameters(team, settings))
+    _report(team, arguments)
 
 
-def _parameters(settings: Settings) -> dict[str, Any]:
-    return {
-        "k": settings.k,
-        "duplicates": settings.duplicates,
-        "metric": "euclidean",
+def _lof_settings(arguments: Namespace) -> Settings:
+    return Settings(arguments.k, arguments.duplicates, arguments.metric, arguments.engine)
+
+
+def _open(team: Team, arguments: Namespace) -> list[Hdf5Source]:
+    api.use_threads(team, arguments.threads)
+    given = vars(arguments)
+    with team.agreeing():
+        inputs = filter(None, map(given.get, ("inputs", "against")))
+        sources = [Hdf5Source(paths, arguments.dataset, arguments.columns) for paths in inputs]
+        if team.rank == 0:
+            outputs = list(filter(None, map(given.get, ("output", "groups", "stats"))))
+            check_outputs(outputs, [path for source in sources for path in source.files])
+    team.monitor.facts["dataset"] = " and ".join(
+        dict.fromkeys(str(source.dataset) for source in sources)
+    )
+    return sources
+
+
+def _write(
+    team: Team,
+    arguments: Namespace,
+    settings: Settings | PairSettings,
+    blocks: Iterable[Block],
+    rows: int,
+) -> None:
+    if arguments.output:
+        write_table(arguments.output, blocks, rows, _parameters(team, settings))
+    else:
+        print_table(blocks)
+
+
+def _parameters(team: Team, settings: Settings | PairSettings) -> dict[str, Any]:
+    """What decides the result, and so nothing of how it was computed."""
+    parameters = asdict(settings) | {
+        "width": team.monitor.facts.get("width"),
         "version": __version__,
+    }
+    del parameters["engine"], parameters["partitions_per_rank"]
+    return {
+        name: str(value) if isinstance(value, int) and value >= 2**63 else value
+        for name, value in parameters.items()
+        if value is not None
     }
 
 
-def _write_stats(team: Team, arguments: Namespace) -> None:
+def _report(team: Team, arguments: Namespace) -> None:
+    facts = ", ".join(f"{name}: {value}" for name, value in team.monitor.facts.items())
+    logging.getLogger(__name__).info(facts)
     if arguments.stats:
         stats = gather_stats(team)
         if team.rank == 0:
             write_json(arguments.stats, stats)
-
-
-def _print_table(table: Block, most_columns: int = 12) -> None:
-    columns = [
-        [
-            name,
-            *(
-                f"{value:.9g}" if isinstance(value, float) else str(value)
-                for value in values.tolist()
-            ),
-        ]
-        for name, values in list(table.items())[:most_columns]
-    ]
-    if len(table) > most_columns:
-        columns.append(["..."] * len(columns[0]))
-    widths = [max(map(len, column)) for column in columns]
-    for line in zip(*columns, strict=True):
-        print(*map(str.rjust, line, widths), sep="  ")

@@ -4,15 +4,16 @@ import argparse
 from pathlib import Path
 from typing import NoReturn
 
+from dtolf_mpi.arguments import DUPLICATE_RULES, ENGINES, PAIR_METRICS, VECTOR_METRICS
 from dtolf_mpi.cli.shell import Parser, path_ending_in, run_command
 from dtolf_mpi.io.output import TABLE_SUFFIXES
-from dtolf_mpi.lof.settings import DUPLICATE_RULES
 from dtolf_mpi.parallel.team import Team
 
 
 def main() -> NoReturn:
     parser = Parser(
-        prog="dtolf", description="Exact outlier search, alone or under any MPI launcher."
+        prog="dtolf",
+        description="Exact outlier and near-duplicate search, alone or under any MPI launcher.",
     )
     parser.add_version()
     parser.set_defaults(run=_run)
@@ -36,14 +37,41 @@ def main() -> NoReturn:
         "-o", "--output", type=table, metavar="FILE", required=True, help=".h5 or .csv"
     )
 
-    for command in (outliers, scores):
-        _add_lof_options(command)
+    pairs = commands.add_parser("pairs", help="list the closest pairs of rows")
+    pairs.add_argument(
+        "-o",
+        "--output",
+        type=table,
+        metavar="FILE",
+        help=".csv or .h5 (default: a table on stdout)",
+    )
+    pairs.add_argument(
+        "--groups", type=table, metavar="FILE", help="write the connected groups of the pairs"
+    )
+
+    _add_lof_options(outliers)
+    _add_lof_options(scores)
+    _add_pair_options(pairs)
+    for command in (outliers, scores, pairs):
         _add_common_options(command)
     run_command(parser)
 
 
+def _add_pair_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--top", type=int, metavar="N", help="default: 100, or with --within no limit")
+    add("--within", type=float, metavar="R", help="list the pairs up to this distance")
+    add("--against", nargs="+", type=Path, metavar="INPUT", help="pair each row with rows of these")
+    add("--distinct", action="store_true", help="leave out copies")
+    add("--metric", choices=PAIR_METRICS, default="euclidean")
+    add("--hashes", type=int, metavar="N", help="for lsh (default: 64)")
+    add("--width", type=float, help="for lsh (default: chosen from the data)")
+    add("--seed", type=int, help="for lsh (default: 0)")
+
+
 def _add_lof_options(command: argparse.ArgumentParser) -> None:
     command.add_argument("-k", type=int, default=20, help="neighbours (default: 20)")
+    command.add_argument("--metric", choices=VECTOR_METRICS, default="euclidean")
     command.add_argument(
         "--duplicates",
         choices=DUPLICATE_RULES,
@@ -60,11 +88,15 @@ def _add_common_options(command: argparse.ArgumentParser) -> None:
         "--dataset", metavar="NAME", help="needed where a file holds several tables"
     )
     command.add_argument("--columns", type=_column_numbers, metavar="0,1,...", help="default: all")
+    command.add_argument("--engine", choices=ENGINES, default="auto", help="changes the speed only")
     command.add_argument(
         "--threads", type=int, metavar="N", help="per rank (default: the cores given)"
     )
     command.add_argument(
-        "--stats", type=Path, metavar="FILE.json", help="write counts, times and loads"
+        "--stats",
+        type=path_ending_in([".json"]),
+        metavar="FILE.json",
+        help="write counts, times and loads",
     )
     command.add_argument("--quiet", action="store_true", help="no progress or messages")
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -23,6 +24,11 @@ class Hdf5Source:
         self._tables = [_inspect(path, dataset) for path in paths]
         first = self._tables[0]
         for table in self._tables:
+            if table.name != first.name:
+                raise InputError(
+                    f"{table.path} holds {table.name!r}, but {first.path} holds {first.name!r}; "
+                    "inputs must have their table under one name"
+                )
             if table.columns != first.columns:
                 raise InputError(
                     f"{table.path} has {table.columns} columns, "
@@ -37,6 +43,8 @@ class Hdf5Source:
         self._starts = np.cumsum([0] + [table.rows for table in self._tables]).tolist()
         self.rows: int = self._starts[-1]
         self.columns = len(self._chosen)
+        self.dtype = np.result_type(*{table.dtype for table in self._tables})
+        self.dataset = first.name
         self.column_names = [f"x{column}" for column in self._chosen]
         self.files = [path for table in self._tables for path in table.files()]
         if not self.rows or not self.columns:
@@ -72,10 +80,13 @@ class _Table:
     name: str
     rows: int
     columns: int
+    dtype: np.dtype[Any]
+    stored_in: list[Path]  # differs from `path` behind a link, or with external storage
     tiles: list[_Tile] | None  # for a virtual dataset
 
     def files(self) -> list[Path]:
-        return [self.path] + [path for tile in self.tiles or [] for path in tile.table.files()]
+        sources = [path for tile in self.tiles or [] for path in tile.table.files()]
+        return [self.path, *self.stored_in, *sources]
 
     def read(self, start: int, stop: int) -> Iterator[Array]:
         if start >= stop:
@@ -94,13 +105,18 @@ class _Table:
 
     def _assemble(self, tiles: list[_Tile], start: int, stop: int) -> Array:
         """Read a virtual dataset from its sources: HDF5 gives zeros for one it cannot open."""
-        block = np.full((stop - start, self.columns), np.nan)  # a gap is a missing value
+        block = np.empty((stop - start, self.columns), self.dtype)
+        gaps = np.ones(block.shape, np.bool_)
         for tile in tiles:
             row, last = max(start, tile.rows.start), min(stop, tile.rows.stop)
             shift = tile.table_row - tile.rows.start
             for part in tile.table.read(row + shift, last + shift):
-                block[row - start :][: len(part), tile.columns] = part[:, tile.table_columns]
+                place = slice(row - start, row - start + len(part)), tile.columns
+                block[place], gaps[place] = part[:, tile.table_columns], False
                 row += len(part)
+        for row, column in np.argwhere(gaps)[:1].tolist():
+            cell = f"{self.path}, column {column}, row {start + row}"
+            raise InputError(f"{cell}: the virtual dataset has no source for this value")
         return block
 
 
@@ -119,12 +135,13 @@ def _opened(path: Path) -> Iterator[h5py.File]:
 
 def _inspect(path: Path, name: str | None, within: tuple[tuple[Path, str], ...] = ()) -> _Table:
     with _opened(path) as file:
-        dataset = file.get(name) if name else _only_table(path, file)
+        name = name or _only_table(path, file)
+        dataset = file.get(name)
         if not isinstance(dataset, h5py.Dataset):
-            raise InputError(f"{path} has no dataset '{name}'; it holds {_listing(file)}")
-        name = name or dataset.name.lstrip("/")
+            raise InputError(f"{path} has no dataset {name!r}; it holds {_listing(file)}")
         if not _is_table(dataset):
-            raise InputError(f"{path}: {_describe(dataset)} is not a table of real numbers")
+            raise InputError(f"{path}: {_describe(name, dataset)} is not a table of real numbers")
+        _check_filters(path, dataset)
         if (path.resolve(), name) in within:
             raise InputError(f"{path}: the virtual dataset '{name}' is its own source")
         rows, columns = (*dataset.shape, 1)[:2]
@@ -132,7 +149,31 @@ def _inspect(path: Path, name: str | None, within: tuple[tuple[Path, str], ...] 
         if dataset.is_virtual:
             within = (*within, (path.resolve(), name))
             tiles = [_tile(dataset, source, within) for source in dataset.virtual_sources()]
-        return _Table(path, name, rows, columns, tiles)
+        return _Table(path, name, rows, columns, dataset.dtype, _storage(path, dataset), tiles)
+
+
+def _check_filters(path: Path, dataset: h5py.Dataset) -> None:
+    properties = dataset.id.get_create_plist()
+    for code, *_ in map(properties.get_filter, range(properties.get_nfilters())):
+        if not h5py.h5z.filter_avail(code):
+            raise InputError(
+                f"{path} is compressed with HDF5 filter {code}, which is not installed; "
+                "point HDF5_PLUGIN_PATH at a plugin for it, such as those of hdf5plugin"
+            )
+
+
+def _storage(path: Path, dataset: h5py.Dataset) -> list[Path]:
+    """The files that hold a dataset's bytes. HDF5 reads zeros past the end of an external one."""
+    files, remaining = [Path(dataset.file.filename)], dataset.nbytes
+    for name, offset, size in dataset.external or ():
+        files.append(Path(os.fsdecode(dataset.id.get_access_plist().get_efile_prefix()), name))
+        needed = min(size, remaining)
+        if needed and (not files[-1].is_file() or files[-1].stat().st_size < offset + needed):
+            raise InputError(
+                f"{path} keeps its values in {files[-1]}, which is missing or cut short"
+            )
+        remaining -= needed
+    return files
 
 
 def _tile(
@@ -170,32 +211,46 @@ def _rectangle(space: h5py.h5s.SpaceID, shape: tuple[int, ...]) -> list[range] |
     return spans if len(spans[0]) * len(spans[1]) == space.get_select_npoints() else None
 
 
-def _only_table(path: Path, file: h5py.File) -> h5py.Dataset:
-    tables = [dataset for dataset in _datasets(file) if _is_table(dataset)]
-    tables = [dataset for dataset in tables if dataset.ndim == 2] or tables
-    if len(tables) == 1:
-        return tables[0]
+def _only_table(path: Path, file: h5py.File) -> str:
+    datasets = _datasets(file)
+    tables = [name for name, dataset in datasets.items() if _is_table(dataset)]
+    wide = [name for name in tables if datasets[name].ndim == 2]
+    # A flat dataset beside others is more likely their labels than the points.
+    if len(wide) == 1 or len(tables) == len(datasets) == 1:
+        return (wide or tables)[0]
     if tables:
         raise InputError(f"{path} holds {_listing(file)}; choose one with --dataset")
     raise InputError(f"{path} has no table of real numbers; it holds {_listing(file)}")
 
 
-def _datasets(file: h5py.File) -> list[h5py.Dataset]:
-    names: list[str] = []
-    file.visit(names.append)
-    return [item for item in map(file.get, names) if isinstance(item, h5py.Dataset)]
+def _datasets(file: h5py.File) -> dict[str, h5py.Dataset]:
+    """Each array under its first name, linked ones included."""
+    names: list[bytes] = []
+    file.id.links.visit(names.append)
+    first_names: dict[h5py.Dataset, bytes] = {}
+    for name in names:
+        item = file.get(name)
+        if isinstance(item, h5py.Dataset) and item.ndim:
+            first_names.setdefault(item, name)
+    return {_text(name): dataset for dataset, name in first_names.items()}
+
+
+def _text(name: bytes) -> Any:
+    """h5py opens a name that is not UTF-8 by its bytes only."""
+    text = name.decode(errors="replace")
+    return text if text.encode() == name else name
 
 
 def _is_table(dataset: h5py.Dataset) -> bool:
     return dataset.ndim in (1, 2) and is_real(dataset.dtype)
 
 
-def _describe(dataset: h5py.Dataset) -> str:
+def _describe(name: str, dataset: h5py.Dataset) -> str:
     shape = " x ".join(map(str, dataset.shape or ())) or "scalar"
-    return f"'{dataset.name.lstrip('/')}' ({shape}, {dataset.dtype})"
+    return f"{name!r} ({shape}, {dataset.dtype})"
 
 
 def _listing(file: h5py.File) -> str:
-    datasets = _datasets(file)
-    more = f" and {len(datasets) - 20} more" if len(datasets) > 20 else ""
-    return ", ".join(map(_describe, datasets[:20])) + more or "no datasets"
+    described = [_describe(*item) for item in _datasets(file).items()]
+    more = f" and {len(described) - 20} more" if len(described) > 20 else ""
+    return ", ".join(described[:20]) + more or "no datasets"

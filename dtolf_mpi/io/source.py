@@ -15,6 +15,7 @@ _BLOCK_VALUES = 2**19
 class Source(Protocol):
     rows: int
     columns: int
+    dtype: np.dtype[Any]  # holds the values of every block
 
     def read(self, start: int, stop: int) -> Iterator[Array]:
         """Yield these rows in order, as (row, column) blocks of any real dtype."""
@@ -40,7 +41,7 @@ class ArraySource:
             array = np.asanyarray(points)
             if array.dtype == object or np.ma.is_masked(array):
                 array = np.ma.filled(array.astype(np.float64), np.nan)
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, OverflowError) as error:
             raise InputError(f"points must be a table of real numbers: {error}") from None
         if not is_real(array.dtype):
             raise InputError(f"points must be real numbers, not {array.dtype}")
@@ -48,6 +49,7 @@ class ArraySource:
             raise InputError(f"points must have the shape (rows, columns), not {array.shape}")
         self._array = np.asarray(array[:, None] if array.ndim == 1 else array)
         self.rows, self.columns = self._array.shape
+        self.dtype = np.result_type(array.dtype)
 
     def read(self, start: int, stop: int) -> Iterator[Array]:
         yield self._array[start:stop]

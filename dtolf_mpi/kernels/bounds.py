@@ -4,6 +4,8 @@ Let S hold p and its neighbours. Every reach(p, q) is at most the largest k-dist
 of any o holds k + 1 points, so k_distance(q) <= d(q, o) + k_distance(o) <= 2 reach(q, o): no
 density in S exceeds 2 / the least k-distance in S. Hence lof(p) <= 2 * largest / least, and any
 superset of S gives a valid, looser bound. p must be settled, or S is not known.
+
+Cosine distance is a square of a metric, so the same argument gives it the square of that bound.
 """
 
 import numpy as np
@@ -42,7 +44,9 @@ def cell_ranges(tree: Tree, values: Values, floors: Floats, ranges: Floats) -> N
 
 
 @kernel
-def bound_cells(tree: Tree, near: Indices, ranges: Floats, factor: float, ceilings: Floats) -> None:
+def bound_cells(
+    tree: Tree, near: Indices, ranges: Floats, factor: float, rooted: bool, ceilings: Floats
+) -> None:
     """Bound all the settled locations of a leaf at once, with the `near` leaves as S."""
     for number in range(len(tree.leaves)):
         least, largest = 0.0, 1.0
@@ -52,14 +56,20 @@ def bound_cells(tree: Tree, near: Indices, ranges: Floats, factor: float, ceilin
                 leaf = unsigned32(near[number, place])
                 least, largest = smaller(least, ranges[leaf, 0]), larger(largest, ranges[leaf, 1])
         leaf = tree.leaves[number]
-        ceiling = _ceiling(largest, least, factor)
+        ceiling = _ceiling(largest, least, factor, rooted)
         for point in range(unsigned(tree.start[leaf]), unsigned(tree.stop[leaf])):
             ceilings[point] = ceiling
 
 
 @kernel
 def bound_points(
-    lists: Neighbours, values: Values, floors: Floats, factor: float, points: Ints, ceilings: Floats
+    lists: Neighbours,
+    values: Values,
+    floors: Floats,
+    factor: float,
+    rooted: bool,
+    points: Ints,
+    ceilings: Floats,
 ) -> None:
     """Bound each of the settled `points`, with S exactly."""
     for number in range(len(points)):
@@ -68,9 +78,10 @@ def bound_points(
         for entry in entries(lists, point):
             other = unsigned32(lists.others[entry])
             least, largest = smaller(least, floors[other]), larger(largest, values.squares[other])
-        ceilings[number] = _ceiling(largest, least, factor)
+        ceilings[number] = _ceiling(largest, least, factor, rooted)
 
 
 @helper
-def _ceiling(largest_square: float, least_square: float, factor: float) -> float:
-    return factor * np.sqrt(largest_square / least_square) if least_square > 0 else np.inf
+def _ceiling(largest_square: float, least_square: float, factor: float, rooted: bool) -> float:
+    square = factor * (largest_square / least_square) if least_square > 0 else np.inf
+    return np.sqrt(square) if rooted else square

@@ -96,7 +96,8 @@ def _extreme(builder: Any, name: str, a: Any, b: Any) -> Any:
     if a.type == _vector(_I32):
         return _call(builder, f"llvm.s{name}.v{LANES}i32", a.type, a, b)
     width = f"v{LANES}" * isinstance(a.type, ir.VectorType)
-    return _call(builder, f"llvm.{name}num.{width}f64", a.type, a, b, fastmath=("nnan", "nsz"))
+    width += getattr(a.type, "element", a.type).intrinsic_name
+    return _call(builder, f"llvm.{name}num.{width}", a.type, a, b, fastmath=("nnan", "nsz"))
 
 
 @_instruction(lambda array, position: _Lanes(array.dtype))

@@ -2,8 +2,11 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from dtolf_mpi.arrays import Array, Floats, Ints
 from dtolf_mpi.kernels.jit import helper, kernel, unsigned
+from dtolf_mpi.kernels.lanes import larger
 
 
 class Cuts(NamedTuple):
@@ -35,6 +38,24 @@ def widen_box(block: Floats, limit: float, low: Floats, high: Floats) -> bool:
                 low[column], high[column] = min(low[column], value), max(high[column], value)
                 within &= abs(value) <= limit
     return within
+
+
+@kernel
+def normalise(block: Floats) -> int:
+    """Scale rows to unit length in place, up to the first that is zero. Returns how many."""
+    for row in range(len(block)):
+        values, largest, total = block[row], 0.0, 0.0
+        for column in range(len(values)):
+            largest = larger(largest, abs(values[column]))
+        if not largest:
+            return row
+        for column in range(len(values)):
+            values[column] /= largest  # multiples of one row now agree, and no square overflows
+        for column in range(len(values)):
+            total += values[column] * values[column]
+        for column in range(len(values)):
+            values[column] /= np.sqrt(total)
+    return len(block)
 
 
 @kernel

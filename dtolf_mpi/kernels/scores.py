@@ -28,17 +28,19 @@ class Values(NamedTuple):
 
 
 @kernel
-def finish_densities(lists: Neighbours, values: Values, points: Ints) -> None:
+def finish_densities(lists: Neighbours, values: Values, points: Ints, rooted: bool) -> None:
     """Fill in the density of each of `points` that rests on settled values only."""
     for point in points:
-        _density(lists, values, point)
+        _density(lists, values, point, rooted)
 
 
 @kernel
-def finish_scores(lists: Neighbours, values: Values, points: Ints, scores: Floats) -> None:
+def finish_scores(
+    lists: Neighbours, values: Values, points: Ints, rooted: bool, scores: Floats
+) -> None:
     """Score each of `points`, or leave it UNFINISHED. Densities are filled in as needed."""
     for number in range(len(points)):
-        scores[number] = _score(lists, values, points[number])
+        scores[number] = _score(lists, values, points[number], rooted)
 
 
 @kernel
@@ -54,7 +56,7 @@ def entries(lists: Neighbours, point: int) -> range:
 
 
 @helper
-def _density(lists: Neighbours, values: Values, point: int) -> float:
+def _density(lists: Neighbours, values: Values, point: int, rooted: bool) -> float:
     if values.density[point] != UNFINISHED or not values.settled[point]:
         return values.density[point]
     own_copies = rows = values.copies[point] - 1
@@ -68,11 +70,11 @@ def _density(lists: Neighbours, values: Values, point: int) -> float:
         return UNFINISHED
     density = np.inf  # a pile of more than k rows, under the textbook rule
     if largest > 0:
-        scale = _WHOLE / rows / np.sqrt(largest)
-        whole, fraction = _add(0, 0, np.sqrt(values.squares[point]) * scale * own_copies)
+        scale = _WHOLE / rows / _length(largest, rooted)
+        whole, fraction = _add(0, 0, _length(values.squares[point], rooted) * scale * own_copies)
         for entry in entries(lists, point):
             other = unsigned32(lists.others[entry])
-            reach = np.sqrt(max(values.squares[other], lists.squares[entry]))
+            reach = _length(max(values.squares[other], lists.squares[entry]), rooted)
             whole, fraction = _add(whole, fraction, reach * scale * values.copies[other])
         density = rows * scale / (whole + fraction / _FRACTION)
     values.density[point] = density
@@ -80,8 +82,8 @@ def _density(lists: Neighbours, values: Values, point: int) -> float:
 
 
 @helper
-def _score(lists: Neighbours, values: Values, point: int) -> float:
-    own = _density(lists, values, point)
+def _score(lists: Neighbours, values: Values, point: int, rooted: bool) -> float:
+    own = _density(lists, values, point, rooted)
     if own == UNFINISHED:
         return UNFINISHED
     if own == np.inf:
@@ -90,7 +92,7 @@ def _score(lists: Neighbours, values: Values, point: int) -> float:
     largest = own
     for entry in entries(lists, point):
         other = unsigned32(lists.others[entry])
-        density = _density(lists, values, other)
+        density = _density(lists, values, other, rooted)
         if density == UNFINISHED:
             return UNFINISHED
         rows += values.copies[other]
@@ -105,6 +107,12 @@ def _score(lists: Neighbours, values: Values, point: int) -> float:
             whole, fraction, values.density[other] * scale * values.copies[other]
         )
     return (whole + fraction / _FRACTION) / rows / (own * scale)
+
+
+@helper
+def _length(square: float, rooted: bool) -> float:
+    """Cosine distance is half the square. Units cancel in a score, and these keep densities finite."""
+    return np.sqrt(square) if rooted else square * 2.0**500
 
 
 @helper

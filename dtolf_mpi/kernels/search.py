@@ -28,6 +28,7 @@ from dtolf_mpi.kernels.lanes import (
 )
 from dtolf_mpi.kernels.tree import (
     Tree,
+    gap_between,
     leaf_mask,
     push_children,
     sibling_of,
@@ -163,7 +164,11 @@ def _note_candidates(tree: Tree, leaf: int, k: int, notes: _Notes, near: Indices
     for place in range(k + 1):
         store(notes.best, place * LANES, spread(np.int32(_LAST_KEY)))
     for row in range(rows):
-        store(notes.squares, row * LANES, squares_to_point(tree.coordinates, start, start + row))
+        store(
+            notes.squares,
+            row * LANES,
+            squares_to_point(tree.coordinates, start, tree.coordinates, start + row),
+        )
         store(notes.others, row * LANES, spread(np.int32(start + row)))
     reach = _tighten(notes, k, 0, rows)
     sorted_rows = rows
@@ -172,12 +177,8 @@ def _note_candidates(tree: Tree, leaf: int, k: int, notes: _Notes, near: Indices
     inner = signed(leaf)
     while inner:
         sibling = sibling_of(inner)
-        inner = tree.parent[inner]
-        column = tree.cut_column[inner]
-        gap = max(
-            tree.low[sibling, column] - tree.high[leaf, column],
-            tree.low[leaf, column] - tree.high[sibling, column],
-        )
+        inner = tree.parent[unsigned(inner)]
+        gap = gap_between(tree, leaf, sibling)
         if gap * gap > reach:
             continue
         notes.stack[0], waiting = sibling, 1
@@ -216,7 +217,7 @@ def _scan(tree: Tree, start: int, queries: int, leaf: int, notes: _Notes) -> int
     while queries:
         lane = first_lane(queries)
         queries &= queries - 1
-        squares = squares_to_point(tree.coordinates, first, start + lane)
+        squares = squares_to_point(tree.coordinates, first, tree.coordinates, start + lane)
         store(notes.scanned, lane * LANES, squares)
         hits = at_most(squares, spread(notes.bounds[unsigned(lane)])) & present
         notes.hits[unsigned(lane)] = hits
@@ -300,26 +301,59 @@ def _list_neighbours(
     return nearest
 
 
+@kernel
+def count_rows(lists: Neighbours, k: int, copies: Ints, squares: Floats) -> None:
+    """Cut lists of k locations down to k rows, in place, as `find_neighbours` does given `copies`."""
+    end = unsigned(0)
+    for point in range(len(squares)):
+        start, stop = unsigned(lists.offsets[point]), unsigned(lists.offsets[point + 1])
+        squares[point], stop = _trim(
+            lists, start, stop, k + 1 - copies[point], copies, squares[point]
+        )
+        lists.offsets[point] = end
+        for entry in range(start, stop):
+            lists.squares[end], lists.others[end] = lists.squares[entry], lists.others[entry]
+            end += unsigned(1)
+    lists.offsets[len(squares)] = end
+
+
 @helper
 def _trim(
     lists: Neighbours, start: int, stop: int, wanted: int, weights: Ints, square: float
 ) -> tuple[float, int]:
-    """Drop the farthest entries while `wanted` remain. Returns the last square and the new stop."""
+    """Keep the nearest entries that weigh `wanted`, and ties. Returns the last square and the stop.
+
+    If all weigh less, returns `square`. A far query may have very many entries, so this bisects.
+    """
     if wanted <= 0:
         return 0.0, start
-    while True:
-        farthest = 0.0
-        for entry in range(start, stop):
-            farthest = max(farthest, lists.squares[entry])
-        total = nearer = 0
-        for entry in range(start, stop):
-            weight = weights[lists.others[entry]] if len(weights) else 1
-            total += weight
-            nearer += weight * (lists.squares[entry] < farthest)
-        if nearer < wanted:
-            return farthest if total >= wanted else square, stop
-        end = start
-        for entry in range(start, stop):
-            lists.squares[end], lists.others[end] = lists.squares[entry], lists.others[entry]
-            end += unsigned(lists.squares[entry] < farthest)
-        stop = end
+    total, _, low, high = _weigh(lists, start, stop, weights, -1.0)
+    if total < wanted:
+        return square, stop
+    pivot = np.nextafter(high, 0.0)  # most often, all that are left over tie at the end
+    while low < high:
+        beyond, below, above, _ = _weigh(lists, start, stop, weights, pivot)
+        low, high = (low, below) if total - beyond >= wanted else (above, high)
+        pivot = low + 0.5 * (high - low)
+        if pivot >= high:
+            pivot = low
+    end = start
+    for entry in range(start, stop):
+        lists.squares[end], lists.others[end] = lists.squares[entry], lists.others[entry]
+        end += unsigned(lists.squares[entry] <= high)
+    return high, end
+
+
+@helper
+def _weigh(
+    lists: Neighbours, start: int, stop: int, weights: Ints, pivot: float
+) -> tuple[int, float, float, float]:
+    """The weight beyond `pivot`, the squares on either side of it, and the largest square."""
+    beyond, below, above, largest = 0, 0.0, np.inf, 0.0
+    for entry in range(start, stop):
+        square = lists.squares[entry]
+        beyond += (weights[lists.others[entry]] if len(weights) else 1) * (square > pivot)
+        below = larger(below, square * (square <= pivot))
+        above = smaller(above, square if square > pivot else np.inf)
+        largest = larger(largest, square)
+    return beyond, below, above, largest

@@ -65,7 +65,7 @@ def build_tree(coordinates: Floats, labels: Ints) -> tuple[Tree, Indices]:
 
 
 def index_points(points: Floats) -> tuple[Tree, Ints]:
-    """Index distinct (location, column) points. Also returns which stands at each place."""
+    """Index (point, column) points. Also returns their order: if distinct, that of the tree."""
     coordinates, order = padded(points.shape[1], len(points)), np.arange(len(points))
     coordinates[:, : len(points)] = points.T
     return build_tree(coordinates, order)[0], order
@@ -82,6 +82,15 @@ def sibling_of(node: int) -> int:
 
 
 @helper
+def gap_between(tree: Tree, leaf: int, sibling: int) -> float:
+    """From a leaf to the sibling of one of its ancestors, along the column that parts them."""
+    leaf, sibling = unsigned(leaf), unsigned(sibling)
+    column = unsigned32(tree.cut_column[unsigned32(tree.parent[sibling])])
+    below = tree.low[sibling, column] - tree.high[leaf, column]
+    return larger(below, tree.low[leaf, column] - tree.high[sibling, column])
+
+
+@helper
 def push_children(tree: Tree, node: int, value: float, stack: Indices, waiting: int) -> int:
     """Stack a node's children, the one nearer to `value` in the cut column on top."""
     child = unsigned32(tree.child[node])
@@ -92,13 +101,12 @@ def push_children(tree: Tree, node: int, value: float, stack: Indices, waiting: 
 
 
 @helper
-def squares_to_point(coordinates: Floats, start: int, point: int) -> Any:
+def squares_to_point(coordinates: Floats, start: int, points: Floats, point: int) -> Any:
     """Squared distances from the lanes at `start` to one point: the formula that decides ties."""
-    step = load(coordinates, start) - spread(coordinates[0, unsigned(point)])
+    step = load(coordinates, start) - spread(points[0, unsigned(point)])
     total = step * step
     for column in range(1, len(coordinates)):
-        values = coordinates[column]
-        step = load(values, start) - spread(values[unsigned(point)])
+        step = load(coordinates[column], start) - spread(points[column, unsigned(point)])
         total = total + step * step
     return total
 

@@ -15,8 +15,8 @@ from dtolf_mpi.kernels.scores import Values, finish_densities
 from dtolf_mpi.kernels.search import SKIP, TINY
 from dtolf_mpi.kernels.tree import index_points
 from dtolf_mpi.lof.elimination import Remainder
-from dtolf_mpi.lof.locations import Scored, score, search
 from dtolf_mpi.lof.results import Results
+from dtolf_mpi.lof.scoring import Scored, score, search
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.parallel.route import Route
 from dtolf_mpi.parallel.team import Team
@@ -29,7 +29,7 @@ class _Meeting:
     def __init__(
         self, remainder: Remainder, guests: Floats, copies: Ints, settings: Settings
     ) -> None:
-        self._remainder = remainder
+        self._remainder, self._settings = remainder, settings
         tree, order = index_points(np.concatenate([remainder.points, guests]))
         places = np.empty_like(order)
         places[order] = np.arange(len(order))
@@ -54,11 +54,11 @@ class _Meeting:
         self.values.squares[self._queries] = bounds[self._queries]
 
     def finish_densities(self) -> None:
-        finish_densities(self._lists, self.values, self._queries)
+        finish_densities(self._lists, self.values, self._queries, self._settings.rooted)
 
     def finish_scores(self, results: Results) -> None:
         remainder = self._remainder
-        scores = score(self._lists, self.values, self.own[remainder.unfinished])
+        scores = score(self._lists, self.values, self.own[remainder.unfinished], self._settings)
         values = remainder.values._replace(squares=self.values.squares[self.own])
         results.add(
             Scored(scores, remainder.unfinished, remainder.points.T, values, remainder.members)

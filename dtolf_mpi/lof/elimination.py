@@ -10,9 +10,8 @@ from dtolf_mpi.kernels.scores import UNFINISHED, Values, finish_densities, mark_
 from dtolf_mpi.kernels.search import TINY
 from dtolf_mpi.kernels.tree import Tree
 from dtolf_mpi.lof.local import Searched
-from dtolf_mpi.lof.locations import Members
-
-Box = tuple[Floats, Floats]
+from dtolf_mpi.partition.locations import Members
+from dtolf_mpi.partition.vectors import Box
 
 
 @dataclass
@@ -75,7 +74,7 @@ def keep_remainder(number: int, searched: Searched, unsafe: Ints, unfinished: In
     kept[unsafe] = kept[unfinished] = True
     mark_neighbours(lists, unfinished, kept)
     needed = np.flatnonzero(kept)
-    finish_densities(lists, values, needed)
+    finish_densities(lists, values, needed, searched.settings.rooted)
     # An unfinished density needs the positions and k-distances of its neighbours in turn.
     open_densities = needed[values.density[needed] == UNFINISHED]
     mark_neighbours(lists, open_densities, kept)

@@ -9,9 +9,10 @@ from dtolf_mpi.kernels.bounds import squares_to_faces
 from dtolf_mpi.kernels.scores import UNFINISHED, Values
 from dtolf_mpi.kernels.search import TINY, UNBOUNDED, Neighbours
 from dtolf_mpi.kernels.tree import Tree, build_tree
-from dtolf_mpi.lof.locations import Members, Scored, score, search
 from dtolf_mpi.lof.results import Results
+from dtolf_mpi.lof.scoring import Scored, score, search
 from dtolf_mpi.lof.settings import Settings
+from dtolf_mpi.partition.locations import Members
 from dtolf_mpi.partition.shuffle import Partition
 
 
@@ -25,10 +26,11 @@ class Searched:
     floors: Floats  # lower bounds on the squared k-distances
     lists: Neighbours
     near: Indices
+    settings: Settings
 
     def finish(self, points: Ints, results: Results) -> Ints:
         """Hand over each score that rests on settled values only. Returns the other points."""
-        scores = score(self.lists, self.values, points)
+        scores = score(self.lists, self.values, points, self.settings)
         done = scores != UNFINISHED
         results.add(
             Scored(scores[done], points[done], self.tree.coordinates, self.values, self.members)
@@ -39,7 +41,8 @@ class Searched:
 def search_partition(partition: Partition, settings: Settings) -> Searched:
     tree, runs = build_tree(partition.coordinates, partition.rows)
     count = len(runs) - 1
-    copies = np.subtract(runs[1:], runs[:-1], dtype=np.int64)
+    members = Members(partition.rows, runs)
+    copies = members.sizes
     for pile, left_behind in zip(partition.piles, partition.left_behind, strict=True):
         copies[(tree.coordinates[:, :count] == pile[:, None]).all(axis=0)] += left_behind
     squares = np.full(count, UNBOUNDED)
@@ -53,4 +56,4 @@ def search_partition(partition: Partition, settings: Settings) -> Searched:
     np.logical_and(floors > squares, floors > TINY, out=values.settled)
     # No foreign point is nearer than the face, so the k-distance cannot shrink below it.
     np.minimum(floors, squares, out=floors)
-    return Searched(tree, Members(partition.rows, runs), values, floors, lists, near)
+    return Searched(tree, members, values, floors, lists, near, settings)

@@ -12,8 +12,8 @@ from dtolf_mpi.lof.local import Searched
 from dtolf_mpi.lof.results import Ranking
 from dtolf_mpi.parallel.monitor import Monitor
 
-# The proof's 2, and far more than rounding can add to a distance or a score.
-FACTOR = 2 * (1 + 1e-9)
+# The proof's 2, squared, and far more than rounding can add to a distance or a score.
+FACTOR = 4 * (1 + 1e-8)
 
 
 def cell_ceilings(searched: Searched) -> Floats:
@@ -22,13 +22,21 @@ def cell_ceilings(searched: Searched) -> Floats:
     tree, values = searched.tree, searched.values
     ranges, ceilings = np.empty((len(tree.child), 2)), np.empty(len(values.squares))
     cell_ranges(tree, values, searched.floors, ranges)
-    bound_cells(tree, searched.near, ranges, FACTOR, ceilings)
+    bound_cells(tree, searched.near, ranges, FACTOR, searched.settings.rooted, ceilings)
     return ceilings
 
 
 def point_ceilings(searched: Searched, points: Ints) -> Floats:
     ceilings = np.empty(len(points))
-    bound_points(searched.lists, searched.values, searched.floors, FACTOR, points, ceilings)
+    bound_points(
+        searched.lists,
+        searched.values,
+        searched.floors,
+        FACTOR,
+        searched.settings.rooted,
+        points,
+        ceilings,
+    )
     return ceilings
 
 

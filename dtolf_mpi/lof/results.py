@@ -5,9 +5,11 @@ import threading
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Ints
-from dtolf_mpi.lof.locations import Scored
+from dtolf_mpi.lof.scoring import Scored
+from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.parallel.top import best_of, merge_tops
+from dtolf_mpi.partition.vectors import distance_of
 
 
 def _by_rank(records: Array) -> Array:
@@ -15,10 +17,10 @@ def _by_rank(records: Array) -> Array:
 
 
 class Ranking:
-    """One rank's best `length` locations so far, or rows if `lists_rows`. Threads may share it."""
+    """One rank's best `length` locations so far, or rows. Threads may share it."""
 
-    def __init__(self, length: int, columns: int, lists_rows: bool) -> None:
-        self.length, self._lists_rows = length, lists_rows
+    def __init__(self, length: int, columns: int, settings: Settings) -> None:
+        self.length, self._settings = length, settings
         self.threshold = 0.0  # `length` exact scores reach it, so a lower score cannot be listed
         fields = [("row", "i8"), ("lof", "f8"), ("k_distance", "f8"), ("copies", "i8")]
         self._records = np.empty(0, [*fields, ("coordinates", "f8", (columns,))])
@@ -31,14 +33,14 @@ class Ranking:
             cutoff = np.partition(scores[contenders], -self.length)[-self.length]
             contenders = np.flatnonzero(scores >= cutoff)
         members = scored.members.take(scored.points[contenders])
-        if self._lists_rows:
-            rows, contenders = members.rows, np.repeat(contenders, np.diff(members.runs))
+        if self._settings.counts_rows:
+            rows, contenders = members.rows, np.repeat(contenders, members.sizes)
         else:
             rows = np.minimum.reduceat(members.rows, members.runs[:-1])
         points = scored.points[contenders]
         records = np.empty(len(rows), self._records.dtype)
         records["row"], records["lof"] = rows, scores[contenders]
-        records["k_distance"] = np.sqrt(scored.values.squares[points])
+        records["k_distance"] = distance_of(scored.values.squares[points], self._settings.metric)
         records["copies"] = scored.values.copies[points]
         records["coordinates"] = scored.coordinates[:, points].T + 0.0  # -0.0 is 0.0
         with self._lock:
@@ -64,7 +66,7 @@ class AllScores:
 
     def add(self, scored: Scored) -> None:
         members = scored.members.take(scored.points)
-        self.results.append((members.rows, np.repeat(scored.scores, np.diff(members.runs))))
+        self.results.append((members.rows, np.repeat(scored.scores, members.sizes)))
 
 
 Results = Ranking | AllScores

@@ -5,6 +5,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 
 class Monitor:
@@ -13,6 +14,7 @@ class Monitor:
         self.seconds: defaultdict[str, float] = defaultdict(float)
         self.bytes_sent: Counter[str] = Counter()
         self.counts: Counter[str] = Counter()
+        self.facts: dict[str, Any] = {}  # choices that are the same on every rank
         self._lock = threading.Lock()
 
     @contextmanager

@@ -68,6 +68,24 @@ class Route:
         return received
 
 
+class Lookup:
+    """Asking for items by number, where rank r holds those from `starts[r]` on. Collective."""
+
+    def __init__(self, team: Team, numbers: Ints, starts: Ints) -> None:
+        holders = np.searchsorted(starts[1:], numbers, side="right")
+        there = Route(team, holders)
+        self._order = np.argsort(holders, kind="stable")
+        self.asked = there.deliver(numbers)[0] - starts[team.rank]  # of this rank's own items
+        self._back = Route(team, there.deliver(np.full(len(numbers), team.rank))[0])
+
+    def answer(self, values: Array) -> Array:
+        """Give a value for each of `asked`, and get one for each of this rank's `numbers`."""
+        arrived = self._back.deliver(values)[0]
+        answers = np.empty_like(arrived)
+        answers[self._order] = arrived
+        return answers
+
+
 def _share(counts: Ints, number: int, rounds: int) -> tuple[Ints | slice, Ints]:
     """The positions and counts of one round's even share of each rank's items."""
     if rounds == 1:

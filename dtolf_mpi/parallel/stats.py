@@ -22,5 +22,5 @@ def gather_stats(team: Team) -> dict[str, Any]:
         }
         for phase in monitor.seconds
     }
-    totals = {name: sum(rank[name] for rank in ranks) for name in monitor.counts}
-    return {**totals, "phases": phases, "ranks": ranks}
+    totals = {name: sum(rank.get(name, 0) for rank in ranks) for name in monitor.counts}
+    return {**monitor.facts, **totals, "phases": phases, "ranks": ranks}

@@ -1,6 +1,7 @@
 """The ranks and threads that share a job. A lone process is a team too, and needs no MPI."""
 
 import os
+import pickle
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -44,6 +45,16 @@ class Team:
         finally:
             pool.shutdown(wait=False, cancel_futures=True)  # an error must not wait for the rest
 
+    def map_sharing_early(
+        self, function: Callable[[int], R], count: int, share: Callable[[], object]
+    ) -> list[R]:
+        """`map` over `range(count)`, calling the collective `share` after each thread's first."""
+        with self.agreeing():
+            results = self.map(function, range(count)[: self.threads])
+        share()
+        with self.agreeing():
+            return results + self.map(function, range(count)[self.threads :])
+
     @contextmanager
     def agreeing(self) -> Iterator[None]:
         """Raise the lowest failing rank's error on every rank. The body must not communicate."""
@@ -79,6 +90,17 @@ class Team:
     def gather_everywhere(self, value: T) -> list[T]:
         return self.comm.allgather(value) if self.comm else [value]
 
+    def shift(self, value: T, ranks: int) -> T:
+        """Pass a value so many ranks on, around the ring, and return the one that arrives."""
+        if not self.comm:
+            return value
+        packet = pickle.dumps(value, protocol=5)
+        self.monitor.record_sent(len(packet))
+        to, source = (self.rank + ranks) % self.size, (self.rank - ranks) % self.size
+        arrival = bytearray(self.comm.sendrecv(len(packet), to, source=source))
+        self.comm.Sendrecv(packet, to, recvbuf=arrival, source=source)
+        return pickle.loads(arrival)
+
     def _cores_per_rank(self) -> int:
         """The cores that this rank may run on, split among the ranks that may run on them too."""
         has_affinity = hasattr(os, "sched_getaffinity")
@@ -94,11 +116,13 @@ class Team:
 
 
 @contextmanager
-def datatype_of(size: int) -> Iterator["Datatype"]:
-    """`size` bytes as one MPI element, which MPI counts as 1 and never splits."""
+def datatype_of(size: int, count: int = 1) -> Iterator["Datatype"]:
+    """`count` times `size` bytes as one MPI element, which MPI counts as 1 and never splits."""
     from mpi4py import MPI
 
-    datatype = MPI.BYTE.Create_contiguous(size).Commit()
+    record = MPI.BYTE.Create_contiguous(size)
+    datatype = record.Create_contiguous(count).Commit()
+    record.Free()
     try:
         yield datatype
     finally:

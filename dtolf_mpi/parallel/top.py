@@ -23,27 +23,28 @@ def merge_tops(team: Team, records: Array, length: int, order: Order) -> Array:
     from mpi4py import MPI
 
     room = min(length, int(team.reduce(len(records))))
-    layout = np.dtype([("count", np.int64), ("records", records.dtype, (room,))])
+
+    def count_in(packet: Array) -> Array:  # the first record's first word
+        return packet[:1].view(np.int64)[:1]
 
     def pack(best: Array, packet: Array) -> None:
-        packet["count"] = len(best)
-        packet["records"][0, : len(best)] = best
+        count_in(packet)[0], packet[1 : 1 + len(best)] = len(best), best
 
     def unpack(packet: Array) -> Array:
-        return np.asarray(packet["records"][0, : packet["count"][0]])
+        return packet[1 : 1 + count_in(packet)[0]]
 
     def merge(first: Any, second: Any, _: Any) -> None:
-        packets = [np.frombuffer(buffer, layout) for buffer in (first, second)]
+        packets = [np.frombuffer(buffer, records.dtype) for buffer in (first, second)]
         pack(best_of([unpack(packet) for packet in packets], room, order), packets[1])
 
-    packet = np.zeros(1, layout)
+    packet = np.zeros(1 + room, records.dtype)
     pack(records, packet)
     operation = MPI.Op.Create(merge, commute=True)
     try:
         # One element spans the list: given many, MPI may hand the Op a part of them.
-        with datatype_of(layout.itemsize) as whole:
+        with datatype_of(packet.itemsize, len(packet)) as whole:
             team.comm.Allreduce(MPI.IN_PLACE, [packet.view(np.uint8), 1, whole], operation)
     finally:
         operation.Free()
-    team.monitor.record_sent(layout.itemsize)
+    team.monitor.record_sent(packet.nbytes)
     return unpack(packet)

@@ -1,5 +1,6 @@
 """Cutting space into boxes of similar row counts, from a sample."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,6 @@ import numpy as np
 from dtolf_mpi.arrays import Floats, Ints
 from dtolf_mpi.hashing import scramble
 from dtolf_mpi.kernels.rows import Cuts
-from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.share import Share, as_floats
 
 _SAMPLE_PER_PARTITION = 1024
@@ -59,39 +59,29 @@ class Layout:
         return boxes, partitions
 
 
-def partitions_per_rank(team: Team, share: Share) -> int:
+def partitions_per_rank(shares: Sequence[Share]) -> int:
     """Collective. As few as balance and memory allow, since every face costs."""
+    team = shares[0].team
     threads = int(team.reduce(team.threads, "MAX"))
-    rows = share.total_rows // team.size
+    rows = sum(share.total_rows for share in shares) // team.size
     # The share of points near a face grows with the columns, so wider data gets larger boxes.
-    size = 400_000 if share.columns <= 2 else 1_500_000
+    size = 400_000 if shares[0].columns <= 2 else 1_500_000
     wanted = threads * max(1, -(-rows // (threads * size)))
     return max(min(wanted, rows // 2048), min(team.size, 2))
 
 
-def choose_layout(team: Team, share: Share, per_rank: int) -> Layout:
-    """Collective."""
+def choose_layout(shares: Sequence[Share], per_rank: int) -> Layout:
+    """Collective. Boxes for the rows of all `shares` together."""
+    team, rows = shares[0].team, sum(share.total_rows for share in shares)
     partitions = per_rank * team.size
-    wanted = min(_SAMPLE_PER_PARTITION * max(partitions, 8), _SAMPLE_VALUES // share.columns + 1)
-    samples = team.gather(
-        _sample(share, int(share.starts[team.rank]), share.total_rows // wanted + 1)
-    )
+    wanted = min(_SAMPLE_PER_PARTITION * max(partitions, 8), _SAMPLE_VALUES // shares[0].columns)
+    samples = [share.sample(wanted * share.total_rows // rows + 1) for share in shares]
     layout = None
-    if samples:
-        sample, piles = _take_out_piles(np.concatenate(samples), partitions)
+    if team.rank == 0:
+        sample = np.concatenate([as_floats(sample) for sample in samples]) + 0.0  # -0.0 is 0.0
+        sample, piles = _take_out_piles(sample, partitions)
         layout = Layout(_cut(sample, team.size, per_rank), per_rank, piles)
     return team.broadcast(layout)  # type: ignore[return-value]
-
-
-def _sample(share: Share, row: int, stride: int) -> Floats:
-    """One row at random from every `stride`, so that no order or period in the rows can bias it."""
-    picked = [np.empty((0, share.columns))]
-    for block in share.blocks:
-        strata = np.arange(row // stride, (row + len(block)) // stride + 1)
-        rows = strata * stride + (scramble(strata) % np.uint64(stride)).astype(np.int64) - row
-        picked.append(as_floats(block[rows[(rows >= 0) & (rows < len(block))]]))
-        row += len(block)
-    return np.concatenate(picked) + 0.0  # -0.0 is 0.0
 
 
 def _take_out_piles(sample: Floats, partitions: int) -> tuple[Floats, Floats]:

@@ -49,17 +49,14 @@ class Homecoming:
         return ordered
 
 
-def shuffle(
-    team: Team, share: Share, layout: Layout, travelling: int
-) -> tuple[list[Partition], Homecoming]:
+def shuffle(share: Share, layout: Layout, travelling: int) -> tuple[list[Partition], Homecoming]:
     """Collective. Empties `share`. Of each pile, a rank sends its first `travelling` copies."""
-    count = layout.partitions
+    team, count = share.team, layout.partitions
     piles = _sorted_piles(layout)
     homecoming = Homecoming(share.starts, piles.stand_in, [])
     sizes = np.zeros(count, np.int64)
     outgoing: deque[tuple[int, Array, Array]] = deque()
-    row = int(share.starts[team.rank])
-    for block in share.blocks:
+    for row, block in share.numbered():
         labels = np.empty(len(block), np.min_scalar_type(max(count + len(piles.points), 256)))
         label_rows(as_floats(block), row, layout.cuts, piles, travelling, labels)
         sizes += np.bincount(labels, minlength=count)[:count]
@@ -67,7 +64,6 @@ def shuffle(
             staying = np.flatnonzero(labels >= count)
             homecoming.left_behind.append((row + staying, labels[staying] - count))
         outgoing.append((row, block, labels))
-        row += len(block)
     share.blocks.clear()
 
     sizes = team.reduce(sizes)

@@ -1,0 +1,46 @@
+"""Checks on what users pass, shared by the functions and the commands."""
+
+import math
+import re
+from collections.abc import Sequence
+from fractions import Fraction
+from numbers import Integral, Real
+
+from dtolf_mpi.errors import InputError
+
+DUPLICATE_RULES = ("distinct", "count")
+ENGINES = ("auto", "boxes", "blocks")
+VECTOR_METRICS = ("euclidean", "cosine")
+PAIR_METRICS = (*VECTOR_METRICS, "hamming", "bits", "lsh")
+
+
+def check_whole(name: str, value: object, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    return int(value)
+
+
+def check_length(name: str, value: object, may_be_zero: bool) -> float:
+    length = float(value) if isinstance(value, Real) else math.nan
+    if not 0 <= length < math.inf or not (length or may_be_zero):
+        least = "of at least 0" if may_be_zero else "above 0"
+        raise InputError(f"{name} must be a finite number {least}, not {value!r}")
+    return length
+
+
+def check_choice(name: str, value: object, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+
+
+def parse_top(top: int | str) -> int | Fraction:
+    """A count, or a share of the rows."""
+    if not isinstance(top, str):
+        return check_whole("top", top)
+    if re.fullmatch(r"[-+]?[0-9]{1,30}", top):
+        return check_whole("top", int(top))
+    if re.fullmatch(r"([0-9]+\.?[0-9]*|\.[0-9]+)([eE]-?[0-9]{1,2})?%", top):
+        share = Fraction(top[:-1]) / 100
+        if 0 < share <= 1:
+            return share
+    raise InputError(f"top must be a count of at least 1, or a share such as 0.1%, not {top!r}")

@@ -1,0 +1,89 @@
+"""One meeting of two blocks of vectors: filter in float32, then decide in float64."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from dtolf_mpi.arrays import Array, Floats
+from dtolf_mpi.blocks.projection import Projection, opposite
+from dtolf_mpi.errors import underflow_error
+from dtolf_mpi.kernels.found import Found, room_for
+from dtolf_mpi.kernels.lanes import LANES
+from dtolf_mpi.kernels.search import TINY
+from dtolf_mpi.kernels.tiles import Side, decide_tile
+from dtolf_mpi.kernels.tree import index_points
+from dtolf_mpi.partition.buckets import buckets_per_rank, fill_buckets
+from dtolf_mpi.partition.locations import Locations
+from dtolf_mpi.partition.share import Share
+
+_BLOCK_BYTES = 2**24
+_TILE = 512  # its bounds stay in a core's own cache
+
+
+class Block(NamedTuple):
+    locations: Locations
+    factors: Array
+    gain: float
+
+    def side(self, nearest: Floats | None = None) -> Side:
+        """The block with the heaps that a meeting will update, if any."""
+        points = self.locations.points
+        filters = np.full(len(points) + LANES, -np.inf, np.float32)
+        if nearest is None:
+            return Side(points, np.empty((len(points), 0)), filters)
+        with np.errstate(over="ignore"):
+            filters[: len(points)] = nearest[:, 0] * self.gain
+        return Side(points, nearest, filters)
+
+
+def make_blocks(
+    share: Share, projection: Projection, per_rank: int | None, first_row: int = 0
+) -> list[Block]:
+    """Collective. Empties `share`."""
+    with share.team.monitor.phase("partition"):
+        buckets = fill_buckets(share, per_rank or buckets_per_rank(share, _BLOCK_BYTES), first_row)
+
+        def prepare(_slot: int) -> Block:
+            locations = buckets.pop()  # freed once it is reordered
+            factors = projection.factors(locations.points)
+            # With near points in the same tile, the first tiles give tight limits.
+            _, order = index_points(factors[:, :-2][:, :8].astype(np.float64))
+            return Block(locations.take(order), factors[order], projection.gain)
+
+        return share.team.map(prepare, range(len(buckets)))
+
+
+def close_pairs(
+    a: Block, b: Block, side_a: Side, side_b: Side, limit: Callable[[], float] = lambda: 0.0
+) -> Iterator[Found]:
+    """Batches of the pairs within `limit()`, or within either side's heaps. Each overwrites the last.
+
+    A block that meets itself gives each pair once.
+    """
+    right, found = opposite(b.factors), room_for(4096, _TILE)
+    room = np.zeros(_TILE * _TILE + LANES, np.float32)
+    tiles = [
+        (i, j)
+        for i in range(0, len(a.factors), _TILE)
+        for j in range(i if a is b else 0, len(right), _TILE)
+    ]
+    for i, j in sorted(tiles, key=lambda corner: abs(corner[0] - corner[1])):
+        rows, columns = a.factors[i : i + _TILE], right[j : j + _TILE]
+        bounds = room[: len(rows) * len(columns)].reshape(len(rows), len(columns))
+        np.matmul(rows, columns.T, out=bounds)
+        corner, place = (i, j, a is b and i == j), np.zeros(1, np.int64)
+        while place[0] < len(rows):
+            reach = max(limit(), TINY)  # so that every distance that underflows is met
+            if size := decide_tile(bounds, side_a, side_b, corner, reach, a.gain, place, found):
+                refuse_underflow(side_a.points, side_b.points, found.head(size))
+                yield found.head(size)
+
+
+def refuse_underflow(a: Array, b: Array, found: Found) -> None:
+    """`a` and `b` are the (location, column) points of the pairs' two sides."""
+    close = found.squares < TINY
+    if close.any():
+        first, second = a[found.a[close]], b[found.b[close]]
+        for point in first[(first != second).any(axis=1)][:1]:
+            raise underflow_error((point + 0.0).tolist())

@@ -1,0 +1,75 @@
+"""Letting each unordered pair of blocks meet once, while a rank hosts one visitor at a time."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from dtolf_mpi.parallel.team import Team
+
+T = TypeVar("T")
+
+
+class Errand(NamedTuple, Generic[T]):
+    """What a visitor learns, and how its block at home takes that in."""
+
+    report: Callable[[T], Any]
+    deliver: Callable[[T, Any], None]
+
+
+def meet_all(
+    team: Team,
+    hosts: Sequence[T],
+    meet: Callable[[T, T], None],
+    guests: Sequence[T] | None = None,
+    errand: Errand[T] | None = None,
+    between_steps: Callable[[], object] = lambda: None,
+) -> None:
+    """Collective. Call `meet(host, guest)` for all ranks' `hosts` with all ranks' `guests`.
+
+    With no `guests`, hosts meet each other once and themselves, as `meet(host, host)`. All ranks
+    have equally many blocks. A visitor is a pickled copy.
+    """
+    if guests is None:  # nearest first, as a block's own points set its first limits
+        at_home = [
+            (hosts[i], hosts[i + gap]) for gap in range(len(hosts)) for i in range(len(hosts) - gap)
+        ]
+    else:
+        at_home = [(host, guest) for guest in guests for host in hosts]
+    travellers = hosts if guests is None else guests
+    shifts = range(1, team.size // 2 + 1 if guests is None else team.size)
+    visits = [(shift, number) for shift in shifts for number in range(len(travellers))]
+
+    def hosts_for(shift: int, number: int) -> Sequence[T]:
+        if (
+            guests is None and 2 * shift == team.size
+        ):  # these ranks visit each other: each does half
+            return hosts[(number + (team.rank >= shift)) % 2 :: 2]
+        return hosts
+
+    def hold(host: T, guest: T) -> None:
+        meet(host, guest)
+        team.monitor.advance()
+
+    team.monitor.done = 0
+    team.monitor.steps = len(at_home) + sum(len(hosts_for(*visit)) for visit in visits)
+    background = ThreadPoolExecutor(1)
+    with threadpool_limits(1, "blas"):  # our own threads fill the cores
+        meetings, visit, visitor = at_home, None, None
+        for next_visit in [*visits, None]:
+            work = background.submit(team.map, lambda pair: hold(*pair), meetings)
+            # The next visitor travels while this one is at work.
+            arrival = next_visit and team.shift(travellers[next_visit[1]], next_visit[0])
+            with team.agreeing():
+                work.result()
+            if visit and visitor is not None and errand:
+                errand.deliver(travellers[visit[1]], team.shift(errand.report(visitor), -visit[0]))
+            between_steps()
+            visit, visitor = next_visit, arrival
+            meetings = (
+                [(host, visitor) for host in hosts_for(*visit)]
+                if visit and visitor is not None
+                else []
+            )
+    background.shutdown()

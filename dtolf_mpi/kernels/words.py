@@ -1,0 +1,154 @@
+"""Rows as 64-bit words: finding equal ones, packing signatures, and counting where they differ."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dtolf_mpi.arrays import Floats, Indices, Ints
+from dtolf_mpi.kernels.found import Found, record
+from dtolf_mpi.kernels.jit import helper, kernel, signed, unsigned
+from dtolf_mpi.kernels.lanes import LANES, lane_count, load, spread, store
+
+
+class Path(NamedTuple):
+    """The pairs that one branch of the division reports, as masks of signature positions."""
+
+    agree: Ints  # (word,): they are equal in all of these
+    differ: Ints  # (band, word): and differ somewhere in each of these, which came earlier
+
+
+@helper
+def _mix(state: int, word: int) -> int:
+    bits = unsigned(state ^ word) * unsigned(0x2545F4914F6CDD1D)
+    bits = (bits ^ bits >> unsigned(32)) * unsigned(0x369DEA0F31A53F85)
+    return signed(bits ^ bits >> unsigned(29))
+
+
+@kernel
+def group_equal(words: Ints, table: Indices, groups: Ints, firsts: Ints, hashes: Ints) -> int:
+    """Number the distinct rows as they appear, and return their count.
+
+    `table` is zeroed, and its size a power of two above the rows'. `firsts` and `hashes` get each
+    group's first row and hash.
+    """
+    for row in range(len(words)):
+        state = 1
+        for column in range(words.shape[1]):
+            state = _mix(state, words[row, column])
+        groups[row] = state
+    count = 0
+    for row in range(len(words)):
+        slot = state = groups[row]
+        while True:
+            slot &= len(table) - 1
+            group = table[slot] - 1
+            if group < 0:
+                group, table[slot], firsts[count], hashes[count] = count, count + 1, row, state
+                count += 1
+                break
+            if hashes[group] == state:
+                unequal = 0
+                for column in range(words.shape[1]):
+                    unequal |= words[row, column] ^ words[firsts[group], column]
+                if not unequal:
+                    break
+            slot += 1
+        groups[row] = group
+    return count
+
+
+@kernel
+def project_rows(block: Floats, directions: Floats, products: Floats) -> None:
+    """`block @ directions`, summed in column order: BLAS rounds differently for each block size.
+
+    The last axis of `directions` and `products` is a multiple of LANES.
+    """
+    width = directions.shape[1]
+    for row in range(len(block)):
+        for lane in range(0, width, LANES):
+            total = spread(0.0)
+            for column in range(block.shape[1]):
+                total = total + load(directions, column * width + lane) * spread(block[row, column])
+            store(products, row * width + lane, total)
+
+
+@kernel
+def hash_bands(words: Ints, items: Ints, mask: Ints, keys: Ints) -> None:
+    """A hash of the masked positions of each of `items`, in (item, word) signatures."""
+    for number in range(len(items)):
+        state = 1
+        for word in range(len(mask)):
+            state = _mix(state, words[unsigned(items[number]), word] & mask[word])
+        keys[number] = state
+
+
+@helper
+def _differing(unequal: int, tops: int) -> int:
+    """How many fields of a word are not zero. `tops` has the top bit of each field."""
+    return lane_count(((unequal & ~tops) + ~tops | unequal) & tops)
+
+
+@kernel
+def compare_runs(
+    words: Ints,
+    items: Ints,
+    runs: Ints,
+    tops: int,
+    path: Path,
+    wanted: tuple[int, int],
+    counts: Ints,
+    place: Ints,
+    found: Found,
+) -> int:
+    """Record the pairs on `path` within each run, whose distance d has wanted[0] < d <= wanted[1].
+
+    `words` is (word, item). A run (start, middle, stop) pairs the items before `middle` with those
+    from it on, or all with all where `middle` is `stop`. Returns the pairs recorded, and leaves
+    the run and item to go on from in `place`.
+    """
+    size = 0
+    while place[0] < len(runs):
+        start, middle, stop = runs[place[0], 0], runs[place[0], 1], runs[place[0], 2]
+        for a in range(max(start, place[1]), middle):
+            if size >= found.room:
+                place[1] = a
+                return size
+            first = a + 1 if middle == stop else middle
+            for offset in range(first, stop, len(counts)):
+                length = min(len(counts), stop - offset)
+                if _count_differences(words, a, offset, length, tops, counts) > wanted[1]:
+                    continue
+                for b in range(offset, offset + length):
+                    count = counts[b - offset]
+                    if wanted[0] < count <= wanted[1] and _is_on(path, words, a, b):
+                        size = record(found, size, items[a], items[b], np.float64(count))
+        place[0] += 1
+    return size
+
+
+@helper
+def _count_differences(
+    words: Ints, a: int, first: int, length: int, tops: int, counts: Ints
+) -> int:
+    """From item `a` to the `length` items from `first`. Returns the least count."""
+    least = 0
+    for word in range(len(words)):
+        own, others, least = words[word, a], words[word, first:], 1 << 62
+        for b in range(length):
+            counts[b] = (counts[b] if word else 0) + _differing(own ^ others[b], tops)
+            least = min(least, counts[b])
+    return least
+
+
+@helper
+def _is_on(path: Path, words: Ints, a: int, b: int) -> bool:
+    for word in range(len(words)):
+        if (words[word, a] ^ words[word, b]) & path.agree[word]:  # their hashes only collided
+            return False
+    for band in range(len(path.differ)):
+        unequal = 0
+        for word in range(len(words)):
+            unequal |= (words[word, a] ^ words[word, b]) & path.differ[band, word]
+        if not unequal:
+            return False
+    return True

@@ -1,0 +1,113 @@
+"""From rows to their closest pairs, by any metric and engine."""
+
+import bisect
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from dtolf_mpi.arguments import VECTOR_METRICS
+from dtolf_mpi.arrays import Array, Floats
+from dtolf_mpi.blocks.planning import choose_engine
+from dtolf_mpi.blocks.projection import Projection
+from dtolf_mpi.errors import InputError
+from dtolf_mpi.kernels.search import UNBOUNDED
+from dtolf_mpi.pairs.by_blocks import join_by_blocks
+from dtolf_mpi.pairs.by_boxes import join_by_boxes
+from dtolf_mpi.pairs.by_signatures import join_signatures
+from dtolf_mpi.pairs.collector import Collector
+from dtolf_mpi.pairs.settings import PairSettings
+from dtolf_mpi.pairs.signatures import euclidean_distances, sign
+from dtolf_mpi.partition.share import Share
+from dtolf_mpi.partition.vectors import as_vectors, distance_of
+
+Distance = Callable[[Floats], Array]  # from what decides the order, to what is reported
+
+
+def find_pairs(
+    shares: Sequence[Share], settings: PairSettings
+) -> tuple[int, Iterator[dict[str, Array]]]:
+    """Collective, as is iterating. How many pairs there are, and their columns in blocks.
+
+    `shares` is one input, or the two whose crossing pairs are wanted. Every rank gets every block.
+    """
+    team, rows = shares[0].team, [share.total_rows for share in shares]
+    if shares[0].columns != shares[-1].columns:
+        raise InputError(
+            f"the first input has {shares[0].columns} columns, but the one it is matched against has {shares[-1].columns}"
+        )
+    team.monitor.counts.update(eliminated=0, sent=0)
+    possible = rows[0] * rows[1] if len(rows) == 2 else rows[0] * (rows[0] - 1) // 2
+    settings = replace(settings, top=settings.top and min(settings.top, max(possible, 1), 2**62))
+    search = _search_vectors if settings.metric in VECTOR_METRICS else _search_signatures
+    collector, distance = search(shares, settings, possible)
+    with team.monitor.phase("reduce"):
+        count, blocks = collector.finish(team)
+
+    def columns(pairs: Array) -> dict[str, Array]:
+        row_a, row_b = pairs["row_a"].copy(), pairs["row_b"] - sum(rows[:-1])
+        table = {"row_a": row_a, "row_b": row_b, "distance": distance(pairs["square"])}
+        if settings.metric == "lsh":
+            table["euclidean"] = euclidean_distances(shares, row_a, row_b)
+        return table
+
+    return count, map(columns, blocks)
+
+
+def _search_vectors(
+    shares: Sequence[Share], settings: PairSettings, possible: int
+) -> tuple[Collector, Distance]:
+    distance = partial(distance_of, metric=settings.metric)
+    collector = _collector(settings, distance)
+    vectors = [as_vectors(share, settings.metric)[0] for share in shares]
+    dtype = np.result_type(*(share.dtype for share in vectors))
+    vectors = [replace(share, dtype=dtype) for share in vectors]
+    for share, checked in zip(shares, vectors, strict=True):
+        if share.blocks is not checked.blocks:
+            share.blocks.clear()
+
+    def reach(squares: Floats, projection: Projection) -> Floats:
+        place = min((settings.top or possible) * squares.size // max(possible, 1), squares.size - 1)
+        limit = min(
+            np.partition(squares.ravel(), place)[place], collector.limit * projection.scale**2
+        )
+        return np.full(len(squares), limit)
+
+    projection = choose_engine(vectors, settings.engine, reach)
+    if projection is None:
+        join_by_boxes(vectors, settings.partitions_per_rank, collector)
+    else:
+        join_by_blocks(vectors, projection, settings.partitions_per_rank, collector)
+    return collector, distance
+
+
+def _search_signatures(
+    shares: Sequence[Share], settings: PairSettings, _: int
+) -> tuple[Collector, Distance]:
+    signatures, fields = sign(shares, settings)
+    for share in shares if settings.metric != "lsh" else ():
+        share.blocks.clear()
+
+    def distance(counts: Floats) -> Floats:
+        return counts / (1 if settings.metric == "bits" else fields.positions)
+
+    collector = _collector(settings, distance)
+    join_signatures(signatures, fields, settings, collector)
+    return collector, distance
+
+
+def _collector(settings: PairSettings, distance: Distance) -> Collector:
+    """Its limit is the last square that is reported as within the radius: none is squared back."""
+    limit = UNBOUNDED
+    if settings.within is not None:
+        floats = range(int(np.array(UNBOUNDED).view(np.int64)) + 1)  # their bits ascend with them
+        beyond = bisect.bisect_right(
+            floats, settings.within, key=lambda bits: float(distance(_float_of(bits)))
+        )
+        limit = float(_float_of(beyond - 1))
+    return Collector(settings.top, limit, settings.distinct)
+
+
+def _float_of(bits: int) -> Floats:
+    return np.array(bits, np.int64).view(np.float64)

@@ -1,0 +1,185 @@
+"""Rows as packed signatures, whose distance is the number of positions that differ."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from dtolf_mpi.arrays import Array, Floats, Ints
+from dtolf_mpi.errors import InputError
+from dtolf_mpi.kernels.lanes import LANES
+from dtolf_mpi.kernels.search import UNBOUNDED
+from dtolf_mpi.kernels.tiles import exact_squares
+from dtolf_mpi.kernels.words import project_rows
+from dtolf_mpi.pairs.settings import PairSettings
+from dtolf_mpi.partition.buckets import in_words
+from dtolf_mpi.partition.share import Share, as_floats
+from dtolf_mpi.partition.vectors import as_vectors, measure
+
+
+class Fields(NamedTuple):
+    """Each position takes `bits` bits, a power of two, from the low end of the first word on."""
+
+    positions: int
+    bits: int
+
+    @property
+    def words(self) -> int:
+        return -(-self.positions * self.bits // 64)
+
+    @property
+    def tops(self) -> int:
+        """A word with the top bit of each field."""
+        return int(self.pack(np.full((1, 64 // self.bits), 1 << self.bits - 1, np.uint64))[0, 0])
+
+    def pack(self, values: Array) -> Ints:
+        """(row, position) unsigned values that fit a field, as (row, word)."""
+        per_word = 64 // self.bits
+        words = np.zeros((len(values), -(-values.shape[1] // per_word)), np.uint64)
+        for field in range(per_word):
+            part = values[:, field::per_word]
+            words[:, : part.shape[1]] |= part << np.uint64(field * self.bits)
+        return words.view(np.int64)
+
+    def masks(self, bands: Sequence[Ints]) -> Ints:
+        """(band, word): all bits of each band's positions."""
+        values = np.zeros((len(bands), self.positions), np.uint64)
+        for row, positions in zip(values, bands, strict=True):
+            row[positions] = 2**self.bits - 1
+        return self.pack(values)
+
+
+def sign(shares: Sequence[Share], settings: PairSettings) -> tuple[list[Share], Fields]:
+    """Collective. The shares' signatures, as words."""
+    with shares[0].team.monitor.phase("signatures"):
+        if settings.metric == "bits":
+            return _as_bits(shares)
+        if settings.metric == "hamming":
+            return _packed(shares, shares[0].columns, _column_codes(shares))
+        return _packed(shares, settings.hashes or 1, _hash_codes(shares, settings))
+
+
+def _as_words(share: Share, convert: Callable[[int, Array], Ints], fields: Fields) -> Share:
+    return replace(share.converted(convert, fields.words, np.int64), is_packed=True)
+
+
+def _as_bits(shares: Sequence[Share]) -> tuple[list[Share], Fields]:
+    first = shares[0].team.broadcast(
+        next((block.dtype for block in shares[0].blocks), None), _first_holder(shares[0])
+    )
+    size = first.itemsize if first else 0
+
+    def convert(share: Share, row: int, block: Array) -> Ints:
+        if block.dtype.kind == "f":
+            raise InputError(
+                f"{share.locate(row, 0)}: the metric bits needs packed integers, not {block.dtype}"
+            )
+        if block.dtype.itemsize != size:
+            raise InputError(
+                f"{share.locate(row, 0)}: the metric bits needs integers of one width, not {first} and {block.dtype}"
+            )
+        return in_words(block, np.dtype(f"u{size}")).view(np.int64)
+
+    fields = Fields(8 * size * shares[0].columns, 1)
+    return [
+        _as_words(share, lambda *numbered, share=share: convert(share, *numbered), fields)
+        for share in shares
+    ], fields
+
+
+def _first_holder(share: Share) -> int:
+    return int(np.argmax(np.diff(share.starts) > 0))
+
+
+Codes = Callable[[Array], Ints]  # from rows to (row, position) integers
+
+
+def _packed(shares: Sequence[Share], positions: int, codes: Codes) -> tuple[list[Share], Fields]:
+    """Codes are made twice, first for their range, so that they are never all held unpacked."""
+    team, step = shares[0].team, max(1, 2**18 // positions)
+
+    def in_steps(block: Array) -> map:  # type: ignore[type-arg]
+        return map(codes, (block[row : row + step] for row in range(0, len(block), step)))
+
+    def ranges(block: Array) -> Ints:
+        return np.array([(part.min(axis=0), part.max(axis=0)) for part in in_steps(block)])
+
+    with team.agreeing():
+        extremes = [np.array([[[2**63 - 1] * positions, [-(2**63)] * positions]])]
+        extremes += team.map(ranges, [block for share in shares for block in share.blocks])
+    lows, highs = np.concatenate(extremes).transpose(1, 0, 2)
+    low, high = team.reduce(lows.min(axis=0), "MIN"), team.reduce(highs.max(axis=0), "MAX")
+    needed = int((high - low).view(np.uint64).max()).bit_length()
+    fields = Fields(positions, 1 << max(needed - 1, 0).bit_length())
+
+    def convert(_: int, block: Array) -> Ints:
+        return np.concatenate(
+            [fields.pack((part - low).view(np.uint64)) for part in in_steps(block)]
+        )
+
+    return [_as_words(share, convert, fields) for share in shares], fields
+
+
+def _column_codes(shares: Sequence[Share]) -> Codes:
+    """Integers are compared exactly, and anything else as floats."""
+    common = np.result_type(*(share.dtype for share in shares))
+    if common.kind != "f":
+        return lambda block: block.astype(np.int64)
+    for share in shares:
+        measure(share)
+    size = 4 if common.itemsize <= 4 else 8
+    return lambda block: (block.astype(f"f{size}") + 0).view(f"i{size}").astype(np.int64)
+
+
+def _hash_codes(shares: Sequence[Share], settings: PairSettings) -> Codes:
+    """floor((a . p + b) / width), for each hash."""
+    team, hashes = shares[0].team, settings.hashes or 1
+    for share in shares:
+        as_vectors(share, "euclidean")
+    width = settings.width or _choose_width(shares)
+    team.monitor.facts["width"] = width
+    random = np.random.default_rng(settings.seed)
+    directions = np.zeros((shares[0].columns, -(-hashes // LANES) * LANES))
+    directions[:, :hashes] = random.standard_normal((hashes, shares[0].columns)).T
+    offsets = random.uniform(0, width, hashes)
+
+    def codes(block: Array) -> Ints:
+        products = np.empty((len(block), directions.shape[1]))
+        project_rows(as_floats(block), directions, products)
+        with np.errstate(over="ignore"):
+            cells = np.floor((products[:, :hashes] + offsets) / width)
+        if not np.abs(cells).max() < 2.0**62:
+            raise InputError(f"the width {width} is too small for values of this size")
+        return cells.astype(np.int64)
+
+    return codes
+
+
+def _choose_width(shares: Sequence[Share]) -> float:
+    """Collective. The median distance to the nearest other point in a sample, to two digits.
+
+    Unrelated rows then differ in most hashes, and near-duplicates in few.
+    """
+    wanted = max(16, min(1024, 2**20 // shares[0].columns))
+    sample = np.concatenate([as_floats(share.sample(wanted)) for share in shares])
+    nearest, squares = [], np.empty(len(sample))
+    for point in sample[:: len(sample) // 64 + 1]:
+        exact_squares(sample, np.tile(point, (len(sample), 1)), squares)
+        nearest.append(squares[squares > 0].min(initial=UNBOUNDED))
+    typical = sorted(square for square in nearest if square < UNBOUNDED) or [1.0]
+    return shares[0].team.broadcast(float(f"{np.sqrt(typical[len(typical) // 2]):.2g}"))
+
+
+def euclidean_distances(shares: Sequence[Share], row_a: Ints, row_b: Ints) -> Floats:
+    """Collective. Each rank measures a part of the same pairs, and all get the whole."""
+    team, distances = shares[0].team, [np.empty(0)]
+    step = max(team.size, 2**21 // shares[0].columns)
+    for start in range(0, len(row_a), step):
+        own = np.array_split(np.arange(start, min(start + step, len(row_a))), team.size)[team.rank]
+        squares = np.empty(len(own))
+        exact_squares(
+            as_floats(shares[0].fetch(row_a[own])), as_floats(shares[-1].fetch(row_b[own])), squares
+        )
+        distances += team.gather_everywhere(np.sqrt(squares))
+    return np.concatenate(distances)

@@ -1,0 +1,37 @@
+"""Merging sorted runs from all ranks into one stream, in bounded memory."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from dtolf_mpi.arrays import Array
+from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.parallel.top import Order
+
+
+def merge_runs(
+    team: Team, readers: Sequence[Callable[[int], Array]], order: Order, budget: int
+) -> Iterator[Array]:
+    """Collective. Every rank gets all records in blocks of about `budget`, and at least one block.
+
+    Each rank has at least one run. Records must sort by their fields in turn.
+    """
+    window = max(64, budget // int(team.reduce(len(readers))))
+    heads = [read(0) for read in readers]
+
+    def everywhere(parts: list[Array]) -> Array:
+        records = np.concatenate(team.gather_everywhere(np.concatenate(parts)))
+        return records[order(records)]
+
+    while True:
+        for run, (head, read) in enumerate(zip(heads, readers, strict=True)):
+            if len(head) < window:
+                heads[run] = np.concatenate([head, read(window - len(head))])
+        # All that is still unread sorts after the least end of a full window.
+        ends = everywhere([head[window - 1 :] for head in heads])
+        if not len(ends):
+            yield everywhere(heads)
+            return
+        cuts = [int(np.searchsorted(head, ends[0], side="right")) for head in heads]
+        yield everywhere([head[:cut] for head, cut in zip(heads, cuts, strict=True)])
+        heads = [head[cut:] for head, cut in zip(heads, cuts, strict=True)]

@@ -1,0 +1,71 @@
+"""Distinct points with the rows that they stand for, and moving them between ranks."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dtolf_mpi.arrays import Array, Ints
+from dtolf_mpi.parallel.route import Route
+from dtolf_mpi.parallel.team import Team
+
+
+class Members(NamedTuple):
+    """Location i stands for `rows[runs[i] : runs[i + 1]]`, and for any copies left behind."""
+
+    rows: Ints
+    runs: Array
+
+    @staticmethod
+    def of_sizes(rows: Ints, sizes: Array) -> "Members":
+        return Members(rows, np.concatenate([[0], np.cumsum(sizes)]))
+
+    @property
+    def sizes(self) -> Ints:
+        return np.subtract(self.runs[1:], self.runs[:-1], dtype=np.int64)
+
+    def take(self, points: Ints, most: int | None = None) -> "Members":
+        """These locations, each with its first `most` rows."""
+        starts = self.runs[points]
+        sizes = np.minimum(
+            self.runs[points + 1] - starts, min(most or len(self.rows), len(self.rows))
+        )
+        runs = Members.of_sizes(self.rows, sizes).runs
+        return Members(self.rows[np.repeat(starts - runs[:-1], sizes) + np.arange(runs[-1])], runs)
+
+    def ascending(self) -> "Members":
+        """With each location's rows in order."""
+        runs = self.runs.astype(np.int64, copy=False)
+        if len(self.rows) < len(runs):
+            return Members(self.rows, runs)
+        return group_rows(np.repeat(np.arange(len(runs) - 1), self.sizes), self.rows, len(runs) - 1)
+
+
+def group_rows(owners: Array, rows: Ints, locations: int) -> Members:
+    """Put each row under the location that owns it, in ascending order."""
+    span = int(rows.max(initial=0)) + 1
+    keys = np.sort(owners.astype(np.int64) * span + rows)
+    return Members.of_sizes(keys % span, np.bincount(owners, minlength=locations))
+
+
+class Locations(NamedTuple):
+    points: Array  # (location, column)
+    members: Members
+
+    def take(self, chosen: Ints) -> "Locations":
+        return Locations(self.points[chosen], self.members.take(chosen))
+
+    @staticmethod
+    def joined(parts: Sequence["Locations"]) -> "Locations":
+        rows = np.concatenate([part.members.rows for part in parts])
+        sizes = np.concatenate([part.members.sizes for part in parts])
+        points = np.concatenate([part.points for part in parts])
+        return Locations(points, Members.of_sizes(rows, sizes))
+
+    def send(self, team: Team, destinations: Array, slots: int) -> list["Locations"]:
+        """Collective. What each of this rank's slots receives, as on a `Route`."""
+        destinations = destinations.astype(np.min_scalar_type(team.size * slots))
+        route, sizes = Route(team, destinations, slots), self.members.sizes
+        rows = Route(team, np.repeat(destinations, sizes), slots).deliver(self.members.rows)
+        members = map(Members.of_sizes, rows, route.deliver(sizes))
+        return list(map(Locations, route.deliver(self.points), members))
