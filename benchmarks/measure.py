@@ -23,6 +23,9 @@ class Measurement(NamedTuple):
     seconds: float
     peak_bytes: int
 
+    def cells(self):
+        return f"{self.seconds:.2f}", f"{self.peak_bytes >> 20:,}"
+
 
 def seconds_of(command, **variables):
     start = time.perf_counter()
@@ -51,3 +54,16 @@ def measure(command, repeats, **variables):
     return Measurement(
         statistics.median(seconds_of(command, **variables) for _ in range(repeats)), peak
     )
+
+
+def measure_peer(command, repeats):
+    """A peer is one process on two threads, so the system can report its peak, on Linux in KiB."""
+    environment = ENVIRONMENT | {"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "2"}
+    times, words = [], list(map(str, command))
+    for _ in range(repeats):
+        start = time.perf_counter()
+        _, status, usage = os.wait4(os.posix_spawn(words[0], words, environment), 0)
+        times.append(time.perf_counter() - start)
+        if status:
+            raise subprocess.CalledProcessError(status, command)
+    return Measurement(statistics.median(times), 1024 * usage.ru_maxrss)

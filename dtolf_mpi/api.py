@@ -56,7 +56,7 @@ class Pairs:
         return len(self.row_a)
 
     def groups(self) -> dict[str, Ints]:
-        """The connected groups: each paired `row`, under its `group`, which is the group's first row.
+        """The connected groups: each paired `row`, and as its `group` that group's first row.
 
         With `against`, `input` is 1 for a row of that input, and 0 otherwise.
         """

@@ -1,17 +1,20 @@
 """The parts of tests that run on every rank: python on_ranks.py FUNCTION ARGUMENT..."""
 
+import itertools
 import pickle
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from cases import make_case
+from cases import make_case, make_pair_case
 from mpi4py import MPI
 from numpy.testing import assert_array_equal
-from running import solve
+from running import solve, solve_pairs
 
-from dtolf_mpi import InputError, lof_scores, top_outliers
+from dtolf_mpi import InputError, closest_pairs, lof_scores, top_outliers
+from dtolf_mpi.blocks.schedule import meet_all
+from dtolf_mpi.pairs import bands, collector
 from dtolf_mpi.parallel import route
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.parallel.top import merge_tops
@@ -23,9 +26,34 @@ def solve_cases(first, stop, output):
     answers = {}
     for seed in range(int(first), int(stop)):
         route.ROUND_BYTES = 2**26 if seed % 4 else 2000
-        answers[seed] = solve(make_case(seed), comm, threads=1 + seed % 2)
+        answers[seed] = solve(
+            make_case(seed), comm, 1 + seed % 2, "boxes" if seed % 3 else "blocks"
+        )
     if comm.rank == comm.size - 1:
         Path(output).write_bytes(pickle.dumps(answers))
+
+
+def solve_pair_cases(first, stop, output):
+    answers = {}
+    for seed in range(int(first), int(stop)):
+        bands.COMPARISONS_PER_SORT, collector.RUN_PAIRS = [(200, 2**20), (8, 300)][seed % 2]
+        case = make_pair_case(seed)
+        case = case._replace(partitions=min(case.partitions, 3))
+        answers[seed] = [
+            solve_pairs(case, engine, comm, 1 + seed % 2) for engine in ("boxes", "blocks")
+        ]
+    if comm.rank == comm.size - 1:
+        Path(output).write_bytes(pickle.dumps(answers))
+
+
+def each_pair_of_blocks_meets_once():
+    for blocks in (1, 2, 3):
+        own, met = [(comm.rank, block) for block in range(blocks)], []
+        meet_all(Team(comm), own, lambda a, b, met=met: met.append(tuple(sorted([a, b]))))
+        everyone = sorted(itertools.product(range(comm.size), range(blocks)))
+        assert sorted(comm.allreduce(met)) == list(
+            itertools.combinations_with_replacement(everyone, 2)
+        )
 
 
 def public_functions():
@@ -39,6 +67,7 @@ def public_functions():
     )
     assert_array_equal(lof_scores(points[own].tolist(), 3, comm), lof_scores(points, 3)[own])
     assert_array_equal(top_outliers(points[own], 3, 5, comm).row, top_outliers(points, 3, 5).row)
+    assert_array_equal(closest_pairs(points[own], 9, comm).row_b, closest_pairs(points, 9).row_b)
     half = comm.Split(comm.rank % 2)
     assert top_outliers(points + half.rank * 1e-3, 3, 500, half).row.max() == 50 * half.size - 1
 
@@ -46,7 +75,7 @@ def public_functions():
 def errors_reach_every_rank():
     points, last = np.random.default_rng(comm.rank).normal(size=(30, 2)), comm.rank == comm.size - 1
     for odd_points, odd_k, message in [
-        (np.insert(points, 4, np.nan, axis=0), 3, "rank 2, column 0, row 4: the value is NaN"),
+        (np.insert(points, 4, np.nan, axis=0), 3, "on rank 2, column 0, row 4: the value is NaN"),
         (points[:, :1], 3, "differ in width: 1 and 2"),
         ("text", 3, "real numbers"),
         (points, 4, "rank 2 passed"),
@@ -90,10 +119,10 @@ def bounded_rounds():
 
 def crash_one_rank(*arguments):
     from dtolf_mpi.cli.main import main
-    from dtolf_mpi.lof import job
+    from dtolf_mpi.lof import by_boxes
 
     if comm.rank == 1:
-        job.find_unsafe = lambda *_: 1 / 0
+        by_boxes.find_unsafe = lambda *_: 1 / 0
     sys.argv[1:] = arguments
     main()
 

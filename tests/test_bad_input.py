@@ -23,11 +23,21 @@ def folder(tmp_path_factory):
     save(folder / "narrow.h5", points[:, 0])
     save(folder / "copies.h5", np.tile(points[:4], (50, 1)))
     save(folder / "close.h5", points * 1e-170)
-    for name, value in [("nan", np.nan), ("inf", -np.inf), ("huge", 1e200)]:
+    for name, value in [("nan", np.nan), ("inf", -np.inf), ("huge", 1e200), ("zero", 0)]:
         save(folder / f"{name}.h5", np.insert(points, 390, [0, value], axis=0))
     with h5py.File(folder / "damaged.h5", "w") as file:
         chunks = file.create_dataset("points", data=points, chunks=(100, 2), compression="gzip")
         chunks.id.write_direct_chunk((300, 0), b"not gzip")
+    save(folder / "linked.h5", h5py.ExternalLink("good.h5", "points"))
+    save(folder / "images.h5", images=points[:, None], labels=points[:, 0])
+    save(folder / "speeds.h5", speeds=points)
+    save(folder / "bytes.h5", np.ones(9, np.uint8))
+    save(folder / "words.h5", np.ones(9, np.uint64))
+    with h5py.File(folder / "outside.h5", "w") as file:
+        file.create_dataset("points", data=points, external=str(folder / "raw.bin"))
+    (folder / "raw.bin").write_bytes(points[:200].tobytes())
+    with h5py.File(folder / "blosc.h5", "w") as file:
+        file.create_dataset("points", (400, 2), "f8", compression=32001, allow_unknown_filter=True)
     return folder
 
 
@@ -56,7 +66,25 @@ MESSAGES = {
     "outliers nan.h5 --stats absent/stats.json": "cannot write absent/stats.json",
     "outliers good.h5 -o folder.csv": "not an ordinary file",
     "outliers good.h5 -o top.xls": "must end in .csv",
-    "outliers good.h5 -o top.csv --stats top.csv": "two outputs",
+    "pairs good.h5 -o top.csv --groups top.csv": "two outputs",
+    "outliers --stats good.h5 nan.h5": "good.h5 must end in .json",
+    "scores linked.h5 -o good.h5": "it is an input",
+    "outliers images.h5": "'images' (400 x 1 x 2, float64), 'labels' (400, float64); choose one",
+    "outliers good.h5 speeds.h5": "speeds.h5 holds 'speeds', but good.h5 holds 'points'",
+    "outliers outside.h5": "raw.bin, which is missing or cut short",
+    "outliers blosc.h5": "filter 32001, which is not installed",
+    "outliers zero.h5 --metric cosine": "zero.h5, column 0, row 390: this row is all zeros",
+    "pairs zero.h5 --metric cosine": "row 390: this row is all zeros",
+    "pairs good.h5 --metric bits": "bits needs packed integers, not float64",
+    "pairs bytes.h5 --against words.h5 --metric bits": "one width, not uint8 and uint64",
+    "pairs good.h5 --against narrow.h5": "has 2 columns, but the one it is matched against has 1",
+    "pairs good.h5 --within -1": "within must be a finite number of at least 0",
+    "pairs good.h5 --hashes 8": "with the metric lsh only",
+    "pairs good.h5 --metric lsh --width 1e-300": "width 1e-300 is too small",
+    "pairs nan.h5 --metric hamming": "row 390: the value is NaN",
+    "pairs close.h5": "underflow",
+    "pairs close.h5 --engine blocks": "underflow",
+    "pairs good.h5 --against zero.h5 --groups zero.h5": "it is an input",
     "scores good.h5 -o alias.h5": "it is an input",
 }
 
@@ -81,6 +109,8 @@ def test_bad_input_on_two_ranks(arguments, folder):
         (np.ones((2, 2, 2)), {}, "shape"),
         (np.ma.array([1, 2, 3], mask=[0, 1, 0]), {}, "row 1: the value is NaN, or missing"),
         ([1, None, 3], {}, "row 1: the value is NaN"),
+        ([1, 10**400], {}, "table of real numbers"),
+        ([1, 2, 3], {"comm": "count"}, "comm must be"),
         ([1, 2, 3], {"k": 1.5}, "k must be"),
         ([1, 2, 3], {"top": 0.5}, "top must be"),
         ([1, 2, 3], {"top": "101%"}, "top must be"),

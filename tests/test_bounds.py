@@ -7,6 +7,7 @@ from cases import Case, make_case
 from numpy.testing import assert_array_equal
 from running import solve
 
+from dtolf_mpi.blocks.projection import Projection, opposite
 from dtolf_mpi.kernels.tree import padded
 from dtolf_mpi.lof import pruning
 from dtolf_mpi.lof.elimination import find_unsafe, keep_remainder
@@ -15,6 +16,9 @@ from dtolf_mpi.lof.results import AllScores, Ranking
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.parallel.monitor import Monitor
 from dtolf_mpi.partition.shuffle import Partition
+
+# Row 0 scores nearly twice the ratio of the k-distances around it.
+TIGHT = np.repeat([-2.01, 0, 1, 2, -4.02, -5, -6], [1, 30, 900, 1, 1, 1, 1])
 
 
 class Corner:
@@ -55,23 +59,22 @@ class Corner:
 def corners():
     corners = []
     for case in map(make_case, range(1000, 1130)):
+        points = oracle.as_vectors(case.points, case.metric)
         high = np.full(case.points.shape[1], np.inf)
-        high[:2] = np.quantile(case.points[:, :2], 0.7, axis=0, method="higher")
-        corners.append(Corner(case.points, high, min(case.k, 8), case.duplicates))
+        high[:2] = np.quantile(points[:, :2], 0.7, axis=0, method="higher")
+        corners.append(Corner(points, high, min(case.k, 8), case.duplicates))
     return corners
 
 
 @pytest.fixture(scope="module")
 def hard_corners():
-    # Row 0 scores nearly twice the ratio of the k-distances around it.
-    tight = np.repeat([-2.01, 0, 1, 2, -4.02, -5, -6], [1, 30, 900, 1, 1, 1, 1])
     # 8 is settled, and its neighbour 9.99 looks as sparse until the crowd beyond the face is seen.
     crowded = np.array([0, 2, 4, 6, 8, 9.99, 10, 10.001, 10.002, 10.003])
     # The end of a sparse run has a neighbour in the dense run beside it, which is another leaf.
     two_leaves = np.concatenate([np.arange(-12.0, 0), np.arange(12) * 1e-3, [12.0]])
     return [
         Corner(line[:, None], [face], 2)
-        for line, face in [(tight, np.inf), (crowded, 10), (two_leaves, np.inf)]
+        for line, face in [(TIGHT, np.inf), (crowded, 10), (two_leaves, np.inf)]
     ]
 
 
@@ -79,6 +82,15 @@ def test_no_score_exceeds_its_point_ceiling(corners, hard_corners):
     for corner in corners + hard_corners:
         ceilings = pruning.point_ceilings(corner.searched, corner.settled)
         assert (corner.lof[corner.settled] <= ceilings).all()
+
+
+def test_no_cosine_score_exceeds_its_ceiling():
+    """The tight case on a short arc, where 1 - cos squares every ratio."""
+    points = np.column_stack([np.cos(TIGHT / 100), np.sin(TIGHT / 100)])
+    corner = Corner(oracle.as_vectors(points, "cosine"), [np.inf] * 2, 2)
+    corner.searched.settings = Settings(2, metric="cosine")
+    scores = oracle.lof(points, 2, metric="cosine")[0][corner.rows]
+    assert (scores <= pruning.point_ceilings(corner.searched, corner.settled)).all()
 
 
 def test_no_cell_ceiling_is_below_a_point_ceiling(corners, hard_corners):
@@ -89,7 +101,7 @@ def test_no_cell_ceiling_is_below_a_point_ceiling(corners, hard_corners):
 
 def test_unsettled_points_are_never_pruned(corners):
     for corner in corners:
-        ranking = Ranking(1, corner.points.shape[1], lists_rows=False)
+        ranking = Ranking(1, corner.points.shape[1], Settings(1))
         ranking.threshold = 1e300
         unfinished = pruning.finish_contenders(corner.searched, ranking, Monitor())
         assert set(np.flatnonzero(~corner.searched.values.settled)) <= set(unfinished)
@@ -145,3 +157,15 @@ def test_a_point_so_far_that_all_distances_tie_makes_all_unsafe():
 def test_only_a_band_along_the_faces_is_unsafe():
     corner = Corner(np.random.default_rng(0).random((3000, 2)), [0.9, 0.9], k=3)
     assert len(corner.needed_rows()) <= len(corner.unsafe_rows()) < 0.25 * len(corner.rows)
+
+
+@pytest.mark.parametrize("seed", range(48))
+def test_no_float32_bound_exceeds_its_square(seed):
+    points = make_case(seed).points.astype(float)
+    axes = np.linalg.qr(np.random.default_rng(seed).normal(size=(points.shape[1],) * 2))[0]
+    squares = np.array([oracle.squared_distances(point, points) for point in points])
+    whole = Projection.around(points)
+    for projection in (whole, whole.onto(axes[:, :3]), whole.onto(axes * 1.01)):
+        factors = projection.factors(points)
+        with np.errstate(over="ignore"):
+            assert (factors @ opposite(factors).T <= np.float32(squares * projection.gain)).all()

@@ -6,6 +6,7 @@ import sys
 
 import h5py
 import numpy as np
+import oracle
 import pytest
 from numpy.testing import assert_array_equal
 from running import load, run, save
@@ -104,6 +105,71 @@ def test_one_rank_prints_the_chosen_dataset_and_columns(tmp_path, points):
     assert done.stderr == ""
 
 
+def test_pairs_and_their_groups(tmp_path):
+    path = save(tmp_path / "line.h5", [0.0, 50, 1, 20, 50, 2.5, 90])
+    outputs = "-o", tmp_path / "pairs.csv", "--groups", tmp_path / "groups.csv"
+    done = run("dtolf", "pairs", path, "--within", 1.5, *outputs, ranks=2)
+    assert (
+        tmp_path / "pairs.csv"
+    ).read_text() == "row_a,row_b,distance\n1,4,0.0\n0,2,1.0\n2,5,1.5\n"
+    assert read_csv(tmp_path / "groups.csv") == {"group": [0, 0, 0, 1, 1], "row": [0, 2, 5, 1, 4]}
+    assert "engine: boxes" in done.stderr
+
+    run(
+        "dtolf",
+        "pairs",
+        path,
+        "--against",
+        save(tmp_path / "other.h5", [89, 50]),
+        "--top",
+        3,
+        *outputs,
+        ranks=3,
+    )
+    assert read_csv(tmp_path / "pairs.csv") == {
+        "row_a": [1, 4, 6],
+        "row_b": [1, 1, 0],
+        "distance": [0, 0, 1],
+    }
+    assert read_csv(tmp_path / "groups.csv") == {
+        "group": [1, 1, 1, 6, 6],
+        "input": [0, 0, 1, 0, 1],
+        "row": [1, 4, 1, 6, 0],
+    }
+
+    run("dtolf", "pairs", path, "--within", 0.5, "--distinct", *outputs)
+    assert (tmp_path / "pairs.csv").read_text() == "row_a,row_b,distance\n"
+
+
+def test_more_pairs_than_fit_a_run_are_streamed_in_order(tmp_path):
+    points = np.random.default_rng(0).integers(60, size=(2400, 2))
+    run(
+        "dtolf",
+        "pairs",
+        save(tmp_path / "all.h5", points),
+        "--within",
+        1000,
+        "-o",
+        tmp_path / "pairs.h5",
+        ranks=2,
+    )
+    for name, expected in oracle.pairs([points], within=1000).items():
+        assert_array_equal(load(tmp_path / "pairs.h5", name), expected)
+
+
+def test_the_width_that_lsh_chooses_is_reported_and_the_same_on_any_ranks(tmp_path):
+    points = np.random.default_rng(0).normal(size=(1500, 20))
+    path = save(tmp_path / "wide.h5", points)
+    alone, together = (
+        run("dtolf", "pairs", path, "--metric", "lsh", ranks=ranks) for ranks in (None, 3)
+    )
+    assert alone.stdout == together.stdout
+    width = float(together.stderr.split("width: ")[1].split(",")[0])
+    expected = oracle.pairs([points], 100, metric="lsh", hashes=64, width=width, seed=0)
+    listed = np.loadtxt(together.stdout.splitlines()[1:])
+    np.testing.assert_allclose(listed, np.column_stack(list(expected.values())), rtol=1e-8)
+
+
 def test_no_mpi_library_is_needed_without_a_launcher(points_file):
     no_library = {"MPI4PY_LIBMPI": "absent.so", "SLURM_NTASKS": "4"}
     assert len(run("dtolf", "outliers", points_file, env=no_library).stdout.splitlines()) == 101
@@ -130,7 +196,7 @@ def test_lone_copies_are_refused_from_python_too():
 
 def test_a_long_run_shows_progress_on_stderr(points_file):
     code = (
-        "import time; from dtolf_mpi.cli import main, progress; from dtolf_mpi.lof import job;"
+        "import time; from dtolf_mpi.cli import main, progress; from dtolf_mpi.lof import by_boxes as job;"
         "progress._DELAY_SECONDS = 0.5; find = job.find_unsafe;"
         "job.find_unsafe = lambda *a: time.sleep(3) or find(*a); main.main()"
     )

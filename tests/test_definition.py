@@ -8,15 +8,27 @@ from numpy.testing import assert_allclose, assert_array_equal
 from running import solve
 
 from dtolf_mpi import lof_scores, top_outliers
+from dtolf_mpi.blocks import meeting
 
 PILE = [0, 0, 0, 0, 1, 3, 4, 20]
 LINE = [1.067901, 1.067901, 1.013393, 0.8730159, 1.013393, 1.067901, 1.067901]
 
 
+def alone(case):
+    return lof_scores(
+        case.points,
+        case.k,
+        duplicates=case.duplicates,
+        metric=case.metric,
+        engine="boxes",
+        threads=1,
+    )
+
+
 def check(case, scores, outliers):
-    expected, k_distance = oracle.lof(case.points, case.k, case.duplicates)
+    expected, k_distance = oracle.lof(case.points, case.k, case.duplicates, case.metric)
     assert_allclose(scores, expected, rtol=1e-12, err_msg=case.name)
-    rows, copies = oracle.top_rows(case.points, scores, case.top, case.duplicates)
+    rows, copies = oracle.top_rows(case.points, scores, case.top, case.duplicates, case.metric)
     assert_array_equal(outliers.row, rows, case.name)
     assert_array_equal(outliers.lof, scores[rows], case.name)
     assert_array_equal(outliers.copies, copies, case.name)
@@ -43,7 +55,25 @@ def test_any_partitioning_gives_the_definition_and_the_same_bits(seed):
     case = make_case(seed)
     scores, outliers = solve(case._replace(partitions=2 * case.partitions), threads=1 + seed % 3)
     check(case, scores, outliers)
-    assert_array_equal(scores, lof_scores(case.points, case.k, duplicates=case.duplicates))
+    assert_array_equal(scores, alone(case))
+
+
+@pytest.mark.parametrize("seed", range(300, 428))
+def test_blocks_give_the_definition_and_the_same_bits(seed, monkeypatch):
+    monkeypatch.setattr(meeting, "_TILE", [512, 37][seed % 2])
+    case = make_case(seed)
+    scores, outliers = solve(case, threads=1 + seed % 3, engine="blocks")
+    check(case, scores, outliers)
+    assert_array_equal(scores, alone(case))
+
+
+def test_a_far_row_or_a_tight_clump_takes_no_quadratic_time():
+    """Their keys all tie. Sorting them out one at a time would take hours."""
+    points = np.random.default_rng(5).random((300_000, 2))
+    points[0], points[1:50_000] = 1e9, 0.5 + points[1:50_000] * 1e-10
+    found = top_outliers(points, k=3, top=1)
+    assert found.row == [0]
+    assert found.k_distance == np.sqrt(np.sort(oracle.squared_distances(points[0], points))[3])
 
 
 @pytest.mark.parametrize("duplicates", ["distinct", "count"])

@@ -8,7 +8,7 @@ from dtolf_mpi.partition.share import read_own
 
 def cut(points, partitions):
     team = Team(None)
-    layout = choose_layout(team, read_own(team, ArraySource(points)), partitions)
+    layout = choose_layout([read_own(team, ArraySource(points))], partitions)
     boxes = map(layout.box, range(partitions))
     sizes = [((low <= points) & (points < high)).all(axis=1).sum() for low, high in boxes]
     assert sum(sizes) == len(points)

@@ -6,12 +6,11 @@ import sys
 
 import numpy as np
 import pytest
-from cases import make_case
+from cases import make_case, make_pair_case
 from numpy.testing import assert_array_equal
 from running import ON_RANKS, on_ranks, run, save
-from test_definition import check
-
-from dtolf_mpi import lof_scores
+from test_definition import alone, check
+from test_pairs import check_pairs
 
 
 @pytest.mark.parametrize("ranks", [1, 2, 3, 5])
@@ -22,7 +21,21 @@ def test_ranks_give_the_definition_and_the_same_bits(ranks, tmp_path):
     for seed, (scores, outliers) in answers.items():
         case = make_case(seed)
         check(case, scores, outliers)
-        assert_array_equal(scores, lof_scores(case.points, case.k, duplicates=case.duplicates))
+        assert_array_equal(scores, alone(case))
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 3, 5])
+def test_ranks_list_the_pairs_of_brute_force_in_both_engines(ranks, tmp_path):
+    on_ranks(ranks, "solve_pair_cases", 1000 * ranks, 1000 * ranks + 28, tmp_path / "answers")
+    answers = pickle.loads((tmp_path / "answers").read_bytes())
+    assert len(answers) == 28
+    for seed, by_engine in answers.items():
+        check_pairs(make_pair_case(seed), *by_engine)
+
+
+@pytest.mark.parametrize("ranks", [2, 3, 4])
+def test_each_pair_of_blocks_meets_once(ranks):
+    assert on_ranks(ranks, "each_pair_of_blocks_meets_once", status=None).returncode == 0
 
 
 @pytest.mark.parametrize(

@@ -8,10 +8,10 @@ import pytest
 from running import run
 
 ROOT = Path(__file__).parent.parent
-EXACT = "any_partitioning"
+EXACT, PAIRS = "any_partitioning", "equal_brute_force"
 
 FAULTS = {  # file, sound code, unsound code, the test that must notice
-    "factor": ("lof/pruning.py", "FACTOR = 2 *", "FACTOR = 1.8 *", "its_point_ceiling"),
+    "factor": ("lof/pruning.py", "FACTOR = 4 *", "FACTOR = 3.5 *", "its_point_ceiling"),
     "floor": (
         "lof/local.py",
         "np.minimum(floors, squares, out=floors)",
@@ -53,6 +53,18 @@ FAULTS = {  # file, sound code, unsound code, the test that must notice
     "cover": ("lof/elimination.py", "reach = np.maximum.", "reach = np.minimum.", EXACT),
     "reach": ("partition/layout.py", "to_upper * to_upper <=", "to_upper * to_upper * 2 <=", EXACT),
     "cover cap": ("lof/boundary.py", "no_marks(tree, k)", "no_marks(tree, 1)", EXACT),
+    "cosine": ("kernels/bounds.py", "if rooted else square", "", "cosine_score"),
+    "float32": ("blocks/projection.py", "/ 2 - margin", "/ 2", "float32_bound"),
+    "rotation": ("blocks/projection.py", "(1 + self.defect)", "1", "float32_bound"),
+    "rough sum": ("kernels/tiles.py", "(len(a) + 4) * 2.0**-23", "0", PAIRS),
+    "band count": (
+        "pairs/bands.py",
+        "for band in range(most + 1)]",
+        "for band in range(most)]",
+        PAIRS,
+    ),
+    "near a face": ("pairs/by_boxes.py", "to_faces <= _reach", "4 * to_faces <= _reach", PAIRS),
+    "pile rows": ("pairs/collector.py", "self.top + 1 if", "self.top if", "identical_rows"),
     "keys": ("kernels/lanes.py", "2**32 - 1", "0", EXACT),
 }
 

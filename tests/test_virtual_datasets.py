@@ -54,15 +54,17 @@ def test_a_source_is_an_input_too(joined):
     )
 
 
-def test_columns_and_slices_of_sources_are_put_in_place_and_gaps_are_missing(tmp_path, points):
+def test_columns_and_slices_of_sources_are_put_in_place_and_gaps_are_refused(tmp_path, points):
     save(tmp_path / "stored.h5", x=points[:, 0], both=points)
     x, both = (
         h5py.VirtualSource("stored.h5", "x", (600,)),
         h5py.VirtualSource("stored.h5", "both", (600, 2)),
     )
     path = virtual(tmp_path / "v.h5", (600, 2), [(np.s_[:, 1], x), (np.s_[:500, 0], both[100:, 1])])
-    expected = np.column_stack([np.append(points[100:, 1], [np.nan] * 100), points[:, 0]])
-    assert_array_equal(np.concatenate(list(Hdf5Source([path], None).read(3, 590))), expected[3:590])
+    source, expected = Hdf5Source([path], None), np.column_stack([points[100:, 1], points[:500, 0]])
+    assert_array_equal(np.concatenate(list(source.read(3, 490))), expected[3:490])
+    with pytest.raises(InputError, match="column 0, row 500: the virtual dataset has no source"):
+        list(source.read(3, 590))
 
 
 def test_interleaved_and_shortened_sources_are_refused(tmp_path, points_file):

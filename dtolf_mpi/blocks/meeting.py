@@ -57,27 +57,36 @@ def make_blocks(
 def close_pairs(
     a: Block, b: Block, side_a: Side, side_b: Side, limit: Callable[[], float] = lambda: 0.0
 ) -> Iterator[Found]:
-    """Batches of the pairs within `limit()`, or within either side's heaps. Each overwrites the last.
+    """Batches of the pairs within `limit()` or either side's heaps. Each overwrites the last.
 
     A block that meets itself gives each pair once.
     """
-    right, found = opposite(b.factors), room_for(4096, _TILE)
+    # Heaps tighten as the kernel goes, but a limit only between batches.
+    right, found = opposite(b.factors), room_for(16384 if side_a.nearest.size else 256, _TILE)
     room = np.zeros(_TILE * _TILE + LANES, np.float32)
     tiles = [
         (i, j)
         for i in range(0, len(a.factors), _TILE)
         for j in range(i if a is b else 0, len(right), _TILE)
     ]
-    for i, j in sorted(tiles, key=lambda corner: abs(corner[0] - corner[1])):
+    place = np.zeros(2, np.int64)
+
+    def batch() -> Found:
+        full, place[1] = found.head(place[1]), 0
+        refuse_underflow(side_a.points, side_b.points, full)
+        return full
+
+    for i, j in sorted(tiles, key=lambda corner: corner[0] != corner[1]):  # the likeliest first
         rows, columns = a.factors[i : i + _TILE], right[j : j + _TILE]
         bounds = room[: len(rows) * len(columns)].reshape(len(rows), len(columns))
         np.matmul(rows, columns.T, out=bounds)
-        corner, place = (i, j, a is b and i == j), np.zeros(1, np.int64)
+        corner, place[0] = (i, j, a is b and i == j), 0
         while place[0] < len(rows):
             reach = max(limit(), TINY)  # so that every distance that underflows is met
-            if size := decide_tile(bounds, side_a, side_b, corner, reach, a.gain, place, found):
-                refuse_underflow(side_a.points, side_b.points, found.head(size))
-                yield found.head(size)
+            decide_tile(bounds, side_a, side_b, corner, reach, a.gain, place, found)
+            if place[1] >= found.room:
+                yield batch()
+    yield batch()
 
 
 def refuse_underflow(a: Array, b: Array, found: Found) -> None:

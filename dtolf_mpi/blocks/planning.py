@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from dtolf_mpi.arrays import Floats
+from dtolf_mpi.arrays import Array, Floats
 from dtolf_mpi.blocks.projection import Projection
 from dtolf_mpi.kernels.tree import index_points
 from dtolf_mpi.partition.share import Share, as_floats
@@ -13,21 +13,22 @@ from dtolf_mpi.partition.share import Share, as_floats
 Reach = Callable[[Floats, Projection], Floats]
 
 _FEW_COLUMNS = 8  # boxes win or come close, and planning would show in a short run
-_SAMPLE, _SAMPLE_VALUES, _QUERIES = 2048, 2**22, 512
+_SAMPLE, _SAMPLE_VALUES = 8192, 2**22  # for the principal components
+_QUERIES, _TARGETS = 512, 2048  # for trying them out
 _PREFIXES = (8, 16, 24, 32, 48, 64, 96, 128, 160, 192, 256)
 
 
 # Nanoseconds, measured on one machine. Only their ratios matter.
 def _product_cost(components: int) -> float:
-    return 0.3 + 0.027 * components
+    return 0.5 + 0.039 * components
 
 
 def _decision_cost(columns: int) -> float:
-    return 40 + 0.3 * columns
+    return 40 + 0.2 * columns
 
 
 def _leaf_cost(columns: int) -> float:
-    return 20 + 4 * columns
+    return 50 + 10 * columns  # with the walk to it, and the second search near faces
 
 
 def choose_engine(shares: Sequence[Share], engine: str, reach: Reach) -> Projection | None:
@@ -53,9 +54,12 @@ def choose_engine(shares: Sequence[Share], engine: str, reach: Reach) -> Project
 
 
 def _plan(samples: list[Floats], rows: int, reach: Reach, may_use_boxes: bool) -> Projection | None:
-    projection = Projection.around(np.concatenate(samples))
-    queries, targets = (projection.centred(sample) for sample in (samples[0], samples[-1]))
-    queries, columns = queries[:: len(queries) // _QUERIES + 1], targets.shape[1]
+    projection = Projection.around(
+        np.concatenate([_thinned(sample, _QUERIES) for sample in samples])
+    )
+    queries = projection.centred(_thinned(samples[0], _QUERIES))
+    population = projection.centred(samples[-1])
+    targets, columns = _thinned(population, _TARGETS), population.shape[1]
     squares = _squares(queries, targets)
     # Copies, the query itself among them, are merged before any search.
     squares[squares <= 1e-12 * np.square(queries).sum(axis=1, keepdims=True)] = np.inf
@@ -66,13 +70,10 @@ def _plan(samples: list[Floats], rows: int, reach: Reach, may_use_boxes: bool) -
         return _product_cost(components) + passing * _decision_cost(columns)
 
     best, per_pair = projection, cost(columns, squares)
-    axes = _leading_axes(targets, min(columns, _PREFIXES[-1]))
+    axes = _leading_axes(population)
     rotated = queries @ axes, targets @ axes
     for components in _PREFIXES:
-        if (
-            components >= axes.shape[1] + (columns > axes.shape[1])
-            or _product_cost(components) > per_pair
-        ):
+        if components > min(axes.shape[1], columns - 1) or _product_cost(components) > per_pair:
             break
         if (
             trial := cost(components, _squares(*(side[:, :components] for side in rotated)))
@@ -91,24 +92,26 @@ def _squares(a: Floats, b: Floats) -> Floats:
     return np.square(a).sum(axis=1)[:, None] + np.square(b).sum(axis=1) - 2 * a @ b.T
 
 
-def _leading_axes(points: Floats, count: int) -> Floats:
-    """Orthonormal, and close to the principal components, by a round of power iteration."""
-    norms = np.linalg.norm(points, axis=1)
-    points = points[norms <= 10 * np.median(norms)]  # a far row would take an axis for itself
-    points = points - points.mean(axis=0)
-    start = np.random.default_rng(0).normal(size=(len(points), min(count + 32, points.shape[1])))
-    basis = np.linalg.qr(points.T @ (points @ (points.T @ start)))[0]
-    within = points @ basis
-    return basis @ np.linalg.eigh(within.T @ within)[1][:, ::-1][:, :count]
+def _thinned(array: Array, most: int) -> Array:
+    return array[:: -(-len(array) // most)]
+
+
+def _leading_axes(points: Floats) -> Floats:
+    """The sample's principal components, as orthonormal columns."""
+    norms = np.einsum("ij,ij->i", points, points)
+    points = points[norms <= 100 * np.median(norms)]  # a far row would take an axis for itself
+    narrow = (points - points.mean(axis=0)).astype(np.float32)
+    is_tall = narrow.shape[1] <= 1024
+    narrow = narrow if is_tall else _thinned(narrow, 1024).T
+    axes = np.linalg.eigh((narrow.T @ narrow).astype(np.float64))[1][:, ::-1][:, : _PREFIXES[-1]]
+    return np.ascontiguousarray(axes) if is_tall else np.linalg.qr(narrow @ axes)[0]
 
 
 def _leaves_scanned(
     queries: Floats, targets: Floats, squares: Floats, limits: Floats, rows: int
 ) -> float:
     """By one query in a tree of all rows, extrapolated from the sample and from a quarter of it."""
-    queries, squares, limits = (
-        array[:: len(array) // 32 + 1] for array in (queries, squares, limits)
-    )
+    queries, squares, limits = (_thinned(array, 32) for array in (queries, squares, limits))
     scanned = []
     for stride in (4, 1):
         tree, _ = index_points(targets[::stride])

@@ -3,9 +3,9 @@
 Points are centred, scaled and clipped to z, which brings none farther apart, and rotated onto the
 leading m components as y, which stretches no distance by more than 1 + the rotation's measured
 defect. Half of |y_a - y_b|^2 is then the product of [y_a, h_a, 1] and [-y_b, 1, h_b], with
-h = |y|^2 / 2. Rounding y costs at most 2^-22 (|z_a|^2 + |z_b|^2) of that half, and the product, summed
-in any order, at most (m + 3) 2^-24 of the same. Each h is lowered by more than its part of both, and
-by more than underflow can cost, so the product never exceeds the exact square times `gain`.
+h = |y|^2 / 2. Rounding y costs at most 2^-22 (|z_a|^2 + |z_b|^2) of that half, and the product,
+summed in any order, at most (m + 3) 2^-24 times the same. Each h is lowered by more than its part
+of both, and by more than underflow can cost, so no product exceeds the exact square times `gain`.
 """
 
 from typing import NamedTuple

@@ -69,7 +69,7 @@ def list_row_pairs(
 
 @kernel
 def link_rows(a: Ints, b: Ints, links: Ints) -> None:
-    """Join the groups of each pair. `links` is 0 for a lone row, else 1 + an earlier row or itself."""
+    """Join each pair's groups. A link is 0 for a lone row, else 1 + an earlier row or itself."""
     for pair in range(len(a)):
         first, second = _root(links, a[pair]), _root(links, b[pair])
         links[first] = links[second] = min(first, second) + 1

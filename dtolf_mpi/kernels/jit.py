@@ -15,7 +15,6 @@ import tempfile
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from types import FunctionType
 from typing import Any, ParamSpec, TypeVar, cast
 
 import llvmlite.binding as llvm
@@ -46,14 +45,10 @@ def helper(function: Callable[P, R]) -> Callable[P, R]:
     return cast(Callable[P, R], numba.njit(function, fastmath=False, **_HELPER_OPTIONS))
 
 
-def reordering_helper(exact: Callable[P, R]) -> Callable[P, R]:
-    """A twin of a helper whose sums may be reordered and fused, so that they vectorise."""
-    function = cast(Any, exact).py_func
-    twin = FunctionType(function.__code__, function.__globals__)
-    twin.__qualname__ += "_reordered"  # compiled code is linked by name
-    return cast(
-        Callable[P, R], numba.njit(twin, fastmath={"reassoc", "contract"}, **_HELPER_OPTIONS)
-    )
+def reordering_helper(function: Callable[P, R]) -> Callable[P, R]:
+    """A helper whose sums may be reordered and fused, so that they vectorise. For filters only."""
+    options = _HELPER_OPTIONS | {"fastmath": {"reassoc", "contract"}}
+    return cast(Callable[P, R], numba.njit(function, **options))
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:

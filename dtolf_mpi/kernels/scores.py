@@ -111,7 +111,7 @@ def _score(lists: Neighbours, values: Values, point: int, rooted: bool) -> float
 
 @helper
 def _length(square: float, rooted: bool) -> float:
-    """Cosine distance is half the square. Units cancel in a score, and these keep densities finite."""
+    """Cosine distance is half the square. Units cancel in scores; these keep densities finite."""
     return np.sqrt(square) if rooted else square * 2.0**500
 
 

@@ -303,7 +303,7 @@ def _list_neighbours(
 
 @kernel
 def count_rows(lists: Neighbours, k: int, copies: Ints, squares: Floats) -> None:
-    """Cut lists of k locations down to k rows, in place, as `find_neighbours` does given `copies`."""
+    """Cut lists of k locations to k rows, in place, as `find_neighbours` does given `copies`."""
     end = unsigned(0)
     for point in range(len(squares)):
         start, stop = unsigned(lists.offsets[point]), unsigned(lists.offsets[point + 1])

@@ -28,20 +28,21 @@ def decide_tile(
     gain: float,
     place: Ints,
     found: Found,
-) -> int:
+) -> None:
     """Record each pair whose square is within `limit` or within a heap of either location.
 
     `bounds` has lower bounds on square * gain, from the `corner` (first a, first b, whether only
-    b > a counts), and is followed by padding. `place` holds the row to go on from.
+    b > a counts), and is followed by padding. `place` holds the row to go on from, and the pairs
+    recorded so far.
     """
     first_a, first_b, triangular = corner
     rows, columns = bounds.shape
-    size, k = 0, a.nearest.shape[1]
+    size, k = place[1], a.nearest.shape[1]
     while place[0] < rows and size < found.room:
         row = place[0]
         i, place[0] = first_a + row, row + 1
+        own = max(a.filters[i], np.float32(limit * gain))
         for column in range(row + 1 if triangular else 0, columns, LANES):
-            own = max(a.filters[i], np.float32(limit * gain))
             filters = larger(load(b.filters, first_b + column), spread(own))
             hits = at_most(load(bounds, row * columns + column), filters)
             while hits:
@@ -51,15 +52,13 @@ def decide_tile(
                     break
                 j = first_b + lane
                 reach = max(a.nearest[i, 0], b.nearest[j, 0]) if k else limit
-                if _rough_square(a.points[i], b.points[j]) * (1 - 1e-9) > reach:
-                    continue
-                square = _exact_square(a.points[i], b.points[j])
+                square = _square_within(a.points[i], b.points[j], reach)
                 if square <= reach:
                     size = record(found, size, i, j, square)
                     if k:
-                        a.filters[i] = _offer(a.nearest[i], square) * gain
+                        own = a.filters[i] = np.float32(_offer(a.nearest[i], square) * gain)
                         b.filters[j] = _offer(b.nearest[j], square) * gain
-    return size
+    place[1] = size
 
 
 @kernel
@@ -84,8 +83,28 @@ def _exact_square(a: Array, b: Array) -> float:
     return total
 
 
-# In any order it is several times faster, and within 1e-9 for up to a million columns.
-_rough_square = reordering_helper(_exact_square)
+@helper
+def _square_within(a: Array, b: Array, reach: float) -> float:
+    """The exact square, or infinity where a faster sum shows it to be beyond `reach`."""
+    if a.itemsize == 1:  # whole numbers, so every order gives the same sum
+        total = np.int32(0)
+        for column in range(len(a)):
+            step = np.int32(a[column]) - np.int32(b[column])
+            total = np.int32(total + step * step)
+        return np.float64(total)
+    # In float32, each step, product and sum may round up by 2^-24, or by a denormal, or overflow.
+    rough = np.float64(_rough_square(a, b))
+    if reach < (rough - len(a) * 2.0**-148) * max(0.0, 1 - (len(a) + 4) * 2.0**-23) < np.inf:
+        return np.inf
+    return _exact_square(a, b)
+
+
+@reordering_helper
+def _rough_square(a: Array, b: Array) -> float:
+    total = np.float32(0)
+    for column in range(len(a)):
+        total += (a[column] - b[column]) * (a[column] - b[column])
+    return float(total)
 
 
 @helper

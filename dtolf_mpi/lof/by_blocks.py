@@ -115,7 +115,7 @@ def score_by_blocks(
 
 
 def _as_lists(seekers: list[_Seeker], edges: Ints, first: int) -> tuple[Neighbours, Ints]:
-    """Lists that index this rank's locations and then the foreign ones, and the latter's numbers."""
+    """Lists that index this rank's locations and then foreign ones, and the latter's numbers."""
     points = np.concatenate(
         [seeker.edges.points + edge for seeker, edge in zip(seekers, edges, strict=False)]
     )

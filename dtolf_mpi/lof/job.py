@@ -40,7 +40,8 @@ def _run(share: Share, settings: Settings, results: Results, travelling: int) ->
     share.team.monitor.counts.update(eliminated=0, sent=0, pruned_by_cell=0, pruned_by_point=0)
 
     def k_distances(squares: Floats, _: Projection) -> Floats:
-        place = settings.k * squares.shape[1] // share.total_rows
+        # Limits start loose, so on average they hold about three times k.
+        place = min(3 * settings.k * squares.shape[1] // share.total_rows, squares.shape[1] - 1)
         return np.partition(squares, place)[:, place]
 
     projection = choose_engine([vectors], settings.engine, k_distances)

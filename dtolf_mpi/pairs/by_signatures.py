@@ -61,13 +61,14 @@ def join_signatures(
 
 
 def _next_reach(above: int) -> int:
-    return above + 2 + above // 3 if above > 0 else 1
+    """The first passes cost about the same; later, each bit more roughly doubles the work."""
+    return max(3, above + 1 + above // 6) if above > 0 else 1
 
 
 def _choose_engine(
     team: Team, branches: list[Branch], samples: list[Ints], words: int, engine: str
 ) -> str | None:
-    """Collective. None if the bands save no work; boxes unless a band's value would crowd a rank."""
+    """Collective. None if bands save no work; boxes unless a band's value would crowd a rank."""
     choice = None
     few = words < len(branches) * bands.COMPARISONS_PER_SORT and engine != "boxes"
     if team.rank == 0 and branches and not few:

@@ -86,7 +86,7 @@ class Collector:
         return merged
 
     def finish(self, team: Team) -> tuple[int, Iterator[Array]]:
-        """Collective, as is iterating. How many pairs there are, and all in order, on every rank."""
+        """Collective, as is iterating. The count of all pairs, and all in order, on every rank."""
         if self.top:
             merged = self.share(team)
             return len(merged), iter([merged])

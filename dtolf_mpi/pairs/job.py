@@ -35,7 +35,8 @@ def find_pairs(
     team, rows = shares[0].team, [share.total_rows for share in shares]
     if shares[0].columns != shares[-1].columns:
         raise InputError(
-            f"the first input has {shares[0].columns} columns, but the one it is matched against has {shares[-1].columns}"
+            f"the first input has {shares[0].columns} columns, "
+            f"but the one it is matched against has {shares[-1].columns}"
         )
     team.monitor.counts.update(eliminated=0, sent=0)
     possible = rows[0] * rows[1] if len(rows) == 2 else rows[0] * (rows[0] - 1) // 2
@@ -68,7 +69,10 @@ def _search_vectors(
             share.blocks.clear()
 
     def reach(squares: Floats, projection: Projection) -> Floats:
-        place = min((settings.top or possible) * squares.size // max(possible, 1), squares.size - 1)
+        # The limit starts loose, so on average it holds several times the top.
+        place = min(
+            8 * (settings.top or possible) * squares.size // max(possible, 1), squares.size - 1
+        )
         limit = min(
             np.partition(squares.ravel(), place)[place], collector.limit * projection.scale**2
         )

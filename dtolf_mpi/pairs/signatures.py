@@ -1,6 +1,6 @@
 """Rows as packed signatures, whose distance is the number of positions that differ."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -65,31 +65,28 @@ def _as_words(share: Share, convert: Callable[[int, Array], Ints], fields: Field
 
 
 def _as_bits(shares: Sequence[Share]) -> tuple[list[Share], Fields]:
-    first = shares[0].team.broadcast(
-        next((block.dtype for block in shares[0].blocks), None), _first_holder(shares[0])
-    )
-    size = first.itemsize if first else 0
-
-    def convert(share: Share, row: int, block: Array) -> Ints:
-        if block.dtype.kind == "f":
-            raise InputError(
-                f"{share.locate(row, 0)}: the metric bits needs packed integers, not {block.dtype}"
-            )
-        if block.dtype.itemsize != size:
-            raise InputError(
-                f"{share.locate(row, 0)}: the metric bits needs integers of one width, not {first} and {block.dtype}"
-            )
-        return in_words(block, np.dtype(f"u{size}")).view(np.int64)
-
-    fields = Fields(8 * size * shares[0].columns, 1)
-    return [
-        _as_words(share, lambda *numbered, share=share: convert(share, *numbered), fields)
+    own = {
+        block.dtype.name: share.locate(row, 0)
         for share in shares
-    ], fields
+        for row, block in reversed(list(share.numbered()))
+    }
+    dtypes = {
+        np.dtype(name): cell
+        for rank in shares[0].team.gather_everywhere(own)
+        for name, cell in rank.items()
+    }
+    first = next(iter(dtypes))
+    for dtype, cell in dtypes.items():
+        if dtype.kind == "f":
+            raise InputError(f"{cell}: the metric bits needs packed integers, not {dtype}")
+        if dtype.itemsize != first.itemsize:
+            raise InputError(f"{cell}: the metric bits needs one width, not {first} and {dtype}")
 
+    def convert(_: int, block: Array) -> Ints:
+        return in_words(block, np.dtype(f"u{first.itemsize}")).view(np.int64)
 
-def _first_holder(share: Share) -> int:
-    return int(np.argmax(np.diff(share.starts) > 0))
+    fields = Fields(8 * first.itemsize * shares[0].columns, 1)
+    return [_as_words(share, convert, fields) for share in shares], fields
 
 
 Codes = Callable[[Array], Ints]  # from rows to (row, position) integers
@@ -99,7 +96,7 @@ def _packed(shares: Sequence[Share], positions: int, codes: Codes) -> tuple[list
     """Codes are made twice, first for their range, so that they are never all held unpacked."""
     team, step = shares[0].team, max(1, 2**18 // positions)
 
-    def in_steps(block: Array) -> map:  # type: ignore[type-arg]
+    def in_steps(block: Array) -> Iterator[Ints]:
         return map(codes, (block[row : row + step] for row in range(0, len(block), step)))
 
     def ranges(block: Array) -> Ints:

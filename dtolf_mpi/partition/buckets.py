@@ -11,7 +11,7 @@ from dtolf_mpi.partition.share import Share
 
 
 def buckets_per_rank(share: Share, largest_bytes: int) -> int:
-    """Collective. Enough for every thread, and for a visitor to be a small part of a rank's rows."""
+    """Collective. Enough for every thread, and for a visitor to be small beside a rank's rows."""
     team = share.team
     threads, rows = int(team.reduce(team.threads, "MAX")), share.total_rows // team.size
     needed = -(-rows * share.columns * _storage(share).itemsize // largest_bytes)
@@ -50,7 +50,7 @@ def fill_buckets(share: Share, per_rank: int, first_row: int = 0) -> list[Locati
 
 
 def in_words(block: Array, dtype: np.dtype[np.generic]) -> Array:
-    """Rows whose bytes are equal where their values are, padded with zeros to whole 64-bit words."""
+    """Rows whose bytes are equal where their values are, padded with zeros to 64-bit words."""
     per_word = 8 // dtype.itemsize
     points = np.zeros((len(block), -(-block.shape[1] // per_word) * per_word), dtype)
     points[:, : block.shape[1]] = block
@@ -75,5 +75,6 @@ def _storage(share: Share) -> np.dtype[np.generic]:
     """The smallest of the kernels' dtypes that holds the values. Only signatures are words."""
     if share.is_packed:
         return np.dtype(np.int64)
-    fitting = (dtype for dtype in (np.uint8, np.float32) if np.can_cast(share.dtype, dtype))
-    return np.dtype(next(fitting, np.float64))
+    if np.can_cast(share.dtype, np.uint8) and share.columns <= 2**15:  # its squares fit an int32
+        return np.dtype(np.uint8)
+    return np.dtype(np.float32 if np.can_cast(share.dtype, np.float32) else np.float64)
