@@ -196,7 +196,8 @@ def test_lone_copies_are_refused_from_python_too():
 
 def test_a_long_run_shows_progress_on_stderr(points_file):
     code = (
-        "import time; from dtolf_mpi.cli import main, progress; from dtolf_mpi.lof import by_boxes as job;"
+        "import time; from dtolf_mpi.cli import main, progress;"
+        "from dtolf_mpi.lof import by_boxes as job;"
         "progress._DELAY_SECONDS = 0.5; find = job.find_unsafe;"
         "job.find_unsafe = lambda *a: time.sleep(3) or find(*a); main.main()"
     )

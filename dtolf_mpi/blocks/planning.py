@@ -1,6 +1,7 @@
 """Choosing the engine, and the block engine's prefix, from a sample. Only speed depends on it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,13 +10,18 @@ from dtolf_mpi.blocks.projection import Projection
 from dtolf_mpi.kernels.tree import index_points
 from dtolf_mpi.partition.share import Share, as_floats
 
-# From (query, target) squares in the sample, to the square that each query must search within.
-Reach = Callable[[Floats, Projection], Floats]
-
 _FEW_COLUMNS = 8  # boxes win or come close, and planning would show in a short run
 _SAMPLE, _SAMPLE_VALUES = 8192, 2**22  # for the principal components
 _QUERIES, _TARGETS = 512, 2048  # for trying them out
 _PREFIXES = (8, 16, 24, 32, 48, 64, 96, 128, 160, 192, 256)
+
+
+class Demand(NamedTuple):
+    """What a search must find: each row's `k` neighbours, or else a `share` of all pairs."""
+
+    k: int = 0
+    share: float = 1.0
+    limit: float = np.inf  # on the pairs' squares
 
 
 # Nanoseconds, measured on one machine. Only their ratios matter.
@@ -28,10 +34,11 @@ def _decision_cost(columns: int) -> float:
 
 
 def _leaf_cost(columns: int) -> float:
-    return 50 + 10 * columns  # with the walk to it, and the second search near faces
+    # The wider the data, the more a small error in the reach costs, so the less boxes are trusted.
+    return (40 + 6 * columns) * (1 + columns / 32)
 
 
-def choose_engine(shares: Sequence[Share], engine: str, reach: Reach) -> Projection | None:
+def choose_engine(shares: Sequence[Share], engine: str, demand: Demand) -> Projection | None:
     """Collective. The block engine's projection, or None for boxes.
 
     Queries are rows of the first share, and targets of the last.
@@ -43,57 +50,82 @@ def choose_engine(shares: Sequence[Share], engine: str, reach: Reach) -> Project
             wanted = max(16, min(_SAMPLE, _SAMPLE_VALUES // columns))
             samples = [as_floats(share.sample(wanted)) for share in shares]
             if team.rank == 0:
-                projection = _plan(samples, shares[-1].total_rows, reach, engine == "auto")
+                trial = _Trial(samples, shares[-1].total_rows, demand)
+                cost, projection = trial.best_projection()
+                if engine == "auto" and trial.cost_of_boxes() < cost:
+                    projection = None
             projection = team.broadcast(projection)
     team.monitor.facts["engine"] = "boxes" if projection is None else "blocks"
     if projection is not None:
-        team.monitor.facts["components"] = (
-            columns if projection.rotation is None else projection.rotation.shape[1]
-        )
+        team.monitor.facts["components"] = projection.components
     return projection
 
 
-def _plan(samples: list[Floats], rows: int, reach: Reach, may_use_boxes: bool) -> Projection | None:
-    projection = Projection.around(
-        np.concatenate([_thinned(sample, _QUERIES) for sample in samples])
-    )
-    queries = projection.centred(_thinned(samples[0], _QUERIES))
-    population = projection.centred(samples[-1])
-    targets, columns = _thinned(population, _TARGETS), population.shape[1]
-    squares = _squares(queries, targets)
-    # Copies, the query itself among them, are merged before any search.
-    squares[squares <= 1e-12 * np.square(queries).sum(axis=1, keepdims=True)] = np.inf
-    limits = reach(squares, projection)[:, None]
+class _Trial:
+    """A search among sampled rows, and what one query would cost among all `rows`."""
 
-    def cost(components: int, bounds: Floats) -> float:
-        passing = np.count_nonzero((bounds <= limits) & (squares < np.inf)) / bounds.size
-        return _product_cost(components) + passing * _decision_cost(columns)
+    def __init__(self, samples: list[Floats], rows: int, demand: Demand) -> None:
+        self._rows, self._k = rows, demand.k
+        self._whole = Projection.around(np.concatenate([_thinned(s, _QUERIES) for s in samples]))
+        self._queries = self._whole.centred(_thinned(samples[0], _QUERIES))
+        self._sample = self._whole.centred(samples[-1])
+        self._targets = _thinned(self._sample, _TARGETS)
+        squares = self._squares = _squares(self._queries, self._targets)
+        # Copies, the query itself among them, are merged before any search.
+        squares[squares <= 1e-12 * np.square(self._queries).sum(axis=1, keepdims=True)] = np.inf
+        # Limits start loose, so on average they hold several times what is wanted.
+        if demand.k:
+            self._limits = _nth(squares, 3 * demand.k * len(self._targets) // rows)
+        else:
+            limit = _nth(squares.reshape(1, -1), int(16 * demand.share * squares.size)).item()
+            self._limits = np.full(len(squares), min(limit, demand.limit * self._whole.scale**2))
 
-    best, per_pair = projection, cost(columns, squares)
-    axes = _leading_axes(population)
-    rotated = queries @ axes, targets @ axes
-    for components in _PREFIXES:
-        if components > min(axes.shape[1], columns - 1) or _product_cost(components) > per_pair:
-            break
-        if (
-            trial := cost(components, _squares(*(side[:, :components] for side in rotated)))
-        ) < per_pair:
-            best, per_pair = projection.onto(axes[:, :components]), trial
-    if (
-        may_use_boxes
-        and _leaves_scanned(queries, targets, squares, limits, rows) * _leaf_cost(columns)
-        < per_pair * rows / 2
-    ):
-        return None
-    return best
+    def best_projection(self) -> tuple[float, Projection]:
+        columns = self._whole.components
+        best, least = self._whole, self._cost_per_pair(columns, self._squares)
+        axes = _leading_axes(self._sample)
+        queries, targets = self._queries @ axes, self._targets @ axes
+        for prefix in _PREFIXES:
+            if prefix > min(axes.shape[1], columns - 1) or _product_cost(prefix) > least:
+                break
+            cost = self._cost_per_pair(prefix, _squares(queries[:, :prefix], targets[:, :prefix]))
+            if cost < least:
+                best, least = self._whole.onto(axes[:, :prefix]), cost
+        return least * self._rows / 2, best
 
+    def cost_of_boxes(self) -> float:
+        """Extrapolated from trees over the targets and over a quarter of them."""
+        fewer, more = self._leaves_in_reach(4), self._leaves_in_reach(1)
+        growth = np.clip(np.log(more / fewer) / np.log(4), 0, 1)
+        leaves = more * (self._rows / len(self._targets)) ** growth
+        return leaves * _leaf_cost(self._whole.components)
 
-def _squares(a: Floats, b: Floats) -> Floats:
-    return np.square(a).sum(axis=1)[:, None] + np.square(b).sum(axis=1) - 2 * a @ b.T
+    def _cost_per_pair(self, components: int, bounds: Floats) -> float:
+        passing = np.mean((bounds <= self._limits[:, None]) & (self._squares < np.inf))
+        return _product_cost(components) + passing * _decision_cost(self._whole.components)
+
+    def _leaves_in_reach(self, stride: int) -> float:
+        tree, _ = index_points(self._targets[::stride])
+        low, high = tree.low[tree.leaves], tree.high[tree.leaves]
+        limits = _nth(self._squares[:, ::stride], self._k - 1) if self._k else self._limits
+        counts = [
+            np.sum(np.square(np.clip(query, low, high) - query).sum(axis=1) <= limit)
+            for query, limit in zip(_thinned(self._queries, 32), _thinned(limits, 32), strict=True)
+        ]
+        return max(float(np.mean(counts)), 1.0)
 
 
 def _thinned(array: Array, most: int) -> Array:
     return array[:: -(-len(array) // most)]
+
+
+def _nth(squares: Floats, place: int) -> Floats:
+    place = min(place, squares.shape[1] - 1)
+    return np.partition(squares, place)[:, place]
+
+
+def _squares(a: Floats, b: Floats) -> Floats:
+    return np.square(a).sum(axis=1)[:, None] + np.square(b).sum(axis=1) - 2 * a @ b.T
 
 
 def _leading_axes(points: Floats) -> Floats:
@@ -105,27 +137,3 @@ def _leading_axes(points: Floats) -> Floats:
     narrow = narrow if is_tall else _thinned(narrow, 1024).T
     axes = np.linalg.eigh((narrow.T @ narrow).astype(np.float64))[1][:, ::-1][:, : _PREFIXES[-1]]
     return np.ascontiguousarray(axes) if is_tall else np.linalg.qr(narrow @ axes)[0]
-
-
-def _leaves_scanned(
-    queries: Floats, targets: Floats, squares: Floats, limits: Floats, rows: int
-) -> float:
-    """By one query in a tree of all rows, extrapolated from the sample and from a quarter of it."""
-    queries, squares, limits = (_thinned(array, 32) for array in (queries, squares, limits))
-    scanned = []
-    for stride in (4, 1):
-        tree, _ = index_points(targets[::stride])
-        low, high = tree.low[tree.leaves], tree.high[tree.leaves]
-        # Where a search reaches the nearest point or beyond, its reach shrinks as points are added.
-        nearest = squares[:, ::stride].min(axis=1), squares.min(axis=1)
-        reaches = np.where(
-            limits[:, 0] >= nearest[1], np.maximum(nearest[0], limits[:, 0]), limits[:, 0]
-        )
-        gaps = (np.maximum(np.maximum(low - query, query - high), 0) for query in queries)
-        counts = [
-            (np.square(gap).sum(axis=1) <= reach).sum()
-            for gap, reach in zip(gaps, reaches, strict=True)
-        ]
-        scanned.append(max(float(np.mean(counts)), 1.0))
-    growth = np.clip(np.log(scanned[1] / scanned[0]) / np.log(4), 0, 1)
-    return float(scanned[1] * (rows / len(targets)) ** growth)

@@ -37,6 +37,10 @@ class Projection(NamedTuple):
         return self._replace(rotation=np.ascontiguousarray(rotation), defect=defect)
 
     @property
+    def components(self) -> int:
+        return len(self.centre) if self.rotation is None else self.rotation.shape[1]
+
+    @property
     def gain(self) -> float:
         """The last factor covers the rounding of the exact square, and of a limit to float32."""
         return self.scale**2 / 2 * (1 + self.defect) ** 2 * (1 + 1e-6)
@@ -49,7 +53,7 @@ class Projection(NamedTuple):
 
     def factors(self, points: Array) -> Array:
         """[y, h, 1] for each point."""
-        components = len(self.centre) if self.rotation is None else self.rotation.shape[1]
+        components = self.components
         factors, step = (
             np.ones((len(points), components + 2), np.float32),
             block_rows(len(self.centre)),

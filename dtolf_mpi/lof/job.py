@@ -3,8 +3,7 @@
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats
-from dtolf_mpi.blocks.planning import choose_engine
-from dtolf_mpi.blocks.projection import Projection
+from dtolf_mpi.blocks.planning import Demand, choose_engine
 from dtolf_mpi.lof.by_blocks import score_by_blocks
 from dtolf_mpi.lof.by_boxes import score_by_boxes
 from dtolf_mpi.lof.results import AllScores, Ranking, Results
@@ -39,12 +38,7 @@ def _run(share: Share, settings: Settings, results: Results, travelling: int) ->
     settings.require_more_than_k(share.total_rows, "rows")
     share.team.monitor.counts.update(eliminated=0, sent=0, pruned_by_cell=0, pruned_by_point=0)
 
-    def k_distances(squares: Floats, _: Projection) -> Floats:
-        # Limits start loose, so on average they hold about three times k.
-        place = min(3 * settings.k * squares.shape[1] // share.total_rows, squares.shape[1] - 1)
-        return np.partition(squares, place)[:, place]
-
-    projection = choose_engine([vectors], settings.engine, k_distances)
+    projection = choose_engine([vectors], settings.engine, Demand(k=settings.k))
     if projection is None:
         return score_by_boxes(vectors, world, settings, results, travelling)
     score_by_blocks(vectors, projection, settings, results)

@@ -9,8 +9,7 @@ import numpy as np
 
 from dtolf_mpi.arguments import VECTOR_METRICS
 from dtolf_mpi.arrays import Array, Floats
-from dtolf_mpi.blocks.planning import choose_engine
-from dtolf_mpi.blocks.projection import Projection
+from dtolf_mpi.blocks.planning import Demand, choose_engine
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.kernels.search import UNBOUNDED
 from dtolf_mpi.pairs.by_blocks import join_by_blocks
@@ -68,17 +67,10 @@ def _search_vectors(
         if share.blocks is not checked.blocks:
             share.blocks.clear()
 
-    def reach(squares: Floats, projection: Projection) -> Floats:
-        # The limit starts loose, so on average it holds several times the top.
-        place = min(
-            8 * (settings.top or possible) * squares.size // max(possible, 1), squares.size - 1
-        )
-        limit = min(
-            np.partition(squares.ravel(), place)[place], collector.limit * projection.scale**2
-        )
-        return np.full(len(squares), limit)
-
-    projection = choose_engine(vectors, settings.engine, reach)
+    demand = Demand(
+        share=settings.top / max(possible, 1) if settings.top else 1.0, limit=collector.limit
+    )
+    projection = choose_engine(vectors, settings.engine, demand)
     if projection is None:
         join_by_boxes(vectors, settings.partitions_per_rank, collector)
     else:
