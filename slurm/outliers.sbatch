@@ -4,7 +4,6 @@
 #SBATCH --job-name=dtolf-outliers
 #SBATCH --nodes=2
 #SBATCH --exclusive
-#SBATCH --time=01:00:00
 set -euo pipefail
 
 # One rank a core. Without --kill-on-bad-exit, a killed rank would leave the others waiting.
