@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 from running import read, solve_pairs
 from scipy.sparse import coo_array, csgraph
 
-from dtolf_mpi import closest_pairs
+from dtolf_mpi import InputError, closest_pairs
 from dtolf_mpi.api import collect_pairs
 from dtolf_mpi.blocks import meeting
 from dtolf_mpi.pairs import bands, collector
@@ -57,7 +57,8 @@ def test_a_million_identical_rows(metric, engine):
     assert_array_equal(pairs.row_b, np.arange(1, 5001))
 
 
-def test_bands_spare_most_comparisons(monkeypatch):
+@pytest.mark.parametrize("unpacked", [False, True])
+def test_bands_spare_most_comparisons(unpacked, monkeypatch):
     compared, compare = [], bands.BandJoin._compare
 
     def counting(join, path, items, runs):
@@ -69,6 +70,8 @@ def test_bands_spare_most_comparisons(monkeypatch):
     monkeypatch.setattr(bands.BandJoin, "_compare", counting)
     hashes = np.random.default_rng(0).integers(2**64, size=100_000, dtype=np.uint64)
     hashes[-10:] = hashes[:10] ^ np.uint64(0b1001000010001)
+    if unpacked:  # seven of every eight positions never differ
+        hashes = np.unpackbits(hashes[:, None].view(np.uint8), axis=1).astype(bool)
     for engine in ENGINES:
         pairs = closest_pairs(hashes, 10, metric="bits", engine=engine)
         assert_array_equal([pairs.row_a, pairs.row_b - 99_990], [range(10)] * 2)
@@ -106,3 +109,17 @@ def test_the_sample_chooses_the_engine(rank, engine):
     shares = read([random.normal(size=(20_000, rank)) @ random.normal(size=(rank, 40))], None, 2)
     collect_pairs(shares, PairSettings())
     assert shares[0].team.monitor.facts["engine"] == engine
+
+
+def test_inputs_far_apart_exchange_few_points():
+    a, b = np.random.default_rng(0).random((2, 3000, 3))
+    shares = read([a, b + 3], None, 1)
+    pairs = collect_pairs(shares, PairSettings(10, partitions_per_rank=16))
+    check_pairs(PairCase("apart", [a, b + 3], {"top": 10}, 16), pairs)
+    assert shares[0].team.monitor.counts["sent"] < 300
+
+
+def test_lists_of_hashes_keep_their_bits_and_mixed_signs_are_refused():
+    assert_array_equal(closest_pairs([2**63 + 1, 2**63, 7], metric="bits").distance, [1, 3, 4])
+    with pytest.raises(InputError, match="uint64 with signed"):
+        closest_pairs([2**60], against=np.array([2**60 + 1], np.uint64), metric="hamming")

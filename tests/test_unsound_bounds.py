@@ -43,10 +43,10 @@ FAULTS = {  # file, sound code, unsound code, the test that must notice
         "foreign_point_is_unsafe",
     ),
     "margin": ("lof/elimination.py", "* diagonal", "* 0", "all_distances_tie"),
-    "first hop": ("lof/elimination.py", "mark_neighbours(lists, unfinished, kept)", "", EXACT),
+    "first hop": ("lof/elimination.py", "mark_neighbours(lists, unfinished, needed)", "", EXACT),
     "second hop": (
         "lof/elimination.py",
-        "mark_neighbours(lists, open_densities, kept)",
+        "mark_neighbours(lists, queries, present)",
         "",
         "remainder_holds",
     ),
@@ -64,6 +64,7 @@ FAULTS = {  # file, sound code, unsound code, the test that must notice
         PAIRS,
     ),
     "near a face": ("pairs/by_boxes.py", "to_faces <= _reach", "4 * to_faces <= _reach", PAIRS),
+    "tie rows": ("kernels/words.py", "min(first_rows[a]", "max(first_rows[a]", PAIRS),
     "pile rows": ("pairs/collector.py", "self.top + 1 if", "self.top if", "identical_rows"),
     "keys": ("kernels/lanes.py", "2**32 - 1", "0", EXACT),
 }

@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from threadpoolctl import threadpool_limits
-
 from dtolf_mpi.parallel.team import Team
 
 T = TypeVar("T")
@@ -31,6 +29,8 @@ def meet_all(
     With no `guests`, hosts meet each other once and themselves, as `meet(host, host)`. All ranks
     have equally many blocks. A visitor is a pickled copy.
     """
+    from threadpoolctl import threadpool_limits
+
     if guests is None:  # nearest first, as a block's own points set its first limits
         at_home = [
             (hosts[i], hosts[i + gap]) for gap in range(len(hosts)) for i in range(len(hosts) - gap)

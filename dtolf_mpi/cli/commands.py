@@ -25,6 +25,8 @@ from dtolf_mpi.parallel.stream import stream_to_root
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.share import read_slice
 
+_log = logging.getLogger(__name__)
+
 
 def outliers(team: Team, arguments: Namespace) -> None:
     settings, top = _lof_settings(arguments), parse_top(arguments.top)
@@ -82,6 +84,8 @@ def pairs(team: Team, arguments: Namespace) -> None:
         else:
             deque(blocks, maxlen=0)  # every rank takes part in making them
         if groups:
+            if count == settings.top:
+                _log.info(f"the groups join the top {count} pairs only; --within R finds them all")
             table = groups.table()
             write_table(arguments.groups, [table], len(table["row"]), _parameters(team, settings))
     _report(team, arguments)
@@ -135,7 +139,7 @@ def _parameters(team: Team, settings: Settings | PairSettings) -> dict[str, Any]
 
 def _report(team: Team, arguments: Namespace) -> None:
     facts = ", ".join(f"{name}: {value}" for name, value in team.monitor.facts.items())
-    logging.getLogger(__name__).info(facts)
+    _log.info(facts)
     if arguments.stats:
         stats = gather_stats(team)
         if team.rank == 0:

@@ -33,12 +33,21 @@ def is_real(dtype: np.dtype[Any]) -> bool:
     return dtype.kind in "biuf"
 
 
+def _are_large_integers(points: ArrayLike, array: Array) -> bool:
+    """NumPy reads a list of 64-bit hashes as floats, which would lose their low bits."""
+    if not isinstance(points, list | tuple) or not array.max(initial=0) >= 2.0**63:
+        return False
+    return all(isinstance(value, int) and value >= 0 for value in np.array(points, object).flat)
+
+
 class ArraySource:
     """A (row, column) array, or a flat one taken as a single column."""
 
     def __init__(self, points: ArrayLike) -> None:
         try:
             array = np.asanyarray(points)
+            if array.dtype.kind == "f" and _are_large_integers(points, array):
+                array = np.array(points, np.uint64)
             if array.dtype == object or np.ma.is_masked(array):
                 array = np.ma.filled(array.astype(np.float64), np.nan)
         except (TypeError, ValueError, OverflowError) as error:

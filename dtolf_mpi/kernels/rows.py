@@ -60,9 +60,18 @@ def normalise(block: Floats) -> int:
 
 @kernel
 def label_rows(
-    block: Floats, first_row: int, cuts: Cuts, piles: Piles, travelling: int, labels: Array
+    block: Floats,
+    first_row: int,
+    cuts: Cuts,
+    piles: Piles,
+    travelling: int,
+    labels: Array,
+    sizes: Ints,
 ) -> None:
-    """Give each row its partition; or, past a pile's `travelling` copies, partitions + its pile."""
+    """Give each row its partition; or, past a pile's `travelling` copies, partitions + its pile.
+
+    `sizes` counts each label.
+    """
     partitions, leaves = len(piles.first) - 1, len(cuts.partition)
     for row in range(len(block)):
         node = unsigned(1)
@@ -77,6 +86,7 @@ def label_rows(
                 if piles.seen[pile] > travelling:
                     labels[row] = partitions + pile
                 break
+        sizes[labels[row]] += 1
 
 
 @helper

@@ -225,12 +225,17 @@ def _split(
             lowers = ~words[back]
         a, b = start + 64 * front + first_lane(uppers), start + 64 * back + first_lane(lowers)
         _swap(coordinates, labels, unsigned(a), unsigned(b))
-        uppers, lowers = uppers & (uppers - 1), lowers & (lowers - 1)
+        uppers, lowers = _without_first(uppers), _without_first(lowers)
+
+
+@helper
+def _without_first(word: int) -> int:
+    return word & signed(unsigned(word) - unsigned(1))  # signed overflow is undefined
 
 
 @helper
 def _lowest(bits: int) -> int:
-    return -1 if bits >= 64 else (1 << bits) - 1
+    return -1 if bits >= 64 else ~(-1 << bits)
 
 
 @helper

@@ -85,23 +85,26 @@ def hash_bands(words: Ints, items: Ints, mask: Ints, keys: Ints) -> None:
 @helper
 def _differing(unequal: int, tops: int) -> int:
     """How many fields of a word are not zero. `tops` has the top bit of each field."""
-    return lane_count(((unequal & ~tops) + ~tops | unequal) & tops)
+    carried = signed(unsigned(unequal & ~tops) + unsigned(~tops))
+    return lane_count((carried | unequal) & tops)
 
 
 @kernel
 def compare_runs(
     words: Ints,
     items: Ints,
+    first_rows: Ints,
     runs: Ints,
     tops: int,
     path: Path,
-    wanted: tuple[int, int],
+    wanted: tuple[int, int, int],
     counts: Ints,
     place: Ints,
     found: Found,
 ) -> int:
     """Record the pairs on `path` within each run, whose distance d has wanted[0] < d <= wanted[1].
 
+    At wanted[1] itself, a pair needs a first row of at most wanted[2], or it would lose the tie.
     `words` is (word, item). A run (start, middle, stop) pairs the items before `middle` with those
     from it on, or all with all where `middle` is `stop`. Returns the pairs recorded, and leaves
     the run and item to go on from in `place`.
@@ -120,7 +123,8 @@ def compare_runs(
                     continue
                 for b in range(offset, offset + length):
                     count = counts[b - offset]
-                    if wanted[0] < count <= wanted[1] and _is_on(path, words, a, b):
+                    most = wanted[1] - (min(first_rows[a], first_rows[b]) > wanted[2])
+                    if wanted[0] < count <= most and _is_on(path, words, a, b):
                         size = record(found, size, items[a], items[b], np.float64(count))
         place[0] += 1
     return size

@@ -24,45 +24,60 @@ from dtolf_mpi.partition.layout import Layout
 
 
 class _Meeting:
-    """A remainder and its guests in one tree, searched again wherever a value is still due."""
+    """A remainder's queries, searched again among their local neighbours and the guests.
+
+    What it finishes goes straight into the remainder's values.
+    """
 
     def __init__(
         self, remainder: Remainder, guests: Floats, copies: Ints, settings: Settings
     ) -> None:
         self._remainder, self._settings = remainder, settings
-        tree, order = index_points(np.concatenate([remainder.points, guests]))
+        present, known = remainder.present, remainder.values
+        tree, order = index_points(np.concatenate([remainder.points[present], guests]))
         places = np.empty_like(order)
         places[order] = np.arange(len(order))
-        self.own, self.guests = np.split(places, [len(remainder.points)])
+        self._own, self._guests = np.split(places, [len(present)])
+        self._queries = self._places_of(remainder.queries)
 
         def joined(own: Array, of_guests: Array | float) -> Array:
             array = np.empty(len(order), own.dtype)
-            array[self.own], array[self.guests] = own, of_guests
+            array[self._own], array[self._guests] = own[present], of_guests
             return array
 
-        known = remainder.values
-        bounds = joined(np.where(remainder.queries, np.maximum(known.squares, TINY), SKIP), SKIP)
-        self._queries = np.flatnonzero(bounds != SKIP)
         settled = np.ones(len(order), np.bool_)  # as all will be, once the guests' values are in
-        self.values = Values(
+        self._values = Values(
             joined(known.copies, copies),
             joined(known.squares, 0),
             settled,
             joined(known.density, 0),
         )
-        self._lists, _ = search(tree, self.values, bounds, settings)
-        self.values.squares[self._queries] = bounds[self._queries]
+        bounds = np.full(len(order), SKIP)
+        bounds[self._queries] = np.maximum(known.squares[remainder.queries], TINY)
+        self._lists, _ = search(tree, self._values, bounds, settings)
+        self._values.squares[self._queries] = known.squares[remainder.queries] = bounds[
+            self._queries
+        ]
 
-    def finish_densities(self) -> None:
-        finish_densities(self._lists, self.values, self._queries, self._settings.rooted)
+    def finish_densities(self, guests_squares: Floats) -> None:
+        self._values.squares[self._guests] = guests_squares
+        finish_densities(self._lists, self._values, self._queries, self._settings.rooted)
+        self._remainder.values.density[self._remainder.queries] = self._values.density[
+            self._queries
+        ]
 
-    def finish_scores(self, results: Results) -> None:
+    def finish_scores(self, guests_densities: Floats) -> Scored:
+        self._values.density[self._guests] = guests_densities
         remainder = self._remainder
-        scores = score(self._lists, self.values, self.own[remainder.unfinished], self._settings)
-        values = remainder.values._replace(squares=self.values.squares[self.own])
-        results.add(
-            Scored(scores, remainder.unfinished, remainder.points.T, values, remainder.members)
+        scores = score(
+            self._lists, self._values, self._places_of(remainder.unfinished), self._settings
         )
+        return Scored(
+            scores, remainder.unfinished, remainder.points.T, remainder.values, remainder.members
+        )
+
+    def _places_of(self, points: Ints) -> Ints:
+        return self._own[np.searchsorted(self._remainder.present, points)]
 
 
 def finish_boundary(
@@ -89,20 +104,13 @@ def finish_boundary(
         team.monitor.advance()
         return meeting
 
-    def update_guests(arrays: list[Floats]) -> None:
-        arrived = carry(
-            [array[meeting.own] for array, meeting in zip(arrays, meetings, strict=True)]
-        )
-        for array, meeting, values in zip(arrays, meetings, arrived, strict=True):
-            array[meeting.guests] = values
-
     with team.monitor.phase("boundary", len(remainders)):
         with team.agreeing():
             meetings = team.map(meet, remainders, guests, copies)
-        update_guests([meeting.values.squares for meeting in meetings])
-        team.map(_Meeting.finish_densities, meetings)
-        update_guests([meeting.values.density for meeting in meetings])
-        team.map(lambda meeting: meeting.finish_scores(results), meetings)
+        squares = carry([remainder.values.squares for remainder in remainders])
+        team.map(_Meeting.finish_densities, meetings, squares)
+        densities = carry([remainder.values.density for remainder in remainders])
+        team.map(results.add, team.map(_Meeting.finish_scores, meetings, densities))
 
 
 def _publish_covers(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dtolf_mpi.arrays import Flags, Floats, Ints
+from dtolf_mpi.arrays import Floats, Ints
 from dtolf_mpi.kernels.regions import mark_near_segments, marked, no_marks
 from dtolf_mpi.kernels.scores import UNFINISHED, Values, finish_densities, mark_neighbours
 from dtolf_mpi.kernels.search import TINY
@@ -24,7 +24,8 @@ class Remainder:
     values: Values
     unsafe: Ints
     unfinished: Ints  # their scores are still due
-    queries: Flags  # their density or score is still due
+    queries: Ints  # their density or score is still due
+    present: Ints  # the queries and their neighbours
     cover: Floats  # (box, low + high + squared reach): every unsettled ball lies in one
 
 
@@ -69,27 +70,29 @@ def _inner_faces(box: Box, world: Box) -> list[Box]:
 def keep_remainder(number: int, searched: Searched, unsafe: Ints, unfinished: Ints) -> Remainder:
     """Copy out the remainder, so that the partition's arrays can be freed."""
     lists, values = searched.lists, searched.values
-    kept = np.zeros(len(values.squares), np.bool_)
+    needed, present = (np.zeros(len(values.squares), np.bool_) for _ in range(2))
     # An unfinished score needs its neighbours' densities, and a foreign one those of the unsafe.
-    kept[unsafe] = kept[unfinished] = True
-    mark_neighbours(lists, unfinished, kept)
-    needed = np.flatnonzero(kept)
-    finish_densities(lists, values, needed, searched.settings.rooted)
+    needed[unsafe] = needed[unfinished] = True
+    mark_neighbours(lists, unfinished, needed)
+    finish_densities(lists, values, np.flatnonzero(needed), searched.settings.rooted)
     # An unfinished density needs the positions and k-distances of its neighbours in turn.
-    open_densities = needed[values.density[needed] == UNFINISHED]
-    mark_neighbours(lists, open_densities, kept)
+    present[unfinished] = True
+    present |= needed & (values.density == UNFINISHED)
+    queries = np.flatnonzero(present)
+    mark_neighbours(lists, queries, present)
 
-    remainder = np.flatnonzero(kept)
-    queries = np.zeros_like(kept)
-    queries[open_densities] = queries[unfinished] = True
+    remainder = np.flatnonzero(needed | present)
+    places = np.empty(len(needed), np.int64)
+    places[remainder] = np.arange(len(remainder))
     return Remainder(
         number,
         searched.tree.coordinates.T[remainder],
         searched.members.take(remainder),
         Values._make(array[remainder] for array in values),
-        np.searchsorted(remainder, unsafe),
-        np.searchsorted(remainder, unfinished),
-        queries[remainder],
+        places[unsafe],
+        places[np.sort(unfinished)],
+        places[queries],
+        places[present],
         _cover(searched.tree, values),
     )
 

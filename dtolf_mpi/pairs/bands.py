@@ -12,7 +12,7 @@ import numpy as np
 from dtolf_mpi.arrays import Ints
 from dtolf_mpi.kernels.found import room_for
 from dtolf_mpi.kernels.words import Path, compare_runs, hash_bands
-from dtolf_mpi.pairs.collector import Collector
+from dtolf_mpi.pairs.collector import NO_ROW, Collector
 from dtolf_mpi.pairs.signatures import Fields
 from dtolf_mpi.partition.locations import Locations
 
@@ -23,12 +23,14 @@ _TRIAL_PAIRS = 2048
 
 class Branch(NamedTuple):
     path: Path
-    positions: Ints  # not yet divided on
+    positions: Ints  # not yet divided on, the most telling first
 
     @staticmethod
-    def root(fields: Fields) -> "Branch":
+    def root(fields: Fields, unequal: Ints) -> "Branch":
+        """`unequal` has a ^ b for trial pairs, so that telling positions are dealt out evenly."""
+        telling = np.count_nonzero(fields.unpack(unequal), axis=0)
         nothing = np.zeros((1, fields.words), np.int64)
-        return Branch(Path(nothing[0], nothing[:0]), np.arange(fields.positions))
+        return Branch(Path(nothing[0], nothing[:0]), np.argsort(-telling, kind="stable"))
 
     def divide(self, fields: Fields, most: int) -> list["Branch"]:
         """Branches that hold each pair within `most`, or none if the positions are too few."""
@@ -51,9 +53,8 @@ class Branch(NamedTuple):
         return keys
 
 
-def work_left(branches: list[Branch], a: Ints, b: Ints) -> float:
+def work_left(branches: list[Branch], unequal: Ints) -> float:
     """On how many branches, on average, a trial pair of signatures would still be compared."""
-    unequal = a ^ b
     return sum(float(np.mean(~(unequal & branch.path.agree).any(axis=1))) for branch in branches)
 
 
@@ -61,6 +62,7 @@ class Pass(NamedTuple):
     """A search for the pairs at a distance d with above < d <= most."""
 
     fields: Fields
+    root: Branch
     above: int
     most: int
     collector: Collector
@@ -71,9 +73,11 @@ class BandJoin:
 
     def __init__(self, a: Locations, b: Locations, search: Pass) -> None:
         self._a, self._b = a, b
-        self._fields, self._above, most, self._collector = search
+        self._fields, _, self._above, most, self._collector = search
         self._most = int(min(most, self._collector.limit))
-        self._words = a.points if a is b else np.concatenate([a.points, b.points])
+        sides = [a] if a is b else [a, b]
+        self._words = np.concatenate([side.points for side in sides])
+        self._first_rows = np.concatenate([rows[runs[:-1]] for _, (rows, runs) in sides])
 
     def run(self, branch: Branch, items: Ints | None = None) -> None:
         items = np.arange(len(self._words)) if items is None else items
@@ -115,16 +119,20 @@ class BandJoin:
             random.integers(start, middle),
             random.integers(np.where(middle < stop, middle, start), stop),
         )
-        return work_left(branches, self._words[items[a]], self._words[items[b]]) < 0.5
+        return work_left(branches, self._words[items[a]] ^ self._words[items[b]]) < 0.5
 
     def _compare(self, path: Path, items: Ints, runs: Ints) -> None:
         words, counts = np.ascontiguousarray(self._words[items].T), np.empty(1024, np.int64)
         found, place = room_for(4096, len(items)), np.zeros(2, np.int64)
         first_b, tops = 0 if self._a is self._b else len(self._a.points), self._fields.tops
+        first_rows = self._first_rows[items]
         while place[0] < len(runs):
-            wanted = self._above, int(min(self._most, self._collector.limit))
+            most, last_row, _ = min(self._collector.cutoff, (self._most, NO_ROW, NO_ROW))
+            wanted = self._above, int(most), last_row
             batch = found.head(
-                compare_runs(words, items, runs, tops, path, wanted, counts, place, found)
+                compare_runs(
+                    words, items, first_rows, runs, tops, path, wanted, counts, place, found
+                )
             )
             self._collector.add(
                 batch._replace(b=batch.b - first_b), self._a.members, self._b.members

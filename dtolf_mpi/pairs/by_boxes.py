@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtolf_mpi.arrays import Floats
+from dtolf_mpi.arrays import Floats, Ints
 from dtolf_mpi.blocks.meeting import refuse_underflow
 from dtolf_mpi.kernels.bounds import squares_to_faces
 from dtolf_mpi.kernels.found import room_for
@@ -19,10 +19,11 @@ from dtolf_mpi.kernels.search import TINY
 from dtolf_mpi.kernels.tree import Tree, build_tree, index_points, padded
 from dtolf_mpi.pairs.collector import Collector
 from dtolf_mpi.parallel.team import Team
-from dtolf_mpi.partition.layout import Layout, choose_layout, partitions_per_rank
+from dtolf_mpi.partition.layout import choose_layout, partitions_per_rank
 from dtolf_mpi.partition.locations import Locations, Members
 from dtolf_mpi.partition.share import Share, as_floats
 from dtolf_mpi.partition.shuffle import Partition, shuffle
+from dtolf_mpi.partition.vectors import Box
 
 
 class _Indexed(NamedTuple):
@@ -30,7 +31,7 @@ class _Indexed(NamedTuple):
     members: Members
 
     @staticmethod
-    def of_rows(coordinates: Floats, rows: np.ndarray) -> "_Indexed":
+    def of_rows(coordinates: Floats, rows: Ints) -> "_Indexed":
         tree, runs = build_tree(coordinates, rows)
         return _Indexed(tree, Members(rows, runs).ascending())
 
@@ -71,9 +72,7 @@ def join_by_boxes(shares: Sequence[Share], per_rank: int | None, collector: Coll
         collector.share(team)
     with team.monitor.phase("exchange"):
         moving = int(shares[-1].total_rows < shares[0].total_rows)  # the smaller input
-        guests = _exchange(
-            team, layout, [sides[moving] for sides in remainders], len(shares) == 1, collector
-        )
+        guests = _exchange(team, remainders, moving, _reach(collector))
 
     def boundary_pass(sides: list[Locations], guests: Locations) -> None:
         _join(_Indexed.of_locations(guests), _Indexed.of_locations(sides[moving - 1]), collector)
@@ -112,18 +111,38 @@ def _near_faces(
 
 
 def _exchange(
-    team: Team, layout: Layout, remainders: list[Locations], one_way: bool, collector: Collector
+    team: Team, remainders: list[list[Locations]], moving: int, reach: float
 ) -> list[Locations]:
-    """Collective. Send each location to the other partitions in reach; `one_way`, to later ones."""
-    kept = Locations.joined(remainders)
-    first = team.rank * layout.per_rank
-    homes = np.repeat(first + np.arange(layout.per_rank), [len(part.points) for part in remainders])
-    points, hosts = layout.within_reach(
-        kept.points, kept.points, np.full(len(homes), _reach(collector))
-    )
-    leaving = hosts > homes[points] if one_way else hosts != homes[points]
-    team.monitor.count("sent", leaving.sum())
-    return kept.take(points[leaving]).send(team, hosts[leaving], layout.per_rank)
+    """Collective. Send the `moving` side to each partition whose other side is within reach.
+
+    Partitions publish the tight box of that side. Within one input, only later ones are visited.
+    """
+    slots, staying = len(remainders), [sides[moving - 1].points for sides in remainders]
+    boxes = np.concatenate(team.gather_everywhere([_box_of(points) for points in staying]))
+    travellers, hosts = [remainders[0][moving].take(np.empty(0, np.int64))], [np.empty(0, np.int64)]
+    for home, sides in enumerate(remainders, team.rank * slots):
+        points = sides[moving].points
+        for host in np.flatnonzero(
+            _squares_between(*_box_of(points), boxes[:, 0], boxes[:, 1]) <= reach
+        ):
+            if host > home or (host < home and len(sides) == 2):
+                near = np.flatnonzero(
+                    _squares_between(boxes[host, 0], boxes[host, 1], points, points) <= reach
+                )
+                travellers.append(sides[moving].take(near))
+                hosts.append(np.full(len(near), host))
+    team.monitor.count("sent", sum(map(len, hosts)))
+    return Locations.joined(travellers).send(team, np.concatenate(hosts), slots)
+
+
+def _box_of(points: Floats) -> Box:
+    return points.min(axis=0, initial=np.inf), points.max(axis=0, initial=-np.inf)
+
+
+def _squares_between(low: Floats, high: Floats, lows: Floats, highs: Floats) -> Floats:
+    """From one box to many. Summed in column order, none exceeds a square between their points."""
+    gaps = np.maximum(np.maximum(lows - high, low - highs), 0)
+    return np.cumsum(gaps * gaps, axis=1)[:, -1]
 
 
 def _limit_from_samples(shares: Sequence[Share], collector: Collector) -> None:

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dtolf_mpi.arrays import Ints
 from dtolf_mpi.blocks.schedule import meet_all
 from dtolf_mpi.pairs import bands
 from dtolf_mpi.pairs.bands import BandJoin, Branch, Pass, work_left
@@ -30,7 +29,7 @@ def join_signatures(
     """Collective. Empties `shares`: one input, or the two whose crossing pairs are wanted."""
     team, rows = shares[0].team, sum(share.total_rows for share in shares)
     with team.monitor.phase("partition"):
-        samples = [np.unique(share.sample(1024), axis=0) for share in shares]
+        trial = _Trial(shares, fields)
         per_rank = settings.partitions_per_rank
         inputs = [
             fill_buckets(share, per_rank or buckets_per_rank(share, _BUCKET_BYTES), first_row)
@@ -47,10 +46,10 @@ def join_signatures(
         collector.share(team)
         while above < (farthest := int(min(collector.limit, fields.positions))):
             most = min(_next_reach(above), farthest) if collector.top else farthest
-            branches = Branch.root(fields).divide(fields, most)
-            engine = _choose_engine(team, branches, samples, rows * fields.words, settings.engine)
+            branches = trial.root.divide(fields, most)
+            engine = trial.choose_engine(branches, settings.engine)
             # Where bands save nothing, all pairs get compared, so one pass must do.
-            search = Pass(fields, above, most if engine else farthest, collector)
+            search = Pass(fields, trial.root, above, most if engine else farthest, collector)
             if engine == "boxes":
                 _meet_by_band(team, inputs, branches, slots, search)
             else:
@@ -65,21 +64,30 @@ def _next_reach(above: int) -> int:
     return max(3, above + 1 + above // 6) if above > 0 else 1
 
 
-def _choose_engine(
-    team: Team, branches: list[Branch], samples: list[Ints], words: int, engine: str
-) -> str | None:
-    """Collective. None if bands save no work; boxes unless a band's value would crowd a rank."""
-    choice = None
-    few = words < len(branches) * bands.COMPARISONS_PER_SORT and engine != "boxes"
-    if team.rank == 0 and branches and not few:
-        random, sample = np.random.default_rng(0), np.concatenate(samples)
-        a, b = (side[random.integers(len(side), size=4096)] for side in (samples[0], samples[-1]))
-        if work_left(branches, a, b) < 0.5:
-            keys = (branch.keys(sample, np.arange(len(sample))) for branch in branches)
+class _Trial:
+    """Random pairs from a sample on rank 0, which show what the bands would save. Collective."""
+
+    def __init__(self, shares: Sequence[Share], fields: Fields) -> None:
+        self._team, root = shares[0].team, None
+        self._words = fields.words * sum(share.total_rows for share in shares)
+        samples = [np.unique(share.sample(1024), axis=0) for share in shares]
+        if self._team.rank == 0:
+            random = np.random.default_rng(0)
+            a, b = (random.choice(sample, 4096) for sample in (samples[0], samples[-1]))
+            self._sample, self._unequal = np.concatenate(samples), a ^ b
+            root = Branch.root(fields, self._unequal[:256])
+        self.root: Branch = self._team.broadcast(root)  # type: ignore[assignment]
+
+    def choose_engine(self, branches: list[Branch], engine: str) -> str | None:
+        """None if the bands save no work; boxes unless a band's value would crowd a rank."""
+        team, choice = self._team, None
+        few = self._words < len(branches) * bands.COMPARISONS_PER_SORT and engine != "boxes"
+        if team.rank == 0 and branches and not few and work_left(branches, self._unequal) < 0.5:
+            keys = (branch.keys(self._sample, np.arange(len(self._sample))) for branch in branches)
             commonest = max(np.unique(key, return_counts=True)[1].max() for key in keys)
-            even = commonest <= max(2, len(sample) / (8 * team.size))
+            even = commonest <= max(2, len(self._sample) / (8 * team.size))
             choice = engine if engine != "auto" else "boxes" if even else "blocks"
-    return team.broadcast(choice)
+        return team.broadcast(choice)
 
 
 def _meet_by_band(
@@ -111,7 +119,7 @@ def _meet_by_bucket(team: Team, inputs: list[list[Locations]], search: Pass) -> 
     """Collective. Each bucket group once."""
 
     def meet(a: Locations, b: Locations) -> None:
-        BandJoin(a, b, search).run(Branch.root(search.fields))
+        BandJoin(a, b, search).run(search.root)
 
     guests = inputs[1] if len(inputs) == 2 else None
     meet_all(team, inputs[0], meet, guests, between_steps=lambda: search.collector.share(team))

@@ -16,7 +16,7 @@ from dtolf_mpi.partition.locations import Members
 PAIR = np.dtype([("square", "f8"), ("row_a", "i8"), ("row_b", "i8")])
 RUN_PAIRS = 2**20
 
-_NO_ROW = 2**63 - 1
+NO_ROW = 2**63 - 1
 
 
 def _by_square(pairs: Array) -> Array:
@@ -36,7 +36,7 @@ class Collector:
 
     def __init__(self, top: int | None, limit: float, distinct: bool) -> None:
         self.top, self._distinct = top, distinct
-        self._cutoff = (limit, _NO_ROW, _NO_ROW)  # only a pair that sorts before it is listed
+        self.cutoff = (limit, NO_ROW, NO_ROW)  # only a pair that sorts before it is listed
         self._held, self._fresh = [np.empty(0, PAIR)], 0
         self._runs = Runs(PAIR)
         self._lock = threading.Lock()
@@ -44,15 +44,15 @@ class Collector:
     @property
     def limit(self) -> float:
         """No listed pair has a larger square. An equal one may still win on its rows."""
-        return self._cutoff[0]
+        return self.cutoff[0]
 
     @property
     def rows_needed(self) -> int:
         """Of a pile, no row after so many is in a listed pair."""
-        return 1 if self._distinct else self.top + 1 if self.top else _NO_ROW
+        return 1 if self._distinct else self.top + 1 if self.top else NO_ROW
 
     def lower_limit(self, limit: float) -> None:
-        self._cutoff = min(self._cutoff, (limit, _NO_ROW, _NO_ROW))
+        self.cutoff = min(self.cutoff, (limit, NO_ROW, NO_ROW))
 
     def add_copies(self, members: Members) -> None:
         if not self._distinct and len(members.rows) >= len(members.runs):
@@ -67,7 +67,7 @@ class Collector:
             found = Found(np.arange(len(apart)), np.arange(len(apart)), found.squares[apart], 0)
         listed, place = room_for(8192), np.zeros(3, np.int64)
         while place[0] < len(found.a):
-            size = list_row_pairs(found, a, b, self._cutoff, place, listed)
+            size = list_row_pairs(found, a, b, self.cutoff, place, listed)
             pairs = np.empty(size, PAIR)
             pairs["row_a"], pairs["row_b"], pairs["square"], _ = listed.head(size)
             with self._lock:
@@ -96,7 +96,7 @@ class Collector:
         )
 
     def _settle(self) -> None:
-        pairs = best_of(self._held, self.top or _NO_ROW, _by_square)
+        pairs = best_of(self._held, self.top or NO_ROW, _by_square)
         if self.top:
             self._adopt(pairs)
         else:
@@ -105,4 +105,4 @@ class Collector:
 
     def _adopt(self, best: Array) -> None:
         if len(best) == self.top:
-            self._cutoff = min(self._cutoff, best[-1].item())
+            self.cutoff = min(self.cutoff, best[-1].item())

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,6 +42,11 @@ class Fields(NamedTuple):
             words[:, : part.shape[1]] |= part << np.uint64(field * self.bits)
         return words.view(np.int64)
 
+    def unpack(self, words: Ints) -> Array:
+        shifts = np.arange(0, 64, self.bits, dtype=np.uint64)
+        values = words.view(np.uint64)[:, :, None] >> shifts & np.uint64(2**self.bits - 1)
+        return values.reshape(len(words), -1)[:, : self.positions]
+
     def masks(self, bands: Sequence[Ints]) -> Ints:
         """(band, word): all bits of each band's positions."""
         values = np.zeros((len(bands), self.positions), np.uint64)
@@ -64,18 +69,19 @@ def _as_words(share: Share, convert: Callable[[int, Array], Ints], fields: Field
     return replace(share.converted(convert, fields.words, np.int64), is_packed=True)
 
 
+def _dtypes(shares: Sequence[Share]) -> dict[np.dtype[Any], str]:
+    """Collective. The dtypes of all files and ranks, each with a cell that has it."""
+    own: dict[str, str] = {}
+    for share in shares:
+        for row, block in share.numbered():
+            own.setdefault(block.dtype.name, share.locate(row, 0))
+    everyone = shares[0].team.gather_everywhere(own)
+    return {np.dtype(name): cell for cells in reversed(everyone) for name, cell in cells.items()}
+
+
 def _as_bits(shares: Sequence[Share]) -> tuple[list[Share], Fields]:
-    own = {
-        block.dtype.name: share.locate(row, 0)
-        for share in shares
-        for row, block in reversed(list(share.numbered()))
-    }
-    dtypes = {
-        np.dtype(name): cell
-        for rank in shares[0].team.gather_everywhere(own)
-        for name, cell in rank.items()
-    }
-    first = next(iter(dtypes))
+    dtypes = _dtypes(shares)
+    first = min(dtypes, key=lambda dtype: dtype.itemsize)
     for dtype, cell in dtypes.items():
         if dtype.kind == "f":
             raise InputError(f"{cell}: the metric bits needs packed integers, not {dtype}")
@@ -120,7 +126,10 @@ def _packed(shares: Sequence[Share], positions: int, codes: Codes) -> tuple[list
 
 def _column_codes(shares: Sequence[Share]) -> Codes:
     """Integers are compared exactly, and anything else as floats."""
-    common = np.result_type(*(share.dtype for share in shares))
+    dtypes = _dtypes(shares)
+    common = np.result_type(*dtypes)
+    if common.kind == "f" and all(dtype.kind != "f" for dtype in dtypes):
+        raise InputError("hamming cannot compare uint64 with signed integers; convert one input")
     if common.kind != "f":
         return lambda block: block.astype(np.int64)
     for share in shares:

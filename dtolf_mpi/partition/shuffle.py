@@ -54,12 +54,11 @@ def shuffle(share: Share, layout: Layout, travelling: int) -> tuple[list[Partiti
     team, count = share.team, layout.partitions
     piles = _sorted_piles(layout)
     homecoming = Homecoming(share.starts, piles.stand_in, [])
-    sizes = np.zeros(count, np.int64)
+    sizes = np.zeros(count + len(piles.points), np.int64)
     outgoing: deque[tuple[int, Array, Array]] = deque()
     for row, block in share.numbered():
-        labels = np.empty(len(block), np.min_scalar_type(max(count + len(piles.points), 256)))
-        label_rows(as_floats(block), row, layout.cuts, piles, travelling, labels)
-        sizes += np.bincount(labels, minlength=count)[:count]
+        labels = np.empty(len(block), np.min_scalar_type(len(sizes)))
+        label_rows(as_floats(block), row, layout.cuts, piles, travelling, labels, sizes)
         if len(piles.points):
             staying = np.flatnonzero(labels >= count)
             homecoming.left_behind.append((row + staying, labels[staying] - count))
@@ -75,21 +74,24 @@ def shuffle(share: Share, layout: Layout, travelling: int) -> tuple[list[Partiti
         partitions.append(
             Partition(number, *layout.box(number), *room, piles.points[own], left_behind[own])
         )
-    _fill(team, outgoing, partitions)
+    _fill(share, outgoing, partitions)
     return partitions, homecoming
 
 
 def _fill(
-    team: Team, outgoing: deque[tuple[int, Array, Array]], partitions: list[Partition]
+    share: Share, outgoing: deque[tuple[int, Array, Array]], partitions: list[Partition]
 ) -> None:
     """Send one block a round, and free it, so that the rows are held about once."""
-    filled = [0] * len(partitions)
-    nothing = 0, np.empty((0, len(partitions[0].low))), np.empty(0, np.uint16)
+    team, filled = share.team, [0] * len(partitions)
+    nothing = 0, np.empty((0, share.columns)), np.empty(0, np.uint8)
     rounds = team.monitor.steps = int(team.reduce(len(outgoing), "MAX"))
     for _ in range(rounds):
         row, block, labels = outgoing.popleft() if outgoing else nothing
         route = Route(team, labels, len(partitions))
-        arrivals = route.pieces(np.arange(row, row + len(block))), route.pieces(as_floats(block))
+        arrivals = (
+            route.pieces(np.arange(row, row + len(block))),
+            route.pieces(block.astype(share.dtype, copy=False)),
+        )
         for (slot, rows), (_, points) in zip(*arrivals, strict=True):
             span = slice(filled[slot], filled[slot] + len(rows))
             partitions[slot].rows[span] = rows
