@@ -12,7 +12,7 @@ from dtolf_mpi.kernels.tree import padded
 from dtolf_mpi.lof import pruning
 from dtolf_mpi.lof.elimination import find_unsafe, keep_remainder
 from dtolf_mpi.lof.local import search_partition
-from dtolf_mpi.lof.results import AllScores, Ranking
+from dtolf_mpi.lof.results import Ranking
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.parallel.monitor import Monitor
 from dtolf_mpi.partition.shuffle import Partition
@@ -134,9 +134,9 @@ def test_every_neighbour_of_a_foreign_point_is_unsafe(corners):
 
 def test_the_remainder_holds_all_that_an_unfinished_score_reads(corners):
     for corner in corners:
-        searched, everything = corner.searched, np.arange(len(corner.rows))
-        unfinished = searched.finish(everything, AllScores())
-        kept = keep_remainder(0, searched, everything[:0], unfinished)
+        searched = corner.searched
+        unfinished = np.flatnonzero(~searched.values.settled)  # as if all others were pruned
+        kept = keep_remainder(0, searched, unfinished[:0], unfinished)
         density_of = dict(
             zip(kept.members.rows[kept.members.runs[:-1]], kept.values.density, strict=True)
         )

@@ -1,5 +1,6 @@
 """Break each bound in a copy of the source, and see its test fail."""
 
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -43,7 +44,12 @@ FAULTS = {  # file, sound code, unsound code, the test that must notice
         "foreign_point_is_unsafe",
     ),
     "margin": ("lof/elimination.py", "* diagonal", "* 0", "all_distances_tie"),
-    "first hop": ("lof/elimination.py", "mark_neighbours(lists, unfinished, needed)", "", EXACT),
+    "first hop": (
+        "lof/elimination.py",
+        "mark_neighbours(lists, unfinished, needed)",
+        "",
+        "remainder_holds",
+    ),
     "second hop": (
         "lof/elimination.py",
         "mark_neighbours(lists, queries, present)",
@@ -75,13 +81,8 @@ FAULTS = {  # file, sound code, unsound code, the test that must notice
 def test_an_unsound_bound_is_noticed(fault, tmp_path, tmp_path_factory):
     file, sound, unsound, test = FAULTS[fault]
     copy = tmp_path_factory.getbasetemp() / "unsound"  # one place, so that kernels stay cached
-    for folder in ("dtolf_mpi", "tests"):
-        shutil.copytree(
-            ROOT / folder,
-            copy / folder,
-            dirs_exist_ok=True,
-            ignore=shutil.ignore_patterns("__pycache__"),
-        )
+    ignored = shutil.ignore_patterns(".*", "build", "__pycache__")
+    shutil.copytree(ROOT, copy, dirs_exist_ok=True, ignore=ignored)
     path = copy / "dtolf_mpi" / file
     assert path.read_text().count(sound) == 1
     path.write_text(path.read_text().replace(sound, unsound))
@@ -99,4 +100,4 @@ def test_an_unsound_bound_is_noticed(fault, tmp_path, tmp_path_factory):
         env=cache,
         status=1,
     )
-    assert "AssertionError" in done.stdout or ("E   " in done.stdout and "assert" in done.stdout)
+    assert re.search(r"^E +(AssertionError|assert )", done.stdout, re.MULTILINE)
