@@ -168,7 +168,9 @@ class Bench:
 
     def lsh(self):
         """The join paper's experiment."""
-        print_header("Rows", "Top", "Seconds", "Recall of the Euclidean top")
+        print_header(
+            "Rows", "Top", "Seconds", "Recall of the Euclidean top", "Planted pairs listed"
+        )
         sizes = [(rows, 20) for rows in (10_000, 50_000, 200_000)] + [
             (100_000, top) for top in (10, 20, 40, 80)
         ]
@@ -176,12 +178,13 @@ class Bench:
             path = self.input(f"records_{rows}")
             seconds_of(self.ours("pairs", path, "--top", top))
             exact = self.listed_pairs()
-            seconds = measure(
-                self.ours("pairs", path, "--top", top, "--metric", "lsh"), self.repeats
-            ).seconds
-            print_row(
-                f"{rows:,}", top, f"{seconds:.2f}", f"{len(exact & self.listed_pairs()) / top:.0%}"
-            )
+            command = self.ours("pairs", path, "--top", top, "--metric", "lsh")
+            seconds, listed = measure(command, self.repeats).seconds, self.listed_pairs()
+            with h5py.File(path) as file:
+                pair = file["pair"][:]
+            planted = sum(pair[a] == pair[b] != 0 for a, b in listed)
+            shares = (f"{count / top:.0%}" for count in (len(exact & listed), planted))
+            print_row(f"{rows:,}", top, f"{seconds:.2f}", *shares)
 
     def bits(self):
         """Random hashes, of which 2,000 are copied with three bits flipped."""

@@ -44,14 +44,16 @@ def make_blocks(
     with share.team.monitor.phase("partition"):
         buckets = fill_buckets(share, per_rank or buckets_per_rank(share, _BLOCK_BYTES), first_row)
 
-        def prepare(_slot: int) -> Block:
-            locations = buckets.pop()  # freed once it is reordered
+        def prepare(locations: Locations) -> Block:
             factors = projection.factors(locations.points)
             # With near points in the same tile, the first tiles give tight limits.
             _, order = index_points(factors[:, :-2][:, :8].astype(np.float64))
-            return Block(locations.take(order), factors[order], projection.gain)
+            points = locations.points
+            points[:] = points[order]
+            reordered = Locations(points, locations.members.take(order))
+            return Block(reordered, factors[order], projection.gain)
 
-        return share.team.map(prepare, range(len(buckets)))
+        return share.team.map(prepare, buckets)
 
 
 def close_pairs(

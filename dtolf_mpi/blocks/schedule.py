@@ -42,9 +42,8 @@ def meet_all(
     visits = [(shift, number) for shift in shifts for number in range(len(travellers))]
 
     def hosts_for(shift: int, number: int) -> Sequence[T]:
-        if (
-            guests is None and 2 * shift == team.size
-        ):  # these ranks visit each other: each does half
+        if guests is None and 2 * shift == team.size:
+            # These two ranks visit each other, so each holds half of their meetings.
             return hosts[(number + (team.rank >= shift)) % 2 :: 2]
         return hosts
 
@@ -55,21 +54,23 @@ def meet_all(
     team.monitor.done = 0
     team.monitor.steps = len(at_home) + sum(len(hosts_for(*visit)) for visit in visits)
     background = ThreadPoolExecutor(1)
+
+    def step(meetings: list[tuple[T, T]], number: int) -> Any:
+        """Hold the meetings while the visitor of visit `number` travels. Returns that visitor."""
+        work = background.submit(team.map, lambda pair: hold(*pair), meetings)
+        arrival = None
+        for shift, traveller in visits[number : number + 1]:
+            arrival = team.shift(travellers[traveller], shift)
+        with team.agreeing():
+            work.result()
+        between_steps()
+        return arrival
+
     with threadpool_limits(1, "blas"):  # our own threads fill the cores
-        meetings, visit, visitor = at_home, None, None
-        for next_visit in [*visits, None]:
-            work = background.submit(team.map, lambda pair: hold(*pair), meetings)
-            # The next visitor travels while this one is at work.
-            arrival = next_visit and team.shift(travellers[next_visit[1]], next_visit[0])
-            with team.agreeing():
-                work.result()
-            if visit and visitor is not None and errand:
-                errand.deliver(travellers[visit[1]], team.shift(errand.report(visitor), -visit[0]))
-            between_steps()
-            visit, visitor = next_visit, arrival
-            meetings = (
-                [(host, visitor) for host in hosts_for(*visit)]
-                if visit and visitor is not None
-                else []
-            )
+        arrival = step(at_home, 0)
+        for number, (shift, traveller) in enumerate(visits, 1):
+            visitor = arrival
+            arrival = step([(host, visitor) for host in hosts_for(shift, traveller)], number)
+            if errand:
+                errand.deliver(travellers[traveller], team.shift(errand.report(visitor), -shift))
     background.shutdown()

@@ -9,6 +9,8 @@ from dtolf_mpi.cli.shell import Parser, path_ending_in, run_command
 from dtolf_mpi.io.output import TABLE_SUFFIXES
 from dtolf_mpi.parallel.team import Team
 
+_TABLE = path_ending_in(TABLE_SUFFIXES)
+
 
 def main() -> NoReturn:
     parser = Parser(
@@ -18,42 +20,19 @@ def main() -> NoReturn:
     parser.add_version()
     parser.set_defaults(run=_run)
     commands = parser.add_subparsers(dest="command", required=True)
-    table = path_ending_in(TABLE_SUFFIXES)
 
     outliers = commands.add_parser("outliers", help="list the top rows by Local Outlier Factor")
-    outliers.add_argument(
-        "--top", default="100", help="a count, or a share such as 0.01%% (default: 100)"
-    )
-    outliers.add_argument(
-        "-o",
-        "--output",
-        type=table,
-        metavar="FILE",
-        help=".csv or .h5 (default: a table on stdout)",
-    )
-
     scores = commands.add_parser("scores", help="write the Local Outlier Factor of every row")
-    scores.add_argument(
-        "-o", "--output", type=table, metavar="FILE", required=True, help=".h5 or .csv"
-    )
-
     pairs = commands.add_parser("pairs", help="list the closest pairs of rows")
-    pairs.add_argument(
-        "-o",
-        "--output",
-        type=table,
-        metavar="FILE",
-        help=".csv or .h5 (default: a table on stdout)",
-    )
-    pairs.add_argument(
-        "--groups", type=table, metavar="FILE", help="write the connected groups of the pairs"
-    )
+    doctor = commands.add_parser("doctor", help="report the MPI, HDF5, cores and cache in use")
+    doctor.set_defaults(run=_doctor, quiet=True)
 
+    outliers.add_argument("--top", default="100", help="a count (default: 100), or a share: 0.01%%")
     _add_lof_options(outliers)
     _add_lof_options(scores)
     _add_pair_options(pairs)
     for command in (outliers, scores, pairs):
-        _add_common_options(command)
+        _add_common_options(command, may_print=command is not scores)
     run_command(parser)
 
 
@@ -62,6 +41,7 @@ def _add_pair_options(command: argparse.ArgumentParser) -> None:
     add("--top", type=int, metavar="N", help="default: 100, or with --within no limit")
     add("--within", type=float, metavar="R", help="list the pairs up to this distance")
     add("--against", nargs="+", type=Path, metavar="INPUT", help="pair each row with rows of these")
+    add("--groups", type=_TABLE, metavar="FILE", help="write the connected groups of the pairs")
     add("--distinct", action="store_true", help="leave out copies")
     add("--metric", choices=PAIR_METRICS, default="euclidean")
     add("--hashes", type=int, metavar="N", help="for lsh (default: 64)")
@@ -80,7 +60,11 @@ def _add_lof_options(command: argparse.ArgumentParser) -> None:
     )
 
 
-def _add_common_options(command: argparse.ArgumentParser) -> None:
+def _add_common_options(command: argparse.ArgumentParser, may_print: bool) -> None:
+    formats = ".csv or .h5" + " (default: a table on stdout)" * may_print
+    command.add_argument(
+        "-o", "--output", type=_TABLE, metavar="FILE", required=not may_print, help=formats
+    )
     command.add_argument(
         "inputs", nargs="+", type=Path, metavar="INPUT", help="HDF5 files, read as one"
     )
@@ -114,3 +98,9 @@ def _run(team: Team, arguments: argparse.Namespace) -> None:
     from dtolf_mpi.cli import commands  # after the arguments are accepted: it loads numba
 
     getattr(commands, arguments.command)(team, arguments)
+
+
+def _doctor(team: Team, _: argparse.Namespace) -> None:
+    from dtolf_mpi.cli.doctor import examine
+
+    examine(team)

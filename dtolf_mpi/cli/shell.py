@@ -49,7 +49,8 @@ def whole_number(least: int) -> Callable[[str], int]:
 
 def run_command(parser: Parser) -> NoReturn:
     team = None
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a draft file is removed
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)  # so that a draft file is removed
     try:
         team = Team(launched_world())
         with contextlib.redirect_stdout(None if team.rank else sys.stdout):

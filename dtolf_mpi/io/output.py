@@ -95,5 +95,11 @@ def _whole(path: Path) -> Iterator[Path]:
         with draft.open("rb") as file:
             os.fsync(file.fileno())
         draft.replace(os.path.realpath(path))
+    except (OSError, RuntimeError) as error:
+        # h5py fails again on closing a file that it could not write, and that hides the cause.
+        cause = error if isinstance(error, OSError) else error.__context__
+        if isinstance(cause, OSError) and cause.errno:
+            raise OSError(f"cannot write {path}: {os.strerror(cause.errno)}") from None
+        raise
     finally:
         draft.unlink(missing_ok=True)

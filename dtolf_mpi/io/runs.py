@@ -25,7 +25,12 @@ class Runs:
     def append(self, records: Array) -> None:
         if len(self._newest):
             self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
-            self._file.write(self._newest.data)
+            try:
+                self._file.write(self._newest.data)
+                self._file.flush()
+            except OSError as error:
+                place = f"{tempfile.gettempdir()}; set TMPDIR to a larger disk"
+                raise OSError(f"{error.strerror}: cannot keep the pairs found in {place}") from None
         self._newest = records
         self.sizes.append(len(records))
 

@@ -13,8 +13,9 @@ import numpy as np
 from dtolf_mpi.arrays import Floats, Indices, Ints
 from dtolf_mpi.kernels.jit import helper, kernel, unsigned, unsigned32
 from dtolf_mpi.kernels.lanes import larger, smaller
-from dtolf_mpi.kernels.scores import Values, entries
-from dtolf_mpi.kernels.search import NEAR_LEAVES, Neighbours
+from dtolf_mpi.kernels.lists import Neighbours, entries
+from dtolf_mpi.kernels.scores import Values
+from dtolf_mpi.kernels.search import NEAR_LEAVES
 from dtolf_mpi.kernels.tree import Tree
 
 

@@ -83,11 +83,11 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 
 def _compile(function: Callable[..., R], signature: tuple[Any, ...]) -> Callable[..., R]:
     entry = _digest(function.__module__, function.__name__, signature)
-    folder = _cache_root() / f"{function.__name__}-{entry}"
+    folder = cache_root() / f"{function.__name__}-{entry}"
     if not folder.exists():
         _announce_compiling()
     dispatcher = numba.njit(function, no_cfunc_wrapper=True, **_OPTIONS)
-    if _is_writable(folder):
+    if is_writable(folder):
         users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
         try:
             dispatcher._cache = _Cache(function)
@@ -98,7 +98,7 @@ def _compile(function: Callable[..., R], signature: tuple[Any, ...]) -> Callable
 
 
 @functools.cache
-def _cache_root() -> Path:
+def cache_root() -> Path:
     base = os.getenv("NUMBA_CACHE_DIR") or os.getenv("XDG_CACHE_HOME") or "~/.cache"
     sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
     tools = sys.version, numba.__version__, np.__version__
@@ -111,7 +111,7 @@ def _digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
-def _is_writable(folder: Path) -> bool:
+def is_writable(folder: Path) -> bool:
     """Where this fails numba would pick a folder of its own, without the protection above."""
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -14,6 +14,8 @@ from dtolf_mpi.kernels.tree import (
     squares_to_point,
 )
 
+OVERSHOOT = LANES * LANES  # the most pairs that one step records
+
 
 @kernel
 def join_trees(
@@ -76,6 +78,3 @@ def _stack_later_nodes(tree: Tree, leaf: int, limit: float, stack: Indices) -> i
         node = tree.parent[unsigned(node)]
     stack[waiting] = leaf
     return waiting + 1
-
-
-OVERSHOOT = LANES * LANES

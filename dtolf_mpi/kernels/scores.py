@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dtolf_mpi.arrays import Flags, Floats, Ints
-from dtolf_mpi.kernels.jit import helper, kernel, signed, unsigned, unsigned32
-from dtolf_mpi.kernels.search import Neighbours
+from dtolf_mpi.kernels.jit import helper, kernel, signed, unsigned32
+from dtolf_mpi.kernels.lists import Neighbours, entries
 
 UNFINISHED = 0.0  # no density or score is ever zero
 
@@ -41,18 +41,6 @@ def finish_scores(
     """Score each of `points`, or leave it UNFINISHED. Densities are filled in as needed."""
     for number in range(len(points)):
         scores[number] = _score(lists, values, points[number], rooted)
-
-
-@kernel
-def mark_neighbours(lists: Neighbours, points: Ints, marks: Flags) -> None:
-    for point in points:
-        for entry in entries(lists, point):
-            marks[lists.others[entry]] = True
-
-
-@helper
-def entries(lists: Neighbours, point: int) -> range:
-    return range(unsigned(lists.offsets[point]), unsigned(lists.offsets[point + 1]))
 
 
 @helper

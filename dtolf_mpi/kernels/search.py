@@ -26,6 +26,7 @@ from dtolf_mpi.kernels.lanes import (
     store,
     to_keys,
 )
+from dtolf_mpi.kernels.lists import Neighbours, trim
 from dtolf_mpi.kernels.tree import (
     Tree,
     gap_between,
@@ -48,14 +49,6 @@ _DONE, _NOTES_FULL, _LISTS_FULL, _UNDERFLOW = range(4)
 
 class DistanceUnderflowError(ArithmeticError):
     """Its argument is a location whose squared distance to another is below TINY."""
-
-
-class Neighbours(NamedTuple):
-    """Location p has the neighbours `others[offsets[p] : offsets[p + 1]]`, in no set order."""
-
-    offsets: Ints
-    others: Indices
-    squares: Floats
 
 
 class _Notes(NamedTuple):
@@ -294,66 +287,8 @@ def _list_neighbours(
     if len(weights) or signed(stop - start) > k:
         if squares[query] != SKIP:
             wanted = k + 1 - weights[query] if len(weights) else k
-            squares[query], stop = _trim(lists, start, stop, wanted, weights, squares[query])
+            squares[query], stop = trim(lists, start, stop, wanted, weights, squares[query])
     elif signed(stop - start) == k:
         squares[query] = farthest
     lists.offsets[query + 1] = stop
     return nearest
-
-
-@kernel
-def count_rows(lists: Neighbours, k: int, copies: Ints, squares: Floats) -> None:
-    """Cut lists of k locations to k rows, in place, as `find_neighbours` does given `copies`."""
-    end = unsigned(0)
-    for point in range(len(squares)):
-        start, stop = unsigned(lists.offsets[point]), unsigned(lists.offsets[point + 1])
-        squares[point], stop = _trim(
-            lists, start, stop, k + 1 - copies[point], copies, squares[point]
-        )
-        lists.offsets[point] = end
-        for entry in range(start, stop):
-            lists.squares[end], lists.others[end] = lists.squares[entry], lists.others[entry]
-            end += unsigned(1)
-    lists.offsets[len(squares)] = end
-
-
-@helper
-def _trim(
-    lists: Neighbours, start: int, stop: int, wanted: int, weights: Ints, square: float
-) -> tuple[float, int]:
-    """Keep the nearest entries that weigh `wanted`, and ties. Returns the last square and the stop.
-
-    If all weigh less, returns `square`. A far query may have very many entries, so this bisects.
-    """
-    if wanted <= 0:
-        return 0.0, start
-    total, _, low, high = _weigh(lists, start, stop, weights, -1.0)
-    if total < wanted:
-        return square, stop
-    pivot = np.nextafter(high, 0.0)  # most often, all that are left over tie at the end
-    while low < high:
-        beyond, below, above, _ = _weigh(lists, start, stop, weights, pivot)
-        low, high = (low, below) if total - beyond >= wanted else (above, high)
-        pivot = low + 0.5 * (high - low)
-        if pivot >= high:
-            pivot = low
-    end = start
-    for entry in range(start, stop):
-        lists.squares[end], lists.others[end] = lists.squares[entry], lists.others[entry]
-        end += unsigned(lists.squares[entry] <= high)
-    return high, end
-
-
-@helper
-def _weigh(
-    lists: Neighbours, start: int, stop: int, weights: Ints, pivot: float
-) -> tuple[int, float, float, float]:
-    """The weight beyond `pivot`, the squares on either side of it, and the largest square."""
-    beyond, below, above, largest = 0, 0.0, np.inf, 0.0
-    for entry in range(start, stop):
-        square = lists.squares[entry]
-        beyond += (weights[lists.others[entry]] if len(weights) else 1) * (square > pivot)
-        below = larger(below, square * (square <= pivot))
-        above = smaller(above, square if square > pivot else np.inf)
-        largest = larger(largest, square)
-    return beyond, below, above, largest

@@ -9,8 +9,9 @@ from dtolf_mpi.arrays import Array, Floats, Ints
 from dtolf_mpi.blocks.meeting import Block, close_pairs, make_blocks
 from dtolf_mpi.blocks.projection import Projection
 from dtolf_mpi.blocks.schedule import Errand, meet_all
+from dtolf_mpi.kernels.lists import Neighbours, count_rows
 from dtolf_mpi.kernels.scores import UNFINISHED, Values, finish_densities
-from dtolf_mpi.kernels.search import UNBOUNDED, Neighbours, count_rows
+from dtolf_mpi.kernels.search import UNBOUNDED
 from dtolf_mpi.kernels.tiles import offer_squares
 from dtolf_mpi.lof.results import Results
 from dtolf_mpi.lof.scoring import Scored, score

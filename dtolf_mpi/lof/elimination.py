@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from dtolf_mpi.arrays import Floats, Ints
+from dtolf_mpi.kernels.lists import mark_neighbours
 from dtolf_mpi.kernels.regions import mark_near_segments, marked, no_marks
-from dtolf_mpi.kernels.scores import UNFINISHED, Values, finish_densities, mark_neighbours
+from dtolf_mpi.kernels.scores import UNFINISHED, Values, finish_densities
 from dtolf_mpi.kernels.search import TINY
 from dtolf_mpi.kernels.tree import Tree
 from dtolf_mpi.lof.local import Searched

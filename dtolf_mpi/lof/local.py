@@ -6,8 +6,9 @@ import numpy as np
 
 from dtolf_mpi.arrays import Floats, Indices, Ints
 from dtolf_mpi.kernels.bounds import squares_to_faces
+from dtolf_mpi.kernels.lists import Neighbours
 from dtolf_mpi.kernels.scores import UNFINISHED, Values
-from dtolf_mpi.kernels.search import TINY, UNBOUNDED, Neighbours
+from dtolf_mpi.kernels.search import TINY, UNBOUNDED
 from dtolf_mpi.kernels.tree import Tree, build_tree
 from dtolf_mpi.lof.results import Results
 from dtolf_mpi.lof.scoring import Scored, score, search

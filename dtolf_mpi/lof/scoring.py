@@ -6,8 +6,9 @@ import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Indices, Ints
 from dtolf_mpi.errors import underflow_error
+from dtolf_mpi.kernels.lists import Neighbours
 from dtolf_mpi.kernels.scores import Values, finish_scores
-from dtolf_mpi.kernels.search import DistanceUnderflowError, Neighbours, find_neighbours
+from dtolf_mpi.kernels.search import DistanceUnderflowError, find_neighbours
 from dtolf_mpi.kernels.tree import Tree
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.partition.locations import Members

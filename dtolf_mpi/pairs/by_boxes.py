@@ -119,16 +119,13 @@ def _exchange(
     """
     slots, staying = len(remainders), [sides[moving - 1].points for sides in remainders]
     boxes = np.concatenate(team.gather_everywhere([_box_of(points) for points in staying]))
+    lows, highs = boxes[:, 0], boxes[:, 1]
     travellers, hosts = [remainders[0][moving].take(np.empty(0, np.int64))], [np.empty(0, np.int64)]
     for home, sides in enumerate(remainders, team.rank * slots):
         points = sides[moving].points
-        for host in np.flatnonzero(
-            _squares_between(*_box_of(points), boxes[:, 0], boxes[:, 1]) <= reach
-        ):
+        for host in _within(reach, *_box_of(points), lows, highs):
             if host > home or (host < home and len(sides) == 2):
-                near = np.flatnonzero(
-                    _squares_between(boxes[host, 0], boxes[host, 1], points, points) <= reach
-                )
+                near = _within(reach, lows[host], highs[host], points, points)
                 travellers.append(sides[moving].take(near))
                 hosts.append(np.full(len(near), host))
     team.monitor.count("sent", sum(map(len, hosts)))
@@ -139,10 +136,10 @@ def _box_of(points: Floats) -> Box:
     return points.min(axis=0, initial=np.inf), points.max(axis=0, initial=-np.inf)
 
 
-def _squares_between(low: Floats, high: Floats, lows: Floats, highs: Floats) -> Floats:
-    """From one box to many. Summed in column order, none exceeds a square between their points."""
+def _within(reach: float, low: Floats, high: Floats, lows: Floats, highs: Floats) -> Ints:
+    """The boxes in reach of one. Summed in column order, no gap exceeds a square across it."""
     gaps = np.maximum(np.maximum(lows - high, low - highs), 0)
-    return np.cumsum(gaps * gaps, axis=1)[:, -1]
+    return np.flatnonzero(np.cumsum(gaps * gaps, axis=1)[:, -1] <= reach)
 
 
 def _limit_from_samples(shares: Sequence[Share], collector: Collector) -> None:

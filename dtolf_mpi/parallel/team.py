@@ -1,6 +1,5 @@
 """The ranks and threads that share a job. A lone process is a team too, and needs no MPI."""
 
-import os
 import pickle
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +10,7 @@ import numpy as np
 
 from dtolf_mpi.arrays import Array
 from dtolf_mpi.errors import InputError
+from dtolf_mpi.parallel.cores import cores_per_rank
 from dtolf_mpi.parallel.monitor import Monitor
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ class Team:
         self.comm = comm if comm is not None and comm.size > 1 else None
         self.rank = self.comm.rank if self.comm else 0
         self.size = self.comm.size if self.comm else 1
-        self.threads = self._cores_per_rank()
+        self.threads = cores_per_rank(self.comm)
         self.monitor = Monitor()
         self._shared_errors = shared_errors
 
@@ -100,19 +100,6 @@ class Team:
         arrival = bytearray(self.comm.sendrecv(len(packet), to, source=source))
         self.comm.Sendrecv(packet, to, recvbuf=arrival, source=source)
         return pickle.loads(arrival)
-
-    def _cores_per_rank(self) -> int:
-        """The cores that this rank may run on, split among the ranks that may run on them too."""
-        has_affinity = hasattr(os, "sched_getaffinity")
-        cores = os.sched_getaffinity(0) if has_affinity else set(range(os.cpu_count() or 1))
-        sharers = 1
-        if self.comm:
-            from mpi4py import MPI
-
-            node = self.comm.Split_type(MPI.COMM_TYPE_SHARED)
-            sharers = sum(bool(cores & theirs) for theirs in node.allgather(cores))
-            node.Free()
-        return max(1, len(cores) // sharers)
 
 
 @contextmanager

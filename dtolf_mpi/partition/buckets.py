@@ -46,7 +46,8 @@ def fill_buckets(share: Share, per_rank: int, first_row: int = 0) -> list[Locati
         team.monitor.count("rows", len(bucket.members.rows))
         return bucket
 
-    return team.map(gather, arrived)
+    # Not on threads: each has its own heap, and could not reuse the memory that the parts free.
+    return list(map(gather, arrived))
 
 
 def in_words(block: Array, dtype: np.dtype[np.generic]) -> Array:

@@ -1,0 +1,208 @@
+"""One HDF5 dataset as a table: finding it, and reading it without the silent zeros of HDF5."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from dtolf_mpi.arrays import Array
+from dtolf_mpi.errors import InputError
+from dtolf_mpi.io.source import block_rows, is_real
+
+
+@dataclass(frozen=True)
+class _Tile:
+    """A rectangle of a virtual dataset, and where its values are stored."""
+
+    rows: range
+    columns: slice
+    table: "Table"
+    table_row: int
+    table_columns: slice
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    name: str
+    rows: int
+    columns: int
+    dtype: np.dtype[Any]
+    stored_in: list[Path]  # differs from `path` behind a link, or with external storage
+    tiles: list[_Tile] | None  # for a virtual dataset
+
+    def files(self) -> list[Path]:
+        sources = [path for tile in self.tiles or [] for path in tile.table.files()]
+        return [self.path, *self.stored_in, *sources]
+
+    def read(self, start: int, stop: int) -> Iterator[Array]:
+        if start >= stop:
+            return
+        with _opened(self.path) as file:
+            dataset = file[self.name]
+            # Whole chunks, so that none is decompressed twice.
+            chunk = dataset.chunks[0] if dataset.chunks else 1
+            step = chunk * max(1, block_rows(self.columns) // chunk)
+            for edge in range(start - start % step, stop, step):
+                first, last = max(edge, start), min(edge + step, stop)
+                if self.tiles is None:
+                    yield dataset[first:last].reshape(last - first, self.columns)
+                else:
+                    yield self._assemble(self.tiles, first, last)
+
+    def _assemble(self, tiles: list[_Tile], start: int, stop: int) -> Array:
+        """Read a virtual dataset from its sources: HDF5 gives zeros for one it cannot open."""
+        block = np.empty((stop - start, self.columns), self.dtype)
+        gaps = np.ones(block.shape, np.bool_)
+        for tile in tiles:
+            row, last = max(start, tile.rows.start), min(stop, tile.rows.stop)
+            shift = tile.table_row - tile.rows.start
+            for part in tile.table.read(row + shift, last + shift):
+                place = slice(row - start, row - start + len(part)), tile.columns
+                block[place], gaps[place] = part[:, tile.table_columns], False
+                row += len(part)
+        for row, column in np.argwhere(gaps)[:1].tolist():
+            cell = f"{self.path}, column {column}, row {start + row}"
+            raise InputError(f"{cell}: the virtual dataset has no source for this value")
+        return block
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[h5py.File]:
+    try:
+        with h5py.File(path, "r", locking=False) as file:  # Lustre and NFS may refuse locks
+            yield file
+    except (OSError, KeyError, RuntimeError) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise InputError(f"cannot read {path}: {os.strerror(error.errno)}") from None
+        if not h5py.is_hdf5(path):
+            raise InputError(f"{path} is not an HDF5 file") from None
+        raise InputError(f"cannot read {path}, which may be damaged: {error}") from None
+
+
+def inspect_table(path: Path, name: str | None, within: tuple[tuple[Path, str], ...] = ()) -> Table:
+    with _opened(path) as file:
+        name = name or _only_table(path, file)
+        dataset = file.get(name)
+        if not isinstance(dataset, h5py.Dataset):
+            raise InputError(f"{path} has no dataset {name!r}; it holds {_listing(file)}")
+        if not _is_table(dataset):
+            raise InputError(f"{path}: {_describe(name, dataset)} is not a table of real numbers")
+        _check_filters(path, dataset)
+        if (path.resolve(), name) in within:
+            raise InputError(f"{path}: the virtual dataset '{name}' is its own source")
+        rows, columns = (*dataset.shape, 1)[:2]
+        tiles = None
+        if dataset.is_virtual:
+            within = (*within, (path.resolve(), name))
+            tiles = [_tile(dataset, source, within) for source in dataset.virtual_sources()]
+        return Table(path, name, rows, columns, dataset.dtype, _storage(path, dataset), tiles)
+
+
+def _check_filters(path: Path, dataset: h5py.Dataset) -> None:
+    properties = dataset.id.get_create_plist()
+    for code, *_ in map(properties.get_filter, range(properties.get_nfilters())):
+        if not h5py.h5z.filter_avail(code):
+            raise InputError(
+                f"{path} is compressed with HDF5 filter {code}, which is not installed; "
+                "point HDF5_PLUGIN_PATH at a plugin for it, such as those of hdf5plugin"
+            )
+
+
+def _storage(path: Path, dataset: h5py.Dataset) -> list[Path]:
+    """The files that hold a dataset's bytes. HDF5 reads zeros past the end of an external one."""
+    files, remaining = [Path(dataset.file.filename)], dataset.nbytes
+    for name, offset, size in dataset.external or ():
+        files.append(Path(os.fsdecode(dataset.id.get_access_plist().get_efile_prefix()), name))
+        needed = min(size, remaining)
+        if needed and (not files[-1].is_file() or files[-1].stat().st_size < offset + needed):
+            raise InputError(
+                f"{path} keeps its values in {files[-1]}, which is missing or cut short"
+            )
+        remaining -= needed
+    return files
+
+
+def _tile(
+    dataset: h5py.Dataset, source: h5py.VirtualSource, within: tuple[tuple[Path, str], ...]
+) -> _Tile:
+    path = Path(dataset.file.filename)
+    # Beside the virtual file and nowhere else: HDF5 would also try the current folder.
+    stored_in = path if source.file_name == "." else path.resolve().parent / source.file_name
+    try:
+        table = inspect_table(stored_in, source.dset_name, within)
+    except InputError as error:
+        raise InputError(f"{path} is virtual, and one of its sources fails: {error}") from None
+    here = _rectangle(source.vspace, (*dataset.shape, 1)[:2])
+    there = _rectangle(source.src_space, (table.rows, table.columns))
+    if not here or not there or list(map(len, here)) != list(map(len, there)):
+        raise InputError(
+            f"{path} is virtual, and does not take a plain block of rows from {stored_in}; "
+            "give the source files as inputs"
+        )
+    columns, table_columns = (slice(span.start, span.stop) for span in (here[1], there[1]))
+    return _Tile(here[0], columns, table, there[0].start, table_columns)
+
+
+def _rectangle(space: h5py.h5s.SpaceID, shape: tuple[int, ...]) -> list[range] | None:
+    """The rows and columns of a selection, if it is one whole block within `shape`."""
+    if space.get_select_type() == h5py.h5s.SEL_ALL:
+        return [range(size) for size in shape]
+    if space.get_select_type() == h5py.h5s.SEL_NONE:
+        return [range(0), range(0)]
+    corners = zip(*((*corner, 0)[:2] for corner in space.get_select_bounds()), strict=True)
+    spans = [
+        range(first, min(last + 1, size))
+        for (first, last), size in zip(corners, shape, strict=True)
+    ]
+    return spans if len(spans[0]) * len(spans[1]) == space.get_select_npoints() else None
+
+
+def _only_table(path: Path, file: h5py.File) -> str:
+    datasets = _datasets(file)
+    tables = [name for name, dataset in datasets.items() if _is_table(dataset)]
+    wide = [name for name in tables if datasets[name].ndim == 2]
+    # A flat dataset beside others is more likely their labels than the points.
+    if len(wide) == 1 or len(tables) == len(datasets) == 1:
+        return (wide or tables)[0]
+    if tables:
+        raise InputError(f"{path} holds {_listing(file)}; choose one with --dataset")
+    raise InputError(f"{path} has no table of real numbers; it holds {_listing(file)}")
+
+
+def _datasets(file: h5py.File) -> dict[str, h5py.Dataset]:
+    """Each array under its first name, linked ones included."""
+    names: list[bytes] = []
+    file.id.links.visit(names.append)
+    first_names: dict[h5py.Dataset, bytes] = {}
+    for name in names:
+        item = file.get(name)
+        if isinstance(item, h5py.Dataset) and item.ndim:
+            first_names.setdefault(item, name)
+    return {_text(name): dataset for dataset, name in first_names.items()}
+
+
+def _text(name: bytes) -> Any:
+    """h5py opens a name that is not UTF-8 by its bytes only."""
+    text = name.decode(errors="replace")
+    return text if text.encode() == name else name
+
+
+def _is_table(dataset: h5py.Dataset) -> bool:
+    return dataset.ndim in (1, 2) and is_real(dataset.dtype)
+
+
+def _describe(name: str, dataset: h5py.Dataset) -> str:
+    shape = " x ".join(map(str, dataset.shape or ())) or "scalar"
+    return f"{name!r} ({shape}, {dataset.dtype})"
+
+
+def _listing(file: h5py.File) -> str:
+    described = [_describe(*item) for item in _datasets(file).items()]
+    more = f" and {len(described) - 20} more" if len(described) > 20 else ""
+    return ", ".join(described[:20]) + more or "no datasets"

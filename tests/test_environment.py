@@ -1,0 +1,93 @@
+"""Cores, `dtolf doctor`, and faults that come from outside the job."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from running import PATH, run, save
+
+from dtolf_mpi.parallel import cores
+
+
+@pytest.mark.parametrize(
+    ("variables", "quota", "expected"),
+    [
+        ({}, "max 100000", 64),
+        ({}, "250000 100000", 3),
+        ({"SLURM_CPUS_ON_NODE": "16"}, "max 100000", 16),
+        ({"SLURM_CPUS_ON_NODE": "16", "SLURM_CPUS_PER_TASK": "4"}, "max 100000", 4),
+    ],
+)
+def test_threads_follow_the_cores_given(variables, quota, expected, monkeypatch, tmp_path):
+    (tmp_path / "cpu.max").write_text(quota)
+    monkeypatch.setattr(cores, "_QUOTA", tmp_path / "cpu.max")
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(64)), raising=False)
+    monkeypatch.setattr(os, "environ", variables)
+    assert cores.cores_per_rank(None) == expected
+
+
+def test_the_doctor_tries_collectives_alone_and_on_ranks():
+    assert "work on 2 ranks started by" in run("dtolf", "doctor").stdout
+    assert run("dtolf", "doctor", ranks=3).stdout.count("work on 3 ranks") == 1
+    assert "'mpich' extra" in run("dtolf", "doctor", env={"MPI4PY_LIBMPI": "absent.so"}).stdout
+
+
+def test_the_doctor_names_a_launcher_that_starts_lone_copies(tmp_path):
+    (tmp_path / "mpiexec").write_text('#!/bin/sh\nshift 2\n"$@"\n')
+    (tmp_path / "mpiexec").chmod(0o755)
+    done = run("dtolf", "doctor", env={"PATH": f"{tmp_path}:{PATH}"}, status=1)
+    assert "own mpiexec first on PATH" in done.stderr
+
+
+@pytest.mark.parametrize("name", ["lof.h5", "lof.csv"])
+def test_a_full_disk_is_named_and_leaves_the_earlier_result(name, tmp_path):
+    save(tmp_path / "points.h5", np.random.default_rng(0).random(50_000))
+    run("dtolf", "scores", "points.h5", "-k", 2, "-o", name, cwd=tmp_path)
+    earlier = (tmp_path / name).read_bytes()
+    done = run(
+        "sh", "-c", f"ulimit -f 100; dtolf scores points.h5 -o {name}", cwd=tmp_path, status=1
+    )
+    assert done.stderr == f"dtolf: error: cannot write {name}: File too large\n"
+    assert (tmp_path / name).read_bytes() == earlier
+    assert sorted(os.listdir(tmp_path)) == [name, "points.h5"]
+
+
+STALLING = """
+import os, pathlib, time
+from dtolf_mpi.cli.main import main
+from dtolf_mpi.io import output
+def stall(*_):
+    pathlib.Path("pid").write_text(str(os.getpid()))
+    time.sleep(100)
+output._write_csv = stall
+main()
+"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_to_the_writing_rank_ends_the_job(number, points_file, tmp_path):
+    (tmp_path / "lof.csv").write_text("earlier")
+    command = [
+        "mpiexec",
+        "-n",
+        "2",
+        sys.executable,
+        "-c",
+        STALLING,
+        "scores",
+        points_file,
+        "-o",
+        "lof.csv",
+    ]
+    pid = tmp_path / "pid"
+    with subprocess.Popen(command, cwd=tmp_path, env=os.environ | {"PATH": PATH}) as job:
+        while job.poll() is None and not (pid.exists() and pid.read_text()):
+            time.sleep(0.05)
+        os.kill(int(pid.read_text()), number)
+        assert job.wait(30) != 0
+    assert (tmp_path / "lof.csv").read_text() == "earlier"
+    assert number == signal.SIGKILL or not list(tmp_path.glob(".*.part"))
