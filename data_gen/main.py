@@ -10,11 +10,12 @@ import numpy as np
 
 from data_gen import draws, kinds
 from data_gen.planting import Planter
+from dtolf_mpi.cli.writing import write_blocks
 from dtolf_mpi.errors import InputError
-from dtolf_mpi.io.hdf5 import Hdf5Source
-from dtolf_mpi.io.output import HDF5_SUFFIXES, Block, check_outputs, write_table
+from dtolf_mpi.io.drafts import check_outputs
+from dtolf_mpi.io.inputs import open_input
+from dtolf_mpi.io.output import HDF5_SUFFIXES, Block
 from dtolf_mpi.io.source import block_rows
-from dtolf_mpi.parallel.stream import stream_to_root
 from dtolf_mpi.parallel.team import Team
 
 
@@ -64,25 +65,20 @@ def _generate(team: Team, arguments: argparse.Namespace) -> None:
             check_outputs([arguments.output], inputs)
     starts = range(0, shape.rows, block_rows(shape.columns))
 
-    def own_blocks() -> Iterator[Block]:
+    def own_blocks() -> Iterator[tuple[int, Block]]:
         for start in starts[team.rank :: team.size]:
             items = np.arange(start, min(start + starts.step, shape.rows))
             if arguments.order == "shuffled":
                 items = draws.shuffled(shape.seed, items, shape.rows)
             block = planter.block(items)
-            yield block | {"points": block["points"].astype(arguments.dtype, copy=False)}
+            yield start, block | {"points": block["points"].astype(arguments.dtype, copy=False)}
             team.monitor.advance(team.size)
 
-    def write(blocks: Iterator[Block]) -> None:
-        names = "kind", "seed", "order", "outliers", "pairs"
-        write_table(
-            arguments.output, blocks, shape.rows, {name: getattr(arguments, name) for name in names}
-        )
-
+    owners = (number % team.size for number in range(len(starts)))
+    names = "kind", "seed", "order", "outliers", "pairs"
+    attributes = {name: getattr(arguments, name) for name in names}
     with team.monitor.phase("generate", len(starts)):
-        stream_to_root(
-            team, (number % team.size for number in range(len(starts))), own_blocks(), write
-        )
+        write_blocks(team, arguments.output, owners, own_blocks(), shape.rows, attributes)
 
 
 def _choose_kind(arguments: argparse.Namespace) -> tuple[kinds.Points, kinds.Shape, list[Path]]:
@@ -94,8 +90,10 @@ def _choose_kind(arguments: argparse.Namespace) -> tuple[kinds.Points, kinds.Sha
             arguments.rows, arguments.columns or columns, arguments.seed, arguments.clusters
         )
         return kind(shape), shape, []
-    source = Hdf5Source([arguments.source], arguments.dataset, range(arguments.columns or 0))
-    original = np.concatenate(list(source.read(0, source.rows)), dtype=np.float64)
+    source = open_input([arguments.source], arguments.dataset, range(arguments.columns or 0))
+    original = np.empty((source.rows, source.columns))
+    for rows, block in source.read_part(0, 1):
+        original[rows] = block
     for row, column in np.argwhere(~np.isfinite(original))[:1].tolist():
         raise InputError(f"{source.locate(row, column)}: the value is {original[row, column]}")
     shape = kinds.Shape(arguments.rows, source.columns, arguments.seed)

@@ -4,11 +4,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from dtolf_mpi.errors import InputError
+from dtolf_mpi.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from dtolf_mpi.api import Outliers, Pairs, closest_pairs, lof_scores, top_outliers
 
-__version__ = "0.1.0"
 __all__ = ["InputError", "Outliers", "Pairs", "closest_pairs", "lof_scores", "top_outliers"]
 
 

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dtolf_mpi.arguments import check_whole, parse_top
+from dtolf_mpi.arguments import parse_top
 from dtolf_mpi.arrays import Floats, Ints
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.io.source import ArraySource
@@ -20,8 +20,9 @@ from dtolf_mpi.pairs.groups import Groups
 from dtolf_mpi.pairs.job import find_pairs
 from dtolf_mpi.pairs.settings import PairSettings
 from dtolf_mpi.parallel.launcher import refuse_lone_copies
+from dtolf_mpi.parallel.resources import Resources, use_resources
 from dtolf_mpi.parallel.team import Team
-from dtolf_mpi.partition.share import Share, read_own
+from dtolf_mpi.partition.reading import Rows, read_own
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -61,7 +62,7 @@ class Pairs:
         With `against`, `input` is 1 for a row of that input, and 0 otherwise.
         """
         first_b = (int(self.row_a.max(initial=0)) + 1) * self.crossing
-        groups = Groups(first_b + int(self.row_b.max(initial=0)) + 1, first_b)
+        groups = Groups(first_b)
         groups.add(self.row_a, self.row_b)
         return groups.table()
 
@@ -75,7 +76,7 @@ def top_outliers(
     duplicates: str = "distinct",
     metric: str = "euclidean",
     engine: str = "auto",
-    threads: int | None = None,
+    **resources: Unpack[Resources],
 ) -> Outliers:
     """The `top` locations by Local Outlier Factor, exactly.
 
@@ -89,19 +90,24 @@ def top_outliers(
         metric: "euclidean", or "cosine" for 1 - cos.
         engine: "boxes" or "blocks", which give the same result. By default, a sample decides.
         threads: per rank. By default, the cores that this process was given.
+        memory: a cap on each rank's resident memory, such as "4G", the caller's own data included.
+            By default, a share of what is free.
+        scratch: the folder for what does not fit.
+        checkpoint: a folder for finished work, from which a call that was killed resumes.
 
     Raises:
         InputError: on every rank, for a bad argument or value.
     """
-    team = _team(comm)
+    team = _team(comm, resources)
     with _same_on_all_ranks(team, k, top, duplicates, metric, engine):
         source, settings, wanted = (
             ArraySource(points),
             Settings(k, duplicates, metric, engine),
             parse_top(top),
         )
-        use_threads(team, threads)
-    return find_outliers(read_own(team, source), settings, wanted)
+    outliers = find_outliers(read_own(team, source), settings, wanted)
+    team.checkpoint.discard()
+    return outliers
 
 
 def lof_scores(
@@ -112,17 +118,18 @@ def lof_scores(
     duplicates: str = "distinct",
     metric: str = "euclidean",
     engine: str = "auto",
-    threads: int | None = None,
+    **resources: Unpack[Resources],
 ) -> Floats:
     """The Local Outlier Factor of every row, exactly; with `comm`, of this rank's rows.
 
     The arguments are those of `top_outliers`.
     """
-    team = _team(comm)
+    team = _team(comm, resources)
     with _same_on_all_ranks(team, k, duplicates, metric, engine):
         source, settings = ArraySource(points), Settings(k, duplicates, metric, engine)
-        use_threads(team, threads)
-    return score_rows(read_own(team, source), settings)
+    scores = collect_scores(read_own(team, source), settings)
+    team.checkpoint.discard()
+    return scores
 
 
 def closest_pairs(
@@ -138,7 +145,7 @@ def closest_pairs(
     width: float | None = None,
     seed: int | None = None,
     engine: str = "auto",
-    threads: int | None = None,
+    **resources: Unpack[Resources],
 ) -> Pairs:
     """The first `top` pairs of rows by (distance, row_a, row_b), exactly.
 
@@ -153,19 +160,31 @@ def closest_pairs(
 
     The other arguments are those of `top_outliers`.
     """
-    team, options = _team(comm), (top, within, metric, distinct, hashes, width, seed, engine)
+    team, options = (
+        _team(comm, resources),
+        (top, within, metric, distinct, hashes, width, seed, engine),
+    )
     with _same_on_all_ranks(team, *options, against is None):
         sources = {"points": ArraySource(points)}
         if against is not None:
             sources["against"] = ArraySource(against)
         settings = PairSettings(*options)
-        use_threads(team, threads)
-    return collect_pairs(
-        [read_own(team, source, name) for name, source in sources.items()], settings
-    )
+    pairs = collect_pairs([read_own(team, each, name) for name, each in sources.items()], settings)
+    team.checkpoint.discard()
+    return pairs
 
 
-def collect_pairs(shares: list[Share], settings: PairSettings) -> Pairs:
+def collect_scores(rows: Rows, settings: Settings) -> Floats:
+    """Collective. `lof_scores` for rows that are already read."""
+    start, stop = rows.starts[rows.team.rank : rows.team.rank + 2]
+    rows.team.budget.set_aside(8 * int(np.diff(rows.starts).max()))
+    scores = np.empty(stop - start)
+    for first, block in score_rows(rows, settings):
+        scores[first - start : first - start + len(block)] = block
+    return scores
+
+
+def collect_pairs(shares: list[Rows], settings: PairSettings) -> Pairs:
     """Collective. `closest_pairs` for rows that are already read."""
     blocks = list(find_pairs(shares, settings)[1])
     columns = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
@@ -174,24 +193,21 @@ def collect_pairs(shares: list[Share], settings: PairSettings) -> Pairs:
     )
 
 
-def find_outliers(share: Share, settings: Settings, top: int | Fraction) -> Outliers:
+def find_outliers(share: Rows, settings: Settings, top: int | Fraction) -> Outliers:
     """Collective. `top_outliers` for rows that are already read."""
     length = top if isinstance(top, int) else math.ceil(top * share.total_rows)
     records = rank_outliers(share, settings, length)
     return Outliers(**{name: records[name].copy() for name in records.dtype.names or ()})
 
 
-def use_threads(team: Team, threads: int | None) -> None:
-    if threads is not None:
-        team.threads = check_whole("threads", threads)
-
-
-def _team(comm: "Intracomm | None") -> Team:
+def _team(comm: "Intracomm | None", resources: Resources) -> Team:
     if comm is not None:
         if not hasattr(comm, "Alltoallv"):
             raise InputError(f"comm must be an mpi4py communicator, not {comm!r}")
         refuse_lone_copies()
-    return Team(comm, shared_errors=Exception)  # a library may not abort its caller's job
+    team = Team(comm, shared_errors=Exception)  # a library may not abort its caller's job
+    use_resources(team, **resources)
+    return team
 
 
 @contextmanager

@@ -33,6 +33,16 @@ def check_choice(name: str, value: object, choices: Sequence[str]) -> None:
         raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
 
 
+def parse_memory(memory: int | str) -> int:
+    """Bytes, or text with a unit. As in Slurm, units are powers of 1024, and none means M."""
+    if not isinstance(memory, str):
+        return min(check_whole("memory", memory), 2**60)
+    found = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?(?:([KMGT])(?:I?B)?)?", memory.upper())
+    if not found or not Fraction(found[1]):
+        raise InputError(f"memory must be a size such as 500M or 4G, not {memory!r}")
+    return min(math.ceil(Fraction(found[1]) * 1024 ** " KMGT".index(found[2] or "M")), 2**60)
+
+
 def parse_top(top: int | str) -> int | Fraction:
     """A count, or a share of the rows."""
     if not isinstance(top, str):

@@ -15,7 +15,7 @@ from running import solve, solve_pairs
 from dtolf_mpi import InputError, closest_pairs, lof_scores, top_outliers
 from dtolf_mpi.blocks.schedule import meet_all
 from dtolf_mpi.pairs import bands, collector
-from dtolf_mpi.parallel import route
+from dtolf_mpi.parallel.route import Delivery
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.parallel.top import merge_tops
 
@@ -25,7 +25,6 @@ comm = MPI.COMM_WORLD
 def solve_cases(first, stop, output):
     answers = {}
     for seed in range(int(first), int(stop)):
-        route.ROUND_BYTES = 2**26 if seed % 4 else 2000
         answers[seed] = solve(
             make_case(seed), comm, 1 + seed % 2, "boxes" if seed % 3 else "blocks"
         )
@@ -47,10 +46,10 @@ def solve_pair_cases(first, stop, output):
 
 
 def each_pair_of_blocks_meets_once():
-    for blocks in (1, 2, 3):
-        own, met = [(comm.rank, block) for block in range(blocks)], []
+    for blocks in range(1, 3 * comm.size + 1):
+        own, met = list(Team(comm).own(blocks)), []
         meet_all(Team(comm), own, lambda a, b, met=met: met.append(tuple(sorted([a, b]))))
-        everyone = sorted(itertools.product(range(comm.size), range(blocks)))
+        everyone = range(blocks)
         assert sorted(comm.allreduce(met)) == list(
             itertools.combinations_with_replacement(everyone, 2)
         )
@@ -105,16 +104,18 @@ def bounded_rounds():
             sizes.append(max(outbox[0].nbytes, inbox[0].nbytes))
             super().Alltoallv(outbox, inbox)
 
-    sizes, route.ROUND_BYTES = [], 4000
-    slots = [np.random.default_rng(rank).zipf(2, 3000 * rank) % 7 for rank in range(comm.size)]
-    values = [
-        np.arange(2 * len(slots[rank])).reshape(-1, 2) + 2**40 * rank for rank in range(comm.size)
-    ]
-    inboxes = route.Route(Team(Watched(comm)), slots[comm.rank], 2).deliver(values[comm.rank])
-    for slot, inbox in enumerate(inboxes, 2 * comm.rank):
-        assert_array_equal(inbox, np.concatenate(values)[np.concatenate(slots) == slot])
+    sizes, team = [], Team(Watched(comm))
+    team.budget.most_round_bytes = 4000
+    # Most go to partition 1, and so to one rank.
+    labels = [np.random.default_rng(rank).zipf(2, 3000 * rank) % 7 for rank in range(comm.size)]
+    values = [np.arange(len(labels[rank])) + 2**40 * rank for rank in range(comm.size)]
+    batches = zip(*(np.array_split(own[comm.rank], 200) for own in (labels, values)), strict=True)
+    delivery = Delivery(team, 7, [values[0]], batches)
+    for number in team.own(7):
+        expected = np.concatenate(values)[np.concatenate(labels) == number]
+        assert_array_equal(np.sort(delivery.take(number)[0]), expected)
     assert len(sizes) > 10
-    assert max(sizes) <= 4000 + 16 * comm.size
+    assert max(sizes) <= 2 * 5000
 
 
 def crash_one_rank(*arguments):

@@ -9,13 +9,12 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from dtolf_mpi.api import collect_pairs, find_outliers
+from dtolf_mpi.api import collect_pairs, collect_scores, find_outliers
 from dtolf_mpi.io.source import ArraySource
-from dtolf_mpi.lof.job import score_rows
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.pairs.settings import PairSettings
 from dtolf_mpi.parallel.team import Team
-from dtolf_mpi.partition.share import read_own
+from dtolf_mpi.partition.reading import read_own
 
 PATH = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
 ON_RANKS = Path(__file__).with_name("on_ranks.py")
@@ -30,15 +29,18 @@ def own_part(points, comm):
 
 
 def read(inputs, comm, threads):
+    """With two threads, nothing may wait in memory and little is sent at a time."""
     team = Team(comm)
     team.threads = threads
+    if threads == 2:
+        team.budget.room, team.budget.most_round_bytes = 0, 2000
     return [read_own(team, ArraySource(own_part(points, comm))) for points in inputs]
 
 
 def solve(case, comm=None, threads=1, engine="boxes"):
     """A case's scores and top list."""
     settings = Settings(case.k, case.duplicates, case.metric, engine, case.partitions)
-    scores = score_rows(*read([case.points], comm, threads), settings)
+    scores = collect_scores(*read([case.points], comm, threads), settings)
     outliers = find_outliers(*read([case.points], comm, threads), settings, case.top)
     return np.concatenate(comm.allgather(scores)) if comm else scores, outliers
 

@@ -8,13 +8,11 @@ from numpy.testing import assert_array_equal
 from running import solve
 
 from dtolf_mpi.blocks.projection import Projection, opposite
-from dtolf_mpi.kernels.tree import padded
 from dtolf_mpi.lof import pruning
 from dtolf_mpi.lof.elimination import find_unsafe, keep_remainder
 from dtolf_mpi.lof.local import search_partition
 from dtolf_mpi.lof.results import Ranking
 from dtolf_mpi.lof.settings import Settings
-from dtolf_mpi.parallel.monitor import Monitor
 from dtolf_mpi.partition.shuffle import Partition
 
 # Row 0 scores nearly twice the ratio of the k-distances around it.
@@ -29,10 +27,8 @@ class Corner:
         self.box = np.full(points.shape[1], -np.inf), np.array(high, float)
         self.inside = (points < high).all(axis=1)
         rows = np.flatnonzero(self.inside)
-        coordinates = padded(points.shape[1], len(rows))
-        coordinates[:, : len(rows)] = points[rows].T
-        partition = Partition(0, *self.box, coordinates, rows, points[:0], rows[:0])
-        self.searched = search_partition(partition, Settings(k, duplicates))
+        partition = Partition(points[rows], rows, rows[:0], rows[:0])
+        self.searched = search_partition(partition, self.box, Settings(k, duplicates))
         self.rows = rows[self.searched.members.runs[:-1]]
         self.settled = np.flatnonzero(self.searched.values.settled)
         self.lof, self.k_distance = (
@@ -103,7 +99,7 @@ def test_unsettled_points_are_never_pruned(corners):
     for corner in corners:
         ranking = Ranking(1, corner.points.shape[1], Settings(1))
         ranking.threshold = 1e300
-        unfinished = pruning.finish_contenders(corner.searched, ranking, Monitor())
+        unfinished = pruning.finish_contenders(corner.searched, ranking, ranking.select, {})
         assert set(np.flatnonzero(~corner.searched.values.settled)) <= set(unfinished)
 
 
@@ -136,7 +132,7 @@ def test_the_remainder_holds_all_that_an_unfinished_score_reads(corners):
     for corner in corners:
         searched = corner.searched
         unfinished = np.flatnonzero(~searched.values.settled)  # as if all others were pruned
-        kept = keep_remainder(0, searched, unfinished[:0], unfinished)
+        kept = keep_remainder(searched, unfinished[:0], unfinished)
         density_of = dict(
             zip(kept.members.rows[kept.members.runs[:-1]], kept.values.density, strict=True)
         )

@@ -5,29 +5,41 @@ import signal
 import subprocess
 import sys
 import time
+from unittest.mock import Mock
 
 import numpy as np
+import psutil
 import pytest
 from running import PATH, run, save
 
-from dtolf_mpi.parallel import cores
+from dtolf_mpi.parallel import limits
 
 
 @pytest.mark.parametrize(
-    ("variables", "quota", "expected"),
+    ("variables", "files", "cores", "mebibytes"),
     [
-        ({}, "max 100000", 64),
-        ({}, "250000 100000", 3),
-        ({"SLURM_CPUS_ON_NODE": "16"}, "max 100000", 16),
-        ({"SLURM_CPUS_ON_NODE": "16", "SLURM_CPUS_PER_TASK": "4"}, "max 100000", 4),
+        ({}, {"job/cpu.max": "max 100000", "job/memory.max": "max"}, 64, 8100),
+        ({}, {"job/cpu.max": "250000 100000"}, 3, 8100),
+        ({}, {"memory.max": 1500 << 20, "memory.stat": f"anon {500 << 20}\nfile 9"}, 64, 900),
+        ({}, {"memory/job/memory.limit_in_bytes": 1000 << 20}, 64, 900),
+        ({}, {"cpu/job/cpu.cfs_quota_us": 200, "cpu/job/cpu.cfs_period_us": 100}, 2, 8100),
+        ({"SLURM_CPUS_ON_NODE": "16", "SLURM_MEM_PER_CPU": "100"}, {}, 16, 1520),
+        ({"SLURM_CPUS_ON_NODE": "16", "SLURM_CPUS_PER_TASK": "4"}, {}, 4, 8100),
+        ({"SLURM_MEM_PER_NODE": "2000"}, {}, 64, 1900),
     ],
 )
-def test_threads_follow_the_cores_given(variables, quota, expected, monkeypatch, tmp_path):
-    (tmp_path / "cpu.max").write_text(quota)
-    monkeypatch.setattr(cores, "_QUOTA", tmp_path / "cpu.max")
+def test_limits_follow_what_was_given(variables, files, cores, mebibytes, monkeypatch, tmp_path):
+    """With 100 MiB resident and 10,000 free."""
+    for name, text in {"own": "0::/job\n4:memory:/job\n1:cpu:/job", **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(str(text))
+    monkeypatch.setattr(limits, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(limits, "_OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: Mock(available=10_000 << 20))
+    monkeypatch.setattr(psutil.Process, "memory_info", lambda _: Mock(rss=100 << 20))
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(64)), raising=False)
     monkeypatch.setattr(os, "environ", variables)
-    assert cores.cores_per_rank(None) == expected
+    assert limits.find_limits(None) == (cores, 100 << 20, mebibytes << 20)
 
 
 def test_the_doctor_tries_collectives_alone_and_on_ranks():

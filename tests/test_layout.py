@@ -2,13 +2,13 @@ import numpy as np
 
 from dtolf_mpi.io.source import ArraySource
 from dtolf_mpi.parallel.team import Team
-from dtolf_mpi.partition.layout import choose_layout
-from dtolf_mpi.partition.share import read_own
+from dtolf_mpi.partition.cutting import cut_boxes
+from dtolf_mpi.partition.reading import read_own
 
 
 def cut(points, partitions):
     team = Team(None)
-    layout = choose_layout([read_own(team, ArraySource(points))], partitions)
+    layout, _ = cut_boxes([read_own(team, ArraySource(points))], partitions)
     boxes = map(layout.box, range(partitions))
     sizes = [((low <= points) & (points < high)).all(axis=1).sum() for low, high in boxes]
     assert sum(sizes) == len(points)

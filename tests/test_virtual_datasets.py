@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 from running import load, run, save
 
 from dtolf_mpi import InputError, lof_scores
-from dtolf_mpi.io.hdf5 import Hdf5Source
+from dtolf_mpi.io.inputs import open_input
 
 
 def virtual(path, shape, tiles):
@@ -61,7 +61,7 @@ def test_columns_and_slices_of_sources_are_put_in_place_and_gaps_are_refused(tmp
         h5py.VirtualSource("stored.h5", "both", (600, 2)),
     )
     path = virtual(tmp_path / "v.h5", (600, 2), [(np.s_[:, 1], x), (np.s_[:500, 0], both[100:, 1])])
-    source, expected = Hdf5Source([path], None), np.column_stack([points[100:, 1], points[:500, 0]])
+    source, expected = open_input([path], None), np.column_stack([points[100:, 1], points[:500, 0]])
     assert_array_equal(np.concatenate(list(source.read(3, 490))), expected[3:490])
     with pytest.raises(InputError, match="column 0, row 500: the virtual dataset has no source"):
         list(source.read(3, 590))
@@ -71,4 +71,4 @@ def test_interleaved_and_shortened_sources_are_refused(tmp_path, points_file):
     for place, rows in [(np.s_[::2], 600), (np.s_[:700], 700)]:
         source = h5py.VirtualSource(points_file.name, "points", (rows, 2))
         with pytest.raises(InputError, match="give the source files as inputs"):
-            Hdf5Source([virtual(tmp_path / "v.h5", (1200, 2), [(place, source)])], None)
+            open_input([virtual(tmp_path / "v.h5", (1200, 2), [(place, source)])], None)

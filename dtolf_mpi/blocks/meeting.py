@@ -1,11 +1,12 @@
 """One meeting of two blocks of vectors: filter in float32, then decide in float64."""
 
+import zlib
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, Floats
+from dtolf_mpi.arrays import Array, Floats, Ints
 from dtolf_mpi.blocks.projection import Projection, opposite
 from dtolf_mpi.errors import underflow_error
 from dtolf_mpi.kernels.found import Found, room_for
@@ -13,9 +14,12 @@ from dtolf_mpi.kernels.lanes import LANES
 from dtolf_mpi.kernels.search import TINY
 from dtolf_mpi.kernels.tiles import Side, decide_tile
 from dtolf_mpi.kernels.tree import index_points
-from dtolf_mpi.partition.buckets import buckets_per_rank, fill_buckets
+from dtolf_mpi.partition.buckets import LEAST_ROWS, into_buckets, merge_copies, storage_of
 from dtolf_mpi.partition.locations import Locations
+from dtolf_mpi.partition.reading import Rows
 from dtolf_mpi.partition.share import Share
+from dtolf_mpi.partition.shuffle import Footprint, PileRows
+from dtolf_mpi.spill.shelf import Shelf
 
 _BLOCK_BYTES = 2**24
 _TILE = 512  # its bounds stay in a core's own cache
@@ -23,8 +27,14 @@ _TILE = 512  # its bounds stay in a core's own cache
 
 class Block(NamedTuple):
     locations: Locations
+    copies: Ints  # with those that were left behind
     factors: Array
     gain: float
+
+    def stamp(self) -> str:
+        """Tells apart orders of the locations, which BLAS may change on another machine."""
+        rows, runs = self.locations.members
+        return f"{zlib.crc32(rows[runs[:-1]].data):08x}"
 
     def side(self, nearest: Floats | None = None) -> Side:
         """The block with the heaps that a meeting will update, if any."""
@@ -37,23 +47,38 @@ class Block(NamedTuple):
         return Side(points, nearest, filters)
 
 
+def meeting_footprint(rows: Rows) -> Footprint:
+    """Two blocks and their factors, beside visitors that are being packed and unpacked."""
+    return Footprint(rows.columns * (6 * max(rows.dtype.itemsize, 2) + 32) + 250, LEAST_ROWS)
+
+
 def make_blocks(
-    share: Share, projection: Projection, per_rank: int | None, first_row: int = 0
-) -> list[Block]:
-    """Collective. Empties `share`."""
-    with share.team.monitor.phase("partition"):
-        buckets = fill_buckets(share, per_rank or buckets_per_rank(share, _BLOCK_BYTES), first_row)
+    share: Share,
+    projection: Projection,
+    footprint: Footprint,
+    travelling: int,
+    per_rank: int | None,
+    first_row: int = 0,
+) -> tuple[Shelf[int, Block], int, PileRows]:
+    """Collective. Empties `share`. This rank's blocks, and the count of all ranks'."""
+    team = share.team
+    blocks: Shelf[int, Block] = Shelf(team.budget)
 
-        def prepare(locations: Locations) -> Block:
-            factors = projection.factors(locations.points)
-            # With near points in the same tile, the first tiles give tight limits.
-            _, order = index_points(factors[:, :-2][:, :8].astype(np.float64))
-            points = locations.points
-            points[:] = points[order]
-            reordered = Locations(points, locations.members.take(order))
-            return Block(reordered, factors[order], projection.gain)
+    def prepare(number: int) -> None:
+        partition = buckets.load(number)
+        points, members = merge_copies(team, partition, storage_of(share), first_row)
+        copies = partition.copies(members)
+        del partition
+        factors = projection.factors(points)
+        # With near points in the same tile, the first tiles give tight limits.
+        _, order = index_points(factors[:, :-2][:, :8])
+        locations = Locations(points[order], members.take(order))
+        blocks[number] = Block(locations, copies[order], factors[order], projection.gain)
 
-        return share.team.map(prepare, buckets)
+    with team.monitor.phase("partition"):
+        buckets = into_buckets(share, _BLOCK_BYTES, footprint, travelling, per_rank)
+        team.for_own(buckets.count, prepare)
+    return blocks, buckets.count, buckets.pile_rows
 
 
 def close_pairs(

@@ -8,7 +8,8 @@ import numpy as np
 from dtolf_mpi.arrays import Array, Floats
 from dtolf_mpi.blocks.projection import Projection
 from dtolf_mpi.kernels.tree import index_points
-from dtolf_mpi.partition.share import Share, as_floats
+from dtolf_mpi.partition.reading import Rows
+from dtolf_mpi.partition.share import as_floats
 
 _FEW_COLUMNS = 8  # boxes win or come close, and planning would show in a short run
 _SAMPLE, _SAMPLE_VALUES = 8192, 2**22  # for the principal components
@@ -38,23 +39,34 @@ def _leaf_cost(columns: int) -> float:
     return (40 + 6 * columns) * (1 + columns / 32)
 
 
-def choose_engine(shares: Sequence[Share], engine: str, demand: Demand) -> Projection | None:
+def may_use_blocks(columns: int, engine: str) -> bool:
+    return engine == "blocks" or (engine == "auto" and columns > _FEW_COLUMNS)
+
+
+def choose_engine(inputs: Sequence[Rows], engine: str, demand: Demand) -> Projection | None:
     """Collective. The block engine's projection, or None for boxes.
 
-    Queries are rows of the first share, and targets of the last.
+    Queries are rows of the first input, and targets of the last.
     """
-    team, columns = shares[0].team, shares[0].columns
+    team, columns = inputs[0].team, inputs[0].columns
+
+    def plan() -> Projection | None:
+        values = min(_SAMPLE_VALUES, team.budget.work // 64)
+        samples = [
+            as_floats(rows.sample(max(16, min(_SAMPLE, values // columns)))) for rows in inputs
+        ]
+        best = None
+        if team.rank == 0:
+            trial = _Trial(samples, inputs[-1].total_rows, demand)
+            cost, best = trial.best_projection()
+            if engine == "auto" and trial.cost_of_boxes() < cost:
+                best = None
+        return team.broadcast(best)
+
     projection = None
-    if engine == "blocks" or (engine == "auto" and columns > _FEW_COLUMNS):
+    if may_use_blocks(columns, engine):
         with team.monitor.phase("plan"):
-            wanted = max(16, min(_SAMPLE, _SAMPLE_VALUES // columns))
-            samples = [as_floats(share.sample(wanted)) for share in shares]
-            if team.rank == 0:
-                trial = _Trial(samples, shares[-1].total_rows, demand)
-                cost, projection = trial.best_projection()
-                if engine == "auto" and trial.cost_of_boxes() < cost:
-                    projection = None
-            projection = team.broadcast(projection)
+            projection = team.checkpoint.decide("engine", plan)
     team.monitor.facts["engine"] = "boxes" if projection is None else "blocks"
     if projection is not None:
         team.monitor.facts["components"] = projection.components

@@ -1,7 +1,8 @@
 """Letting each unordered pair of blocks meet once, while a rank hosts one visitor at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from dtolf_mpi.parallel.team import Team
@@ -26,20 +27,20 @@ def meet_all(
 ) -> None:
     """Collective. Call `meet(host, guest)` for all ranks' `hosts` with all ranks' `guests`.
 
-    With no `guests`, hosts meet each other once and themselves, as `meet(host, host)`. All ranks
-    have equally many blocks. A visitor is a pickled copy.
+    With no `guests`, hosts meet each other once and themselves, as `meet(host, host)`. A visitor is
+    a pickled copy.
     """
     from threadpoolctl import threadpool_limits
 
+    count = len(hosts)
+    at_home: Iterable[tuple[T, T]]
     if guests is None:  # nearest first, as a block's own points set its first limits
-        at_home = [
-            (hosts[i], hosts[i + gap]) for gap in range(len(hosts)) for i in range(len(hosts) - gap)
-        ]
+        at_home = ((hosts[i], hosts[i + gap]) for gap in range(count) for i in range(count - gap))
     else:
-        at_home = [(host, guest) for guest in guests for host in hosts]
+        at_home = ((host, guest) for guest in guests for host in hosts)
     travellers = hosts if guests is None else guests
     shifts = range(1, team.size // 2 + 1 if guests is None else team.size)
-    visits = [(shift, number) for shift in shifts for number in range(len(travellers))]
+    visits = list(product(shifts, range(int(team.reduce(len(travellers), "MAX")))))
 
     def hosts_for(shift: int, number: int) -> Sequence[T]:
         if guests is None and 2 * shift == team.size:
@@ -52,15 +53,16 @@ def meet_all(
         team.monitor.advance()
 
     team.monitor.done = 0
-    team.monitor.steps = len(at_home) + sum(len(hosts_for(*visit)) for visit in visits)
+    team.monitor.steps = sum(len(hosts_for(*visit)) for visit in visits)
+    team.monitor.steps += count * (count + 1) // 2 if guests is None else count * len(guests)
     background = ThreadPoolExecutor(1)
 
-    def step(meetings: list[tuple[T, T]], number: int) -> Any:
-        """Hold the meetings while the visitor of visit `number` travels. Returns that visitor."""
-        work = background.submit(team.map, lambda pair: hold(*pair), meetings)
-        arrival = None
+    def step(meetings: Iterable[tuple[T, T]], number: int) -> list[T]:
+        """Hold the meetings while the visitor of visit `number` travels. Returns it, if any."""
+        work = background.submit(team.run_tasks, lambda pair: hold(*pair), meetings)
+        arrival = []
         for shift, traveller in visits[number : number + 1]:
-            arrival = team.shift(travellers[traveller], shift)
+            arrival = team.shift(list(travellers[traveller : traveller + 1]), shift)
         with team.agreeing():
             work.result()
         between_steps()
@@ -69,8 +71,9 @@ def meet_all(
     with threadpool_limits(1, "blas"):  # our own threads fill the cores
         arrival = step(at_home, 0)
         for number, (shift, traveller) in enumerate(visits, 1):
-            visitor = arrival
-            arrival = step([(host, visitor) for host in hosts_for(shift, traveller)], number)
+            visitors = arrival
+            arrival = step(product(hosts_for(shift, traveller), visitors), number)
             if errand:
-                errand.deliver(travellers[traveller], team.shift(errand.report(visitor), -shift))
+                for report in team.shift(list(map(errand.report, visitors)), -shift):
+                    errand.deliver(travellers[traveller], report)
     background.shutdown()

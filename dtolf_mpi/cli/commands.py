@@ -5,25 +5,32 @@ from argparse import Namespace
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from dtolf_mpi import __version__, api
+from dtolf_mpi import api
 from dtolf_mpi.arguments import parse_top
+from dtolf_mpi.arrays import Array
 from dtolf_mpi.cli.table import print_table
-from dtolf_mpi.io.hdf5 import Hdf5Source
-from dtolf_mpi.io.output import HDF5_SUFFIXES, Block, check_outputs, write_json, write_table
-from dtolf_mpi.io.source import block_rows
+from dtolf_mpi.cli.writing import write_blocks, write_store
+from dtolf_mpi.io.drafts import check_outputs
+from dtolf_mpi.io.inputs import Input, open_input
+from dtolf_mpi.io.output import HDF5_SUFFIXES, Block, write_json, write_table
 from dtolf_mpi.lof.job import score_rows
+from dtolf_mpi.lof.results import SCORE_ROWS
 from dtolf_mpi.lof.settings import Settings
-from dtolf_mpi.pairs.groups import Groups
+from dtolf_mpi.pairs.groups import BYTES_A_ROW, Groups
 from dtolf_mpi.pairs.job import find_pairs
 from dtolf_mpi.pairs.settings import PairSettings
+from dtolf_mpi.parallel.resources import Resources, use_resources
 from dtolf_mpi.parallel.stats import gather_stats
-from dtolf_mpi.parallel.stream import stream_to_root
 from dtolf_mpi.parallel.team import Team
-from dtolf_mpi.partition.share import read_slice
+from dtolf_mpi.partition.reading import read_input, read_slice
+from dtolf_mpi.partition.share import Share
+from dtolf_mpi.partition.storing import store_rows
+from dtolf_mpi.version import __version__
 
 _log = logging.getLogger(__name__)
 
@@ -31,76 +38,116 @@ _log = logging.getLogger(__name__)
 def outliers(team: Team, arguments: Namespace) -> None:
     settings, top = _lof_settings(arguments), parse_top(arguments.top)
     (source,) = _open(team, arguments)
-    found = api.find_outliers(read_slice(team, source), settings, top)
+    ids = _Ids(team, source)
+    found = api.find_outliers(
+        read_input(team, source, settings.metric == "euclidean"), settings, top
+    )
     table = {name: getattr(found, name) for name in ("row", "lof", "k_distance", "copies")}
-    table |= zip(source.column_names, found.coordinates.T, strict=True)
     with team.monitor.phase("write"):
+        coordinates = dict(zip(source.column_names, found.coordinates.T, strict=True))
+        table = _beside(table, ids.fetch(found.row) | coordinates)
         if team.rank == 0:
             _write(team, arguments, settings, [table], len(found))
-    _report(team, arguments)
+    _finish(team, arguments)
 
 
 def scores(team: Team, arguments: Namespace) -> None:
     settings = _lof_settings(arguments)
     (source,) = _open(team, arguments)
-    share = read_slice(team, source)
-    lof, step = score_rows(share, settings), block_rows(1)
+    ids, rows = _Ids(team, source), read_input(team, source, settings.metric == "euclidean")
+    found = score_rows(rows, settings)
+    is_numbered = arguments.output.suffix.lower() not in HDF5_SUFFIXES
 
-    def own_blocks() -> Iterator[Block]:
-        for start in range(0, len(lof), step):
-            block = {"lof": lof[start : start + step]}
-            if arguments.output.suffix.lower() not in HDF5_SUFFIXES:
-                first = share.starts[team.rank] + start
-                block = {"row": first + np.arange(len(block["lof"])), **block}
-            yield block
+    def own_blocks() -> Iterator[tuple[int, Block]]:
+        for first, lof in found:
+            numbers = first + np.arange(len(lof))
+            table = {"row": numbers, "lof": lof} if is_numbered else {"lof": lof}
+            yield first, _beside(table, ids.take(numbers))
 
-    def write(blocks: Iterator[Block]) -> None:
-        _write(team, arguments, settings, blocks, source.rows)
-
-    owners = (rank for rank, rows in enumerate(np.diff(share.starts)) for _ in range(0, rows, step))
+    sizes = enumerate(np.diff(rows.starts))
+    owners = (rank for rank, size in sizes for _ in range(0, size, SCORE_ROWS))
     with team.monitor.phase("write"):
-        stream_to_root(team, owners, own_blocks(), write)
-    _report(team, arguments)
+        parameters = _parameters(team, settings)
+        write_blocks(team, arguments.output, owners, own_blocks(), source.rows, parameters)
+    _finish(team, arguments)
 
 
 def pairs(team: Team, arguments: Namespace) -> None:
     names = "top", "within", "metric", "distinct", "hashes", "width", "seed", "engine"
     settings = PairSettings(**{name: getattr(arguments, name) for name in names})
     sources = _open(team, arguments)
-    count, blocks = find_pairs([read_slice(team, source) for source in sources], settings)
+    ids = [_Ids(team, source) for source in sources]
+    keeps_boxes = settings.metric == "euclidean" and len(sources) == 1
+    count, blocks = find_pairs([read_input(team, each, keeps_boxes) for each in sources], settings)
     rows = [source.rows for source in sources]
-    groups = Groups(sum(rows), sum(rows[:-1])) if arguments.groups and team.rank == 0 else None
+    if arguments.groups:
+        team.budget.require(min(2 * count, sum(rows)) * BYTES_A_ROW, "--groups for so many pairs")
+    groups = Groups(sum(rows[:-1])) if arguments.groups and team.rank == 0 else None
 
     def watched() -> Iterator[Block]:
         for block in blocks:
             if groups:
                 groups.add(block["row_a"], block["row_b"])
-            yield block
+            of_a, of_b = ids[0].fetch(block["row_a"], "_a"), ids[-1].fetch(block["row_b"], "_b")
+            yield _beside(block, of_a | of_b)
             team.monitor.advance(len(block["row_a"]))
 
     with team.monitor.phase("write", count):
         if team.rank == 0:
             _write(team, arguments, settings, watched(), count)
         else:
-            deque(blocks, maxlen=0)  # every rank takes part in making them
+            deque(watched(), maxlen=0)  # every rank takes part in making them
         if groups:
             if count == settings.top:
                 _log.info(f"the groups join the top {count} pairs only; --within R finds them all")
             table = groups.table()
             write_table(arguments.groups, [table], len(table["row"]), _parameters(team, settings))
-    _report(team, arguments)
+    _finish(team, arguments)
+
+
+def partition(team: Team, arguments: Namespace) -> None:
+    (source,) = _open(team, arguments)
+    ids, share = _Ids(team, source), read_input(team, source).in_row_order()
+    write = partial(store_rows, share, source.column_names, ids.share, ids.name)
+    write_store(team, arguments.output, write)
+    _finish(team, arguments)
+
+
+class _Ids:
+    """An input's ids, if it has any, as a column for some rows."""
+
+    def __init__(self, team: Team, source: Input) -> None:
+        self.name = source.ids.column_names[0] if source.ids else ""
+        self.share: Share | None = read_slice(team, source.ids) if source.ids else None
+
+    def take(self, own_rows: Array) -> dict[str, Array]:
+        return {self.name: self.share.take(own_rows)[:, 0]} if self.share else {}
+
+    def fetch(self, rows: Array, suffix: str = "") -> dict[str, Array]:
+        """Collective. Only rank 0 gets the values."""
+        if not self.share:
+            return {}
+        return {
+            self.name + suffix: self.share.fetch(rows[: 0 if self.share.team.rank else None])[:, 0]
+        }
+
+
+def _beside(results: Block, carried: Block) -> dict[str, Array]:
+    """An input's column that has the name of a result is renamed."""
+    return {**results, **{"input_" * (name in results) + name: v for name, v in carried.items()}}
 
 
 def _lof_settings(arguments: Namespace) -> Settings:
     return Settings(arguments.k, arguments.duplicates, arguments.metric, arguments.engine)
 
 
-def _open(team: Team, arguments: Namespace) -> list[Hdf5Source]:
-    api.use_threads(team, arguments.threads)
+def _open(team: Team, arguments: Namespace) -> list[Input]:
     given = vars(arguments)
+    use_resources(team, **{name: given.get(name) for name in Resources.__annotations__})
     with team.agreeing():
         inputs = filter(None, map(given.get, ("inputs", "against")))
-        sources = [Hdf5Source(paths, arguments.dataset, arguments.columns) for paths in inputs]
+        choices = arguments.dataset, arguments.columns, arguments.id
+        sources = [open_input(paths, *choices) for paths in inputs]
         if team.rank == 0:
             outputs = list(filter(None, map(given.get, ("output", "groups", "stats"))))
             check_outputs(outputs, [path for source in sources for path in source.files])
@@ -137,10 +184,11 @@ def _parameters(team: Team, settings: Settings | PairSettings) -> dict[str, Any]
     }
 
 
-def _report(team: Team, arguments: Namespace) -> None:
+def _finish(team: Team, arguments: Namespace) -> None:
     facts = ", ".join(f"{name}: {value}" for name, value in team.monitor.facts.items())
     _log.info(facts)
     if arguments.stats:
         stats = gather_stats(team)
         if team.rank == 0:
             write_json(arguments.stats, stats)
+    team.checkpoint.discard()

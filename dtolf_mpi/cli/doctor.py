@@ -11,11 +11,11 @@ import mpi4py
 import numba
 import numpy as np
 
-from dtolf_mpi import __version__
 from dtolf_mpi.kernels.jit import cache_root, is_writable
-from dtolf_mpi.parallel.route import Route
+from dtolf_mpi.parallel.exchange import exchange
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.parallel.top import merge_tops
+from dtolf_mpi.version import __version__
 
 _NO_CACHE = "is not writable, so every run compiles; set NUMBA_CACHE_DIR"
 _NO_MPI = "none, so commands run on threads; for ranks, load your site's MPI or the 'mpich' extra"
@@ -38,6 +38,9 @@ def examine(team: Team) -> None:
     _say("cache", str(cache) if is_writable(cache) else f"{cache} {_NO_CACHE}")
     _say("ranks", f"{team.size}, on {', '.join(sorted(nodes))}")
     _say("threads", f"{counts} a rank, of {os.cpu_count()} cores here")
+    _say(
+        "memory", f"{team.budget.cap >> 20:,} MiB a rank; scratch files go to {team.budget.scratch}"
+    )
     _say("MPI", library or _NO_MPI)
     _say("mpiexec", launcher or "not on PATH")
     if team.comm:
@@ -63,9 +66,10 @@ def _mpi_library() -> str | None:
 
 def _try_collectives(team: Team) -> None:
     everyone = np.arange(team.size)
-    (senders,) = Route(team, everyone).deliver(np.full(team.size, team.rank))
+    senders: list[int] = []
+    exchange(team, ((rank, team.rank) for rank in range(team.size)), senders.append)
     merged = merge_tops(team, np.array([team.rank]), team.size, np.argsort)
-    if not np.array_equal([senders, merged], [everyone, everyone]):
+    if not sorted(senders) == merged.tolist() == everyone.tolist():
         raise OSError(f"MPI delivered wrong values to rank {team.rank}; try another MPI library")
 
 
@@ -74,6 +78,7 @@ def _try_launcher(launcher: str) -> None:
     try:
         subprocess.run(
             [launcher, "-n", "2", sys.executable, "-c", code],
+            env=os.environ,  # without what MPI sets, if h5py has started it
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

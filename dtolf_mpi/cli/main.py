@@ -6,7 +6,7 @@ from typing import NoReturn
 
 from dtolf_mpi.arguments import DUPLICATE_RULES, ENGINES, PAIR_METRICS, VECTOR_METRICS
 from dtolf_mpi.cli.shell import Parser, path_ending_in, run_command
-from dtolf_mpi.io.output import TABLE_SUFFIXES
+from dtolf_mpi.io.output import HDF5_SUFFIXES, TABLE_SUFFIXES
 from dtolf_mpi.parallel.team import Team
 
 _TABLE = path_ending_in(TABLE_SUFFIXES)
@@ -24,6 +24,7 @@ def main() -> NoReturn:
     outliers = commands.add_parser("outliers", help="list the top rows by Local Outlier Factor")
     scores = commands.add_parser("scores", help="write the Local Outlier Factor of every row")
     pairs = commands.add_parser("pairs", help="list the closest pairs of rows")
+    partition = commands.add_parser("partition", help="write a store, which ranks read unshuffled")
     doctor = commands.add_parser("doctor", help="report the MPI, HDF5, cores and cache in use")
     doctor.set_defaults(run=_doctor, quiet=True)
 
@@ -32,7 +33,11 @@ def main() -> NoReturn:
     _add_lof_options(scores)
     _add_pair_options(pairs)
     for command in (outliers, scores, pairs):
-        _add_common_options(command, may_print=command is not scores)
+        _add_search_options(command, may_print=command is not scores)
+    store = path_ending_in(HDF5_SUFFIXES)
+    partition.add_argument("-o", "--output", type=store, metavar="STORE.h5", required=True)
+    for command in (outliers, scores, pairs, partition):
+        _add_common_options(command)
     run_command(parser)
 
 
@@ -60,29 +65,30 @@ def _add_lof_options(command: argparse.ArgumentParser) -> None:
     )
 
 
-def _add_common_options(command: argparse.ArgumentParser, may_print: bool) -> None:
+def _add_search_options(command: argparse.ArgumentParser, may_print: bool) -> None:
     formats = ".csv or .h5" + " (default: a table on stdout)" * may_print
     command.add_argument(
         "-o", "--output", type=_TABLE, metavar="FILE", required=not may_print, help=formats
     )
-    command.add_argument(
-        "inputs", nargs="+", type=Path, metavar="INPUT", help="HDF5 files, read as one"
-    )
-    command.add_argument(
-        "--dataset", metavar="NAME", help="needed where a file holds several tables"
-    )
-    command.add_argument("--columns", type=_column_numbers, metavar="0,1,...", help="default: all")
     command.add_argument("--engine", choices=ENGINES, default="auto", help="changes the speed only")
     command.add_argument(
-        "--threads", type=int, metavar="N", help="per rank (default: the cores given)"
+        "--checkpoint", metavar="DIR", help="keep finished work, and resume from it"
     )
-    command.add_argument(
-        "--stats",
-        type=path_ending_in([".json"]),
-        metavar="FILE.json",
-        help="write counts, times and loads",
+
+
+def _add_common_options(command: argparse.ArgumentParser) -> None:
+    add, json = command.add_argument, path_ending_in([".json"])
+    add("inputs", nargs="+", type=Path, metavar="INPUT", help="HDF5 files or stores, read as one")
+    add("--dataset", metavar="NAME", help="needed where a file holds several tables")
+    add("--columns", type=_column_numbers, metavar="0,1,...", help="default: all")
+    add("--id", metavar="NAME", help="a dataset to carry through to the result")
+    add("--threads", type=int, metavar="N", help="per rank (default: the cores given)")
+    add(
+        "--memory", metavar="SIZE", help="per rank, such as 500M (default: a share of what is free)"
     )
-    command.add_argument("--quiet", action="store_true", help="no progress or messages")
+    add("--scratch", metavar="DIR", help="for what does not fit (default: TMPDIR or /var/tmp)")
+    add("--stats", type=json, metavar="FILE.json", help="write counts, times and loads")
+    add("--quiet", action="store_true", help="no progress or messages")
 
 
 def _column_numbers(text: str) -> list[int]:

@@ -7,16 +7,19 @@ import logging
 import os
 import signal
 import sys
+import threading
+import time
 import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from dtolf_mpi import __version__
 from dtolf_mpi.cli.progress import showing_progress
 from dtolf_mpi.errors import InputError
+from dtolf_mpi.io.drafts import discard_drafts
 from dtolf_mpi.parallel.launcher import launched_rank, launched_world
 from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.version import __version__
 
 
 class Parser(argparse.ArgumentParser):
@@ -49,8 +52,7 @@ def whole_number(least: int) -> Callable[[str], int]:
 
 def run_command(parser: Parser) -> NoReturn:
     team = None
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)  # so that a draft file is removed
+    _end_on_signals(parser.prog, lambda: team)
     try:
         team = Team(launched_world())
         with contextlib.redirect_stdout(None if team.rank else sys.stdout):
@@ -70,16 +72,35 @@ def run_command(parser: Parser) -> NoReturn:
         _finish(2)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         _abort(team)
-    except (OSError, MemoryError, KeyboardInterrupt) as error:
-        cause = (
-            "interrupted" if isinstance(error, KeyboardInterrupt) else str(error) or "out of memory"
-        )
-        print(f"{parser.prog}: error: {cause}", file=sys.stderr)
+    except (OSError, MemoryError) as error:
+        print(f"{parser.prog}: error: {str(error) or 'out of memory'}", file=sys.stderr)
         _abort(team)
     except Exception:
         traceback.print_exc()
         _abort(team)
     _finish(0)
+
+
+def _end_on_signals(program: str, team: Callable[[], Team | None]) -> None:
+    """A thread waits for them: a handler would not run while MPI or a kernel has the main one."""
+    arrivals, wakeup = os.pipe()
+    os.set_blocking(wakeup, False)
+    signal.set_wakeup_fd(wakeup)
+    endings = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
+    for number in endings:
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as by nohup
+            signal.signal(number, lambda *_: None)
+
+    def wait() -> None:
+        name = signal.Signals(os.read(arrivals, 1)[0]).name
+        discard_drafts()
+        if launched_rank():
+            time.sleep(0.5)  # if rank 0 has the signal too, it speaks for all
+        with contextlib.suppress(OSError):  # the terminal may be gone
+            print(f"{program}: error: interrupted by {name}", file=sys.stderr)
+        _abort(team())
+
+    threading.Thread(target=wait, daemon=True).start()
 
 
 def _finish(status: int) -> NoReturn:
@@ -89,7 +110,9 @@ def _finish(status: int) -> NoReturn:
 
 def _abort(team: Team | None) -> NoReturn:
     """End at once: other ranks would wait for this one for ever, and threads cannot be stopped."""
-    sys.stderr.flush()
+    discard_drafts()
+    with contextlib.suppress(OSError):
+        sys.stderr.flush()
     if team and team.comm:
         team.comm.Abort(1)
     os._exit(1)

@@ -2,20 +2,20 @@
 
 from collections.abc import Iterable
 
-from dtolf_mpi.io.output import Block
+from dtolf_mpi.io.output import Block, as_cells, in_parts
 
 _MOST_COLUMNS = 12
 
 
 def print_table(blocks: Iterable[Block]) -> None:
     widths = None
-    for block in blocks:
+    for block in (part for whole in blocks for part in in_parts(whole)):
         columns = [
             [
                 name,
                 *(
                     f"{value:.9g}" if isinstance(value, float) else str(value)
-                    for value in values.tolist()
+                    for value in as_cells(values)
                 ),
             ]
             for name, values in list(block.items())[:_MOST_COLUMNS]

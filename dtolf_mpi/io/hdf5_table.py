@@ -2,8 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,10 @@ import numpy as np
 
 from dtolf_mpi.arrays import Array
 from dtolf_mpi.errors import InputError
+from dtolf_mpi.io.hdf5_file import reading
 from dtolf_mpi.io.source import block_rows, is_real
+
+_MOST_BLOCKS = 4  # in one read
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,24 @@ class Table:
     dtype: np.dtype[Any]
     stored_in: list[Path]  # differs from `path` behind a link, or with external storage
     tiles: list[_Tile] | None  # for a virtual dataset
+    packed_bytes: int  # of one compressed chunk, unpacked
+    is_id: bool = False
+
+    @property
+    def is_plain(self) -> bool:
+        return self.tiles is None and self.stored_in == [self.path]
+
+    @property
+    def column_names(self) -> list[str]:
+        return [self.name] if self.is_id else [f"x{column}" for column in range(self.columns)]
+
+    @property
+    def rereads(self) -> bool:
+        return self.is_plain and not self.packed_bytes and not self.is_id
+
+    @property
+    def buffer_bytes(self) -> int:
+        return 3 * self.packed_bytes
 
     def files(self) -> list[Path]:
         sources = [path for tile in self.tiles or [] for path in tile.table.files()]
@@ -43,15 +63,17 @@ class Table:
     def read(self, start: int, stop: int) -> Iterator[Array]:
         if start >= stop:
             return
-        with _opened(self.path) as file:
+        with reading(self.path, in_bulk=self.is_plain) as file:
             dataset = file[self.name]
             # Whole chunks, so that none is decompressed twice.
-            chunk = dataset.chunks[0] if dataset.chunks else 1
-            step = chunk * max(1, block_rows(self.columns) // chunk)
+            chunk, rows = dataset.chunks[0] if self.packed_bytes else 1, block_rows(self.columns)
+            step = min(chunk * max(1, rows // chunk), _MOST_BLOCKS * rows)
+            step = stop if stop - start <= rows else step
             for edge in range(start - start % step, stop, step):
                 first, last = max(edge, start), min(edge + step, stop)
                 if self.tiles is None:
-                    yield dataset[first:last].reshape(last - first, self.columns)
+                    block = dataset[first:last].reshape(last - first, self.columns)
+                    yield block.astype("S") if block.dtype == object else block
                 else:
                     yield self._assemble(self.tiles, first, last)
 
@@ -72,21 +94,8 @@ class Table:
         return block
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[h5py.File]:
-    try:
-        with h5py.File(path, "r", locking=False) as file:  # Lustre and NFS may refuse locks
-            yield file
-    except (OSError, KeyError, RuntimeError) as error:
-        if isinstance(error, OSError) and error.errno:
-            raise InputError(f"cannot read {path}: {os.strerror(error.errno)}") from None
-        if not h5py.is_hdf5(path):
-            raise InputError(f"{path} is not an HDF5 file") from None
-        raise InputError(f"cannot read {path}, which may be damaged: {error}") from None
-
-
 def inspect_table(path: Path, name: str | None, within: tuple[tuple[Path, str], ...] = ()) -> Table:
-    with _opened(path) as file:
+    with reading(path) as file:
         name = name or _only_table(path, file)
         dataset = file.get(name)
         if not isinstance(dataset, h5py.Dataset):
@@ -101,7 +110,32 @@ def inspect_table(path: Path, name: str | None, within: tuple[tuple[Path, str], 
         if dataset.is_virtual:
             within = (*within, (path.resolve(), name))
             tiles = [_tile(dataset, source, within) for source in dataset.virtual_sources()]
-        return Table(path, name, rows, columns, dataset.dtype, _storage(path, dataset), tiles)
+        storage, packed = _storage(path, dataset), _packed_bytes(dataset)
+        return Table(path, name, rows, columns, dataset.dtype, storage, tiles, packed)
+
+
+def inspect_ids(table: Table, name: str) -> Table:
+    """A dataset of numbers or text beside a table, with one value for each of its rows."""
+    with reading(table.path) as file:
+        dataset = file.get(name)
+        if not isinstance(dataset, h5py.Dataset) or dataset.shape not in (
+            (table.rows,),
+            (table.rows, 1),
+        ):
+            raise InputError(
+                f"{table.path} has no dataset {name!r} of {table.rows} ids; "
+                f"it holds {_listing(file)}"
+            )
+        if not h5py.check_string_dtype(dataset.dtype) or dataset.is_virtual:
+            return replace(inspect_table(table.path, name), is_id=True)
+        _check_filters(table.path, dataset)
+        storage, packed = _storage(table.path, dataset), _packed_bytes(dataset)
+        return Table(table.path, name, table.rows, 1, np.dtype("S1"), storage, None, packed, True)
+
+
+def _packed_bytes(dataset: h5py.Dataset) -> int:
+    is_packed = dataset.id.get_create_plist().get_nfilters()
+    return int(np.prod(dataset.chunks)) * dataset.dtype.itemsize if is_packed else 0
 
 
 def _check_filters(path: Path, dataset: h5py.Dataset) -> None:

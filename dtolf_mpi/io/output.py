@@ -1,50 +1,31 @@
-"""Result files: checked before the work, written whole or not at all, and never over an input."""
+"""Result files."""
 
 import csv
 import json
-import os
-import secrets
-import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import h5py
 
 from dtolf_mpi.arrays import Array
-from dtolf_mpi.errors import InputError
+from dtolf_mpi.io.drafts import whole
 
 Block = Mapping[str, Array]  # some consecutive rows of named columns
 
 HDF5_SUFFIXES = (".h5", ".hdf5")
 TABLE_SUFFIXES = (".csv", *HDF5_SUFFIXES)
 
-
-def check_outputs(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
-    if len({os.path.realpath(path) for path in outputs}) < len(outputs):
-        raise InputError(f"{outputs[0]} is named for two outputs")
-    for path in outputs:
-        try:
-            if path.exists():
-                if any(map(path.samefile, inputs)):
-                    raise InputError(f"cannot write {path}: it is an input")
-                if not path.is_file():
-                    raise InputError(f"cannot write {path}: it is not an ordinary file")
-                if not os.access(path, os.W_OK):
-                    raise InputError(f"cannot write {path}: it is read-only")
-            draft = _draft_for(path)
-            draft.touch(exist_ok=False)
-            draft.unlink()
-        except OSError as error:
-            raise InputError(f"cannot write {path}: {error.strerror}") from None
+_CELLS = 2**16
+_FORMULA = re.compile(r"(?![-+][0-9.]*\Z)(\s*[-+=@]|[\t\r])")  # a signed number is harmless
 
 
 def write_table(
     path: Path, blocks: Iterable[Block], rows: int, attributes: Mapping[str, Any]
 ) -> None:
     """Write `rows` rows in the format that the suffix names. CSV has no place for attributes."""
-    with _whole(path) as draft:
+    with whole(path) as draft:
         if path.suffix.lower() in HDF5_SUFFIXES:
             _write_hdf5(draft, blocks, rows, attributes)
         else:
@@ -52,21 +33,42 @@ def write_table(
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
-    with _whole(path) as draft:
+    with whole(path) as draft:
         draft.write_text(json.dumps(content, indent=2) + "\n")
+
+
+def create_columns(file: h5py.File, like: Block, rows: int, attributes: Mapping[str, Any]) -> None:
+    file.attrs.update(attributes)
+    for name, values in like.items():
+        file.create_dataset(_as_link(name), (rows, *values.shape[1:]), values.dtype)
+
+
+def fill_columns(file: h5py.File, start: int, block: Block) -> int:
+    """Returns the row after the block."""
+    for name, values in block.items():
+        file[_as_link(name)][start : start + len(values)] = values
+    return start + len(values)
+
+
+def as_cells(values: Array) -> list[Any]:
+    """Text is held as UTF-8."""
+    cells = values.tolist()
+    return [cell.decode(errors="replace") for cell in cells] if values.dtype.kind == "S" else cells
+
+
+def _as_link(name: str) -> str:
+    return name.replace("/", "_")
 
 
 def _write_hdf5(
     path: Path, blocks: Iterable[Block], rows: int, attributes: Mapping[str, Any]
 ) -> None:
     with h5py.File(path, "w", locking=False) as file:
-        file.attrs.update(attributes)
         start = 0
-        for block in blocks:
-            for name, values in block.items():
-                dataset = file.require_dataset(name, (rows, *values.shape[1:]), values.dtype)
-                dataset[start : start + len(values)] = values
-            start += len(values)
+        for number, block in enumerate(blocks):
+            if number == 0:
+                create_columns(file, block, rows, attributes)
+            start = fill_columns(file, start, block)
 
 
 def _write_csv(path: Path, blocks: Iterable[Block]) -> None:
@@ -74,32 +76,23 @@ def _write_csv(path: Path, blocks: Iterable[Block]) -> None:
         writer = csv.writer(file, lineterminator="\n")
         for number, block in enumerate(blocks):
             if number == 0:
-                writer.writerow(block)
-            # A Python float prints as the shortest text that reads back exactly.
-            writer.writerows(zip(*(values.tolist() for values in block.values()), strict=True))
+                writer.writerow(map(_as_text, block))
+            for part in in_parts(block):
+                # A Python float prints as the shortest text that reads back exactly.
+                columns = (
+                    map(_as_text, as_cells(values)) if values.dtype.kind == "S" else values.tolist()
+                    for values in part.values()
+                )
+                writer.writerows(zip(*columns, strict=True))
 
 
-def _draft_for(path: Path) -> Path:
-    return Path(os.path.realpath(path)).with_name(f".dtolf-{secrets.token_hex(8)}.part")
+def in_parts(block: Block) -> Iterator[Block]:
+    """At least one part, each small enough to become Python objects."""
+    step = max(1, _CELLS // len(block))
+    for start in range(0, max(1, *map(len, block.values())), step):
+        yield {name: values[start : start + step] for name, values in block.items()}
 
 
-@contextmanager
-def _whole(path: Path) -> Iterator[Path]:
-    """Yield a draft that replaces `path` once it is complete and on disk."""
-    draft = _draft_for(path)
-    try:
-        draft.touch(exist_ok=False)
-        if path.exists():
-            shutil.copymode(path, draft)
-        yield draft
-        with draft.open("rb") as file:
-            os.fsync(file.fileno())
-        draft.replace(os.path.realpath(path))
-    except (OSError, RuntimeError) as error:
-        # h5py fails again on closing a file that it could not write, and that hides the cause.
-        cause = error if isinstance(error, OSError) else error.__context__
-        if isinstance(cause, OSError) and cause.errno:
-            raise OSError(f"cannot write {path}: {os.strerror(cause.errno)}") from None
-        raise
-    finally:
-        draft.unlink(missing_ok=True)
+def _as_text(cell: str) -> str:
+    """An apostrophe keeps a spreadsheet from taking the cell for a formula."""
+    return f"'{cell}" if _FORMULA.match(cell) else cell

@@ -1,6 +1,6 @@
 """What the pipeline needs of an input, and that interface over an array in memory."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Protocol
 
 import numpy as np
@@ -16,6 +16,8 @@ class Source(Protocol):
     rows: int
     columns: int
     dtype: np.dtype[Any]  # holds the values of every block
+    rereads: bool  # whether reading rows again is as cheap as spilling them
+    buffer_bytes: int  # the memory that reading takes, beyond a few blocks
 
     def read(self, start: int, stop: int) -> Iterator[Array]:
         """Yield these rows in order, as (row, column) blocks of any real dtype."""
@@ -27,6 +29,12 @@ class Source(Protocol):
 def block_rows(columns: int) -> int:
     """How many rows to handle at a time: enough to hide Python, few enough to stay in cache."""
     return max(1, _BLOCK_VALUES // columns)
+
+
+def common_dtype(dtypes: Iterable[np.dtype[Any]]) -> np.dtype[Any]:
+    """A long double counts as the float64 that it is read as."""
+    dtype = np.result_type(*set(dtypes))
+    return np.dtype(np.float64) if dtype.kind == "f" and dtype.itemsize > 8 else dtype
 
 
 def is_real(dtype: np.dtype[Any]) -> bool:
@@ -43,6 +51,8 @@ def _are_large_integers(points: ArrayLike, array: Array) -> bool:
 class ArraySource:
     """A (row, column) array, or a flat one taken as a single column."""
 
+    rereads, buffer_bytes = True, 0
+
     def __init__(self, points: ArrayLike) -> None:
         try:
             array = np.asanyarray(points)
@@ -58,7 +68,7 @@ class ArraySource:
             raise InputError(f"points must have the shape (rows, columns), not {array.shape}")
         self._array = np.asarray(array[:, None] if array.ndim == 1 else array)
         self.rows, self.columns = self._array.shape
-        self.dtype = np.result_type(array.dtype)
+        self.dtype = common_dtype([array.dtype])
 
     def read(self, start: int, stop: int) -> Iterator[Array]:
         yield self._array[start:stop]

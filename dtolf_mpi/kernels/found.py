@@ -76,9 +76,9 @@ def link_rows(a: Ints, b: Ints, links: Ints) -> None:
 
 
 @kernel
-def find_groups(rows: Ints, links: Ints, groups: Ints) -> None:
-    for number in range(len(rows)):
-        groups[number] = _root(links, rows[number])
+def find_groups(links: Ints, groups: Ints) -> None:
+    for row in range(len(links)):
+        groups[row] = _root(links, row)
 
 
 @helper

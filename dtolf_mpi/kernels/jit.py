@@ -100,11 +100,24 @@ def _compile(function: Callable[..., R], signature: tuple[Any, ...]) -> Callable
 @functools.cache
 def cache_root() -> Path:
     base = os.getenv("NUMBA_CACHE_DIR") or os.getenv("XDG_CACHE_HOME") or "~/.cache"
-    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    sources = _sources(Path(__file__).parent)
     tools = sys.version, numba.__version__, np.__version__
     cpu = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
     settings = sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_"))
     return Path(os.path.expanduser(base), "dtolf-mpi", _digest(sources, tools, cpu, settings))
+
+
+def is_cached(kernel: Callable[..., Any]) -> bool:
+    return any(cache_root().glob(f"{kernel.__name__}-*/*/*.nbc"))
+
+
+def source_digest() -> str:
+    """Of the whole package."""
+    return _digest(_sources(Path(__file__).parent.parent))
+
+
+def _sources(folder: Path) -> list[bytes]:
+    return [path.read_bytes() for path in sorted(folder.rglob("*.py"))]
 
 
 def _digest(*parts: object) -> str:

@@ -16,6 +16,10 @@ class Neighbours(NamedTuple):
     others: Indices
     squares: Floats
 
+    def without_room(self) -> "Neighbours":
+        used = self.offsets[-1]
+        return Neighbours(self.offsets, self.others[:used], self.squares[:used])
+
 
 @kernel
 def mark_neighbours(lists: Neighbours, points: Ints, marks: Flags) -> None:

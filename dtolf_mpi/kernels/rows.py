@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, Floats, Ints
-from dtolf_mpi.kernels.jit import helper, kernel, unsigned
+from dtolf_mpi.arrays import Floats, Indices, Ints
+from dtolf_mpi.kernels.jit import kernel, unsigned
 from dtolf_mpi.kernels.lanes import larger
 
 
@@ -15,16 +15,7 @@ class Cuts(NamedTuple):
 
     column: Ints  # (node,)
     value: Floats
-    partition: Ints  # (leaf,): leaf i is node len(partition) + i; -1 where unused
-
-
-class Piles(NamedTuple):
-    """Locations with so many copies that most should not travel, sorted by partition."""
-
-    points: Floats  # (pile, column)
-    first: Ints  # (partition + 1,): the range of piles in each partition
-    seen: Ints  # (pile,): the copies met on this rank
-    stand_in: Ints  # (pile,): the first of them
+    partition: Ints  # (leaf,): leaf i is node len(partition) + i
 
 
 @kernel
@@ -59,39 +50,10 @@ def normalise(block: Floats) -> int:
 
 
 @kernel
-def label_rows(
-    block: Floats,
-    first_row: int,
-    cuts: Cuts,
-    piles: Piles,
-    travelling: int,
-    labels: Array,
-    sizes: Ints,
-) -> None:
-    """Give each row its partition; or, past a pile's `travelling` copies, partitions + its pile.
-
-    `sizes` counts each label.
-    """
-    partitions, leaves = len(piles.first) - 1, len(cuts.partition)
+def label_rows(block: Floats, cuts: Cuts, labels: Indices) -> None:
+    leaves = unsigned(len(cuts.partition))
     for row in range(len(block)):
         node = unsigned(1)
-        while node < unsigned(leaves):
+        while node < leaves:
             node += node + unsigned(block[row, unsigned(cuts.column[node])] >= cuts.value[node])
-        labels[row] = partition = cuts.partition[node - unsigned(leaves)]
-        for pile in range(piles.first[unsigned(partition)], piles.first[unsigned(partition + 1)]):
-            if _same(block[row], piles.points[pile]):
-                if not piles.seen[pile]:
-                    piles.stand_in[pile] = first_row + row
-                piles.seen[pile] += 1
-                if piles.seen[pile] > travelling:
-                    labels[row] = partitions + pile
-                break
-        sizes[labels[row]] += 1
-
-
-@helper
-def _same(a: Floats, b: Floats) -> bool:
-    column = 0
-    while column < len(a) and a[column] == b[column]:
-        column += 1
-    return column == len(a)
+        labels[row] = cuts.partition[node - leaves]

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dtolf_mpi.arrays import Floats, Indices, Ints
+from dtolf_mpi.arrays import Array, Floats, Indices, Ints
 from dtolf_mpi.kernels.jit import helper, kernel, signed, unsigned, unsigned32
 from dtolf_mpi.kernels.lanes import (
     LANES,
@@ -39,19 +39,14 @@ class Tree(NamedTuple):
     depth: int
 
 
-def padded(columns: int, count: int) -> Floats:
-    """Room for the coordinates of `count` points, such that lanes can be loaded from the last."""
-    coordinates = np.empty((columns, count + LANES))
-    coordinates[:, count:] = 0.0
-    return coordinates
-
-
-def build_tree(coordinates: Floats, labels: Ints) -> tuple[Tree, Indices]:
-    """Index `padded` coordinates in place, and reorder their `labels` in place to match.
+def build_tree(points: Array, labels: Ints) -> tuple[Tree, Indices]:
+    """Index (point, column) points, and reorder their `labels` in place to match.
 
     Also returns `runs`: location i stands for the points `labels[runs[i] : runs[i + 1]]`.
     """
-    columns, most_nodes = len(coordinates), 2 * len(labels) + 1
+    columns, most_nodes = points.shape[1], 2 * len(labels) + 1
+    coordinates = np.empty((columns, len(labels) + LANES))  # so that lanes can load from the last
+    coordinates[:, : len(labels)], coordinates[:, len(labels) :] = points.T, 0.0
     # Only the pages that the build touches cost memory.
     low, high = (np.empty((most_nodes, columns)) for _ in range(2))
     start, stop, child, parent, cut, leaves, pending, depths, runs = (
@@ -66,9 +61,8 @@ def build_tree(coordinates: Floats, labels: Ints) -> tuple[Tree, Indices]:
 
 def index_points(points: Floats) -> tuple[Tree, Ints]:
     """Index (point, column) points. Also returns their order: if distinct, that of the tree."""
-    coordinates, order = padded(points.shape[1], len(points)), np.arange(len(points))
-    coordinates[:, : len(points)] = points.T
-    return build_tree(coordinates, order)[0], order
+    order = np.arange(len(points))
+    return build_tree(points, order)[0], order
 
 
 @helper

@@ -5,142 +5,162 @@ p's partition publishes. It therefore arrives as a *guest*, and the search over 
 its guests is exact. A guest's own k-distance and density are finished at home, and follow it.
 """
 
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from typing import NamedTuple
 
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Ints
+from dtolf_mpi.kernels.lists import mark_neighbours
 from dtolf_mpi.kernels.regions import mark_near_covers, marked, no_marks
-from dtolf_mpi.kernels.scores import Values, finish_densities
+from dtolf_mpi.kernels.scores import Values
 from dtolf_mpi.kernels.search import SKIP, TINY
 from dtolf_mpi.kernels.tree import index_points
 from dtolf_mpi.lof.elimination import Remainder
+from dtolf_mpi.lof.finishing import Neighbourhood, Neighbourhoods
 from dtolf_mpi.lof.results import Results
-from dtolf_mpi.lof.scoring import Scored, score, search
+from dtolf_mpi.lof.scoring import search
 from dtolf_mpi.lof.settings import Settings
-from dtolf_mpi.parallel.route import Route
+from dtolf_mpi.parallel.route import Post, Route
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.layout import Layout
+from dtolf_mpi.partition.locations import Locations
 
 
-class _Meeting:
-    """A remainder's queries, searched again among their local neighbours and the guests.
-
-    What it finishes goes straight into the remainder's values.
-    """
-
-    def __init__(
-        self, remainder: Remainder, guests: Floats, copies: Ints, settings: Settings
-    ) -> None:
-        self._remainder, self._settings = remainder, settings
-        present, known = remainder.present, remainder.values
-        tree, order = index_points(np.concatenate([remainder.points[present], guests]))
-        places = np.empty_like(order)
-        places[order] = np.arange(len(order))
-        self._own, self._guests = np.split(places, [len(present)])
-        self._queries = self._places_of(remainder.queries)
-
-        def joined(own: Array, of_guests: Array | float) -> Array:
-            array = np.empty(len(order), own.dtype)
-            array[self._own], array[self._guests] = own[present], of_guests
-            return array
-
-        settled = np.ones(len(order), np.bool_)  # as all will be, once the guests' values are in
-        self._values = Values(
-            joined(known.copies, copies),
-            joined(known.squares, 0),
-            settled,
-            joined(known.density, 0),
-        )
-        bounds = np.full(len(order), SKIP)
-        bounds[self._queries] = np.maximum(known.squares[remainder.queries], TINY)
-        self._lists, _ = search(tree, self._values, bounds, settings)
-        self._values.squares[self._queries] = known.squares[remainder.queries] = bounds[
-            self._queries
-        ]
-
-    def finish_densities(self, guests_squares: Floats) -> None:
-        self._values.squares[self._guests] = guests_squares
-        finish_densities(self._lists, self._values, self._queries, self._settings.rooted)
-        self._remainder.values.density[self._remainder.queries] = self._values.density[
-            self._queries
-        ]
-
-    def finish_scores(self, guests_densities: Floats) -> Scored:
-        self._values.density[self._guests] = guests_densities
-        remainder = self._remainder
-        scores = score(
-            self._lists, self._values, self._places_of(remainder.unfinished), self._settings
-        )
-        return Scored(
-            scores, remainder.unfinished, remainder.points.T, remainder.values, remainder.members
-        )
-
-    def _places_of(self, points: Ints) -> Ints:
-        return self._own[np.searchsorted(self._remainder.present, points)]
+class _Guests(NamedTuple):
+    points: Floats
+    copies: Ints
+    senders: Ints
+    positions: Ints
 
 
 def finish_boundary(
-    team: Team, layout: Layout, remainders: list[Remainder], settings: Settings, results: Results
+    team: Team,
+    layout: Layout,
+    remainders: MutableMapping[int, Remainder],
+    most_guests: int,
+    settings: Settings,
+    results: Results,
 ) -> None:
-    """Collective. Hand every unfinished score to `results`."""
+    """Collective. Empties `remainders`, and hands every unfinished score to `results`."""
+    route = Route(team)
+
+    def answer(number: int) -> None:
+        for host, travellers in _under_covers(remainders[number], covers.take(number), settings.k):
+            route.add(number, host, travellers)
+            team.monitor.count("sent", len(travellers))
+
+    def unsafe_points(number: int) -> tuple[Floats, Ints]:
+        remainder = remainders[number]
+        return remainder.points, remainder.values.copies
+
+    def meet(number: int) -> None:
+        found = _meet(remainders.pop(number), guests.take(number), most_guests, settings)
+        neighbourhoods.add(number, found)
+
     with team.monitor.phase("exchange"):
-        covers = _publish_covers(team, layout, remainders)
-        travellers, hosts = zip(
-            *team.map(partial(_answer_covers, k=settings.k), remainders, covers), strict=True
-        )
-        route = Route(team, np.concatenate(hosts), layout.per_rank)
-        team.monitor.count("sent", sum(map(len, travellers)))
-
-        def carry(arrays: list[Array]) -> list[Array]:
-            chosen = zip(arrays, travellers, strict=True)
-            return route.deliver(np.concatenate([array[points] for array, points in chosen]))
-
-        guests = carry([remainder.points for remainder in remainders])
-        copies = carry([remainder.values.copies for remainder in remainders])
-
-    def meet(remainder: Remainder, guests: Floats, copies: Ints) -> _Meeting:
-        meeting = _Meeting(remainder, guests, copies, settings)
-        team.monitor.advance()
-        return meeting
-
-    with team.monitor.phase("boundary", len(remainders)):
-        with team.agreeing():
-            meetings = team.map(meet, remainders, guests, copies)
-        squares = carry([remainder.values.squares for remainder in remainders])
-        team.map(_Meeting.finish_densities, meetings, squares)
-        densities = carry([remainder.values.density for remainder in remainders])
-        team.map(results.add, team.map(_Meeting.finish_scores, meetings, densities))
+        covers = Post(team, _covers(layout, remainders))
+        team.for_own(layout.partitions, answer)
+        guests = route.carry(unsafe_points)
+    with team.monitor.phase("boundary"):
+        neighbourhoods = Neighbourhoods(team, route)
+        team.for_own(layout.partitions, meet)
+        remainders.clear()
+        neighbourhoods.finish(layout.partitions, settings, results)
 
 
-def _publish_covers(
-    team: Team, layout: Layout, remainders: list[Remainder]
-) -> list[tuple[Floats, Ints]]:
-    """Collective. For each partition, the foreign cover boxes that reach it, and whose they are."""
-    boxes = np.concatenate([remainder.cover for remainder in remainders])
-    owners = np.concatenate([np.full(len(each.cover), each.number) for each in remainders])
-    box, partition = layout.within_reach(*_unpack(boxes))
-    foreign = partition != owners[box]
-    route = Route(team, partition[foreign], layout.per_rank)
-    return list(
-        zip(route.deliver(boxes[box[foreign]]), route.deliver(owners[box[foreign]]), strict=True)
-    )
+def _covers(
+    layout: Layout, remainders: Mapping[int, Remainder]
+) -> Iterator[tuple[int, int, Floats]]:
+    """For each foreign partition that a cover reaches, the boxes that do."""
+    for number in remainders:
+        cover = remainders[number].cover
+        for partition, boxes in layout.within_reach(*_unpack(cover)):
+            if partition != number:
+                yield partition, number, cover[boxes]
 
 
-def _answer_covers(remainder: Remainder, covers: tuple[Floats, Ints], k: int) -> tuple[Ints, Ints]:
-    """The unsafe locations under each partition's cover, and that partition beside each."""
-    boxes, owners = covers
-    travellers, hosts = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
-    if len(remainder.unsafe) and len(boxes):
-        tree, order = index_points(remainder.points[remainder.unsafe])
-        for host in np.unique(owners):
+def _under_covers(
+    remainder: Remainder, covers: Iterable[tuple[int, Floats]], k: int
+) -> Iterator[tuple[int, Ints]]:
+    """Each partition that sent a cover, and the unsafe locations under it."""
+    tree, order = index_points(remainder.points[remainder.unsafe])
+    for host, boxes in covers:
+        if len(order):
             marks = no_marks(tree, k)
-            mark_near_covers(tree, *_unpack(boxes[owners == host]), marks)
-            travellers.append(remainder.unsafe[order[marked(tree, marks)]])
-            hosts.append(np.full(len(travellers[-1]), host))
-    return np.concatenate(travellers), np.concatenate(hosts)
+            mark_near_covers(tree, *_unpack(boxes), marks)
+            yield host, remainder.unsafe[order[marked(tree, marks)]]
 
 
 def _unpack(boxes: Floats) -> tuple[Floats, Floats, Floats]:
     columns = boxes.shape[1] // 2
     return boxes[:, :columns].copy(), boxes[:, columns:-1].copy(), boxes[:, -1].copy()
+
+
+def _meet(
+    remainder: Remainder, parcels: Iterable[tuple[int, list[Array]]], most: int, settings: Settings
+) -> Neighbourhood:
+    """Search among the guests, about `most` new ones at a time.
+
+    Lists only lose members as more guests come, so a guest that is in none can be dropped.
+    """
+    none = remainder.unsafe[:0]
+    waiting, fresh = [_Guests(remainder.points[:0], none, none, none)], 0
+    for sender, (points, copies) in parcels:
+        if fresh and fresh + len(points) > most:
+            waiting, fresh = [_listed(remainder, waiting, settings)], 0
+        waiting.append(
+            _Guests(points, copies, np.full(len(points), sender), np.arange(len(points)))
+        )
+        fresh += len(points)
+    return _search(remainder, _joined(waiting), settings)
+
+
+def _joined(parts: list[_Guests]) -> _Guests:
+    """Empties `parts`."""
+    guests = _Guests._make(map(np.concatenate, zip(*parts, strict=True)))
+    parts.clear()
+    return guests
+
+
+def _listed(remainder: Remainder, parts: list[_Guests], settings: Settings) -> _Guests:
+    guests = _joined(parts)
+    found = _search(remainder, guests, settings)
+    marks = np.zeros(len(found.values.copies), np.bool_)
+    mark_neighbours(found.lists, found.places[found.queries], marks)
+    return _Guests._make(array[marks[found.guests]] for array in guests)
+
+
+def _search(remainder: Remainder, guests: _Guests, settings: Settings) -> Neighbourhood:
+    """The queries among their local neighbours and the guests. Lowers their known k-distances."""
+    present, known = remainder.present, remainder.values
+    tree, order = index_points(np.concatenate([remainder.points[present], guests.points]))
+    numbers, places = np.empty_like(order), np.full(len(known.copies), -1)
+    numbers[order] = np.arange(len(order))
+    places[present], of_guests = np.split(numbers, [len(present)])
+    queries = places[remainder.queries]
+
+    def joined(own: Array, foreign: Array | float) -> Array:
+        array = np.empty(len(order), own.dtype)
+        array[numbers[: len(present)]], array[of_guests] = own[present], foreign
+        return array
+
+    settled = np.ones(len(order), np.bool_)  # as all will be, once the guests' values are in
+    copies, squares = joined(known.copies, guests.copies), joined(known.squares, 0)
+    values = Values(copies, squares, settled, joined(known.density, 0))
+    bounds = np.full(len(order), SKIP)
+    bounds[queries] = np.maximum(squares[queries], TINY)
+    lists, _ = search(tree, values, bounds, settings)
+    squares[queries] = known.squares[remainder.queries] = bounds[queries]
+    return Neighbourhood(
+        Locations(remainder.points, remainder.members),
+        known,
+        remainder.queries,
+        remainder.unfinished,
+        lists.without_room(),
+        values,
+        places,
+        guests.senders,
+        guests.positions,
+        of_guests,
+    )

@@ -1,4 +1,8 @@
-"""The pipeline on box partitions. Every function here is collective."""
+"""The pipeline on box partitions."""
+
+from collections import Counter
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -7,62 +11,59 @@ from dtolf_mpi.lof.elimination import Remainder, find_unsafe, keep_remainder
 from dtolf_mpi.lof.local import search_partition
 from dtolf_mpi.lof.pruning import finish_contenders
 from dtolf_mpi.lof.results import Ranking, Results
+from dtolf_mpi.lof.scoring import Scored
 from dtolf_mpi.lof.settings import Settings
-from dtolf_mpi.parallel.team import Team
-from dtolf_mpi.partition.layout import choose_layout, partitions_per_rank
-from dtolf_mpi.partition.share import Share
-from dtolf_mpi.partition.shuffle import Homecoming, Partition, shuffle
-from dtolf_mpi.partition.vectors import Box
+from dtolf_mpi.parallel.checkpoint import Keep
+from dtolf_mpi.partition.boxes import LEAST_ROWS, into_boxes, local_task
+from dtolf_mpi.partition.layout import Box
+from dtolf_mpi.partition.reading import Rows
+from dtolf_mpi.partition.shuffle import Footprint, PileRows
+from dtolf_mpi.spill.shelf import Shelf
+
+
+def box_footprint(rows: Rows, k: int) -> Footprint:
+    """A row's list and values, and a tree over it and its guests, of which wide data has more."""
+    in_tree = min(1 + rows.columns / 2, 6) * (28 * rows.columns + 100)
+    return Footprint(int(15 * k + 8 * rows.columns + 80 + in_tree), max(LEAST_ROWS, 4 * k))
 
 
 def score_by_boxes(
-    share: Share, world: Box, settings: Settings, results: Results, travelling: int
-) -> Homecoming:
-    """Empties `share`, and hands to `results` every score that it may need."""
-    team = share.team
+    rows: Rows, world: Box, settings: Settings, results: Results, travelling: int
+) -> PileRows:
+    """Collective. Empties `rows`, and hands to `results` every score that it may need."""
+    team, footprint = rows.team, box_footprint(rows, settings.k)
+    remainders: Shelf[int, Remainder] = Shelf(team.budget)
     with team.monitor.phase("partition"):
-        layout = choose_layout(
-            [share], settings.partitions_per_rank or partitions_per_rank([share])
+        layout, (partitions,) = into_boxes(
+            [rows], footprint, travelling, settings.partitions_per_rank
         )
-        partitions, homecoming = shuffle(share, layout, travelling)
-    with team.monitor.phase("local", len(partitions)):
-        remainders = _local_passes(team, world, partitions, settings, results)
-    settings.require_locations(int(team.reduce(team.monitor.counts["locations"])))
-    finish_boundary(team, layout, remainders, settings, results)
-    return homecoming
 
+    def local_pass(number: int, keep: Keep[Any]) -> tuple[Remainder, Counter[str]]:
+        def add(scored: Scored) -> None:
+            keep(results.select(scored))
 
-def _local_passes(
-    team: Team, world: Box, partitions: list[Partition], settings: Settings, results: Results
-) -> list[Remainder]:
-    """Search, prune and eliminate. Empties `partitions`, each as soon as it is done."""
-    monitor, waiting = team.monitor, dict(enumerate(partitions))
-    partitions.clear()
-
-    def local_pass(slot: int) -> Remainder:
-        partition = waiting.pop(slot)
-        searched = search_partition(partition, settings)
+        box, counts = layout.box(number), Counter(partitions=1)
+        searched = search_partition(partitions.load(number), box, settings)
         count = len(searched.values.copies)
         if isinstance(results, Ranking):
-            unfinished = finish_contenders(searched, results, monitor)
+            unfinished = finish_contenders(searched, results, add, counts)
         else:
-            unfinished = searched.finish(np.arange(count), results)
-        box = partition.low, partition.high
+            unfinished = searched.finish(np.arange(count), add)
         unsafe = find_unsafe(searched.tree, count, box, world, settings.k)
-        remainder = keep_remainder(partition.number, searched, unsafe, unfinished)
+        remainder = keep_remainder(searched, unsafe, unfinished)
+        counts.update(rows=searched.values.copies.sum(), rows_held=len(searched.members.rows))
+        counts.update(locations=count, unsafe=len(unsafe))
+        counts.update(eliminated=counts["rows"] - remainder.values.copies.sum())
+        return remainder, counts
 
-        rows = searched.values.copies.sum()
-        monitor.count("partitions", 1)
-        monitor.count("rows", rows)
-        monitor.count("rows_held", len(partition.rows))
-        monitor.count("locations", count)
-        monitor.count("unsafe", len(unsafe))
-        monitor.count("eliminated", rows - remainder.values.copies.sum())
-        monitor.advance()
-        return remainder
+    def local_or_resumed(number: int) -> None:
+        work = partial(local_pass, number)
+        remainders[number], counts = team.checkpoint.run(local_task(number), work, results.keep)
+        team.monitor.count_all(counts)
 
-    def share_threshold() -> None:
-        if isinstance(results, Ranking):
-            results.merge(team)
-
-    return team.map_sharing_early(local_pass, len(waiting), share_threshold)
+    with team.monitor.phase("local"):
+        team.for_own(layout.partitions, local_or_resumed, share=lambda: results.share(team))
+    settings.require_locations(int(team.reduce(team.monitor.counts["locations"])))
+    most_guests = team.budget.work // (team.threads * footprint.row_bytes)
+    finish_boundary(team, layout, remainders, most_guests, settings, results)
+    return partitions.pile_rows

@@ -11,15 +11,14 @@ from dtolf_mpi.kernels.scores import UNFINISHED, Values, finish_densities
 from dtolf_mpi.kernels.search import TINY
 from dtolf_mpi.kernels.tree import Tree
 from dtolf_mpi.lof.local import Searched
+from dtolf_mpi.partition.layout import Box
 from dtolf_mpi.partition.locations import Members
-from dtolf_mpi.partition.vectors import Box
 
 
 @dataclass
 class Remainder:
     """The locations of one partition that outlive its local pass."""
 
-    number: int
     points: Floats  # (location, column)
     members: Members
     values: Values
@@ -68,7 +67,7 @@ def _inner_faces(box: Box, world: Box) -> list[Box]:
     return faces
 
 
-def keep_remainder(number: int, searched: Searched, unsafe: Ints, unfinished: Ints) -> Remainder:
+def keep_remainder(searched: Searched, unsafe: Ints, unfinished: Ints) -> Remainder:
     """Copy out the remainder, so that the partition's arrays can be freed."""
     lists, values = searched.lists, searched.values
     needed, present = (np.zeros(len(values.squares), np.bool_) for _ in range(2))
@@ -86,7 +85,6 @@ def keep_remainder(number: int, searched: Searched, unsafe: Ints, unfinished: In
     places = np.empty(len(needed), np.int64)
     places[remainder] = np.arange(len(remainder))
     return Remainder(
-        number,
         searched.tree.coordinates.T[remainder],
         searched.members.take(remainder),
         Values._make(array[remainder] for array in values),

@@ -1,5 +1,6 @@
 """Step 2: the local pass over one partition, which knows nothing of the others' points."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,9 +11,9 @@ from dtolf_mpi.kernels.lists import Neighbours
 from dtolf_mpi.kernels.scores import UNFINISHED, Values
 from dtolf_mpi.kernels.search import TINY, UNBOUNDED
 from dtolf_mpi.kernels.tree import Tree, build_tree
-from dtolf_mpi.lof.results import Results
 from dtolf_mpi.lof.scoring import Scored, score, search
 from dtolf_mpi.lof.settings import Settings
+from dtolf_mpi.partition.layout import Box
 from dtolf_mpi.partition.locations import Members
 from dtolf_mpi.partition.shuffle import Partition
 
@@ -29,23 +30,19 @@ class Searched:
     near: Indices
     settings: Settings
 
-    def finish(self, points: Ints, results: Results) -> Ints:
+    def finish(self, points: Ints, add: Callable[[Scored], None]) -> Ints:
         """Hand over each score that rests on settled values only. Returns the other points."""
         scores = score(self.lists, self.values, points, self.settings)
         done = scores != UNFINISHED
-        results.add(
-            Scored(scores[done], points[done], self.tree.coordinates, self.values, self.members)
-        )
+        add(Scored(scores[done], points[done], self.tree.coordinates, self.values, self.members))
         return points[~done]
 
 
-def search_partition(partition: Partition, settings: Settings) -> Searched:
-    tree, runs = build_tree(partition.coordinates, partition.rows)
-    count = len(runs) - 1
-    members = Members(partition.rows, runs)
-    copies = members.sizes
-    for pile, left_behind in zip(partition.piles, partition.left_behind, strict=True):
-        copies[(tree.coordinates[:, :count] == pile[:, None]).all(axis=0)] += left_behind
+def search_partition(partition: Partition, box: Box, settings: Settings) -> Searched:
+    tree, runs = build_tree(partition.points, partition.rows)
+    count, members = len(runs) - 1, Members(partition.rows, runs)
+    copies = partition.copies(members)
+    del partition  # the tree has its own copy of the points
     squares = np.full(count, UNBOUNDED)
     values = Values(copies, squares, np.empty(count, np.bool_), np.full(count, UNFINISHED))
     lists, near = search(tree, values, squares, settings)
@@ -53,7 +50,7 @@ def search_partition(partition: Partition, settings: Settings) -> Searched:
     # A foreign point exactly at the k-distance would tie, so a ball that touches a face is
     # unsettled. So is one within TINY of it, for the search to meet every distance that underflows.
     floors = np.empty(count)
-    squares_to_faces(tree, partition.low, partition.high, floors)
+    squares_to_faces(tree, *box, floors)
     np.logical_and(floors > squares, floors > TINY, out=values.settled)
     # No foreign point is nearer than the face, so the k-distance cannot shrink below it.
     np.minimum(floors, squares, out=floors)

@@ -4,13 +4,16 @@
 threshold, since an equal score may still win on its row number.
 """
 
+from collections import Counter
+from collections.abc import Callable
+
 import numpy as np
 
 from dtolf_mpi.arrays import Floats, Ints
 from dtolf_mpi.kernels.bounds import bound_cells, bound_points, cell_ranges
 from dtolf_mpi.lof.local import Searched
 from dtolf_mpi.lof.results import Ranking
-from dtolf_mpi.parallel.monitor import Monitor
+from dtolf_mpi.lof.scoring import Scored
 
 # The proof's 2, squared, and far more than rounding can add to a distance or a score.
 FACTOR = 4 * (1 + 1e-8)
@@ -40,23 +43,25 @@ def point_ceilings(searched: Searched, points: Ints) -> Floats:
     return ceilings
 
 
-def finish_contenders(searched: Searched, ranking: Ranking, monitor: Monitor) -> Ints:
+def finish_contenders(
+    searched: Searched, ranking: Ranking, add: Callable[[Scored], None], counts: Counter[str]
+) -> Ints:
     """Score the locations that survive pruning. Returns those whose scores are unfinished."""
     copies, settled = searched.values.copies, searched.values.settled
     unfinished = [np.flatnonzero(~settled)]  # their neighbours are not known, so no bound holds
 
     in_dropped_cell = (cell_ceilings(searched) < ranking.threshold) & settled
-    monitor.count("pruned_by_cell", copies.sum(where=in_dropped_cell))
+    counts["pruned_by_cell"] = copies.sum(where=in_dropped_cell)
     points = np.flatnonzero(settled & ~in_dropped_cell)
     ceilings = point_ceilings(searched, points)
 
     seeds = 8 * ranking.length
     if not ranking.threshold and seeds < len(points):  # the likeliest outliers set one
         likeliest = np.argpartition(ceilings, -seeds)[-seeds:]
-        unfinished.append(searched.finish(points[likeliest], ranking))
+        unfinished.append(searched.finish(points[likeliest], add))
         points, ceilings = np.delete(points, likeliest), np.delete(ceilings, likeliest)
 
     dropped = ceilings < ranking.threshold
-    monitor.count("pruned_by_point", copies[points[dropped]].sum())
-    unfinished.append(searched.finish(points[~dropped], ranking))
+    counts["pruned_by_point"] = copies[points[dropped]].sum()
+    unfinished.append(searched.finish(points[~dropped], add))
     return np.concatenate(unfinished)

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtolf_mpi.arrays import Ints
+from dtolf_mpi.arrays import NO_ROW, Ints
 from dtolf_mpi.kernels.found import room_for
 from dtolf_mpi.kernels.words import Path, compare_runs, hash_bands
-from dtolf_mpi.pairs.collector import NO_ROW, Collector
+from dtolf_mpi.pairs.collector import Collector, Listing
 from dtolf_mpi.pairs.signatures import Fields
 from dtolf_mpi.partition.locations import Locations
 
@@ -67,12 +67,16 @@ class Pass(NamedTuple):
     most: int
     collector: Collector
 
+    @property
+    def name(self) -> str:
+        return f"pass-{self.above}-{self.most}"
+
 
 class BandJoin:
     """One pass over the pairs within a set of signatures, or between two sets."""
 
-    def __init__(self, a: Locations, b: Locations, search: Pass) -> None:
-        self._a, self._b = a, b
+    def __init__(self, a: Locations, b: Locations, search: Pass, listing: Listing) -> None:
+        self._a, self._b, self._listing = a, b, listing
         self._fields, _, self._above, most, self._collector = search
         self._most = int(min(most, self._collector.limit))
         sides = [a] if a is b else [a, b]
@@ -134,6 +138,4 @@ class BandJoin:
                     words, items, first_rows, runs, tops, path, wanted, counts, place, found
                 )
             )
-            self._collector.add(
-                batch._replace(b=batch.b - first_b), self._a.members, self._b.members
-            )
+            self._listing.add(batch._replace(b=batch.b - first_b), self._a.members, self._b.members)

@@ -4,26 +4,29 @@ A pair from two boxes has each of its points within the pair's distance of a fac
 falls below a listed pair's square, so such points are kept, and one of them travels to the other.
 """
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from dtolf_mpi.arrays import Floats, Ints
+from dtolf_mpi.arrays import Array, Floats, Ints
 from dtolf_mpi.blocks.meeting import refuse_underflow
 from dtolf_mpi.kernels.bounds import squares_to_faces
 from dtolf_mpi.kernels.found import room_for
 from dtolf_mpi.kernels.join import OVERSHOOT, join_trees
 from dtolf_mpi.kernels.lanes import LANES
 from dtolf_mpi.kernels.search import TINY
-from dtolf_mpi.kernels.tree import Tree, build_tree, index_points, padded
-from dtolf_mpi.pairs.collector import Collector
-from dtolf_mpi.parallel.team import Team
-from dtolf_mpi.partition.layout import choose_layout, partitions_per_rank
+from dtolf_mpi.kernels.tree import Tree, build_tree, index_points
+from dtolf_mpi.pairs.collector import Collector, Listing
+from dtolf_mpi.parallel.route import Post
+from dtolf_mpi.partition.boxes import LEAST_ROWS, into_boxes, local_task
+from dtolf_mpi.partition.layout import Box, Layout
 from dtolf_mpi.partition.locations import Locations, Members
-from dtolf_mpi.partition.share import Share, as_floats
-from dtolf_mpi.partition.shuffle import Partition, shuffle
-from dtolf_mpi.partition.vectors import Box
+from dtolf_mpi.partition.reading import Rows
+from dtolf_mpi.partition.shuffle import Footprint
+from dtolf_mpi.spill.shelf import Shelf
 
 
 class _Indexed(NamedTuple):
@@ -31,8 +34,8 @@ class _Indexed(NamedTuple):
     members: Members
 
     @staticmethod
-    def of_rows(coordinates: Floats, rows: Ints) -> "_Indexed":
-        tree, runs = build_tree(coordinates, rows)
+    def of_rows(points: Array, rows: Ints) -> "_Indexed":
+        tree, runs = build_tree(points, rows)
         return _Indexed(tree, Members(rows, runs).ascending())
 
     @staticmethod
@@ -41,117 +44,125 @@ class _Indexed(NamedTuple):
         return _Indexed(tree, locations.members.take(order))
 
 
-def join_by_boxes(shares: Sequence[Share], per_rank: int | None, collector: Collector) -> None:
-    """Collective. Empties `shares`: one input, or the two whose crossing pairs are wanted."""
-    team = shares[0].team
+def box_footprint(rows: Rows) -> Footprint:
+    """A row in a tree and near a face, and a guest beside it."""
+    return Footprint(60 * rows.columns + 200, LEAST_ROWS)
+
+
+def join_by_boxes(inputs: Sequence[Rows], per_rank: int | None, collector: Collector) -> None:
+    """Collective. Empties `inputs`: one, or the two whose crossing pairs are wanted."""
+    team = inputs[0].team
+    remainders: Shelf[int, list[Locations]] = Shelf(team.budget)
+    moving = int(inputs[-1].total_rows < inputs[0].total_rows)  # the smaller input
+    tight_boxes = {}
     with team.monitor.phase("partition"):
-        if len(shares) == 2 and collector.top:
-            _limit_from_samples(shares, collector)
-        layout = choose_layout(shares, per_rank or partitions_per_rank(shares))
-        inputs = [shuffle(share, layout, collector.rows_needed)[0] for share in shares]
-    waiting = dict(enumerate(zip(*inputs, strict=True)))
-    del inputs
-
-    def local_pass(slot: int) -> list[Locations]:
-        partitions = waiting.pop(slot)
-        partitions[-1].rows += shares[0].total_rows * (len(shares) - 1)
-        sides = [
-            _Indexed.of_rows(partition.coordinates, partition.rows) for partition in partitions
-        ]
-        if len(sides) == 1:
-            collector.add_copies(sides[0].members)
-        _join(sides[0], sides[-1], collector)
-        team.monitor.count("partitions", 1)
-        team.monitor.advance()
-        return [_near_faces(team, *pair, collector) for pair in zip(sides, partitions, strict=True)]
-
-    with team.monitor.phase("local", layout.per_rank):
-        remainders = team.map_sharing_early(
-            local_pass, layout.per_rank, lambda: collector.share(team)
+        if len(inputs) == 2 and collector.top:
+            _limit_from_samples(inputs, collector)
+        layout, sides = into_boxes(
+            inputs, box_footprint(inputs[0]), collector.rows_needed, per_rank
         )
-        collector.share(team)
+
+    def local_pass(number: int, listing: Listing) -> tuple[list[Locations], Counter[str]]:
+        indexed, counts = [], Counter(partitions=1)
+        for side, first_row in zip(sides, (0, inputs[0].total_rows), strict=False):
+            points, rows, _, left_behind = side.load(number)
+            indexed.append(_Indexed.of_rows(points, rows + first_row))
+            counts.update(
+                rows=len(rows) + left_behind.sum(), locations=len(indexed[-1].members.runs) - 1
+            )
+        if len(sides) == 1:
+            listing.add_copies(indexed[0].members)
+        _join(indexed[0], indexed[-1], listing)
+        near = [_near_faces(side, layout.box(number), collector) for side in indexed]
+        counts.update(eliminated=counts["rows"] - sum(len(side.members.rows) for side in near))
+        return near, counts
+
+    def local_or_resumed(number: int) -> None:
+        near, counts = collector.run(local_task(number), partial(local_pass, number))
+        remainders[number], tight_boxes[number] = near, _box_of(near[moving - 1].points)
+        team.monitor.count_all(counts)
+
+    def boundary_pass(number: int) -> None:
+        staying = _Indexed.of_locations(remainders.pop(number)[moving - 1])
+        for _, parcel in guests.take(number):
+            team.monitor.count("sent", len(parcel.points))
+            _join(_Indexed.of_locations(parcel), staying, Listing(collector, collector.keep))
+
+    with team.monitor.phase("local"):
+        team.for_own(layout.partitions, local_or_resumed, share=collector.share)
+        collector.share()
     with team.monitor.phase("exchange"):
-        moving = int(shares[-1].total_rows < shares[0].total_rows)  # the smaller input
-        guests = _exchange(team, remainders, moving, _reach(collector))
-
-    def boundary_pass(sides: list[Locations], guests: Locations) -> None:
-        _join(_Indexed.of_locations(guests), _Indexed.of_locations(sides[moving - 1]), collector)
-
-    with team.monitor.phase("boundary"), team.agreeing():
-        team.map(boundary_pass, remainders, guests)
+        boxes = {n: box for own in team.gather_everywhere(tight_boxes) for n, box in own.items()}
+        guests = Post(team, _travellers(layout, remainders, boxes, moving, _reach(collector)))
+    with team.monitor.phase("boundary"):
+        team.for_own(layout.partitions, boundary_pass)
 
 
 def _reach(collector: Collector) -> float:
     return max(collector.limit, TINY)  # so that every distance that underflows is met
 
 
-def _join(a: _Indexed, b: _Indexed, collector: Collector) -> None:
+def _join(a: _Indexed, b: _Indexed, listing: Listing) -> None:
     if not len(b.members.rows):
         return
     found, place = room_for(4096, OVERSHOOT), np.zeros(2, np.int64)
     stack, scanned = np.empty(2 * b.tree.depth + 2, np.int32), np.empty(LANES)
     while place[0] < len(a.tree.leaves) or place[1]:
-        size = join_trees(a.tree, b.tree, a is b, _reach(collector), stack, scanned, place, found)
+        size = join_trees(
+            a.tree, b.tree, a is b, _reach(listing.collector), stack, scanned, place, found
+        )
         refuse_underflow(a.tree.coordinates.T, b.tree.coordinates.T, found.head(size))
-        collector.add(found.head(size), a.members, b.members)
+        listing.add(found.head(size), a.members, b.members)
 
 
-def _near_faces(
-    team: Team, side: _Indexed, partition: Partition, collector: Collector
-) -> Locations:
+def _near_faces(side: _Indexed, box: Box, collector: Collector) -> Locations:
     to_faces = np.empty(len(side.members.runs) - 1)
-    squares_to_faces(side.tree, partition.low, partition.high, to_faces)
+    squares_to_faces(side.tree, *box, to_faces)
     near = np.flatnonzero(to_faces <= _reach(collector))
-    members = side.members.take(near, collector.rows_needed)
-    rows = len(partition.rows) + partition.left_behind.sum()
-    team.monitor.count("rows", rows)
-    team.monitor.count("locations", len(to_faces))
-    team.monitor.count("eliminated", rows - len(members.rows))
-    return Locations(side.tree.coordinates.T[near], members)
+    return Locations(side.tree.coordinates.T[near], side.members.take(near, collector.rows_needed))
 
 
-def _exchange(
-    team: Team, remainders: list[list[Locations]], moving: int, reach: float
-) -> list[Locations]:
-    """Collective. Send the `moving` side to each partition whose other side is within reach.
+def _travellers(
+    layout: Layout,
+    remainders: Mapping[int, list[Locations]],
+    boxes: Mapping[int, Box],
+    moving: int,
+    reach: float,
+) -> Iterator[tuple[int, int, Locations]]:
+    """The `moving` side, for each partition whose other side has its tight box within reach.
 
-    Partitions publish the tight box of that side. Within one input, only later ones are visited.
+    Within one input, only later partitions are visited.
     """
-    slots, staying = len(remainders), [sides[moving - 1].points for sides in remainders]
-    boxes = np.concatenate(team.gather_everywhere([_box_of(points) for points in staying]))
-    lows, highs = boxes[:, 0], boxes[:, 1]
-    travellers, hosts = [remainders[0][moving].take(np.empty(0, np.int64))], [np.empty(0, np.int64)]
-    for home, sides in enumerate(remainders, team.rank * slots):
+    for home in remainders:
+        sides = remainders[home]
         points = sides[moving].points
-        for host in _within(reach, *_box_of(points), lows, highs):
-            if host > home or (host < home and len(sides) == 2):
-                near = _within(reach, lows[host], highs[host], points, points)
-                travellers.append(sides[moving].take(near))
-                hosts.append(np.full(len(near), host))
-    team.monitor.count("sent", sum(map(len, hosts)))
-    return Locations.joined(travellers).send(team, np.concatenate(hosts), slots)
+        low, high = _box_of(points)
+        for host, _ in layout.within_reach(
+            low[None], high[None], np.full(min(len(points), 1), reach)
+        ):
+            is_due = host > home or (host < home and len(sides) == 2)
+            if is_due and len(near := _within(reach, *boxes[host], points)):
+                yield host, home, sides[moving].take(near)
 
 
 def _box_of(points: Floats) -> Box:
     return points.min(axis=0, initial=np.inf), points.max(axis=0, initial=-np.inf)
 
 
-def _within(reach: float, low: Floats, high: Floats, lows: Floats, highs: Floats) -> Ints:
-    """The boxes in reach of one. Summed in column order, no gap exceeds a square across it."""
-    gaps = np.maximum(np.maximum(lows - high, low - highs), 0)
+def _within(reach: float, low: Floats, high: Floats, points: Floats) -> Ints:
+    """The points in reach of a box. Summed in column order, no gap exceeds a square across it."""
+    gaps = np.maximum(np.maximum(points - high, low - points), 0)
     return np.flatnonzero(np.cumsum(gaps * gaps, axis=1)[:, -1] <= reach)
 
 
-def _limit_from_samples(shares: Sequence[Share], collector: Collector) -> None:
+def _limit_from_samples(inputs: Sequence[Rows], collector: Collector) -> None:
     """Collective. Two inputs may share no box, and the local pass would then give no limit."""
-    team, sides = shares[0].team, []
-    trial = Collector(collector.top, collector.limit, distinct=True)
-    for number, share in enumerate(shares):
-        sample = as_floats(share.sample(4096))
-        coordinates = padded(share.columns, len(sample))
-        coordinates[:, : len(sample)] = sample.T
-        sides.append(_Indexed.of_rows(coordinates, np.arange(len(sample)) + number * 2**32))
+    team, sides = inputs[0].team, []
+    trial = Collector(team, collector.top, collector.limit, distinct=True)
+    for number, rows in enumerate(inputs):
+        sample = rows.sample(max(16, min(4096, 2**19 // rows.columns)))
+        sides.append(_Indexed.of_rows(sample, np.arange(len(sample)) + number * 2**32))
     with team.agreeing():
-        _join(sides[0], sides[1], trial)
-    trial.share(team)
+        _join(sides[0], sides[1], Listing(trial, trial.keep))
+    trial.share()
     collector.lower_limit(trial.limit)

@@ -4,23 +4,36 @@ Bands need the distance before they can divide, and a few near-duplicates may be
 ranks, so that no rank could find that distance alone.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
+from dtolf_mpi.arrays import Array
 from dtolf_mpi.blocks.schedule import meet_all
+from dtolf_mpi.io.source import block_rows
 from dtolf_mpi.pairs import bands
 from dtolf_mpi.pairs.bands import BandJoin, Branch, Pass, work_left
-from dtolf_mpi.pairs.collector import Collector
+from dtolf_mpi.pairs.collector import Collector, Listing, meeting_task
 from dtolf_mpi.pairs.settings import PairSettings
 from dtolf_mpi.pairs.signatures import Fields
+from dtolf_mpi.parallel.route import Delivery
 from dtolf_mpi.parallel.team import Team
-from dtolf_mpi.partition.buckets import buckets_per_rank, fill_buckets
-from dtolf_mpi.partition.locations import Locations
+from dtolf_mpi.partition.buckets import LEAST_ROWS, into_buckets, merge_copies
+from dtolf_mpi.partition.locations import Locations, Members, group_rows
 from dtolf_mpi.partition.share import Share
+from dtolf_mpi.partition.shuffle import Footprint
+from dtolf_mpi.spill.shelf import Held, Shelf
 
 _BUCKET_BYTES = 2**27
 _PARTITION_SIGNATURES = 2**18
+
+Buckets = list[Held[Locations]]
+
+
+def signature_footprint(words: int) -> Footprint:
+    """Two sets and a visitor, and the sort keys of each level of division."""
+    return Footprint(80 * words + 300, LEAST_ROWS)
 
 
 def join_signatures(
@@ -28,22 +41,25 @@ def join_signatures(
 ) -> None:
     """Collective. Empties `shares`: one input, or the two whose crossing pairs are wanted."""
     team, rows = shares[0].team, sum(share.total_rows for share in shares)
+    footprint, per_rank = signature_footprint(fields.words), settings.partitions_per_rank
     with team.monitor.phase("partition"):
         trial = _Trial(shares, fields)
-        per_rank = settings.partitions_per_rank
+        most_rows = footprint.most_rows(team, rows)
         inputs = [
-            fill_buckets(share, per_rank or buckets_per_rank(share, _BUCKET_BYTES), first_row)
+            _fill_buckets(share, footprint, per_rank, collector, first_row)
             for share, first_row in zip(shares, (0, shares[0].total_rows), strict=False)
         ]
         threads = int(team.reduce(team.threads, "MAX"))
-        slots = per_rank or threads * (rows // (team.size * threads * _PARTITION_SIGNATURES) + 1)
+        size = min(_PARTITION_SIGNATURES, most_rows // 2 + 1)
+        per_rank = per_rank or threads * (rows // (team.size * threads * size) + 1)
+        partitions = team.checkpoint.decide("bands", lambda: per_rank * team.size)
     with team.monitor.phase("meetings"):
         above, engines = -1, set()
         if len(inputs) == 1:
             above = 0  # equal signatures are one location
             for bucket in inputs[0]:
-                collector.add_copies(bucket.members)
-        collector.share(team)
+                collector.add_copies(bucket.get().members)
+        collector.share()
         while above < (farthest := int(min(collector.limit, fields.positions))):
             most = min(_next_reach(above), farthest) if collector.top else farthest
             branches = trial.root.divide(fields, most)
@@ -51,12 +67,30 @@ def join_signatures(
             # Where bands save nothing, all pairs get compared, so one pass must do.
             search = Pass(fields, trial.root, above, most if engine else farthest, collector)
             if engine == "boxes":
-                _meet_by_band(team, inputs, branches, slots, search)
+                for number, branch in enumerate(branches):
+                    task = f"{search.name}-band-{number}"
+                    if not _meet_by_band(team, inputs, search, branch, task, partitions, most_rows):
+                        _meet_by_bucket(team, inputs, search, branch, task)
             else:
-                _meet_by_bucket(team, inputs, search)
+                _meet_by_bucket(team, inputs, search, trial.root, search.name)
             above = search.most
             engines.add(engine or "blocks")
     team.monitor.facts["engine"] = " and ".join(sorted(engines)) or "blocks"
+
+
+def _fill_buckets(
+    share: Share, footprint: Footprint, per_rank: int | None, collector: Collector, first_row: int
+) -> Buckets:
+    """Collective."""
+    team = share.team
+    buckets = into_buckets(share, _BUCKET_BYTES, footprint, collector.rows_needed, per_rank)
+    merged: Shelf[int, Locations] = Shelf(team.budget)
+
+    def merge(number: int) -> None:
+        merged[number] = merge_copies(team, buckets.load(number), share.dtype, first_row)
+
+    team.for_own(buckets.count, merge)
+    return [Held(merged, number) for number in team.own(buckets.count)]
 
 
 def _next_reach(above: int) -> int:
@@ -70,10 +104,16 @@ class _Trial:
     def __init__(self, shares: Sequence[Share], fields: Fields) -> None:
         self._team, root = shares[0].team, None
         self._words = fields.words * sum(share.total_rows for share in shares)
-        samples = [np.unique(share.sample(1024), axis=0) for share in shares]
+        samples = [
+            np.unique(share.sample(max(16, min(1024, 2**17 // fields.words))), axis=0)
+            for share in shares
+        ]
         if self._team.rank == 0:
             random = np.random.default_rng(0)
-            a, b = (random.choice(sample, 4096) for sample in (samples[0], samples[-1]))
+            a, b = (
+                random.choice(sample, max(256, min(4096, 2**19 // fields.words)))
+                for sample in (samples[0], samples[-1])
+            )
             self._sample, self._unequal = np.concatenate(samples), a ^ b
             root = Branch.root(fields, self._unequal[:256])
         self.root: Branch = self._team.broadcast(root)  # type: ignore[assignment]
@@ -90,36 +130,89 @@ class _Trial:
         return team.broadcast(choice)
 
 
+class _ByBand:
+    """One input's locations, sent so that equal bands share a partition. Collective."""
+
+    def __init__(
+        self, team: Team, buckets: Buckets, search: Pass, branch: Branch, count: int
+    ) -> None:
+        no_rows, step = np.empty(0, np.int64), block_rows(search.fields.words + 1)
+
+        def labels(words: Array, items: Array) -> Array:
+            return (branch.keys(words, items) & 0xFFFFFFF) % count
+
+        def locations() -> Iterator[tuple[Array, ...]]:
+            for words, (rows, runs) in map(Held.get, buckets):
+                team.monitor.count("sent", len(words))
+                for start in range(0, len(words), step):
+                    items = np.arange(start, min(start + step, len(words)))
+                    yield labels(words, items), words[start : start + step], rows[runs[items]]
+
+        def later_copies() -> Iterator[tuple[Array, ...]]:
+            for words, members in map(Held.get, buckets):
+                piles = np.flatnonzero(members.sizes > 1)
+                rows, runs = piled = members.take(piles, search.collector.rows_needed)
+                owners = np.repeat(np.arange(len(piles)), piled.sizes)
+                later = np.flatnonzero(runs[owners] != np.arange(len(rows)))
+                yield labels(words, piles[owners[later]]), rows[runs[owners[later]]], rows[later]
+
+        no_words = np.empty((0, search.fields.words), np.int64)
+        self._locations = Delivery(team, count, [no_words, no_rows], locations())
+        self._copies = Delivery(team, count, [no_rows, no_rows], later_copies())
+        self.largest = self._locations.largest + self._copies.largest // 8
+
+    def take(self, number: int) -> Locations:
+        words, firsts = self._locations.take(number)
+        of, copies = self._copies.take(number)
+        if not len(copies):
+            return Locations(words, Members(firsts, np.arange(len(firsts) + 1)))
+        order = np.argsort(firsts)
+        owners = np.concatenate([np.arange(len(firsts)), order[np.searchsorted(firsts[order], of)]])
+        return Locations(words, group_rows(owners, np.concatenate([firsts, copies]), len(firsts)))
+
+
 def _meet_by_band(
-    team: Team, inputs: list[list[Locations]], branches: list[Branch], slots: int, search: Pass
+    team: Team,
+    inputs: list[Buckets],
+    search: Pass,
+    branch: Branch,
+    task: str,
+    partitions: int,
+    most_rows: int,
+) -> bool:
+    """Collective. Does nothing, and returns False, if one value of the band crowds a partition."""
+    sides = [_ByBand(team, buckets, search, branch, partitions) for buckets in inputs]
+    if sum(side.largest for side in sides) > 2 * most_rows:
+        return False
+
+    def join(number: int) -> None:
+        joined = [side.take(number) for side in sides]
+        work = partial(_join, joined[0], joined[-1], search, branch)
+        search.collector.run(f"{task}-partition-{number}", work)
+
+    team.for_own(partitions, join)
+    search.collector.share()
+    return True
+
+
+def _meet_by_bucket(
+    team: Team, inputs: list[Buckets], search: Pass, branch: Branch, task: str
 ) -> None:
-    """Collective. The first division is between ranks: equal bands share a partition."""
-
-    def send(bucket: Locations, branch: Branch) -> list[Locations]:
-        keys = branch.keys(bucket.points, np.arange(len(bucket.points)))
-        team.monitor.count("sent", len(keys))
-        return bucket.send(team, (keys & 0xFFFFFFF) % (team.size * slots), slots)
-
-    def join(branch: Branch, *sides: Sequence[Locations]) -> None:
-        joined = [Locations.joined(parts) for parts in sides]
-        BandJoin(joined[0], joined[-1], search).run(branch)
-
-    team.monitor.done, team.monitor.steps = 0, len(branches)
-    for branch in branches:
-        sides = [
-            zip(*[send(bucket, branch) for bucket in buckets], strict=True) for buckets in inputs
-        ]
-        with team.agreeing():
-            team.map(join, [branch] * slots, *sides)
-        search.collector.share(team)
-        team.monitor.advance()
-
-
-def _meet_by_bucket(team: Team, inputs: list[list[Locations]], search: Pass) -> None:
     """Collective. Each bucket group once."""
 
-    def meet(a: Locations, b: Locations) -> None:
-        BandJoin(a, b, search).run(search.root)
+    def meet(host: Held[Locations], guest: Held[Locations]) -> None:
+        a = host.get()
+        work = partial(_join, a, a if host is guest else guest.get(), search, branch)
+        search.collector.run(f"{task}-{meeting_task(host.key, guest.key, len(inputs))}", work)
 
-    guests = inputs[1] if len(inputs) == 2 else None
-    meet_all(team, inputs[0], meet, guests, between_steps=lambda: search.collector.share(team))
+    meet_all(
+        team,
+        inputs[0],
+        meet,
+        inputs[1] if len(inputs) == 2 else None,
+        between_steps=search.collector.share,
+    )
+
+
+def _join(a: Locations, b: Locations, search: Pass, branch: Branch, listing: Listing) -> None:
+    BandJoin(a, b, search, listing).run(branch)

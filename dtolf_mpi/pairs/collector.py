@@ -1,22 +1,25 @@
 """Where close locations go: expanded to pairs of rows, and kept as a top list or in sorted runs."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array
-from dtolf_mpi.io.runs import Runs
+from dtolf_mpi.arrays import NO_ROW, Array
 from dtolf_mpi.kernels.found import Found, list_row_pairs, room_for
+from dtolf_mpi.parallel.checkpoint import Keep
 from dtolf_mpi.parallel.merging import merge_runs
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.parallel.top import best_of, merge_tops
 from dtolf_mpi.partition.locations import Members
+from dtolf_mpi.spill.runs import Runs
 
 PAIR = np.dtype([("square", "f8"), ("row_a", "i8"), ("row_b", "i8")])
 RUN_PAIRS = 2**20
+BYTES_A_PAIR = 200  # while lists are merged and sorted
 
-NO_ROW = 2**63 - 1
+R = TypeVar("R")
 
 
 def _by_square(pairs: Array) -> Array:
@@ -28,17 +31,28 @@ def _by_square(pairs: Array) -> Array:
     return order
 
 
+def pairs_held(team: Team, top: int | None) -> int:
+    """How many pairs are sorted at once."""
+    return top or min(RUN_PAIRS, max(team.budget.room // BYTES_A_PAIR, 2**15))
+
+
+def meeting_task(host: int, guest: int, inputs: int) -> str:
+    """Within one input, either block may be the host."""
+    return "meeting-{}-{}".format(*(sorted((host, guest)) if inputs == 1 else (host, guest)))
+
+
 class Collector:
     """One rank's first `top` pairs within a limit, or all of them. Threads may share it.
 
     Rows of a second input are numbered after those of the first.
     """
 
-    def __init__(self, top: int | None, limit: float, distinct: bool) -> None:
-        self.top, self._distinct = top, distinct
+    def __init__(self, team: Team, top: int | None, limit: float, distinct: bool) -> None:
+        self._team, self.top, self.distinct = team, top, distinct
+        self._most_held = pairs_held(team, top)
         self.cutoff = (limit, NO_ROW, NO_ROW)  # only a pair that sorts before it is listed
         self._held, self._fresh = [np.empty(0, PAIR)], 0
-        self._runs = Runs(PAIR)
+        self._runs = Runs(team.budget, PAIR)
         self._lock = threading.Lock()
 
     @property
@@ -49,51 +63,42 @@ class Collector:
     @property
     def rows_needed(self) -> int:
         """Of a pile, no row after so many is in a listed pair."""
-        return 1 if self._distinct else self.top + 1 if self.top else NO_ROW
+        return 1 if self.distinct else self.top + 1 if self.top else NO_ROW
 
     def lower_limit(self, limit: float) -> None:
         self.cutoff = min(self.cutoff, (limit, NO_ROW, NO_ROW))
 
+    def run(self, task: str, work: Callable[["Listing"], R]) -> R:
+        """Do a piece of the search, or take what it found from the checkpoint."""
+        return self._team.checkpoint.run(task, lambda keep: work(Listing(self, keep)), self.keep)
+
     def add_copies(self, members: Members) -> None:
-        if not self._distinct and len(members.rows) >= len(members.runs):
-            piles = np.flatnonzero(members.sizes > 1)
-            self.add(Found(piles, piles, np.zeros(len(piles)), 0), members, members)
+        Listing(self, self.keep).add_copies(members)
 
-    def add(self, found: Found, a: Members, b: Members) -> None:
-        """Members must be ascending."""
-        if self._distinct:
-            apart = np.flatnonzero(found.squares > 0)
-            a, b = a.take(found.a[apart], 1), b.take(found.b[apart], 1)
-            found = Found(np.arange(len(apart)), np.arange(len(apart)), found.squares[apart], 0)
-        listed, place = room_for(8192), np.zeros(3, np.int64)
-        while place[0] < len(found.a):
-            size = list_row_pairs(found, a, b, self.cutoff, place, listed)
-            pairs = np.empty(size, PAIR)
-            pairs["row_a"], pairs["row_b"], pairs["square"], _ = listed.head(size)
-            with self._lock:
-                self._held.append(pairs)
-                self._fresh += size
-                if self._fresh >= (self.top // 2 + 1 if self.top else RUN_PAIRS):
-                    self._settle()
+    def keep(self, pairs: Array) -> None:
+        with self._lock:
+            self._held.append(pairs)
+            self._fresh += len(pairs)
+            if self._fresh >= (self.top // 2 + 1 if self.top else self._most_held):
+                self._settle()
 
-    def share(self, team: Team) -> Array:
+    def share(self) -> Array:
         """Collective. The top list of all ranks so far, whose cutoff this rank adopts."""
         if not self.top:
             return self._held[0][:0]
         self._settle()
-        merged = merge_tops(team, self._held[0], self.top, _by_square)
+        merged = merge_tops(self._team, self._held[0], self.top, _by_square)
         self._adopt(merged)
         return merged
 
-    def finish(self, team: Team) -> tuple[int, Iterator[Array]]:
+    def finish(self) -> tuple[int, Iterator[Array]]:
         """Collective, as is iterating. The count of all pairs, and all in order, on every rank."""
         if self.top:
-            merged = self.share(team)
+            merged = self.share()
             return len(merged), iter([merged])
         self._settle()
-        return int(team.reduce(sum(self._runs.sizes))), merge_runs(
-            team, self._runs.readers(), _by_square, RUN_PAIRS
-        )
+        count = int(self._team.reduce(sum(self._runs.sizes)))
+        return count, merge_runs(self._team, self._runs.readers(), _by_square, self._most_held)
 
     def _settle(self) -> None:
         pairs = best_of(self._held, self.top or NO_ROW, _by_square)
@@ -106,3 +111,28 @@ class Collector:
     def _adopt(self, best: Array) -> None:
         if len(best) == self.top:
             self.cutoff = min(self.cutoff, best[-1].item())
+
+
+class Listing(NamedTuple):
+    """Turns pairs of locations into the pairs of rows that may be listed, and hands them on."""
+
+    collector: Collector
+    keep: Keep[Array]
+
+    def add_copies(self, members: Members) -> None:
+        if not self.collector.distinct and len(members.rows) >= len(members.runs):
+            piles = np.flatnonzero(members.sizes > 1)
+            self.add(Found(piles, piles, np.zeros(len(piles)), 0), members, members)
+
+    def add(self, found: Found, a: Members, b: Members) -> None:
+        """Members must be ascending."""
+        if self.collector.distinct:
+            apart = np.flatnonzero(found.squares > 0)
+            a, b = a.take(found.a[apart], 1), b.take(found.b[apart], 1)
+            found = Found(np.arange(len(apart)), np.arange(len(apart)), found.squares[apart], 0)
+        listed, place = room_for(8192), np.zeros(3, np.int64)
+        while place[0] < len(found.a):
+            if size := list_row_pairs(found, a, b, self.collector.cutoff, place, listed):
+                pairs = np.empty(size, PAIR)
+                pairs["row_a"], pairs["row_b"], pairs["square"], _ = listed.head(size)
+                self.keep(pairs)

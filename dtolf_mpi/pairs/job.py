@@ -2,30 +2,36 @@
 
 import bisect
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 
 import numpy as np
 
 from dtolf_mpi.arguments import VECTOR_METRICS
 from dtolf_mpi.arrays import Array, Floats
-from dtolf_mpi.blocks.planning import Demand, choose_engine
+from dtolf_mpi.blocks.meeting import meeting_footprint
+from dtolf_mpi.blocks.planning import Demand, choose_engine, may_use_blocks
 from dtolf_mpi.errors import InputError
+from dtolf_mpi.io.source import common_dtype
+from dtolf_mpi.kernels.found import list_row_pairs
 from dtolf_mpi.kernels.search import UNBOUNDED
 from dtolf_mpi.pairs.by_blocks import join_by_blocks
-from dtolf_mpi.pairs.by_boxes import join_by_boxes
-from dtolf_mpi.pairs.by_signatures import join_signatures
-from dtolf_mpi.pairs.collector import Collector
+from dtolf_mpi.pairs.by_boxes import box_footprint, join_by_boxes
+from dtolf_mpi.pairs.by_signatures import join_signatures, signature_footprint
+from dtolf_mpi.pairs.collector import BYTES_A_PAIR, Collector, pairs_held
 from dtolf_mpi.pairs.settings import PairSettings
 from dtolf_mpi.pairs.signatures import euclidean_distances, sign
-from dtolf_mpi.partition.share import Share
+from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.partition.reading import Rows
+from dtolf_mpi.partition.shuffle import Footprint
+from dtolf_mpi.partition.starting import start_job
 from dtolf_mpi.partition.vectors import as_vectors, distance_of
 
 Distance = Callable[[Floats], Array]  # from what decides the order, to what is reported
 
 
 def find_pairs(
-    shares: Sequence[Share], settings: PairSettings
+    shares: Sequence[Rows], settings: PairSettings
 ) -> tuple[int, Iterator[dict[str, Array]]]:
     """Collective, as is iterating. How many pairs there are, and their columns in blocks.
 
@@ -40,32 +46,44 @@ def find_pairs(
     team.monitor.counts.update(eliminated=0, sent=0)
     possible = rows[0] * rows[1] if len(rows) == 2 else rows[0] * (rows[0] - 1) // 2
     settings = replace(settings, top=settings.top and min(settings.top, max(possible, 1), 2**62))
+    team.budget.set_aside(pairs_held(team, settings.top) * BYTES_A_PAIR)
+    job = {"command": "pairs"} | asdict(settings)
+    start_job(shares, _footprint(shares[0], settings), list_row_pairs, job)
     search = _search_vectors if settings.metric in VECTOR_METRICS else _search_signatures
     collector, distance = search(shares, settings, possible)
     with team.monitor.phase("reduce"):
-        count, blocks = collector.finish(team)
+        count, blocks = collector.finish()
 
     def columns(pairs: Array) -> dict[str, Array]:
         row_a, row_b = pairs["row_a"].copy(), pairs["row_b"] - sum(rows[:-1])
         table = {"row_a": row_a, "row_b": row_b, "distance": distance(pairs["square"])}
         if settings.metric == "lsh":
-            table["euclidean"] = euclidean_distances(shares, row_a, row_b)
+            table["euclidean"] = euclidean_distances(
+                [share.in_row_order() for share in shares], row_a, row_b
+            )
         return table
 
     return count, map(columns, blocks)
 
 
+def _footprint(rows: Rows, settings: PairSettings) -> Footprint:
+    if settings.metric not in VECTOR_METRICS:
+        return signature_footprint(settings.hashes or rows.columns)
+    is_wide = may_use_blocks(rows.columns, settings.engine)
+    return meeting_footprint(rows) if is_wide else box_footprint(rows)
+
+
 def _search_vectors(
-    shares: Sequence[Share], settings: PairSettings, possible: int
+    shares: Sequence[Rows], settings: PairSettings, possible: int
 ) -> tuple[Collector, Distance]:
     distance = partial(distance_of, metric=settings.metric)
-    collector = _collector(settings, distance)
+    collector = _collector(shares[0].team, settings, distance)
     vectors = [as_vectors(share, settings.metric)[0] for share in shares]
-    dtype = np.result_type(*(share.dtype for share in vectors))
-    vectors = [replace(share, dtype=dtype) for share in vectors]
+    dtype = common_dtype(share.dtype for share in vectors)
     for share, checked in zip(shares, vectors, strict=True):
-        if share.blocks is not checked.blocks:
-            share.blocks.clear()
+        checked.dtype = dtype
+        if share is not checked:
+            share.in_row_order().blocks.clear()
 
     demand = Demand(
         share=settings.top / max(possible, 1) if settings.top else 1.0, limit=collector.limit
@@ -74,26 +92,32 @@ def _search_vectors(
     if projection is None:
         join_by_boxes(vectors, settings.partitions_per_rank, collector)
     else:
-        join_by_blocks(vectors, projection, settings.partitions_per_rank, collector)
+        join_by_blocks(
+            [each.in_row_order() for each in vectors],
+            projection,
+            settings.partitions_per_rank,
+            collector,
+        )
     return collector, distance
 
 
 def _search_signatures(
-    shares: Sequence[Share], settings: PairSettings, _: int
+    shares: Sequence[Rows], settings: PairSettings, _: int
 ) -> tuple[Collector, Distance]:
-    signatures, fields = sign(shares, settings)
-    for share in shares if settings.metric != "lsh" else ():
+    ordered = [share.in_row_order() for share in shares]
+    signatures, fields = sign(ordered, settings)
+    for share in ordered if settings.metric != "lsh" else ():
         share.blocks.clear()
 
     def distance(counts: Floats) -> Floats:
         return counts / (1 if settings.metric == "bits" else fields.positions)
 
-    collector = _collector(settings, distance)
+    collector = _collector(shares[0].team, settings, distance)
     join_signatures(signatures, fields, settings, collector)
     return collector, distance
 
 
-def _collector(settings: PairSettings, distance: Distance) -> Collector:
+def _collector(team: Team, settings: PairSettings, distance: Distance) -> Collector:
     """Its limit is the last square that is reported as within the radius: none is squared back."""
     limit = UNBOUNDED
     if settings.within is not None:
@@ -102,7 +126,7 @@ def _collector(settings: PairSettings, distance: Distance) -> Collector:
             floats, settings.within, key=lambda bits: float(distance(_float_of(bits)))
         )
         limit = float(_float_of(beyond - 1))
-    return Collector(settings.top, limit, settings.distinct)
+    return Collector(team, settings.top, limit, settings.distinct)
 
 
 def _float_of(bits: int) -> Floats:

@@ -1,7 +1,9 @@
 """Rows as packed signatures, whose distance is the number of positions that differ."""
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +15,9 @@ from dtolf_mpi.kernels.search import UNBOUNDED
 from dtolf_mpi.kernels.tiles import exact_squares
 from dtolf_mpi.kernels.words import project_rows
 from dtolf_mpi.pairs.settings import PairSettings
-from dtolf_mpi.partition.buckets import in_words
-from dtolf_mpi.partition.share import Share, as_floats
+from dtolf_mpi.partition.share import BLOCK_TASK_BYTES, Share, as_floats
 from dtolf_mpi.partition.vectors import as_vectors, measure
+from dtolf_mpi.partition.words import in_words
 
 
 class Fields(NamedTuple):
@@ -72,9 +74,10 @@ def _as_words(share: Share, convert: Callable[[int, Array], Ints], fields: Field
 def _dtypes(shares: Sequence[Share]) -> dict[np.dtype[Any], str]:
     """Collective. The dtypes of all files and ranks, each with a cell that has it."""
     own: dict[str, str] = {}
-    for share in shares:
-        for row, block in share.numbered():
-            own.setdefault(block.dtype.name, share.locate(row, 0))
+    with shares[0].team.agreeing():
+        for share in shares:
+            for row, block in share.numbered():
+                own.setdefault(block.dtype.name, share.locate(row, 0))
     everyone = shares[0].team.gather_everywhere(own)
     return {np.dtype(name): cell for cells in reversed(everyone) for name, cell in cells.items()}
 
@@ -105,14 +108,19 @@ def _packed(shares: Sequence[Share], positions: int, codes: Codes) -> tuple[list
     def in_steps(block: Array) -> Iterator[Ints]:
         return map(codes, (block[row : row + step] for row in range(0, len(block), step)))
 
-    def ranges(block: Array) -> Ints:
-        return np.array([(part.min(axis=0), part.max(axis=0)) for part in in_steps(block)])
+    low, high, lock = np.full(positions, 2**63 - 1), np.full(positions, -(2**63)), threading.Lock()
+
+    def widen(share: Share, first: int) -> None:
+        for part in in_steps(share.blocks[first]):
+            least, greatest = part.min(axis=0), part.max(axis=0)
+            with lock:
+                np.minimum(low, least, out=low)
+                np.maximum(high, greatest, out=high)
 
     with team.agreeing():
-        extremes = [np.array([[[2**63 - 1] * positions, [-(2**63)] * positions]])]
-        extremes += team.map(ranges, [block for share in shares for block in share.blocks])
-    lows, highs = np.concatenate(extremes).transpose(1, 0, 2)
-    low, high = team.reduce(lows.min(axis=0), "MIN"), team.reduce(highs.max(axis=0), "MAX")
+        for share in shares:
+            team.run_tasks(partial(widen, share), share.blocks, BLOCK_TASK_BYTES)
+    low, high = team.reduce(low, "MIN"), team.reduce(high, "MAX")
     needed = int((high - low).view(np.uint64).max()).bit_length()
     fields = Fields(positions, 1 << max(needed - 1, 0).bit_length())
 
@@ -180,7 +188,7 @@ def _choose_width(shares: Sequence[Share]) -> float:
 def euclidean_distances(shares: Sequence[Share], row_a: Ints, row_b: Ints) -> Floats:
     """Collective. Each rank measures a part of the same pairs, and all get the whole."""
     team, distances = shares[0].team, [np.empty(0)]
-    step = max(team.size, 2**21 // shares[0].columns)
+    step = max(team.size, 2**19 // shares[0].columns)
     for start in range(0, len(row_a), step):
         own = np.array_split(np.arange(start, min(start + step, len(row_a))), team.size)[team.rank]
         squares = np.empty(len(own))

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -31,6 +31,10 @@ class Monitor:
     def count(self, name: str, amount: int) -> None:
         with self._lock:
             self.counts[name] += int(amount)
+
+    def count_all(self, amounts: Mapping[str, int]) -> None:
+        for name, amount in amounts.items():
+            self.count(name, amount)
 
     def record_sent(self, size: int) -> None:
         self.bytes_sent[self.current] += int(size)

@@ -1,100 +1,96 @@
-"""Moving per-item arrays between ranks with Alltoallv, in rounds of bounded size."""
+"""Sending to partitions, wherever they are. Building any of these is collective."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Generic, TypeVar
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, Ints
-from dtolf_mpi.parallel.team import Team, datatype_of
+from dtolf_mpi.arrays import Array
+from dtolf_mpi.parallel.exchange import exchange
+from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.spill.bins import Bins, group_by
+from dtolf_mpi.spill.shelf import Shelf
 
-# Also keeps every count and displacement far below 2^31, the limit of some MPI libraries.
-ROUND_BYTES = 2**26
+T = TypeVar("T")
+
+
+class Delivery:
+    """Rows, sent to the partitions that the first array of each batch names.
+
+    The other arrays are shaped and typed as the `empty` ones are.
+    """
+
+    def __init__(
+        self,
+        team: Team,
+        partitions: int,
+        empty: Sequence[Array],
+        batches: Iterable[Sequence[Array]],
+    ) -> None:
+        self._team, self._bins = team, Bins(team.budget, len(team.own(partitions)), empty)
+        slots, ranks = np.divmod(np.arange(partitions), team.size)
+        slots, ranks = (each.astype(np.min_scalar_type(each.max() + 1)) for each in (slots, ranks))
+
+        def packets() -> Iterator[tuple[int, list[Array]]]:
+            for labels, *arrays in batches:
+                rows = [slots.take(labels)]
+                rows += [a.astype(e.dtype, copy=False) for a, e in zip(arrays, empty, strict=True)]
+                if not team.comm:
+                    yield 0, rows
+                    continue
+                for rank, chosen in group_by(ranks.take(labels), team.size):
+                    yield rank, [array.take(chosen, axis=0) for array in rows]
+
+        exchange(team, packets(), lambda rows: self._bins.add(*rows))
+        self._bins.flush()
+        self.largest = int(team.reduce(self._bins.sizes.max(initial=0), "MAX"))
+
+    def take(self, partition: int) -> list[Array]:
+        """One of this rank's partitions, once, with its rows in no set order."""
+        return self._bins.take(partition // self._team.size)
+
+
+class Post(Generic[T]):
+    """Parcels, each sent as (host, sender, value). A sender has one parcel at most for a host."""
+
+    def __init__(self, team: Team, parcels: Iterable[tuple[int, int, T]]) -> None:
+        self._parcels: Shelf[tuple[int, int], T] = Shelf(team.budget)
+        self._senders: defaultdict[int, list[int]] = defaultdict(list)
+
+        def receive(parcel: tuple[int, int, T]) -> None:
+            host, sender, value = parcel
+            self._parcels[host, sender] = value
+            self._senders[host].append(sender)
+
+        exchange(team, ((team.owner(parcel[0]), parcel) for parcel in parcels), receive)
+
+    def take(self, host: int) -> Iterator[tuple[int, T]]:
+        """The parcels of one of this rank's partitions, once, in the order of their senders."""
+        for sender in sorted(self._senders.pop(host, ())):
+            yield sender, self._parcels.pop((host, sender))
 
 
 class Route:
-    """Who gets each item. Built once, it carries any array with one row an item.
+    """Which of a partition's items go to which hosts. Built once, it carries any array of them."""
 
-    Each rank has `slots` inboxes, and destination d is slot `d % slots` of rank `d // slots`. An
-    item whose destination lies beyond the last rank stays behind. All methods are collective.
-    """
+    def __init__(self, team: Team) -> None:
+        self._team = team
+        self._items: Shelf[tuple[int, int], Array] = Shelf(team.budget)
+        self._hosts: dict[int, list[int]] = {}
 
-    def __init__(self, team: Team, destinations: Array, slots: int = 1) -> None:
-        self._team, self._slots = team, slots
-        inboxes = team.size * slots
-        outgoing = np.bincount(destinations, minlength=inboxes)[:inboxes].reshape(-1, slots)
-        self._order = np.argsort(destinations, kind="stable")[: outgoing.sum()]
-        self._incoming = outgoing.copy()
-        self._to_ranks = outgoing.sum(axis=1)
-        if team.comm:
-            team.comm.Alltoall(outgoing, self._incoming)
-        self._busiest = int(team.reduce(max(outgoing.sum(), self._incoming.sum()), "MAX"))
+    def add(self, home: int, host: int, items: Array) -> None:
+        """Not collective: each rank adds for its own partitions, on any thread."""
+        if len(items):
+            self._items[home, host] = items.astype(np.int32)
+            self._hosts.setdefault(home, []).append(host)
 
-    def deliver(self, values: Array) -> list[Array]:
-        """What each of this rank's slots receives, in the same order on every call."""
-        inboxes: list[list[Array]] = [[values[:0]] for _ in range(self._slots)]
-        for slot, piece in self.pieces(values):
-            inboxes[slot].append(piece)
-        return [np.concatenate(pieces) for pieces in inboxes]
+    def carry(self, arrays_of: Callable[[int], Sequence[Array]]) -> Post[list[Array]]:
+        def parcels() -> Iterator[tuple[int, int, list[Array]]]:
+            for home, hosts in sorted(self._hosts.items()):
+                arrays = arrays_of(home)
+                for host in hosts:
+                    items = self._items[home, host]
+                    yield host, home, [array.take(items, axis=0) for array in arrays]
 
-    def pieces(self, values: Array) -> list[tuple[int, Array]]:
-        """As `deliver`, but as (slot, values) from one sender at a time, which saves a copy."""
-        received = self._exchange(np.take(values, self._order, axis=0))
-        counts = self._incoming.ravel()
-        stops = np.cumsum(counts)
-        return [
-            (inbox % self._slots, received[stops[inbox] - counts[inbox] : stops[inbox]])
-            for inbox in np.flatnonzero(counts).tolist()
-        ]
-
-    def _exchange(self, ordered: Array) -> Array:
-        if not self._team.comm:
-            return ordered
-        from_ranks = self._incoming.sum(axis=1)
-        received = np.empty((from_ranks.sum(), *ordered.shape[1:]), ordered.dtype)
-        width = ordered.itemsize * int(np.prod(ordered.shape[1:]))
-        leaving = len(ordered) - self._to_ranks[self._team.rank]
-        self._team.monitor.record_sent(leaving * width)
-        rounds = -(-self._busiest * width // ROUND_BYTES)
-        with datatype_of(width) as row:
-            for number in range(rounds):
-                taken, sent = _share(self._to_ranks, number, rounds)
-                placed, due = _share(from_ranks, number, rounds)
-                outbox = ordered[taken]
-                inbox = (
-                    received
-                    if rounds == 1
-                    else np.empty_like(received, shape=(due.sum(), *received.shape[1:]))
-                )
-                self._team.comm.Alltoallv([_bytes(outbox), sent, row], [_bytes(inbox), due, row])
-                received[placed] = inbox
-        return received
-
-
-class Lookup:
-    """Asking for items by number, where rank r holds those from `starts[r]` on. Collective."""
-
-    def __init__(self, team: Team, numbers: Ints, starts: Ints) -> None:
-        holders = np.searchsorted(starts[1:], numbers, side="right")
-        there = Route(team, holders)
-        self._order = np.argsort(holders, kind="stable")
-        self.asked = there.deliver(numbers)[0] - starts[team.rank]  # of this rank's own items
-        self._back = Route(team, there.deliver(np.full(len(numbers), team.rank))[0])
-
-    def answer(self, values: Array) -> Array:
-        """Give a value for each of `asked`, and get one for each of this rank's `numbers`."""
-        arrived = self._back.deliver(values)[0]
-        answers = np.empty_like(arrived)
-        answers[self._order] = arrived
-        return answers
-
-
-def _share(counts: Ints, number: int, rounds: int) -> tuple[Ints | slice, Ints]:
-    """The positions and counts of one round's even share of each rank's items."""
-    if rounds == 1:
-        return slice(None), counts
-    before = counts * number // rounds
-    share = counts * (number + 1) // rounds - before
-    shift = np.cumsum(counts) - counts + before - (np.cumsum(share) - share)
-    return np.arange(share.sum()) + np.repeat(shift, share), share
-
-
-def _bytes(array: Array) -> Array:
-    return array.reshape(-1).view(np.uint8)
+        return Post(self._team, parcels())

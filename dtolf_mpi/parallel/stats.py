@@ -1,20 +1,26 @@
 """Putting the ranks' accounts of a job together."""
 
+import resource
+import sys
 from typing import Any
 
 from dtolf_mpi.parallel.team import Team
 
 
 def gather_stats(team: Team) -> dict[str, Any]:
-    """Collective. Summed counts, the slowest rank's time per phase, and each rank's load."""
+    """Collective. On rank 0: summed counts, the slowest time per phase, and each rank's load."""
     monitor = team.monitor
+    counts = {**monitor.counts, "spilled_bytes": team.budget.spilled}
     own = {
         "threads": team.threads,
-        **monitor.counts,
+        **counts,
+        "peak_bytes": _peak_bytes(),
         "seconds": dict(monitor.seconds),
         "bytes": {phase: monitor.bytes_sent[phase] for phase in monitor.seconds},
     }
-    ranks: list[dict[str, Any]] = team.gather_everywhere(own)
+    ranks: list[dict[str, Any]] = team.gather(own)
+    if team.rank:
+        return {}
     phases = {
         phase: {
             "seconds": max(rank["seconds"][phase] for rank in ranks),
@@ -22,5 +28,11 @@ def gather_stats(team: Team) -> dict[str, Any]:
         }
         for phase in monitor.seconds
     }
-    totals = {name: sum(rank.get(name, 0) for rank in ranks) for name in monitor.counts}
-    return {**monitor.facts, **totals, "phases": phases, "ranks": ranks}
+    totals = {name: sum(rank.get(name, 0) for rank in ranks) for name in counts}
+    budget = {"budget_bytes": team.budget.cap}
+    return {**monitor.facts, **totals, **budget, "phases": phases, "ranks": ranks}
+
+
+def _peak_bytes() -> int:
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit

@@ -1,27 +1,31 @@
 """The ranks and threads that share a job. A lone process is a team too, and needs no MPI."""
 
-import pickle
+import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
 
 from dtolf_mpi.arrays import Array
 from dtolf_mpi.errors import InputError
-from dtolf_mpi.parallel.cores import cores_per_rank
+from dtolf_mpi.parallel.checkpoint import Checkpoint
+from dtolf_mpi.parallel.limits import default_scratch, find_limits
 from dtolf_mpi.parallel.monitor import Monitor
+from dtolf_mpi.spill.budget import Budget
+from dtolf_mpi.spill.packing import pack, unpack
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Datatype, Intracomm
 
 T = TypeVar("T")
-R = TypeVar("R")
 
 
 class Team:
-    """Every method but `map` is collective.
+    """Methods are collective, except those about tasks and owners.
 
     `shared_errors` are those that `agreeing` raises on every rank; any other is the caller's to end
     the job on.
@@ -33,27 +37,79 @@ class Team:
         self.comm = comm if comm is not None and comm.size > 1 else None
         self.rank = self.comm.rank if self.comm else 0
         self.size = self.comm.size if self.comm else 1
-        self.threads = cores_per_rank(self.comm)
-        self.monitor = Monitor()
+        self._limits = find_limits(self.comm)
+        self.threads = self._limits.cores
+        self.monitor, self.checkpoint = Monitor(), Checkpoint(self)
         self._shared_errors = shared_errors
+        self.limit_memory(None, None)
 
-    def map(self, function: Callable[..., R], *arguments: Iterable[Any]) -> list[R]:
-        """Apply `function` on this rank's threads. It must not call MPI."""
-        pool = ThreadPoolExecutor(self.threads)
+    def limit_memory(self, cap: int | None, scratch: Path | None) -> None:
+        """By default, the cap is this rank's share of what its node offers."""
+        cap = cap or self._limits.memory
+        cap, spare = self.reduce([cap, cap - self._limits.resident], "MIN").tolist()
+        self.budget = Budget(cap, spare, scratch or default_scratch())
+
+    def owner(self, partition: int) -> int:
+        """Partitions are dealt out in turn, so that a slow region falls to several ranks."""
+        return partition % self.size
+
+    def own(self, partitions: int) -> range:
+        return range(self.rank, partitions, self.size)
+
+    def fit_tasks(self, size: int, purpose: str) -> None:
+        """Use no more threads than can each have `size` bytes, and refuse if not even one can."""
+        self.budget.require(size, purpose)
+        self.threads = min(self.threads, self.budget.work // max(size, 1))
+
+    def run_tasks(self, task: Callable[[T], object], items: Iterable[T], size: int = 1) -> None:
+        """Call `task` for each item, on the threads that have `size` bytes. It must not use MPI."""
+        threads = max(1, min(self.threads, self.budget.work // size))
+        waiting, lock = iter(items), threading.Lock()
+
+        def work() -> None:
+            while True:
+                with lock:
+                    drawn = list(islice(waiting, 1))
+                if not drawn:
+                    return
+                task(drawn.pop())
+
+        if threads == 1:
+            return work()
+        pool = ThreadPoolExecutor(threads)
         try:
-            return list(pool.map(function, *arguments))
+            for worker in as_completed([pool.submit(work) for _ in range(threads)]):
+                worker.result()
         finally:
-            pool.shutdown(wait=False, cancel_futures=True)  # an error must not wait for the rest
+            waiting = iter(())  # an error must not wait for the rest
+            pool.shutdown(wait=False)
 
-    def map_sharing_early(
-        self, function: Callable[[int], R], count: int, share: Callable[[], object]
-    ) -> list[R]:
-        """`map` over `range(count)`, calling the collective `share` after each thread's first."""
-        with self.agreeing():
-            results = self.map(function, range(count)[: self.threads])
-        share()
-        with self.agreeing():
-            return results + self.map(function, range(count)[self.threads :])
+    def for_own(
+        self,
+        partitions: int,
+        task: Callable[[int], object],
+        share: Callable[[], object] | None = None,
+    ) -> None:
+        """Run a task for each of this rank's partitions, and agree on errors.
+
+        The collective `share` is called after each thread's first.
+        """
+        own = self.own(partitions)
+        self.monitor.done, self.monitor.steps = 0, len(own)
+        first = own[: self.threads if share else 0]
+
+        def counted(number: int) -> None:
+            task(number)
+            self.monitor.advance()
+
+        def run(numbers: range) -> None:
+            with self.agreeing():
+                self.run_tasks(counted, numbers)
+
+        if share:
+            run(first)
+            share()
+        run(own[len(first) :])
 
     @contextmanager
     def agreeing(self) -> Iterator[None]:
@@ -94,12 +150,12 @@ class Team:
         """Pass a value so many ranks on, around the ring, and return the one that arrives."""
         if not self.comm:
             return value
-        packet = pickle.dumps(value, protocol=5)
+        packet = np.concatenate(pack(value))
         self.monitor.record_sent(len(packet))
         to, source = (self.rank + ranks) % self.size, (self.rank - ranks) % self.size
-        arrival = bytearray(self.comm.sendrecv(len(packet), to, source=source))
+        arrival = np.empty(self.comm.sendrecv(len(packet), to, source=source), np.uint8)
         self.comm.Sendrecv(packet, to, recvbuf=arrival, source=source)
-        return pickle.loads(arrival)
+        return unpack(arrival)[0]
 
 
 @contextmanager

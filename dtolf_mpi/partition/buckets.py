@@ -1,78 +1,72 @@
 """Dealing locations into even buckets by a hash of their values, with copies merged."""
 
-from collections import deque
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, Ints
+from dtolf_mpi.arrays import Array
 from dtolf_mpi.kernels.words import group_equal
-from dtolf_mpi.partition.locations import Locations, Members, group_rows
+from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.partition.locations import Locations, group_rows
+from dtolf_mpi.partition.piles import find_piles
 from dtolf_mpi.partition.share import Share
+from dtolf_mpi.partition.shuffle import Footprint, Partition, Partitions, shuffle
+from dtolf_mpi.partition.words import hash_rows, in_words
+
+LEAST_ROWS = 512
+_SAMPLE_VALUES = 2**20
 
 
-def buckets_per_rank(share: Share, largest_bytes: int) -> int:
-    """Collective. Enough for every thread, and for a visitor to be small beside a rank's rows."""
-    team = share.team
-    threads, rows = int(team.reduce(team.threads, "MAX")), share.total_rows // team.size
-    needed = -(-rows * share.columns * _storage(share).itemsize // largest_bytes)
-    return max(needed, min(2 * threads, rows // 1024), min(team.size, 2))
+class _Buckets(NamedTuple):
+    partitions: int
+    piles: Array
+    storage: np.dtype[Any]
+
+    def label(self, block: Array) -> Array:
+        return (hash_rows(in_words(block, self.storage)) >> 32 & 0x7FFFFFFF) % self.partitions
 
 
-def fill_buckets(share: Share, per_rank: int, first_row: int = 0) -> list[Locations]:
-    """Collective. Empties `share`. Rows are numbered from `first_row`, and members ascend.
+def into_buckets(
+    share: Share, largest_bytes: int, footprint: Footprint, travelling: int, per_rank: int | None
+) -> Partitions:
+    """Collective. Empties `share`."""
+    team, rows, storage = share.team, share.total_rows, storage_of(share)
+    most = footprint.most_rows(team, rows) * 4 // 5
+    size = max(1, min(most, largest_bytes // (share.columns * storage.itemsize)))
+    # Enough for every thread, and for a visitor to be small beside a rank's rows.
+    for_threads = min(2 * int(team.reduce(team.threads, "MAX")), rows // team.size // 1024)
+    per_rank = per_rank or max(-(-rows // (team.size * size)), for_threads, min(team.size, 2))
 
-    Copies are merged before they travel too, so a pile moves one point for each block read.
+    def choose() -> _Buckets:
+        count = per_rank * team.size
+        sample = share.sample(max(64, min(128 * count, _SAMPLE_VALUES // share.columns)))
+        piles, _ = find_piles(sample, len(sample) // count // 16)
+        return _Buckets(count, team.broadcast(piles), storage)
+
+    partitions = shuffle(share, team.checkpoint.decide("buckets", choose), travelling)
+    team.fit_tasks(partitions.largest * footprint.row_bytes, "the largest bucket")
+    return partitions
+
+
+def merge_copies(
+    team: Team, partition: Partition, storage: np.dtype[Any], first_row: int
+) -> Locations:
+    """Locations `in_words`, in the order of their first rows, with ascending members.
+
+    Rows are numbered from `first_row`.
     """
-    team, dtype = share.team, _storage(share)
-    outgoing = deque(share.numbered())
-    share.blocks.clear()
-    arrived: list[list[Locations]] = [[] for _ in range(per_rank)]
-    rounds = team.monitor.steps = int(team.reduce(len(outgoing), "MAX"))
-    for _ in range(rounds):
-        row, block = outgoing.popleft() if outgoing else (0, np.empty((0, share.columns), dtype))
-        rows = Members(np.arange(len(block)) + (first_row + row), np.arange(len(block) + 1))
-        merged, hashes = merge_copies(Locations(in_words(block, dtype), rows))
-        buckets = (hashes >> 32 & 0x7FFFFFFF) % (team.size * per_rank)
-        for parts, part in zip(arrived, merged.send(team, buckets, per_rank), strict=True):
-            parts.append(part)
-        team.monitor.advance()
-
-    def gather(parts: list[Locations]) -> Locations:
-        joined = Locations.joined(parts)
-        parts.clear()
-        bucket, _ = merge_copies(joined)
-        team.monitor.count("partitions", 1)
-        team.monitor.count("locations", len(bucket.points))
-        team.monitor.count("rows", len(bucket.members.rows))
-        return bucket
-
-    # Not on threads: each has its own heap, and could not reuse the memory that the parts free.
-    return list(map(gather, arrived))
-
-
-def in_words(block: Array, dtype: np.dtype[np.generic]) -> Array:
-    """Rows whose bytes are equal where their values are, padded with zeros to 64-bit words."""
-    per_word = 8 // dtype.itemsize
-    points = np.zeros((len(block), -(-block.shape[1] // per_word) * per_word), dtype)
-    points[:, : block.shape[1]] = block
-    if dtype.kind == "f":
-        np.add(points, 0, out=points)  # -0.0 is 0.0
-    return points
-
-
-def merge_copies(locations: Locations) -> tuple[Locations, Ints]:
-    """Also returns a hash of each location. The points must be `in_words`."""
-    points, members = locations
+    order = np.argsort(partition.rows)
+    points = in_words(partition.points.take(order, axis=0), storage)
     table = np.zeros(2 << len(points).bit_length(), np.int32)
     groups, firsts, hashes = (np.empty(len(points), np.int64) for _ in range(3))
     count = group_equal(points.view(np.int64), table, groups, firsts, hashes)
-    if count < len(points):
-        members = group_rows(np.repeat(groups, members.sizes), members.rows, count)
-        locations = Locations(points[firsts[:count]], members)
-    return locations, hashes[:count]
+    members = group_rows(groups, partition.rows[order] + first_row, count)
+    rows = len(order) + partition.left_behind.sum()
+    team.monitor.count_all({"partitions": 1, "locations": count, "rows": rows})
+    return Locations(points[firsts[:count]] if count < len(points) else points, members)
 
 
-def _storage(share: Share) -> np.dtype[np.generic]:
+def storage_of(share: Share) -> np.dtype[Any]:
     """The smallest of the kernels' dtypes that holds the values. Only signatures are words."""
     if share.is_packed:
         return np.dtype(np.int64)

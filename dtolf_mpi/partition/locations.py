@@ -1,13 +1,10 @@
-"""Distinct points with the rows that they stand for, and moving them between ranks."""
+"""Distinct points with the rows that they stand for."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Ints
-from dtolf_mpi.parallel.route import Route
-from dtolf_mpi.parallel.team import Team
 
 
 class Members(NamedTuple):
@@ -54,18 +51,3 @@ class Locations(NamedTuple):
 
     def take(self, chosen: Ints) -> "Locations":
         return Locations(self.points[chosen], self.members.take(chosen))
-
-    @staticmethod
-    def joined(parts: Sequence["Locations"]) -> "Locations":
-        rows = np.concatenate([part.members.rows for part in parts])
-        sizes = np.concatenate([part.members.sizes for part in parts])
-        points = np.concatenate([part.points for part in parts])
-        return Locations(points, Members.of_sizes(rows, sizes))
-
-    def send(self, team: Team, destinations: Array, slots: int) -> list["Locations"]:
-        """Collective. What each of this rank's slots receives, as on a `Route`."""
-        destinations = destinations.astype(np.min_scalar_type(team.size * slots))
-        route, sizes = Route(team, destinations, slots), self.members.sizes
-        rows = Route(team, np.repeat(destinations, sizes), slots).deliver(self.members.rows)
-        members = map(Members.of_sizes, rows, route.deliver(sizes))
-        return list(map(Locations, route.deliver(self.points), members))

@@ -2,24 +2,32 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Ints
-from dtolf_mpi.errors import InputError
 from dtolf_mpi.hashing import scramble
-from dtolf_mpi.io.source import Source, block_rows
-from dtolf_mpi.parallel.route import Lookup
+from dtolf_mpi.io.source import block_rows
+from dtolf_mpi.parallel.exchange import exchange
 from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.partition.words import hash_rows, in_words
+from dtolf_mpi.spill.bins import group_by
+from dtolf_mpi.spill.shelf import Shelf
+
+BLOCK_TASK_BYTES = 2**25  # for a thread that converts one block
 
 
 @dataclass
 class Share:
-    """Rank r starts with the rows `starts[r]` to `starts[r + 1] - 1`."""
+    """Rank r starts with the rows `starts[r]` to `starts[r + 1] - 1`.
+
+    Getting a block may read the input again, and so may fail on one rank alone.
+    """
 
     team: Team
-    blocks: list[Array]  # this rank's rows, in order
+    blocks: Shelf[int, Array]  # this rank's rows, each block under its first row's number
     starts: Ints
     columns: int
     dtype: np.dtype[Any]  # holds the values of every rank's blocks
@@ -30,83 +38,91 @@ class Share:
     def total_rows(self) -> int:
         return int(self.starts[-1])
 
-    def numbered(self) -> Iterator[tuple[int, Array]]:
+    @property
+    def no_rows(self) -> Array:
+        return np.empty((0, self.columns), self.dtype)
+
+    def in_row_order(self) -> "Share":
+        return self
+
+    def numbered(self, emptying: bool = False) -> Iterator[tuple[int, Array]]:
         """Each block, after its first row's number."""
-        row = int(self.starts[self.team.rank])
-        for block in self.blocks:
-            yield row, block
-            row += len(block)
+        self.team.monitor.done, self.team.monitor.steps = 0, len(self.blocks)
+        for first in sorted(self.blocks):
+            yield first, self.blocks.pop(first) if emptying else self.blocks[first]
+            self.team.monitor.advance()
+        if emptying:
+            self.blocks.clear()
 
     def converted(
         self, convert: Callable[[int, Array], Array], columns: int, dtype: Any
     ) -> "Share":
         """Collective. The same rows in another form; `convert` takes what `numbered` gives."""
+        blocks: Shelf[int, Array] = Shelf(self.team.budget)
+        step = block_rows(columns)
+
+        def task(first: int) -> None:
+            block = self.blocks[first]
+            for row in range(0, len(block), step):
+                blocks[first + row] = convert(first + row, block[row : row + step])
+
         with self.team.agreeing():
-            blocks = self.team.map(lambda numbered: convert(*numbered), self.numbered())
+            self.team.run_tasks(task, self.blocks, BLOCK_TASK_BYTES)
         return replace(self, blocks=blocks, columns=columns, dtype=np.dtype(dtype))
 
-    def sample(self, wanted: int) -> Array:
-        """Collective. About `wanted` rows on rank 0, the same for any rank count; none elsewhere.
+    def own_sample(self, wanted: int) -> Iterator[tuple[Ints, Array]]:
+        """This rank's part of about `wanted` rows that are the same for any rank count.
 
         One row is drawn from each run of equal length, so no order or period can bias it.
         """
         stride = -(-self.total_rows // wanted)
-        first, stop = self.starts[self.team.rank : self.team.rank + 2]
-        runs = np.arange(first // stride, stop // stride + 1)
-        lengths = np.clip(self.total_rows - runs * stride, 1, stride).astype(np.uint64)
-        rows = runs * stride + (scramble(runs) % lengths).astype(np.int64)
-        own = self._take(rows[(rows >= first) & (rows < stop)])
-        return np.concatenate([own[:0], *self.team.gather(own)])
+        for first, stop in pairwise([*sorted(self.blocks), self.starts[self.team.rank + 1]]):
+            runs = np.arange(first // stride, (stop - 1) // stride + 1)
+            lengths = np.minimum(self.total_rows - runs * stride, stride).astype(np.uint64)
+            rows = runs * stride + (scramble(runs) % lengths).astype(np.int64)
+            if len(rows := rows[(rows >= first) & (rows < stop)]):
+                yield rows, self.blocks[first][rows - first].astype(self.dtype, copy=False)
+
+    def sample(self, wanted: int) -> Array:
+        """Collective. All of that sample on rank 0, and no rows elsewhere."""
+        with self.team.agreeing():
+            own = np.concatenate([self.no_rows, *(part for _, part in self.own_sample(wanted))])
+        return np.concatenate([self.no_rows, *self.team.gather(own)])
 
     def fetch(self, rows: Ints) -> Array:
         """Collective. The values of any rows, from the ranks that hold them."""
-        lookup = Lookup(self.team, rows, self.starts)
-        return lookup.answer(self._take(lookup.asked + self.starts[self.team.rank]))
+        team, values = self.team, np.empty((len(rows), self.columns), self.dtype)
+        places = dict(group_by(np.searchsorted(self.starts[1:], rows, side="right"), team.size))
+        asked: list[tuple[int, Ints]] = []
 
-    def _take(self, rows: Ints) -> Array:
-        values, order = np.empty((len(rows), self.columns), self.dtype), np.argsort(rows)
-        ordered = rows[order]
-        for first, block in self.numbered():
-            span = slice(*np.searchsorted(ordered, [first, first + len(block)]))
-            values[order[span]] = block[ordered[span] - first]
+        def place(answer: tuple[int, Array]) -> None:
+            values[places[answer[0]]] = answer[1]
+
+        exchange(team, ((to, (team.rank, rows[own])) for to, own in places.items()), asked.append)
+        exchange(team, ((to, (team.rank, self.take(wanted))) for to, wanted in asked), place)
         return values
+
+    def fingerprint(self) -> int:
+        """Collective. A hash of every value and its place, the same for any rank count."""
+        total = 0
+        with self.team.agreeing():
+            for first, block in self.numbered():
+                hashes = hash_rows(in_words(block, self.dtype)).view(np.uint64)
+                total += int(scramble(hashes ^ scramble(first + np.arange(len(block)))).sum())
+        return int(self.team.reduce(np.uint64(total % 2**64)))
+
+    def take(self, rows: Ints) -> Array:
+        """The values of some of this rank's own rows."""
+        values, firsts = np.empty((len(rows), self.columns), self.dtype), sorted(self.blocks)
+        for number, own in group_by(np.searchsorted(firsts[1:], rows, side="right"), len(firsts)):
+            values[own] = self.blocks[firsts[number]][rows[own] - firsts[number]]
+        return values
+
+
+def even_starts(rows: int, ranks: int) -> Ints:
+    return np.array([rows * rank // ranks for rank in range(ranks + 1)])
 
 
 def as_floats(block: Array) -> Floats:
     with np.errstate(over="ignore"):  # a long double that overflows is refused as infinite
         return np.require(block, np.float64, ("C", "A", "W"))
-
-
-def read_slice(team: Team, source: Source) -> Share:
-    """Collective. Each rank reads an even slice of a source that all can see."""
-    starts = np.array([source.rows * rank // team.size for rank in range(team.size + 1)])
-    blocks = _read(team, source, *starts[team.rank : team.rank + 2].tolist())
-    return Share(team, blocks, starts, source.columns, source.dtype, source.locate)
-
-
-def read_own(team: Team, source: Source, name: str = "points") -> Share:
-    """Collective. Each rank has a source of its own, and rows are numbered in rank order."""
-    shapes = team.gather_everywhere((source.rows, source.columns, source.dtype))
-    widths = sorted({columns for rows, columns, _ in shapes if rows})
-    if len(widths) > 1:
-        raise InputError(f"the ranks' {name} differ in width: {widths[0]} and {widths[-1]} columns")
-    if not widths or not widths[0]:
-        raise InputError(f"{name} has no {'columns' if widths else 'rows'}")
-    starts = np.cumsum([0] + [rows for rows, _, _ in shapes])
-    dtype = np.result_type(*{dtype for rows, _, dtype in shapes if rows})
-
-    def locate(row: int, column: int) -> str:
-        whose = f" on rank {team.rank}" * (team.size > 1)
-        return f"{name}{whose}, {source.locate(row - starts[team.rank], column)}"
-
-    return Share(team, _read(team, source, 0, source.rows), starts, widths[0], dtype, locate)
-
-
-def _read(team: Team, source: Source, start: int, stop: int) -> list[Array]:
-    blocks = []
-    with team.monitor.phase("read", stop - start), team.agreeing():
-        for piece in source.read(start, stop) if start < stop else ():
-            step = block_rows(source.columns)
-            blocks += [piece[row : row + step] for row in range(0, len(piece), step)]
-            team.monitor.advance(len(piece))
-    return blocks

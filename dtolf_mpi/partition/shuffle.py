@@ -1,108 +1,115 @@
-"""Moving rows to their partitions, and their values back to row order."""
+"""Moving rows to their partitions, whether those are boxes or buckets."""
 
-from collections import deque
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, Floats, Ints
-from dtolf_mpi.kernels.rows import Piles, label_rows
-from dtolf_mpi.kernels.tree import padded
-from dtolf_mpi.parallel.route import Route
+from dtolf_mpi.arrays import Array, Ints
+from dtolf_mpi.parallel.route import Delivery
 from dtolf_mpi.parallel.team import Team
-from dtolf_mpi.partition.layout import Layout
-from dtolf_mpi.partition.share import Share, as_floats
+from dtolf_mpi.partition.locations import Members
+from dtolf_mpi.partition.piles import Piles
+from dtolf_mpi.partition.share import Share
+from dtolf_mpi.spill.shelf import Shelf
 
 
-@dataclass
-class Partition:
-    """A box and its rows, in no set order."""
+class Labeller(Protocol):
+    @property
+    def partitions(self) -> int: ...
 
-    number: int
-    low: Floats
-    high: Floats
-    coordinates: Floats  # (column, row + padding)
+    @property
+    def piles(self) -> Array: ...
+
+    def label(self, block: Array) -> Array:
+        """The partition of each row. Copies get the same."""
+
+
+class Partition(NamedTuple):
+    """Rows in no set order."""
+
+    points: Array  # (row, column)
     rows: Ints
-    piles: Floats  # (pile, column)
-    left_behind: Ints  # (pile,): its copies that are not among `rows`
+    stand_ins: Ints  # (pile,), ascending: a row for each pile that left copies behind
+    left_behind: Ints
+
+    @staticmethod
+    def of(points: Array, rows: Ints, first_rows: Ints, left_behind: Ints) -> "Partition":
+        """Given all piles, of which it keeps its own."""
+        own = np.flatnonzero(left_behind)
+        own = own[np.isin(first_rows[own], rows)] if len(own) else own
+        own = own[np.argsort(first_rows[own])]
+        return Partition(points, rows, first_rows[own], left_behind[own])
+
+    def copies(self, members: Members) -> Ints:
+        """How many rows each location stands for, once these rows are merged as `members`."""
+        copies = members.sizes
+        if len(self.stand_ins):
+            places = np.flatnonzero(np.isin(members.rows, self.stand_ins))
+            piles = np.searchsorted(self.stand_ins, members.rows[places])
+            locations = np.searchsorted(members.runs, places, side="right") - 1
+            np.add.at(copies, locations, self.left_behind[piles])
+        return copies
 
 
-@dataclass
-class Homecoming:
-    """What a rank needs to put values back in the order of the rows that it started with."""
+class PileRows(NamedTuple):
+    """The copies of the piles, each on one rank, whether they travelled or not."""
 
-    starts: Ints
-    stand_ins: Ints  # (pile,): a copy that did travel
-    left_behind: list[tuple[Ints, Array]]  # rows, and the pile of each
-
-    def collect(self, team: Team, results: list[tuple[Ints, Floats]]) -> Floats:
-        """Collective. Empty (rows, values) pairs into each rank's values in row order."""
-        first = self.starts[team.rank]
-        ordered = np.empty(self.starts[team.rank + 1] - first)
-        for _ in range(int(team.reduce(len(results), "MAX"))):
-            rows, values = results.pop() if results else (np.empty(0, np.int64), np.empty(0))
-            homes = np.searchsorted(self.starts[1:], rows, side="right")
-            route = Route(team, homes.astype(np.min_scalar_type(team.size)))
-            ordered[route.deliver(rows)[0] - first] = route.deliver(values)[0]
-        for rows, piles in self.left_behind:
-            ordered[rows - first] = ordered[self.stand_ins[piles] - first]
-        return ordered
+    piles: int
+    scan: Callable[[], Iterator[tuple[Ints, Ints]]]  # rows, and the pile of each
 
 
-def shuffle(share: Share, layout: Layout, travelling: int) -> tuple[list[Partition], Homecoming]:
-    """Collective. Empties `share`. Of each pile, a rank sends its first `travelling` copies."""
-    team, count = share.team, layout.partitions
-    piles = _sorted_piles(layout)
-    homecoming = Homecoming(share.starts, piles.stand_in, [])
-    sizes = np.zeros(count + len(piles.points), np.int64)
-    outgoing: deque[tuple[int, Array, Array]] = deque()
-    for row, block in share.numbered():
-        labels = np.empty(len(block), np.min_scalar_type(len(sizes)))
-        label_rows(as_floats(block), row, layout.cuts, piles, travelling, labels, sizes)
-        if len(piles.points):
-            staying = np.flatnonzero(labels >= count)
-            homecoming.left_behind.append((row + staying, labels[staying] - count))
-        outgoing.append((row, block, labels))
-    share.blocks.clear()
-
-    sizes = team.reduce(sizes)
-    left_behind = team.reduce(np.maximum(piles.seen - travelling, 0))
-    partitions = []
-    for number in range(team.rank * layout.per_rank, (team.rank + 1) * layout.per_rank):
-        own = slice(piles.first[number], piles.first[number + 1])
-        room = padded(share.columns, sizes[number]), np.empty(sizes[number], np.int64)
-        partitions.append(
-            Partition(number, *layout.box(number), *room, piles.points[own], left_behind[own])
-        )
-    _fill(share, outgoing, partitions)
-    return partitions, homecoming
+class Partitions(NamedTuple):
+    count: int  # type: ignore[assignment]
+    largest: int
+    load: Callable[[int], Partition]  # one of this rank's, once
+    pile_rows: PileRows
 
 
-def _fill(
-    share: Share, outgoing: deque[tuple[int, Array, Array]], partitions: list[Partition]
-) -> None:
-    """Send one block a round, and free it, so that the rows are held about once."""
-    team, filled = share.team, [0] * len(partitions)
-    nothing = 0, np.empty((0, share.columns)), np.empty(0, np.uint8)
-    rounds = team.monitor.steps = int(team.reduce(len(outgoing), "MAX"))
-    for _ in range(rounds):
-        row, block, labels = outgoing.popleft() if outgoing else nothing
-        route = Route(team, labels, len(partitions))
-        arrivals = (
-            route.pieces(np.arange(row, row + len(block))),
-            route.pieces(block.astype(share.dtype, copy=False)),
-        )
-        for (slot, rows), (_, points) in zip(*arrivals, strict=True):
-            span = slice(filled[slot], filled[slot] + len(rows))
-            partitions[slot].rows[span] = rows
-            partitions[slot].coordinates[:, span] = points.T
-            filled[slot] = span.stop
-        team.monitor.advance()
+class Footprint(NamedTuple):
+    """The memory that work on a partition takes."""
+
+    row_bytes: int
+    least_rows: int  # smaller partitions would be nearly all boundary
+
+    def least_bytes(self, rows: int) -> int:
+        return min(rows, self.least_rows * 5 // 4) * self.row_bytes
+
+    def most_rows(self, team: Team, rows: int) -> int:
+        """Collective. For a partition on every thread; those with too little are given up."""
+        team.budget.require(self.least_bytes(rows), "this job")
+        decent = min(rows, 8 * self.least_rows) * self.row_bytes
+        team.threads = max(1, min(team.threads, team.budget.work // decent))
+        return team.budget.work // (int(team.reduce(team.threads, "MAX")) * self.row_bytes)
 
 
-def _sorted_piles(layout: Layout) -> Piles:
-    """A pile on a face is listed on both sides of it, and meets its rows on one."""
-    homes = layout.within_reach(layout.piles, layout.piles, np.zeros(len(layout.piles)))
-    pile, partition = (array[np.argsort(homes[1], kind="stable")] for array in homes)
-    first = np.searchsorted(partition, np.arange(layout.partitions + 1))
-    return Piles(layout.piles[pile], first, np.zeros_like(pile), np.zeros_like(pile))
+def shuffle(
+    share: Share, layout: Labeller, travelling: int, skipped: Ints | None = None
+) -> Partitions:
+    """Collective. Empties `share`. Of each pile, a rank sends its first `travelling` copies.
+
+    The partitions in `skipped` get no rows.
+    """
+    team, piles = share.team, Piles(layout.piles, travelling)
+    copies: Shelf[int, tuple[Ints, Ints]] = Shelf(team.budget)
+
+    def batches() -> Iterator[tuple[Array, Array, Ints]]:
+        for first, block in share.numbered(emptying=True):
+            rows, block, found = piles.thin(np.arange(first, first + len(block)), block)
+            if len(found[0]):
+                copies[first] = found
+            labels = layout.label(block)
+            if skipped is not None and len(skipped):
+                wanted = np.isin(labels, skipped, invert=True)
+                labels, block, rows = labels[wanted], block[wanted], rows[wanted]
+            yield labels, block, rows
+
+    delivery = Delivery(team, layout.partitions, [share.no_rows, np.empty(0, np.int64)], batches())
+    first_rows, left_behind = team.reduce(piles.first_rows, "MIN"), team.reduce(piles.left_behind)
+
+    def load(number: int) -> Partition:
+        points, rows = delivery.take(number)
+        return Partition.of(points, rows, first_rows, left_behind)
+
+    pile_rows = PileRows(len(layout.piles), lambda: iter(copies.values()))
+    return Partitions(layout.partitions, delivery.largest, load, pile_rows)

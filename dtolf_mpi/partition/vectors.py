@@ -5,15 +5,18 @@ import numpy as np
 from dtolf_mpi.arrays import Array, Floats
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.kernels.rows import normalise, widen_box
+from dtolf_mpi.partition.layout import Box
+from dtolf_mpi.partition.reading import Rows
 from dtolf_mpi.partition.share import Share, as_floats
-
-Box = tuple[Floats, Floats]
+from dtolf_mpi.partition.stored import Stored
 
 _LARGEST = float(np.finfo(np.float64).max)
 
 
-def as_vectors(share: Share, metric: str) -> tuple[Share, Box]:
+def as_vectors(share: Rows, metric: str) -> tuple[Rows, Box]:
     """Collective. The points whose squared distances decide the metric, and the box of them all."""
+    if isinstance(share, Stored):  # it was checked when it was written
+        return share, share.store.bounds
     with share.team.monitor.phase("read"):
         if metric == "cosine":
             measure(share, _LARGEST)

@@ -1,0 +1,88 @@
+"""Outputs that all ranks write. Every function here is collective."""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from dtolf_mpi.errors import InputError
+from dtolf_mpi.io import drafts
+from dtolf_mpi.io.hdf5_file import has_mpi_io, open_file
+from dtolf_mpi.io.manifest import Manifest, read_manifest, write_manifest
+from dtolf_mpi.io.output import HDF5_SUFFIXES, Block, create_columns, fill_columns, write_table
+from dtolf_mpi.parallel.stream import stream_to_root
+from dtolf_mpi.parallel.team import Team
+
+
+def write_blocks(
+    team: Team,
+    path: Path,
+    owners: Iterable[int],
+    own_blocks: Iterator[tuple[int, Block]],
+    rows: int,
+    attributes: Mapping[str, Any],
+) -> None:
+    """`owners` has the rank of each block in turn. A block comes after its first row's number."""
+    if team.comm and has_mpi_io() and path.suffix.lower() in HDF5_SUFFIXES:
+        return _write_in_parallel(team, path, own_blocks, rows, attributes)
+    blocks = (block for _, block in own_blocks)
+    stream_to_root(team, owners, blocks, lambda all: write_table(path, all, rows, attributes))
+
+
+def _write_in_parallel(
+    team: Team,
+    path: Path,
+    own_blocks: Iterator[tuple[int, Block]],
+    rows: int,
+    attributes: Mapping[str, Any],
+) -> None:
+    first = list(islice(own_blocks, 1))
+    own = [{name: values[:0] for name, values in block.items()} for _, block in first]
+    like = team.broadcast(own, int(team.reduce(team.rank if own else team.size, "MIN")))[0]
+    draft = team.broadcast(drafts.draft_for(path))
+    # Whichever rank fails must remove the draft, since the others are then killed.
+    with drafts.unfinished(draft) if team.rank else drafts.whole(path, draft):
+        team.reduce(0)
+        file = open_file(draft, "w", team.comm)
+        with drafts.naming_faults(path):
+            create_columns(file, like, rows, attributes)
+            if team.rank == 0:
+                drafts.reserve_space(draft, sum(column.nbytes for column in file.values()))
+            team.reduce(0)
+            # Independent writes: collective ones would hang on a rank that has no block.
+            for start, block in chain(first, own_blocks):
+                fill_columns(file, start, block)
+            file.close()  # not on an error: it would wait for the other ranks
+            drafts.sync(draft)
+        team.reduce(0)
+
+
+def write_store(team: Team, path: Path, write: Callable[[Path], Manifest]) -> None:
+    """Blocks go to a folder of a new name, and count only once the manifest names it."""
+    path = Path(os.path.realpath(path))
+    folder = team.broadcast(path.with_name(f"{path.name}.{os.urandom(4).hex()}.blocks"))
+    earlier = _own_folder(path) if team.rank == 0 else None
+    with drafts.unfinished(folder):
+        with drafts.naming_faults(folder):
+            folder.mkdir(exist_ok=True)
+        manifest = write(folder)
+    team.reduce(0)  # from here on, only rank 0 may remove the blocks
+    if team.rank == 0:
+        with drafts.whole(path) as draft, drafts.unfinished(folder):
+            write_manifest(draft, manifest, folder.name)
+            drafts.sync(draft)
+            drafts.sync(folder)
+        if earlier:
+            shutil.rmtree(earlier, ignore_errors=True)
+
+
+def _own_folder(path: Path) -> Path | None:
+    """The blocks of the store at `path`, unless they were written for another manifest."""
+    with contextlib.suppress(InputError):
+        folder = read_manifest(path)[1]
+        if folder.name.rsplit(".", 2)[::2] == [path.name, "blocks"]:
+            return folder
+    return None

@@ -1,0 +1,108 @@
+"""Outputs are checked before the work, written whole or not at all, and never over an input."""
+
+import os
+import secrets
+import shutil
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from dtolf_mpi.errors import InputError
+
+_unfinished: set[Path] = set()
+_ending = threading.RLock()
+
+
+def check_outputs(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
+    if len({os.path.realpath(path) for path in outputs}) < len(outputs):
+        raise InputError(f"{outputs[0]} is named for two outputs")
+    for path in outputs:
+        try:
+            if path.exists():
+                if any(map(path.samefile, inputs)):
+                    raise InputError(f"cannot write {path}: it is an input")
+                if not path.is_file():
+                    raise InputError(f"cannot write {path}: it is not an ordinary file")
+                if not os.access(path, os.W_OK):
+                    raise InputError(f"cannot write {path}: it is read-only")
+            draft = draft_for(path)
+            draft.touch(exist_ok=False)
+            draft.unlink()
+        except OSError as error:
+            raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def draft_for(path: Path) -> Path:
+    return Path(os.path.realpath(path)).with_name(f".dtolf-{secrets.token_hex(8)}.part")
+
+
+@contextmanager
+def unfinished(draft: Path) -> Iterator[Path]:
+    """Remove a file or folder if the body fails, or `discard_drafts` is called meanwhile."""
+    _unfinished.add(draft)
+    try:
+        yield draft
+    except BaseException:
+        _remove(draft)
+        raise
+    finally:
+        with _ending:
+            _unfinished.discard(draft)
+
+
+def discard_drafts() -> None:
+    """For a process that is about to end: from now on, no other thread can finish a draft."""
+    _ending.acquire()
+    for draft in list(_unfinished):
+        _remove(draft)
+
+
+def _remove(draft: Path) -> None:
+    if draft.is_dir():
+        # Other ranks and threads may still be adding files, but only under the old name.
+        doomed = draft_for(draft)
+        with suppress(OSError):
+            draft.rename(doomed)
+        shutil.rmtree(doomed, ignore_errors=True)
+    else:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def whole(path: Path, draft: Path | None = None) -> Iterator[Path]:
+    """Yield a draft that replaces `path` once it is complete and on disk."""
+    with unfinished(draft or draft_for(path)) as draft, naming_faults(path):
+        draft.touch(exist_ok=False)
+        if path.exists():
+            shutil.copymode(path, draft)
+        yield draft
+        sync(draft)
+        draft.replace(os.path.realpath(path))
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def reserve_space(path: Path, size: int) -> None:
+    """Meet a full disk now. Some MPI-IO libraries would only print a message, and go on."""
+    if size and hasattr(os, "posix_fallocate"):
+        with path.open("r+b") as file:
+            os.posix_fallocate(file.fileno(), 0, size)
+
+
+@contextmanager
+def naming_faults(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, RuntimeError) as error:
+        # h5py fails again on closing a file that it could not write, and that hides the cause.
+        cause = error if isinstance(error, OSError) else error.__context__
+        if isinstance(cause, OSError) and cause.errno:
+            raise OSError(f"cannot write {path}: {os.strerror(cause.errno)}") from None
+        raise

@@ -1,0 +1,48 @@
+"""Opening HDF5 files: through MPI-IO where h5py and the job have it, and never with locks."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import h5py
+
+from dtolf_mpi.errors import InputError
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
+
+
+def has_mpi_io() -> bool:
+    """Whether ranks were started, and any of their threads may use MPI-IO."""
+    if not h5py.get_config().mpi:
+        return False
+    from mpi4py import MPI
+
+    is_running = MPI.Is_initialized() and MPI.Query_thread() == MPI.THREAD_MULTIPLE
+    return is_running and MPI.COMM_WORLD.size > 1
+
+
+def open_file(path: Path, mode: str, comm: "Intracomm | None" = None) -> h5py.File:
+    """Collective over `comm`, which needs MPI-IO. With none, each rank reads or writes alone."""
+    options: dict[str, Any] = {"locking": False}  # Lustre and NFS may refuse locks
+    if has_mpi_io():
+        from mpi4py import MPI
+
+        options = {"driver": "mpio", "comm": comm or MPI.COMM_SELF}
+    return h5py.File(path, mode, **options)
+
+
+@contextmanager
+def reading(path: Path, in_bulk: bool = False) -> Iterator[h5py.File]:
+    """Any failure is the input's. MPI-IO hides the causes, so it is for reading `in_bulk` only."""
+    try:
+        with open_file(path, "r") if in_bulk else h5py.File(path, "r", locking=False) as file:
+            yield file
+    except (OSError, KeyError, RuntimeError) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise InputError(f"cannot read {path}: {os.strerror(error.errno)}") from None
+        if not h5py.is_hdf5(path):
+            raise InputError(f"{path} is not an HDF5 file") from None
+        raise InputError(f"cannot read {path}, which may be damaged: {error}") from None

@@ -1,0 +1,72 @@
+"""The end of step 4, for both engines: k-distances and then densities follow their points."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dtolf_mpi.arrays import Array, Floats, Ints
+from dtolf_mpi.kernels.lists import Neighbours
+from dtolf_mpi.kernels.scores import Values, finish_densities
+from dtolf_mpi.lof.results import Results
+from dtolf_mpi.lof.scoring import Scored, score
+from dtolf_mpi.lof.settings import Settings
+from dtolf_mpi.parallel.route import Post, Route
+from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.partition.locations import Locations
+from dtolf_mpi.spill.shelf import Shelf
+
+
+class Neighbourhood(NamedTuple):
+    """A partition's queries with their final lists, which number its locations and its guests."""
+
+    locations: Locations
+    known: Values  # of `locations`, with every k-distance exact
+    queries: Ints  # their density or score is still due
+    unfinished: Ints  # their score is
+    lists: Neighbours
+    values: Values  # as the lists number them
+    places: Ints  # (location,): its number in the lists, if it has one
+    senders: Ints  # (guest,), ascending
+    positions: Ints  # (guest,): within its sender's parcel
+    guests: Ints  # (guest,): its number in the lists
+
+    def receive(self, post: Post[list[Array]], host: int, values: Floats) -> None:
+        for sender, (parcel,) in post.take(host):
+            own = slice(*np.searchsorted(self.senders, [sender, sender + 1]))
+            values[self.guests[own]] = parcel[self.positions[own]]
+
+
+class Neighbourhoods:
+    """One for each of this rank's partitions, and the route that their guests came by."""
+
+    def __init__(self, team: Team, route: Route) -> None:
+        self._team, self._route = team, route
+        self._waiting: Shelf[int, Neighbourhood] = Shelf(team.budget)
+        self._published: Shelf[int, Floats] = Shelf(team.budget)
+
+    def add(self, number: int, neighbourhood: Neighbourhood) -> None:
+        self._waiting[number] = neighbourhood
+        self._published[number] = neighbourhood.known.squares
+
+    def finish(self, partitions: int, settings: Settings, results: Results) -> None:
+        """Collective. Hand every unfinished score to `results`."""
+
+        def densities(number: int) -> None:
+            own = self._waiting[number]
+            own.receive(post, number, own.values.squares)
+            finish_densities(own.lists, own.values, own.places[own.queries], settings.rooted)
+            own.known.density[own.queries] = own.values.density[own.places[own.queries]]
+            self._waiting[number], self._published[number] = own, own.known.density
+
+        def scores(number: int) -> None:
+            own = self._waiting.pop(number)
+            own.receive(post, number, own.values.density)
+            found = score(own.lists, own.values, own.places[own.unfinished], settings)
+            points, members = own.locations
+            results.keep(
+                results.select(Scored(found, own.unfinished, points.T, own.known, members))
+            )
+
+        for step in (densities, scores):
+            post = self._route.carry(lambda number: [self._published[number]])
+            self._team.for_own(partitions, step)

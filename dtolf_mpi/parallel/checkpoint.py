@@ -1,0 +1,160 @@
+"""Finished work on disk, for a job that is run again after it was killed.
+
+A job is a few *decisions*, such as its boxes, and then many *tasks* that depend on nothing else.
+Each is one file: packed values and a checksum. A file that fails its checksum is done again.
+"""
+
+import dataclasses
+import hashlib
+import os
+import pickle
+import secrets
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from dtolf_mpi.errors import InputError
+from dtolf_mpi.spill.packing import pack, size_of, unpack
+
+if TYPE_CHECKING:
+    from dtolf_mpi.parallel.team import Team
+
+T = TypeVar("T")
+R = TypeVar("R")
+Keep = Callable[[T], object]
+
+_SUFFIX = ".dtolf-checkpoint"
+_PLAIN = {"_frombuffer", "_reconstruct", "ndarray", "dtype", "scalar", "Counter"}
+
+
+class Checkpoint:
+    """With no folder, it only runs what it is given."""
+
+    def __init__(self, team: "Team", folder: Path | None = None) -> None:
+        self._team, self.folder = team, folder
+        self._lineage = ""  # a task counts only under the decisions that it was done under
+
+    def begin(self, job: dict[str, Any]) -> None:
+        """Collective. Refuse a folder that holds another job."""
+        earlier = self.decide("job", lambda: job)
+        for name in job | earlier:
+            if earlier.get(name) != job.get(name):
+                values = f" ({earlier.get(name)}, not {job.get(name)})" * (name != "data")
+                raise InputError(
+                    f"the checkpoint in {self.folder} is of a job that differs in its {name}"
+                    f"{values}; use another folder, or remove this one"
+                )
+
+    def decide(self, name: str, choose: Callable[[], R]) -> R:
+        """Collective, as `choose` may be. The earlier run's choice, if it came that far."""
+        if not self.folder:
+            return choose()
+        team, path = self._team, self._path(name)
+        saved = team.broadcast(next(_load(path)) if not team.rank and _is_whole(path) else None)
+        if saved is None:
+            saved = team.broadcast(secrets.token_hex(8)), choose()
+            if team.rank == 0:
+                with _saving(path) as save:
+                    save(saved)
+        self._lineage += saved[0]
+        return saved[1]
+
+    def has(self, task: str) -> bool:
+        return bool(self.folder) and _is_whole(self._path(task))
+
+    def run(self, task: str, work: Callable[[Keep[T]], R], keep: Keep[T]) -> R:
+        """`work(keep)`; or the same calls of `keep` and the same result, from an earlier run."""
+        if not self.folder:
+            return work(keep)
+        if self.has(task):
+            self._team.monitor.count("resumed", 1)
+            values = _load(self._path(task))
+            while not isinstance(value := next(values), list):
+                keep(value[0])
+            return value[0]
+        with _saving(self._path(task)) as save:
+            result = work(lambda value: (save((value,)), keep(value)))
+            save([result])
+        return result
+
+    def once(self, task: str, work: Callable[[], R]) -> R:
+        return self.run(task, lambda _: work(), lambda _: None)
+
+    def discard(self) -> None:
+        """Collective. Call it once the job's result is safe."""
+        if self.folder and self._team.reduce(1) and self._team.rank == 0:
+            for path in self.folder.glob(f"*{_SUFFIX}"):
+                path.unlink()
+            with suppress(OSError):  # it holds other files too
+                self.folder.rmdir()
+
+    def _path(self, name: str) -> Path:
+        assert self.folder
+        lineage = hashlib.sha256(self._lineage.encode()).hexdigest()[:16]
+        return self.folder / f"{name}-{lineage}{_SUFFIX}"
+
+
+class _DataOnly(pickle.Unpickler):
+    """Others may be able to write to the folder, so loading from it must run no code of theirs."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        package = module.partition(".")[0]
+        if package in ("numpy", "collections") and name in _PLAIN:
+            return super().find_class(module, name)
+        if package == "dtolf_mpi" and "." not in name and "__main__" not in module:
+            found = super().find_class(module, name)
+            if dataclasses.is_dataclass(found) or hasattr(found, "_fields"):
+                return found
+        raise InputError(f"a checkpoint names {module}.{name}, which is not data; remove it")
+
+
+@contextmanager
+def _saving(path: Path) -> Iterator[Callable[[object], None]]:
+    draft, checksum = path.with_stem(f"{path.stem}-{secrets.token_hex(4)}"), _seed(path)
+
+    def write(parts: list[Any]) -> None:
+        nonlocal checksum
+        try:
+            with draft.open("ab") as file:
+                for part in parts:
+                    file.write(part)
+                    checksum = zlib.crc32(part, checksum)
+        except OSError as error:
+            raise OSError(f"cannot write a checkpoint to {path.parent}: {error.strerror}") from None
+
+    def save(value: object) -> None:
+        parts = pack(value)
+        write([size_of(parts).to_bytes(8, "little"), *parts])
+
+    try:
+        yield save
+        write([checksum.to_bytes(4, "little")])
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _seed(path: Path) -> int:
+    return zlib.crc32(os.fsencode(path.name))  # so that a file fails under another's name
+
+
+def _is_whole(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    checksum = _seed(path)
+    with path.open("rb") as file:
+        while piece := file.read(2**20):
+            checksum = zlib.crc32(piece, checksum)
+    return checksum == zlib.crc32(bytes(4))  # what any bytes give when their own CRC follows them
+
+
+def _load(path: Path) -> Iterator[Any]:
+    with path.open("rb") as file:
+        while True:
+            data = np.empty(int.from_bytes(file.read(8), "little"), np.uint8)
+            file.readinto(data.data)
+            yield unpack(data, _DataOnly)[0]

@@ -1,0 +1,69 @@
+"""Moving values between ranks with Alltoallv, in rounds of bounded size."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+import numpy as np
+
+from dtolf_mpi.arrays import Array, Flags, Ints
+from dtolf_mpi.parallel.team import Team, datatype_of
+from dtolf_mpi.spill.packing import ALIGNMENT, pack, size_of, unpack
+
+T = TypeVar("T")
+
+
+def exchange(team: Team, packets: Iterable[tuple[int, T]], receive: Callable[[T], object]) -> None:
+    """Collective. Call `receive(value)` on the rank that each (rank, value) names.
+
+    Packets are drawn only as they can be sent, and a rank accepts only about a round's worth at
+    a time. So memory is bounded even if all ranks send to one. Neither side may communicate.
+    """
+    waiting, limit = iter(packets), team.budget.round_bytes
+    outbox: defaultdict[int, list[Array]] = defaultdict(list)
+    sizes, arrived, has_more = np.zeros(team.size, np.int64), np.empty(0, np.uint8), True
+    while True:
+        with team.agreeing():
+            while len(arrived):
+                value, arrived = unpack(arrived)
+                receive(value)
+            # What stays here counts too, so that ranks advance in step.
+            drawn = int(sizes.sum())
+            while has_more and drawn < limit:
+                if has_more := (packet := next(waiting, None)) is not None:
+                    rank, value = packet
+                    parts = pack(value) if team.comm else []
+                    drawn += size_of(parts)
+                    if rank == team.rank:
+                        receive(value)
+                    else:
+                        outbox[rank] += parts
+                        sizes[rank] += size_of(parts)
+        if not team.reduce(int(has_more or bool(outbox))):
+            return
+        arrived = _round(team, outbox, sizes, limit)
+
+
+def _round(team: Team, outbox: dict[int, list[Array]], sizes: Ints, limit: int) -> Array:
+    """Send what the receivers accept, and take that out of `outbox` and `sizes`."""
+    assert team.comm
+    offered, sending = np.empty_like(sizes), np.empty_like(sizes)
+    team.comm.Alltoall(sizes, offered)
+    due = offered * _accepted(offered, team.rank, limit)
+    team.comm.Alltoall(due, sending)
+    parts = [part for rank in np.flatnonzero(sending).tolist() for part in outbox.pop(rank)]
+    message = np.concatenate([np.empty(0, np.uint8), *parts])
+    arrived = np.empty(due.sum(), np.uint8)
+    with datatype_of(ALIGNMENT) as unit:
+        team.comm.Alltoallv(
+            [message, sending // ALIGNMENT, unit], [arrived, due // ALIGNMENT, unit]
+        )
+    sizes -= sending
+    team.monitor.record_sent(len(message))
+    return arrived
+
+
+def _accepted(offered: Ints, rank: int, limit: int) -> Flags:
+    """Senders until the limit is passed. Each rank starts with another, so that all get a turn."""
+    in_turn = np.roll(offered, -rank)
+    return np.roll(np.cumsum(in_turn) - in_turn < limit, rank)

@@ -1,0 +1,64 @@
+"""Step 1: from rows to box partitions that fit the budget."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.partition.cutting import cut_boxes
+from dtolf_mpi.partition.layout import Layout
+from dtolf_mpi.partition.reading import Rows
+from dtolf_mpi.partition.shuffle import Footprint, Partitions, shuffle
+from dtolf_mpi.partition.stored import Stored
+
+LEAST_ROWS = 4096
+_RETRIES = 4
+
+
+def local_task(number: int) -> str:
+    """The name of a partition's local pass in a checkpoint."""
+    return f"partition-{number}"
+
+
+def into_boxes(
+    inputs: Sequence[Rows], footprint: Footprint, travelling: int, per_rank: int | None
+) -> tuple[Layout, list[Partitions]]:
+    """Collective. Empties `inputs`."""
+    first, rows = inputs[0], sum(each.total_rows for each in inputs)
+    team = first.team
+    most = footprint.most_rows(team, rows)
+    count = team.size * (per_rank or _boxes_per_rank(team, rows, first.columns, most * 4 // 5))
+
+    depth = None
+    if isinstance(first, Stored):
+        depth = team.checkpoint.decide("depth", lambda: first.choose_depth(count, most))
+    if isinstance(first, Stored) and depth is not None:
+        layout, sides = first.layout.coarsened(depth), [first.partitions(depth, travelling)]
+    else:
+        shares = [each.in_row_order() for each in inputs]
+
+        def cut() -> Layout:
+            # Many equal values in a column can keep boxes from being even.
+            for attempt in range(_RETRIES):
+                layout, largest = cut_boxes(shares, count << attempt)
+                if largest <= most * 9 // 10:
+                    break
+            return layout
+
+        layout = team.checkpoint.decide("boxes", cut)
+        finished = [n for n in team.own(layout.partitions) if team.checkpoint.has(local_task(n))]
+        skipped = team.reduce(np.bincount(np.array(finished, int), minlength=layout.partitions))
+        sides = [shuffle(share, layout, travelling, skipped.nonzero()[0]) for share in shares]
+    team.fit_tasks(
+        max(side.largest for side in sides) * footprint.row_bytes, "the largest partition"
+    )
+    return layout, sides
+
+
+def _boxes_per_rank(team: Team, rows: int, columns: int, most: int) -> int:
+    """Collective. As few as balance and memory allow, since every face costs."""
+    threads, rows = int(team.reduce(team.threads, "MAX")), rows // team.size
+    # The share of points near a face grows with the columns, so wider data gets larger boxes.
+    size = max(1, min(most, 400_000 if columns <= 2 else 1_500_000))
+    wanted = threads * max(1, -(-rows // (threads * size)))
+    return max(min(wanted, rows // 2048), min(team.size, 2))

@@ -1,0 +1,148 @@
+"""Cutting space into boxes of similar row counts, from samples of bounded size."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dtolf_mpi.arrays import Array, Floats, Ints
+from dtolf_mpi.kernels.rows import Cuts
+from dtolf_mpi.parallel.route import Delivery
+from dtolf_mpi.partition.layout import Layout
+from dtolf_mpi.partition.piles import Piles, find_piles
+from dtolf_mpi.partition.share import Share, as_floats
+
+_SAMPLE_PER_BOX = 1024
+_SAMPLE_VALUES = 2**19  # for one region
+_CUT_COLUMNS = 16  # more are never needed: each cut halves the rows
+_CORRELATED = 0.1  # the share of a column's variance that the chosen columns leave unexplained
+
+
+class _Region(NamedTuple):
+    """What one rank found out about a subtree."""
+
+    cuts: list[tuple[int, int, float]]  # node, column, value
+    piles: Array
+    largest: int  # the sampled rows of its fullest box
+
+
+def cut_boxes(shares: Sequence[Share], partitions: int, least_pile: int = 0) -> tuple[Layout, int]:
+    """Collective. Boxes for all `shares` together, and an estimate of the fullest one's rows.
+
+    One sample gives several levels of cuts. Each region below them then gets a sample of its own,
+    on some rank, so no rank holds more as the boxes multiply. A pile has `least_pile` rows or more.
+    """
+    team, rows = shares[0].team, sum(share.total_rows for share in shares)
+    depth, most = (partitions - 1).bit_length(), max(_SAMPLE_VALUES // shares[0].columns, 64)
+    levels = max(3, (most // _SAMPLE_PER_BOX).bit_length() - 1)
+    boxes = np.full(2 << depth, partitions)  # under each node
+    for level in range(depth):
+        parents = boxes[1 << level : 2 << level]
+        boxes[2 << level : 4 << level] = np.column_stack(
+            [parents - parents // 2, parents // 2]
+        ).flat
+    numbers = np.cumsum(boxes[1 << depth :]) - 1
+    layout = Layout(
+        Cuts(np.zeros_like(numbers), np.full(1 << depth, np.inf), numbers), shares[0].no_rows
+    )
+
+    for top in range(0, max(depth, 1), levels):
+        wanted = min(_SAMPLE_PER_BOX * max(partitions, 8), most << top)
+        stride = -(-rows // wanted)
+        samples, found = _sample_regions(shares, layout.coarsened(top), stride), []
+        least = max(least_pile, rows // partitions // 16) // stride
+        for region in team.own(1 << top):
+            sample, order = samples.take(region)
+            sample = sample[np.argsort(order)]  # so that the cuts are the same on any rank count
+            found.append(_cut_region(sample, (1 << top) + region, levels, boxes, least))
+        regions = [region for own in team.gather_everywhere(found) for region in own]
+        for node, column, value in (cut for region in regions for cut in region.cuts):
+            layout.cuts.column[node], layout.cuts.value[node] = column, value
+        piles = np.concatenate([layout.piles, *(region.piles for region in regions)])
+        layout = Layout(layout.cuts, piles[np.lexsort(piles.T)])
+    return layout, stride * max(region.largest for region in regions)
+
+
+def _sample_regions(shares: Sequence[Share], regions: Layout, stride: int) -> Delivery:
+    """Collective. About one row in `stride`, without the copies of known piles."""
+
+    def batches() -> Iterator[tuple[Array, Array, Ints]]:
+        piles = Piles(regions.piles, travelling=0)
+        for share in shares:
+            for rows, block in share.own_sample(-(-share.total_rows // stride)):
+                rows, block, _ = piles.thin(rows, block)
+                yield regions.label(block), block, rows
+
+    empty = shares[0].no_rows, np.empty(0, np.int64)
+    return Delivery(shares[0].team, regions.partitions, empty, batches())
+
+
+def _cut_region(sample: Array, root: int, levels: int, boxes: Ints, least_pile: int) -> _Region:
+    piles, is_kept = find_piles(sample, least_pile)  # about one row of a pile will travel
+    points = as_floats(sample[is_kept]) + 0.0  # -0.0 is 0.0
+    preferred = independent_columns(points) if len(points) else boxes[:0]
+    cuts, largest, pending = [], 0, [(root, points)]
+    while pending:
+        node, rows = pending.pop()
+        if boxes[node] <= 1 or node >= root << levels or not len(rows):
+            largest = max(largest, len(rows))
+            continue
+        column, value = _best_cut(rows, preferred, boxes[2 * node] / boxes[node])
+        cuts.append((node, column, value))
+        upper = rows[:, column] >= value
+        pending += [(2 * node, rows.compress(~upper, 0)), (2 * node + 1, rows.compress(upper, 0))]
+    return _Region(cuts, piles, largest)
+
+
+def independent_columns(sample: Floats) -> Ints:
+    """The widest columns that no linear mix of wider ones explains.
+
+    This only guides the cuts: no bound assumes that the other columns follow.
+    """
+    centred = sample - np.median(sample, axis=0)
+    widths = _widths(sample)
+    basis: list[Floats] = []
+    chosen: list[int] = []
+    for column in np.argsort(-widths, kind="stable")[: 4 * _CUT_COLUMNS]:
+        if not widths[column] or len(chosen) == _CUT_COLUMNS:
+            break
+        # Clipped, or one far row would make any two columns look correlated.
+        values = (
+            np.clip(centred[:, column], -3 * widths[column], 3 * widths[column]) / widths[column]
+        )
+        values -= values.mean()
+        variance = (values * values).sum()
+        for direction in basis:
+            values -= (values * direction).sum() * direction
+        unexplained = (values * values).sum()
+        if unexplained > _CORRELATED * variance:
+            basis.append(values / np.sqrt(unexplained))
+            chosen.append(column)
+    return np.array(chosen, np.int64)
+
+
+def _widths(sample: Floats) -> Floats:
+    """Each column's range without its tails."""
+    tail = len(sample) // 20
+    ordered = np.sort(sample, axis=0)
+    return np.asarray(ordered[-1 - tail] - ordered[tail])
+
+
+def _best_cut(rows: Floats, preferred: Ints, lower_share: float) -> tuple[int, float]:
+    """Cut the widest preferred column, or another where equal values would unbalance that one."""
+    target = lower_share * len(rows)
+    widest_first = preferred[np.argsort(-_widths(rows[:: len(rows) // 256 + 1, preferred]))]
+    best = (np.inf, 0, np.inf)
+    for column in dict.fromkeys([*widest_first.tolist(), *range(rows.shape[1])]):
+        values = np.sort(rows[:, column])
+        for side in ("left", "right"):
+            below = int(np.searchsorted(values, values[int(target)], side))
+            if 0 < below < len(values):
+                value = max(
+                    0.5 * (values[below - 1] + values[below]),
+                    np.nextafter(values[below - 1], np.inf),
+                )
+                best = min(best, (abs(below - target), column, value))
+        if best[0] <= 1 + 0.02 * len(rows):
+            break
+    return best[1], best[2]

@@ -1,0 +1,133 @@
+"""Writing a store's blocks. The files depend on the rows alone, and not on ranks or memory."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from dtolf_mpi.arrays import Array, Ints
+from dtolf_mpi.io.manifest import Manifest
+from dtolf_mpi.io.store import ID_ROWS, write_block, write_ids
+from dtolf_mpi.kernels.rows import label_rows
+from dtolf_mpi.parallel.route import Post
+from dtolf_mpi.partition.cutting import cut_boxes
+from dtolf_mpi.partition.layout import Layout
+from dtolf_mpi.partition.ordering import to_row_order
+from dtolf_mpi.partition.share import Share
+from dtolf_mpi.partition.shuffle import Footprint, PileRows, shuffle
+from dtolf_mpi.partition.starting import start_job
+from dtolf_mpi.partition.vectors import as_vectors
+from dtolf_mpi.spill.bins import group_by
+from dtolf_mpi.spill.shelf import Shelf
+
+_PARTITION_BYTES = 2**21
+_ENOUGH_PARTITIONS, _LEAST_ROWS = 256, 64  # small stores too divide evenly among many ranks
+_BLOCK_LEVELS = 3  # a block holds 2^3 partitions
+_LEAST_PILE = 2**12
+
+
+def store_rows(
+    share: Share, names: list[str], ids: Share | None, id_name: str, folder: Path
+) -> Manifest:
+    """Collective. Empties the shares. Returns the manifest, which is for rank 0 to write."""
+    team, row_bytes = share.team, 8 + share.columns * share.dtype.itemsize
+    start_job([share], Footprint(row_bytes, 1), label_rows, {})
+    _, bounds = as_vectors(share, "euclidean")
+    wanted = min(_ENOUGH_PARTITIONS, share.total_rows // _LEAST_ROWS)
+    depth = (max(wanted - 1, share.total_rows * row_bytes // _PARTITION_BYTES)).bit_length()
+    block_depth = min(depth, max(depth - _BLOCK_LEVELS, 4))
+    per_block = 1 << depth - block_depth
+
+    with team.monitor.phase("partition"):
+        layout, _ = cut_boxes([share], 1 << depth, _LEAST_PILE)
+        blocks = shuffle(share, layout.coarsened(block_depth), travelling=0)
+        homes = layout.label(layout.piles)
+        copies = Post(team, _copies_by_partition(blocks.pile_rows, homes, per_block))
+
+    # count, pile rows, start, and the checksums of points and rows
+    table = np.zeros((layout.partitions, 5), np.int64)
+
+    def write(number: int) -> None:
+        points, rows, _, _ = blocks.load(number)
+        places = layout.label(points) - number * per_block
+        order = np.lexsort((rows, places))
+        own = table[number * per_block : (number + 1) * per_block]
+        piled: Shelf[tuple[int, int], tuple[Ints, Ints]] = Shelf(team.budget)
+        for first, by_place in copies.take(number):
+            for place, (pile_rows, piles) in by_place:
+                piled[place, first] = pile_rows, piles
+                own[place, 1] += len(pile_rows)
+        sizes = np.bincount(places, minlength=per_block)
+        own[:, 0] = sizes + own[:, 1]
+        own[:, 2] = np.cumsum(own[:, 0]) - own[:, 0]
+
+        def pieces(place: int, chosen: Ints) -> Iterator[tuple[Ints, Array]]:
+            yield rows[chosen], points[chosen]
+            for pile_rows, piles in (piled[key] for key in piled if key[0] == place):
+                yield pile_rows, layout.piles[piles]
+
+        parts = map(pieces, range(per_block), np.split(order, np.cumsum(sizes)[:-1]))
+        own[:, 3:] = write_block(folder, number, int(own[:, 0].sum()), share.no_rows, parts)
+
+    with team.monitor.phase("write"):
+        team.fit_tasks(
+            blocks.largest * (2 * row_bytes + 8 * share.columns + 32), "the largest block"
+        )
+        team.for_own(blocks.count, write)
+        id_checksums = _write_ids(ids, folder) if ids else np.empty(0, np.int64)
+    table = team.reduce(table)
+    team.monitor.count_all(
+        {
+            "rows": np.diff(share.starts)[team.rank],
+            "partitions": per_block * len(team.own(blocks.count)),
+        }
+    )
+    box_columns, low, high = _boxes(layout)
+    return Manifest(
+        column_names=names,
+        id_name=id_name,
+        bounds=np.array(bounds),
+        cut_column=layout.cuts.column,
+        cut_value=layout.cuts.value,
+        box_columns=box_columns,
+        low=low,
+        high=high,
+        piles=layout.piles,
+        block=np.arange(layout.partitions) // per_block,
+        start=table[:, 2],
+        count=table[:, 0],
+        pile_rows=table[:, 1],
+        checksums=table[:, 3:],
+        id_checksums=id_checksums,
+    )
+
+
+def _copies_by_partition(
+    pile_rows: PileRows, homes: Array, per_block: int
+) -> Iterator[tuple[int, int, list[tuple[int, tuple[Ints, Ints]]]]]:
+    """Parcels for the blocks. Their first rows stand as senders, so they are taken in row order."""
+    for rows, piles in pile_rows.scan():
+        blocks, places = np.divmod(homes[piles], per_block)
+        for block, own in group_by(blocks, int(blocks.max()) + 1):
+            groups = group_by(places[own], per_block)
+            yield block, int(rows[0]), [(p, (rows[own[g]], piles[own[g]])) for p, g in groups]
+
+
+def _write_ids(ids: Share, folder: Path) -> Ints:
+    team, files = ids.team, -(-ids.total_rows // ID_ROWS)
+    starts = np.minimum(np.arange(team.size + 1) * files // team.size * ID_ROWS, ids.total_rows)
+    team.budget.require(8 * ID_ROWS * ids.dtype.itemsize, "an id of this length")
+    pieces = (
+        (first + np.arange(len(block)), block) for first, block in ids.numbered(emptying=True)
+    )
+    checksums = np.zeros(files, np.int64)
+    for first, block in to_row_order(team, starts, ID_ROWS, ids.no_rows, pieces):
+        checksums[first // ID_ROWS] = write_ids(folder, first // ID_ROWS, block[:, 0])
+    return team.reduce(checksums)
+
+
+def _boxes(layout: Layout) -> tuple[Ints, Array, Array]:
+    """The columns that are cut, and each partition's box in those."""
+    columns = np.unique(layout.cuts.column[np.isfinite(layout.cuts.value)])
+    boxes = np.array([np.array(layout.box(n))[:, columns] for n in range(layout.partitions)])
+    return columns, boxes[:, 0].copy(), boxes[:, 1].copy()

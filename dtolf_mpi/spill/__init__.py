@@ -1,0 +1,1 @@
+"""Staying within a memory budget: what does not fit waits in scratch files."""

@@ -1,0 +1,94 @@
+"""Rows that arrive in any order, and are taken out one bin at a time."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from dtolf_mpi.arrays import Array, Ints
+from dtolf_mpi.spill.budget import Budget
+from dtolf_mpi.spill.packing import size_of
+from dtolf_mpi.spill.scratch import ScratchFile
+
+_PIECE_BYTES = 2**15  # enough to hide Python's own time and memory
+
+
+class Bins:
+    """A row spans several arrays, which are shaped and typed as the `empty` ones are.
+
+    Arrivals are sorted by bin in runs. A run that the budget has no room for is written whole, so
+    the disk sees long writes however many bins there are.
+    """
+
+    def __init__(self, budget: Budget, count: int, empty: Sequence[Array]) -> None:
+        self.sizes = np.zeros(count, np.int64)
+        self._budget, self._empty, self._file = budget, empty, ScratchFile(budget)
+        self._arrivals: list[Sequence[Array]] = []
+        self._waiting, self._untaken = 0, set(range(count))
+        self._pieces: list[list[list[Array]]] = [[] for _ in range(count)]
+        self._runs: list[tuple[Array, list[int]]] = []  # each bin's first row; each array's offset
+
+    def add(self, bins: Array, *arrays: Array) -> None:
+        self._arrivals.append((bins, *arrays))
+        self._waiting += size_of(list(arrays))
+        longest = self._budget.work // 6
+        if self._waiting >= (
+            longest if self._runs else min(longest, len(self.sizes) * _PIECE_BYTES)
+        ):
+            self.flush()
+
+    def flush(self) -> None:
+        """Call this after the last `add`."""
+        if not self._arrivals:
+            return
+        bins, *arrays = (
+            np.concatenate(parts) if len(parts) > 1 else parts[0]
+            for parts in zip(*self._arrivals, strict=True)
+        )
+        self._arrivals, self._waiting = [], 0
+        if self._budget.admit(size_of(arrays)):
+            for number, rows in group_by(bins, len(self.sizes)):
+                self._pieces[number].append([array.take(rows, axis=0) for array in arrays])
+                self.sizes[number] += len(rows)
+        else:
+            order, edges = _sort_by(bins, len(self.sizes))
+            offsets = [self._file.append(array.take(order, axis=0)) for array in arrays]
+            self._runs.append((edges.astype(np.uint32), offsets))
+            self.sizes += np.diff(edges)
+
+    def take(self, number: int) -> list[Array]:
+        """A bin's rows, in no set order. Each bin is taken once, by any thread."""
+        arrays = [np.empty((self.sizes[number], *e.shape[1:]), e.dtype) for e in self._empty]
+        filled = 0
+        while self._pieces[number]:
+            piece = self._pieces[number].pop()
+            for array, part in zip(arrays, piece, strict=True):
+                array[filled : filled + len(part)] = part
+            filled += len(piece[0])
+            self._budget.release(size_of(piece))
+        for edges, offsets in self._runs:
+            start, stop = edges[number : number + 2].tolist()
+            for array, offset in zip(arrays, offsets, strict=True):
+                part = array[filled : filled + stop - start]
+                self._file.read_into(offset + start * array.strides[0], part)
+            filled += stop - start
+        self._untaken.discard(number)
+        if not self._untaken:
+            self._file = ScratchFile(self._budget)  # frees the disk
+        return arrays
+
+    def __del__(self) -> None:
+        self._budget.release(sum(size_of(piece) for pieces in self._pieces for piece in pieces))
+
+
+def _sort_by(labels: Array, count: int) -> tuple[Ints, Ints]:
+    """The stable order of labels below `count`, and where each label starts in it."""
+    small = labels.astype(np.min_scalar_type(count), copy=False)  # these sort by radix
+    order = np.argsort(small, kind="stable")
+    return order, np.searchsorted(small, np.arange(count + 1, dtype=small.dtype), sorter=order)
+
+
+def group_by(labels: Array, count: int) -> Iterator[tuple[int, Ints]]:
+    """Each label that occurs, and its positions in ascending order."""
+    order, edges = _sort_by(labels, count)
+    for label in np.flatnonzero(np.diff(edges)).tolist():
+        yield label, order[edges[label] : edges[label + 1]]

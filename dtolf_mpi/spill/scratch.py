@@ -1,0 +1,61 @@
+"""A scratch file. It has no name, so the system removes it however the process ends."""
+
+import os
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from dtolf_mpi.arrays import Array, bytes_of
+from dtolf_mpi.spill.budget import Budget
+
+
+class ScratchFile:
+    """Created when it is first needed. Threads may share it."""
+
+    def __init__(self, budget: Budget) -> None:
+        self._budget, self._descriptor, self._end = budget, -1, 0
+        self._lock = threading.Lock()
+
+    def reserve(self, size: int) -> int:
+        """The offset of so many unused bytes."""
+        with self._lock, self._naming_the_folder():
+            if self._descriptor < 0:
+                file = tempfile.TemporaryFile(dir=self._budget.scratch)  # noqa: SIM115
+                weakref.finalize(self, file.close)
+                self._descriptor = file.fileno()
+            self._end += size
+            return self._end - size
+
+    def append(self, array: Array) -> int:
+        offset = self.reserve(array.nbytes)
+        self.write(offset, [array])
+        return offset
+
+    def write(self, offset: int, arrays: list[Array]) -> None:
+        with self._naming_the_folder():
+            for data in map(bytes_of, arrays):
+                self._budget.count_spilled(len(data))
+                while len(data):
+                    done = os.pwrite(self._descriptor, data.data, offset)
+                    data, offset = data[done:], offset + done
+
+    def read_into(self, offset: int, array: Array) -> Array:
+        data = array.reshape(-1).view(np.uint8)
+        with self._naming_the_folder():
+            while len(data):
+                if not (done := os.preadv(self._descriptor, [data.data], offset)):
+                    raise OSError(0, "a file was cut short")
+                data, offset = data[done:], offset + done
+        return array
+
+    @contextmanager
+    def _naming_the_folder(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            folder = self._budget.scratch
+            raise OSError(f"cannot spill to {folder}: {error.strerror}; see --scratch") from None
