@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench bench-scale
 
 demo: $(VENV)/.mpich
 	mkdir -p build
@@ -21,6 +21,9 @@ lint: $(VENV)/.dev
 
 bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/run.py $(BENCH)
+
+bench-scale: $(VENV)/.bench
+	$(BIN)/python benchmarks/scale.py $(BENCH)
 
 # One marker file for each extra that is installed.
 $(VENV)/.%: pyproject.toml

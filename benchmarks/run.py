@@ -236,14 +236,19 @@ class Bench:
 
 PARTS = ["first_run", "narrow", "elimination", "wide", "lsh", "bits", "copies", "block_memory"]
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)} (default: all)")
+
+def main(kind, parts, description):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)} (default: all)")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--seed", type=int, default=7, help="of the generated inputs")
     parser.add_argument("--folder", type=Path, default=Path("build/bench"), help="keeps the inputs")
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
-    bench = Bench(arguments.folder, arguments.repeats, arguments.seed)
-    for part in arguments.parts or PARTS:
+    bench = kind(arguments.folder, arguments.repeats, arguments.seed)
+    for part in arguments.parts or parts:
         getattr(bench, part)()
+
+
+if __name__ == "__main__":
+    main(Bench, PARTS, __doc__)

@@ -39,7 +39,7 @@ def test_limits_follow_what_was_given(variables, files, cores, mebibytes, monkey
     monkeypatch.setattr(psutil.Process, "memory_info", lambda _: Mock(rss=100 << 20))
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(64)), raising=False)
     monkeypatch.setattr(os, "environ", variables)
-    assert limits.find_limits(None) == (cores, 100 << 20, mebibytes << 20)
+    assert limits.find_limits(None) == (cores, mebibytes << 20)
 
 
 def test_the_doctor_tries_collectives_alone_and_on_ranks():

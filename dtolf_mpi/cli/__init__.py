@@ -1,6 +1,5 @@
 """Arguments, messages and exit status. The only place that aborts."""
 
-import ctypes
 import gc
 import os
 
@@ -8,6 +7,3 @@ import os
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # Imports make many objects and no garbage.
 gc.set_threshold(200_000)
-# glibc gives each thread a heap of its own, and none can reuse what another frees.
-_M_ARENA_MAX = -8
-getattr(ctypes.CDLL(None), "mallopt", max)(_M_ARENA_MAX, 1)

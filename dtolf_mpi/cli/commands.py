@@ -30,6 +30,7 @@ from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.reading import read_input, read_slice
 from dtolf_mpi.partition.share import Share
 from dtolf_mpi.partition.storing import store_rows
+from dtolf_mpi.spill.heap import fit_heap
 from dtolf_mpi.version import __version__
 
 _log = logging.getLogger(__name__)
@@ -144,6 +145,7 @@ def _lof_settings(arguments: Namespace) -> Settings:
 def _open(team: Team, arguments: Namespace) -> list[Input]:
     given = vars(arguments)
     use_resources(team, **{name: given.get(name) for name in Resources.__annotations__})
+    fit_heap(team.budget)
     with team.agreeing():
         inputs = filter(None, map(given.get, ("inputs", "against")))
         choices = arguments.dataset, arguments.columns, arguments.id

@@ -17,7 +17,6 @@ _USABLE = 0.8  # of the free memory; the launcher, the file cache and other prog
 
 class Limits(NamedTuple):
     cores: int
-    resident: int  # bytes in use now
     memory: int  # bytes in all
 
 
@@ -32,15 +31,18 @@ def find_limits(comm: "Intracomm | None") -> Limits:
         node = comm.Split_type(MPI.COMM_TYPE_SHARED)
         on_node = node.allgather(cores)
         node.Free()
-    resident, groups = psutil.Process().memory_info().rss, _cgroups()
+    groups = _cgroups()
     own_cores = len(cores) // sum(bool(cores & theirs) for theirs in on_node)
     free = min([psutil.virtual_memory().available, *filter(None, map(_free_in, groups))])
-    memory = resident + int(_USABLE * free) // len(on_node)
+    memory = resident_bytes() + int(_USABLE * free) // len(on_node)
     return Limits(
         max(1, min([own_cores, *_granted_cores(groups, len(on_node))])),
-        resident,
         min([memory, *_granted_by_slurm(len(on_node))]),
     )
+
+
+def resident_bytes() -> int:
+    return psutil.Process().memory_info().rss
 
 
 def default_scratch() -> Path:

@@ -8,6 +8,7 @@ from typing import TypedDict
 from dtolf_mpi.arguments import check_whole, parse_memory
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.spill.heap import fit_heap
 
 Folder = str | os.PathLike[str]
 
@@ -34,6 +35,8 @@ def use_resources(
         folder = _writable("scratch", scratch)
         team.checkpoint.folder = _writable("checkpoint", checkpoint)
     team.limit_memory(cap, folder)
+    if cap:
+        fit_heap(team.budget)
 
 
 def _writable(name: str, folder: Folder | None) -> Path | None:

@@ -13,7 +13,7 @@ import numpy as np
 from dtolf_mpi.arrays import Array
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.parallel.checkpoint import Checkpoint
-from dtolf_mpi.parallel.limits import default_scratch, find_limits
+from dtolf_mpi.parallel.limits import default_scratch, find_limits, resident_bytes
 from dtolf_mpi.parallel.monitor import Monitor
 from dtolf_mpi.spill.budget import Budget
 from dtolf_mpi.spill.packing import pack, unpack
@@ -46,7 +46,7 @@ class Team:
     def limit_memory(self, cap: int | None, scratch: Path | None) -> None:
         """By default, the cap is this rank's share of what its node offers."""
         cap = cap or self._limits.memory
-        cap, spare = self.reduce([cap, cap - self._limits.resident], "MIN").tolist()
+        cap, spare = self.reduce([cap, cap - resident_bytes()], "MIN").tolist()
         self.budget = Budget(cap, spare, scratch or default_scratch())
 
     def owner(self, partition: int) -> int:

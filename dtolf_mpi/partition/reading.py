@@ -59,7 +59,8 @@ def _read(
     blocks: Shelf[int, Array] = Shelf(team.budget)
     step, dtype = block_rows(max(source.columns, 1)), source.dtype
     with team.monitor.phase("read", stop - start), team.agreeing():
-        team.budget.require(source.buffer_bytes, "reading this input")
+        if source.buffer_bytes > team.budget.least_work:
+            team.budget.require(source.buffer_bytes, "reading this input")
         if source.rereads:
             for row in range(start, stop, step):
                 blocks.defer(shift + row, partial(_read_block, source, row, min(row + step, stop)))

@@ -7,7 +7,7 @@ from pathlib import Path
 from dtolf_mpi.errors import InputError
 
 MIB = 2**20
-_LIBRARIES = 48 * MIB  # the kernels' code, and the buffers of MPI, HDF5 and BLAS
+_LIBRARIES = 36 * MIB  # the kernels' code, and the buffers of MPI, HDF5 and BLAS
 
 
 class Budget:

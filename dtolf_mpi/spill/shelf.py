@@ -5,6 +5,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from dtolf_mpi.arrays import Array
 from dtolf_mpi.spill.budget import Budget
 from dtolf_mpi.spill.packing import pack, size_of, unpack
 from dtolf_mpi.spill.scratch import ScratchFile
@@ -27,14 +28,14 @@ class _Spilled(NamedTuple):
 
 
 class Shelf(MutableMapping[K, V]):
-    """A value may come back as a copy, so put back what you change. Threads may share a shelf."""
+    """It keeps copies, so put back what you change. Threads may share a shelf."""
 
     def __init__(self, budget: Budget) -> None:
         self._budget, self._file = budget, ScratchFile(budget)
-        self._entries: dict[K, _InMemory | _Spilled | Callable[[], V]] = {}
+        self._entries: dict[K, _InMemory | _Spilled | Callable[[], Any]] = {}
 
-    def defer(self, key: K, make: Callable[[], V]) -> None:
-        """For a value that is cheaper to make again than to spill."""
+    def defer(self, key: K, make: Callable[[], Array]) -> None:
+        """For an array that is cheaper to make again than to spill."""
         self._entries[key] = make
 
     def __setitem__(self, key: K, value: V) -> None:
@@ -42,7 +43,9 @@ class Shelf(MutableMapping[K, V]):
         size, old = size_of(parts), self._entries.get(key)
         if isinstance(old, _InMemory):
             self._budget.release(old.size)
-        if self._hold(key, value, size):
+        if self._budget.admit(size + _OBJECT_BYTES):
+            # A copy, since a view would keep all of a larger array alive.
+            self._entries[key] = _InMemory(unpack(np.concatenate(parts))[0], size + _OBJECT_BYTES)
             return
         if not isinstance(old, _Spilled) or old.room < size:
             room = size if old is None else 2 * size  # what has grown once will again
@@ -57,7 +60,8 @@ class Shelf(MutableMapping[K, V]):
         if isinstance(entry, _Spilled):
             return unpack(self._file.read_into(entry.offset, np.empty(entry.size, np.uint8)))[0]
         value = entry()
-        self._hold(key, value, getattr(value, "nbytes", None) or size_of(pack(value)))
+        if self._budget.admit(value.nbytes):
+            self._entries[key] = _InMemory(value, value.nbytes)
         return value
 
     def __delitem__(self, key: K) -> None:
@@ -87,11 +91,6 @@ class Shelf(MutableMapping[K, V]):
 
     def __del__(self) -> None:
         self._budget.release(sum(e.size for e in self._entries.values() if type(e) is _InMemory))
-
-    def _hold(self, key: K, value: V, size: int) -> bool:
-        if fits := self._budget.admit(size + _OBJECT_BYTES):
-            self._entries[key] = _InMemory(value, size + _OBJECT_BYTES)
-        return fits
 
 
 class Held(Generic[V]):

@@ -1,0 +1,16 @@
+"""Making glibc free memory soon enough for a budget to hold. Elsewhere, it does nothing."""
+
+import ctypes
+
+from dtolf_mpi.spill.budget import MIB, Budget
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
+
+
+def fit_heap(budget: Budget) -> None:
+    """This holds for the rest of the process."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_ARENA_MAX, 1)  # or no thread could reuse what another frees
+        # Larger arrays get pages of their own. Reusing the heap is faster, but leaves holes.
+        mallopt(_MMAP_THRESHOLD, min(max(budget.work // 128, MIB // 2), 32 * MIB))
+        mallopt(_TRIM_THRESHOLD, min(max(budget.work // 16, MIB), 256 * MIB))
