@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench bench-scale
+.PHONY: demo test test-mpi-io lint bench bench-scale
 
 demo: $(VENV)/.mpich
 	mkdir -p build
@@ -12,6 +12,16 @@ demo: $(VENV)/.mpich
 
 test: $(VENV)/.dev
 	$(BIN)/pytest
+
+# Needs Open MPI and its HDF5. On Debian: openmpi-bin libhdf5-openmpi-dev pkg-config
+test-mpi-io: $(VENV)/.dev $(VENV)-mpi-io/.built
+	DTOLF_MPI_IO_BIN=$(abspath $(VENV)-mpi-io/bin) $(BIN)/pytest -m mpi_io
+
+$(VENV)-mpi-io/.built: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	CC=mpicc.openmpi HDF5_MPI=ON HDF5_PKGCONFIG_NAME=hdf5-openmpi CFLAGS="-O0 -g0" \
+		$(@D)/bin/pip install --quiet --no-binary=h5py --no-cache-dir pytest --editable .
+	touch $@
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -1,6 +1,7 @@
 #!/bin/bash
 # sbatch [--nodes=N] [--cpus-per-task=THREADS] slurm/generate.sbatch KIND --rows N -o FILE.h5
-# Activate the environment that holds dtolf first. With Open MPI, export DTOLF_SRUN_MPI=pmix.
+# First load your site's MPI, and activate the environment that holds dtolf.
+# With Open MPI, also export DTOLF_SRUN_MPI=pmix.
 #SBATCH --job-name=dtolf-generate
 #SBATCH --nodes=2
 #SBATCH --exclusive

@@ -1,14 +1,23 @@
 #!/bin/bash
 # sbatch [--nodes=N] [--cpus-per-task=THREADS] slurm/outliers.sbatch INPUT... -o top.csv
-# Activate the environment that holds dtolf first. With Open MPI, export DTOLF_SRUN_MPI=pmix.
+# First load your site's MPI, and activate the environment that holds dtolf.
+# With Open MPI, also export DTOLF_SRUN_MPI=pmix.
 #SBATCH --job-name=dtolf-outliers
 #SBATCH --nodes=2
 #SBATCH --exclusive
+#SBATCH --requeue
+#SBATCH --signal=B:USR1@60
+#SBATCH --open-mode=append
 set -euo pipefail
 
 threads=${SLURM_CPUS_PER_TASK:-1}
 ranks=$((SLURM_JOB_NUM_NODES * (SLURM_CPUS_ON_NODE / threads)))
 # Without --kill-on-bad-exit, a killed rank would leave the others waiting.
 launch=(srun --mpi="${DTOLF_SRUN_MPI:-pmi2}" --cpus-per-task="$threads" --kill-on-bad-exit=1)
+scratch=${DTOLF_SCRATCH:-${SLURM_TMPDIR:-${TMPDIR:-/var/tmp}}} # on each node's own disk
 
-"${launch[@]}" --ntasks="$ranks" dtolf outliers "$@"
+# Shortly before the time limit, queue again. The next run resumes from the checkpoint.
+trap 'scontrol requeue "$SLURM_JOB_ID"; wait' USR1
+"${launch[@]}" --ntasks="$ranks" dtolf outliers --scratch "$scratch" \
+  --checkpoint "checkpoint-$SLURM_JOB_ID" "$@" &
+wait $!

@@ -1,7 +1,9 @@
 """The parts of tests that run on every rank: python on_ranks.py FUNCTION ARGUMENT..."""
 
 import itertools
+import os
 import pickle
+import signal
 import sys
 from pathlib import Path
 
@@ -10,7 +12,11 @@ import pytest
 from cases import make_case, make_pair_case
 from mpi4py import MPI
 from numpy.testing import assert_array_equal
-from running import solve, solve_pairs
+from running import read, read_store, solve, solve_pairs, write_store_of
+from dtolf_mpi.api import collect_pairs, collect_scores, find_outliers
+from dtolf_mpi.lof.settings import Settings
+from dtolf_mpi.pairs.settings import PairSettings
+from dtolf_mpi.partition import storing
 
 from dtolf_mpi import InputError, closest_pairs, lof_scores, top_outliers
 from dtolf_mpi.blocks.schedule import meet_all
@@ -116,6 +122,89 @@ def bounded_rounds():
         assert_array_equal(np.sort(delivery.take(number)[0]), expected)
     assert len(sizes) > 10
     assert max(sizes) <= 2 * 5000
+
+
+def assert_same(found, expected):
+    for name, values in vars(expected).items():
+        assert_array_equal(getattr(found, name), values, name)
+
+
+def stores_equal_flat_rows(first, stop, folder):
+    """Written on two ranks, and read on all."""
+    storing._LEAST_PILE, writers = 8, comm.Split(comm.rank < 2)
+    for seed in range(int(first), int(stop)):
+        case, path = make_case(seed), Path(folder, f"{seed}.h5")
+        if comm.rank < 2:
+            write_store_of(case.points, path, writers)
+        comm.Barrier()
+        engine, is_euclidean = "boxes" if seed % 4 else "blocks", case.metric == "euclidean"
+        settings = Settings(case.k, case.duplicates, case.metric, engine, case.partitions)
+        scores, outliers = solve(case)
+        found = collect_scores(read_store(path, comm, is_euclidean), settings)
+        assert_array_equal(np.concatenate(comm.allgather(found)), scores)
+        assert_same(
+            find_outliers(read_store(path, comm, is_euclidean), settings, case.top), outliers
+        )
+        pairs = collect_pairs([read_store(path, comm)], PairSettings(case.top, engine=engine))
+        assert_same(pairs, closest_pairs(case.points, case.top))
+
+
+def resuming_on_other_ranks_changes_nothing(first, stop, folder):
+    """A run on all ranks loses a random half of its work, and fewer ranks finish it."""
+    fewer, resumed = comm.Split(comm.rank > 0), 0
+
+    def twice(name, inputs, job):
+        nonlocal resumed
+        checkpoint = Path(folder, name)
+        checkpoint.mkdir(exist_ok=True)
+        expected = job(read(inputs, comm, 1, checkpoint), comm)
+        comm.Barrier()
+        if comm.rank == 0:
+            tasks = sorted(path for path in checkpoint.iterdir() if path.name.count("-") > 2)
+            for path in itertools.compress(
+                tasks, np.random.default_rng(0).random(len(tasks)) < 0.5
+            ):
+                path.write_bytes(path.read_bytes()[:-9])
+        comm.Barrier()
+        if comm.rank > 0:
+            shares = read(inputs, fewer, 2, checkpoint)
+            found = job(shares, fewer)
+            resumed += bool(shares[0].team.monitor.counts["resumed"])
+            (assert_array_equal if isinstance(found, np.ndarray) else assert_same)(found, expected)
+
+    def both_jobs(seed):
+        case, pairs, engine = make_case(seed), make_pair_case(seed), ["boxes", "blocks"][seed % 2]
+        lof = Settings(case.k, case.duplicates, case.metric, engine, 2)
+        joining = PairSettings(**pairs.options, engine=engine, partitions_per_rank=2)
+        twice(f"top{seed}", [case.points], lambda s, _: find_outliers(*s, lof, case.top))
+        twice(
+            f"all{seed}",
+            [case.points],
+            lambda s, c: np.concatenate(c.allgather(collect_scores(*s, lof))),
+        )
+        twice(f"pairs{seed}", pairs.inputs, lambda s, _: collect_pairs(s, joining))
+
+    for seed in range(int(first), int(stop)):
+        both_jobs(seed)
+    assert comm.rank == 0 or resumed > int(stop) - int(first)
+
+
+def kill_one_rank(phase, *arguments):
+    """As it enters a phase; in the local one, after its first partition."""
+    from dtolf_mpi.cli.main import main
+    from dtolf_mpi.parallel.monitor import Monitor
+
+    hook = "advance" if phase == "local" else "phase"
+    original = getattr(Monitor, hook)
+
+    def dying(monitor, *given):
+        if comm.rank == 1 and phase == (monitor.current if phase == "local" else given[0]):
+            os.kill(os.getpid(), signal.SIGKILL)
+        return original(monitor, *given)
+
+    setattr(Monitor, hook, dying)
+    sys.argv[1:] = arguments
+    main()
 
 
 def crash_one_rank(*arguments):

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import h5py
@@ -14,7 +15,10 @@ from dtolf_mpi.io.source import ArraySource
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.pairs.settings import PairSettings
 from dtolf_mpi.parallel.team import Team
-from dtolf_mpi.partition.reading import read_own
+from dtolf_mpi.partition.reading import read_input, read_own
+from dtolf_mpi.partition.storing import store_rows
+from dtolf_mpi.cli.writing import write_store
+from dtolf_mpi.io.inputs import open_input
 
 PATH = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
 ON_RANKS = Path(__file__).with_name("on_ranks.py")
@@ -28,10 +32,10 @@ def own_part(points, comm):
     return np.split(points, edges[:-1])[comm.rank]
 
 
-def read(inputs, comm, threads):
+def read(inputs, comm, threads, checkpoint=None):
     """With two threads, nothing may wait in memory and little is sent at a time."""
     team = Team(comm)
-    team.threads = threads
+    team.threads, team.checkpoint.folder = threads, checkpoint
     if threads == 2:
         team.budget.room, team.budget.most_round_bytes = 0, 2000
     return [read_own(team, ArraySource(own_part(points, comm))) for points in inputs]
@@ -48,6 +52,17 @@ def solve(case, comm=None, threads=1, engine="boxes"):
 def solve_pairs(case, engine, comm=None, threads=1):
     settings = PairSettings(**case.options, engine=engine, partitions_per_rank=case.partitions)
     return collect_pairs(read(case.inputs, comm, threads), settings)
+
+
+def write_store_of(points, path, comm=None):
+    (share,) = read([points], comm, threads=2)
+    names = [f"x{column}" for column in range(share.columns)]
+    write_store(share.team, path, partial(store_rows, share, names, None, ""))
+    return path
+
+
+def read_store(path, comm=None, keeps_boxes=True):
+    return read_input(Team(comm), open_input([path]), keeps_boxes)
 
 
 def run(*command, ranks=None, status=0, env=None, cwd=None, timeout=200):

@@ -2,6 +2,7 @@ import numpy as np
 
 from dtolf_mpi.io.source import ArraySource
 from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.partition import cutting
 from dtolf_mpi.partition.cutting import cut_boxes
 from dtolf_mpi.partition.reading import read_own
 
@@ -28,3 +29,8 @@ def test_a_wide_column_of_few_values_does_not_spoil_the_balance():
     random = np.random.default_rng(0)
     points = np.column_stack([100.0 * (random.random(50_000) < 0.2), random.random(50_000)])
     assert cut(points, 7)[1] < 1.2
+
+
+def test_regions_with_samples_of_their_own_give_even_boxes(monkeypatch):
+    monkeypatch.setattr(cutting, "_SAMPLE_VALUES", 2**12)  # 10 rows a box, if it were the only one
+    assert cut(np.random.default_rng(0).normal(size=(100_000, 2)), 200)[1] < 1.3

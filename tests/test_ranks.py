@@ -82,6 +82,18 @@ def test_skewed_rows_are_balanced_pruned_and_eliminated(tmp_path):
     assert stats["phases"]["exchange"]["bytes"] < stats["phases"]["partition"]["bytes"] / 10
 
 
+@pytest.mark.slow
+def test_32_ranks_are_balanced_and_change_nothing(tmp_path):
+    run("dtolf-gen", "towns", "--rows", 500_000, "-o", "towns.h5", cwd=tmp_path)
+    run("dtolf", "partition", "towns.h5", "-o", "store.h5", cwd=tmp_path)
+    alone = run("dtolf", "outliers", "towns.h5", cwd=tmp_path).stdout
+    for name in ("towns.h5", "store.h5"):
+        command = "dtolf", "outliers", name, "--stats", "stats.json"
+        assert run(*command, ranks=32, cwd=tmp_path).stdout == alone
+        ranks = json.loads((tmp_path / "stats.json").read_text())["ranks"]
+        assert max(rank["rows"] for rank in ranks) <= 1.2 * 500_000 / 32
+
+
 def test_a_large_pile_is_merged_before_it_moves(tmp_path):
     points = np.random.default_rng(0).normal(size=(100_000, 2))
     points[np.arange(100_000) % 10 > 0] = 0.5

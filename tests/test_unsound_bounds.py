@@ -59,6 +59,12 @@ FAULTS = {  # file, sound code, unsound code, the test that must notice
     "cover": ("lof/elimination.py", "reach = np.maximum.", "reach = np.minimum.", EXACT),
     "reach": ("partition/layout.py", "to_upper * to_upper <=", "to_upper * to_upper * 2 <=", EXACT),
     "cover cap": ("lof/boundary.py", "no_marks(tree, k)", "no_marks(tree, 1)", EXACT),
+    "dropped guest": (
+        "lof/boundary.py",
+        "places[found.queries], m",
+        "places[found.unfinished], m",
+        "few_guests",
+    ),
     "cosine": ("kernels/bounds.py", "if rooted else square", "", "cosine_score"),
     "float32": ("blocks/projection.py", "/ 2 - margin", "/ 2", "float32_bound"),
     "rotation": ("blocks/projection.py", "(1 + self.defect)", "1", "float32_bound"),

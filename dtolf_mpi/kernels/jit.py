@@ -100,7 +100,7 @@ def _compile(function: Callable[..., R], signature: tuple[Any, ...]) -> Callable
 @functools.cache
 def cache_root() -> Path:
     base = os.getenv("NUMBA_CACHE_DIR") or os.getenv("XDG_CACHE_HOME") or "~/.cache"
-    sources = _sources(Path(__file__).parent)
+    sources = __file__, _sources(Path(__file__).parent)  # numba keeps each install apart too
     tools = sys.version, numba.__version__, np.__version__
     cpu = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
     settings = sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_"))

@@ -26,6 +26,7 @@ def start_job(
     team.budget.set_aside(_COMPILING_ALL if is_first_run else min(_COMPILING_ONE, spare // 2))
     team.budget.require(needed, "this job" + ", with its first compiling," * bool(is_first_run))
     if team.checkpoint.folder:
+        team.monitor.counts.update(resumed=0)
         with team.monitor.phase("read"):
             data = [(rows.total_rows, rows.columns, rows.fingerprint()) for rows in inputs]
         team.checkpoint.begin({"version": f"{__version__}+{source_digest()}", **job, "data": data})
