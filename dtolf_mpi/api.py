@@ -1,134 +1,123 @@
 """The public functions."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable
 from fractions import Fraction
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from dtolf_mpi.arguments import parse_top
-from dtolf_mpi.arrays import Floats, Ints
+from dtolf_mpi.arrays import Floats
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.io.source import ArraySource
-from dtolf_mpi.lof.job import rank_outliers, score_rows
+from dtolf_mpi.lof.job import rank_outliers, score_new_rows, score_rows
 from dtolf_mpi.lof.settings import Settings
-from dtolf_mpi.pairs.groups import Groups
 from dtolf_mpi.pairs.job import find_pairs
 from dtolf_mpi.pairs.settings import PairSettings
 from dtolf_mpi.parallel.launcher import refuse_lone_copies
 from dtolf_mpi.parallel.resources import Resources, use_resources
 from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.partition.geometry import Geometry
 from dtolf_mpi.partition.reading import Rows, read_own
+from dtolf_mpi.partition.share import Share
+from dtolf_mpi.results import Outliers as Outliers
+from dtolf_mpi.results import Pairs as Pairs
+from dtolf_mpi.survey.explaining import explain as explain_outliers
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
-
-@dataclass(frozen=True, eq=False)
-class Outliers:
-    """The top list, highest score first. Each field has one entry an outlier."""
-
-    row: Ints
-    lof: Floats
-    k_distance: Floats
-    copies: Ints
-    coordinates: Floats  # (outlier, column)
-
-    def __len__(self) -> int:
-        return len(self.row)
+G = TypeVar("G", bound=Geometry)
 
 
-@dataclass(frozen=True, eq=False)
-class Pairs:
-    """The closest pairs, nearest first. Each array has one entry a pair."""
+class _Distances(TypedDict, total=False):
+    metric: str
+    engine: str
+    scale: str | None
+    resolution: float | None
+    periodic: ArrayLike | None
+    order: str | None
 
-    row_a: Ints
-    row_b: Ints  # with `against`, a row of that input
-    distance: Floats
-    euclidean: Floats | None = None  # under lsh
-    width: float | None = None  # under lsh, as given or chosen
-    crossing: bool = False  # whether `against` was given
 
-    def __len__(self) -> int:
-        return len(self.row_a)
+class Options(_Distances, Resources, total=False):
+    """What all three functions take.
 
-    def groups(self) -> dict[str, Ints]:
-        """The connected groups: each paired `row`, and as its `group` that group's first row.
-
-        With `against`, `input` is 1 for a row of that input, and 0 otherwise.
-        """
-        first_b = (int(self.row_a.max(initial=0)) + 1) * self.crossing
-        groups = Groups(first_b)
-        groups.add(self.row_a, self.row_b)
-        return groups.table()
+    metric: "euclidean", "manhattan", "chebyshev", "cosine" or "haversine", which takes degrees and
+        gives metres. By default haversine for columns named as latitude and longitude.
+    order: "lat,lon" or "lon,lat", for haversine on columns without such names.
+    scale: "standard", "robust" or "minmax", for each column over all ranks.
+    resolution: snap values to a grid of this step first.
+    periodic: the side of a periodic box, or one for each column.
+    engine: "boxes" or "blocks", which give the same result. By default, a sample decides.
+    threads: per rank. By default, the cores that this process was given.
+    memory: a cap on each rank's resident memory, such as "4G", the caller's own data included.
+        By default, a share of what is free.
+    scratch: the folder for what does not fit.
+    checkpoint: a folder for finished work, from which a call that was killed resumes.
+    """
 
 
 def top_outliers(
     points: ArrayLike,
-    k: int = 20,
+    k: int | ArrayLike = 20,
     top: int | str = 100,
     comm: "Intracomm | None" = None,
     *,
     duplicates: str = "distinct",
-    metric: str = "euclidean",
-    engine: str = "auto",
-    **resources: Unpack[Resources],
+    rank_by: str = "lof",
+    explain: bool = False,
+    **options: Unpack[Options],
 ) -> Outliers:
     """The `top` locations by Local Outlier Factor, exactly.
 
     Args:
-        points: real numbers, shaped (row, column).
-        k: the neighbours that define a density.
+        points: real numbers, shaped (row, column), or a DataFrame.
+        k: the neighbours that define a density. With several, the largest score counts.
         top: how many to list, or a share of the rows such as "0.1%".
         comm: makes the call collective. Each rank passes its own rows, which are numbered in rank
             order, and every rank gets the whole list.
         duplicates: "distinct" counts locations towards k; "count" counts rows, as textbooks do.
-        metric: "euclidean", or "cosine" for 1 - cos.
-        engine: "boxes" or "blocks", which give the same result. By default, a sample decides.
-        threads: per rank. By default, the cores that this process was given.
-        memory: a cap on each rank's resident memory, such as "4G", the caller's own data included.
-            By default, a share of what is free.
-        scratch: the folder for what does not fit.
-        checkpoint: a folder for finished work, from which a call that was killed resumes.
+        rank_by: "k-distance" lists the most isolated locations instead.
+        explain: also find each outlier's neighbours, and the columns that set it apart.
+        options: see `Options`.
 
     Raises:
         InputError: on every rank, for a bad argument or value.
     """
-    team = _team(comm, resources)
-    with _same_on_all_ranks(team, k, top, duplicates, metric, engine):
-        source, settings, wanted = (
-            ArraySource(points),
-            Settings(k, duplicates, metric, engine),
-            parse_top(top),
-        )
-    outliers = find_outliers(read_own(team, source), settings, wanted)
-    team.checkpoint.discard()
+    (share,), settings = prepare(
+        comm,
+        {"points": points},
+        options,
+        lambda **rest: Settings(k, duplicates, rank_by=rank_by, **rest),
+        lambda: (parse_top(top), explain),
+    )
+    outliers = find_outliers(share, settings, parse_top(top), explain)
+    share.team.checkpoint.discard()
     return outliers
 
 
 def lof_scores(
     points: ArrayLike,
-    k: int = 20,
+    k: int | ArrayLike = 20,
     comm: "Intracomm | None" = None,
     *,
+    reference: ArrayLike | None = None,
     duplicates: str = "distinct",
-    metric: str = "euclidean",
-    engine: str = "auto",
-    **resources: Unpack[Resources],
+    **options: Unpack[Options],
 ) -> Floats:
     """The Local Outlier Factor of every row, exactly; with `comm`, of this rank's rows.
 
-    The arguments are those of `top_outliers`.
+    With `reference`, each row is scored among those rows alone, as a new point. The other
+    arguments are those of `top_outliers`.
     """
-    team = _team(comm, resources)
-    with _same_on_all_ranks(team, k, duplicates, metric, engine):
-        source, settings = ArraySource(points), Settings(k, duplicates, metric, engine)
-    scores = collect_scores(read_own(team, source), settings)
-    team.checkpoint.discard()
+    inputs = {"points": points, "reference": reference}
+    shares, settings = prepare(
+        comm, inputs, options, lambda **rest: Settings(k, duplicates, **rest)
+    )
+    scores = collect_scores(shares[0], settings, *shares[1:])
+    shares[0].team.checkpoint.discard()
     return scores
 
 
@@ -139,13 +128,11 @@ def closest_pairs(
     *,
     against: ArrayLike | None = None,
     within: float | None = None,
-    metric: str = "euclidean",
     distinct: bool = False,
     hashes: int | None = None,
     width: float | None = None,
     seed: int | None = None,
-    engine: str = "auto",
-    **resources: Unpack[Resources],
+    **options: Unpack[Options],
 ) -> Pairs:
     """The first `top` pairs of rows by (distance, row_a, row_b), exactly.
 
@@ -153,34 +140,69 @@ def closest_pairs(
         top: 100 by default, or with `within` no limit.
         against: a second input. Each pair then has one row of `points` and one of it.
         within: list only the pairs up to this distance.
-        metric: "euclidean", "cosine", "hamming" (the share of columns that differ), "bits" (the
-            bits that differ between packed integers) or "lsh" (hamming between signatures).
         distinct: list each location by its first row only, and no pair at distance 0.
         hashes, width, seed: the signatures of "lsh"; by default 64, chosen from the data, and 0.
+        options: see `Options`. `metric` may also be "hamming" (the share of columns that differ),
+            "bits" (the bits that differ between packed integers) or "lsh" (hamming between
+            signatures).
 
     The other arguments are those of `top_outliers`.
     """
-    team, options = (
-        _team(comm, resources),
-        (top, within, metric, distinct, hashes, width, seed, engine),
-    )
-    with _same_on_all_ranks(team, *options, against is None):
-        sources = {"points": ArraySource(points)}
-        if against is not None:
-            sources["against"] = ArraySource(against)
-        settings = PairSettings(*options)
-    pairs = collect_pairs([read_own(team, each, name) for name, each in sources.items()], settings)
-    team.checkpoint.discard()
+
+    def settings_with(**rest: Any) -> PairSettings:
+        return PairSettings(
+            top, within, distinct=distinct, hashes=hashes, width=width, seed=seed, **rest
+        )
+
+    shares, settings = prepare(comm, {"points": points, "against": against}, options, settings_with)
+    pairs = collect_pairs(list(shares), settings)
+    shares[0].team.checkpoint.discard()
     return pairs
 
 
-def collect_scores(rows: Rows, settings: Settings) -> Floats:
+def prepare(
+    comm: "Intracomm | None",
+    inputs: dict[str, ArrayLike | None],
+    options: Options,
+    settings_with: Callable[..., G],
+    others: Callable[[], object] = tuple,
+) -> tuple[list[Share], G]:
+    """Collective. Check a call's arguments, which with `others` must be the same on all ranks."""
+    if unknown := set(options) - set(Options.__annotations__):
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    if comm is not None:
+        if not hasattr(comm, "Alltoallv"):
+            raise InputError(f"comm must be an mpi4py communicator, not {comm!r}")
+        refuse_lone_copies()
+    team = Team(comm, shared_errors=Exception)  # a library may not abort its caller's job
+    given: dict[str, Any] = {"metric": "auto", **options}
+    use_resources(team, **{name: given.pop(name, None) for name in Resources.__annotations__})
+    with team.agreeing():
+        first_name = next(iter(inputs))
+        sources = {n: ArraySource(p) for n, p in inputs.items() if p is not None or n == first_name}  # type: ignore[arg-type]
+        settings = settings_with(**given)
+        arguments = settings, others(), list(sources)
+    first = team.broadcast(arguments)
+    with team.agreeing():
+        if arguments != first:
+            raise InputError(f"rank {team.rank} passed {arguments}, but rank 0 passed {first}")
+    shares = [read_own(team, source, name) for name, source in sources.items()]
+    names = [
+        team.broadcast(source.column_names, int(np.flatnonzero(np.diff(share.starts))[0]))
+        for source, share in zip(sources.values(), shares, strict=True)
+    ]
+    settings.adopt(*names)
+    return shares, settings
+
+
+def collect_scores(rows: Rows, settings: Settings, reference: Rows | None = None) -> Floats:
     """Collective. `lof_scores` for rows that are already read."""
     start, stop = rows.starts[rows.team.rank : rows.team.rank + 2]
     rows.team.budget.set_aside(8 * int(np.diff(rows.starts).max()))
     scores = np.empty(stop - start)
-    for first, block in score_rows(rows, settings):
-        scores[first - start : first - start + len(block)] = block
+    blocks = score_new_rows(rows, reference, settings) if reference else score_rows(rows, settings)
+    for first, block in blocks:
+        scores[first - start : first - start + len(block)] = block.max(axis=1)
     return scores
 
 
@@ -188,33 +210,22 @@ def collect_pairs(shares: list[Rows], settings: PairSettings) -> Pairs:
     """Collective. `closest_pairs` for rows that are already read."""
     blocks = list(find_pairs(shares, settings)[1])
     columns = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
-    return Pairs(
-        **columns, width=shares[0].team.monitor.facts.get("width"), crossing=len(shares) == 2
-    )
+    width = shares[0].team.monitor.facts.get("width")
+    return Pairs(**columns, width=width, crossing=len(shares) == 2)
 
 
-def find_outliers(share: Rows, settings: Settings, top: int | Fraction) -> Outliers:
+def find_outliers(
+    rows: Rows, settings: Settings, top: int | Fraction, explain: bool = False
+) -> Outliers:
     """Collective. `top_outliers` for rows that are already read."""
-    length = top if isinstance(top, int) else math.ceil(top * share.total_rows)
-    records = rank_outliers(share, settings, length)
-    return Outliers(**{name: records[name].copy() for name in records.dtype.names or ()})
-
-
-def _team(comm: "Intracomm | None", resources: Resources) -> Team:
-    if comm is not None:
-        if not hasattr(comm, "Alltoallv"):
-            raise InputError(f"comm must be an mpi4py communicator, not {comm!r}")
-        refuse_lone_copies()
-    team = Team(comm, shared_errors=Exception)  # a library may not abort its caller's job
-    use_resources(team, **resources)
-    return team
-
-
-@contextmanager
-def _same_on_all_ranks(team: Team, *arguments: object) -> Iterator[None]:
-    with team.agreeing():
-        yield
-    first = team.broadcast(arguments)
-    with team.agreeing():
-        if arguments != first:
-            raise InputError(f"rank {team.rank} passed {arguments}, but rank 0 passed {first}")
+    if explain and isinstance(rows, Share):
+        rows.is_kept = True
+    length = top if isinstance(top, int) else math.ceil(top * rows.total_rows)
+    records = rank_outliers(rows, settings, length)
+    return Outliers(
+        **{name: records[name].copy() for name in ("row", "lof", "k_distance", "copies")},
+        coordinates=records["coordinates"][:, : rows.columns].copy(),
+        column_names=settings.names,
+        lof_by_k=dict(zip(settings.each_k, records["by_k"].T.copy(), strict=True)),
+        explanation=explain_outliers(rows, records, settings) if explain else {},
+    )

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from numbers import Integral, Real
 
@@ -10,8 +10,13 @@ from dtolf_mpi.errors import InputError
 
 DUPLICATE_RULES = ("distinct", "count")
 ENGINES = ("auto", "boxes", "blocks")
-VECTOR_METRICS = ("euclidean", "cosine")
+VECTOR_METRICS = ("euclidean", "manhattan", "chebyshev", "cosine", "haversine")
 PAIR_METRICS = (*VECTOR_METRICS, "hamming", "bits", "lsh")
+ORDERS = ("lat,lon", "lon,lat")
+RANKINGS = ("lof", "k-distance")
+SCALES = ("standard", "robust", "minmax")
+
+_MOST_K = 16  # values of k in one job
 
 
 def check_whole(name: str, value: object, least: int = 1) -> int:
@@ -31,6 +36,15 @@ def check_length(name: str, value: object, may_be_zero: bool) -> float:
 def check_choice(name: str, value: object, choices: Sequence[str]) -> None:
     if value not in choices:
         raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+
+
+def parse_k(k: object) -> list[int]:
+    """One k or several, in ascending order."""
+    several = isinstance(k, Iterable) and not isinstance(k, str)
+    each = sorted({check_whole("k", one) for one in k} if several else [check_whole("k", k)])  # type: ignore[attr-defined]
+    if not 1 <= len(each) <= _MOST_K:
+        raise InputError(f"k must have 1 to {_MOST_K} values, not {len(each)}")
+    return each
 
 
 def parse_memory(memory: int | str) -> int:

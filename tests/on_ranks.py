@@ -8,22 +8,23 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import option_cases
 import pytest
 from cases import make_case, make_pair_case
 from mpi4py import MPI
 from numpy.testing import assert_array_equal
 from running import read, read_store, solve, solve_pairs, write_store_of
-from dtolf_mpi.api import collect_pairs, collect_scores, find_outliers
-from dtolf_mpi.lof.settings import Settings
-from dtolf_mpi.pairs.settings import PairSettings
-from dtolf_mpi.partition import storing
 
 from dtolf_mpi import InputError, closest_pairs, lof_scores, top_outliers
+from dtolf_mpi.api import collect_pairs, collect_scores, find_outliers
 from dtolf_mpi.blocks.schedule import meet_all
+from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.pairs import bands, collector
+from dtolf_mpi.pairs.settings import PairSettings
 from dtolf_mpi.parallel.route import Delivery
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.parallel.top import merge_tops
+from dtolf_mpi.partition import storing
 
 comm = MPI.COMM_WORLD
 
@@ -48,6 +49,12 @@ def solve_pair_cases(first, stop, output):
             solve_pairs(case, engine, comm, 1 + seed % 2) for engine in ("boxes", "blocks")
         ]
     if comm.rank == comm.size - 1:
+        Path(output).write_bytes(pickle.dumps(answers))
+
+
+def check_options(first, stop, output):
+    answers = {seed: option_cases.check(seed, comm) for seed in range(int(first), int(stop))}
+    if comm.rank == 0:
         Path(output).write_bytes(pickle.dumps(answers))
 
 

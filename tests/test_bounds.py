@@ -38,7 +38,11 @@ class Corner:
     def unsafe_rows(self):
         world = self.points.min(axis=0), self.points.max(axis=0)
         return set(
-            self.rows[find_unsafe(self.searched.tree, len(self.rows), self.box, world, self.k)]
+            self.rows[
+                find_unsafe(
+                    self.searched.tree, len(self.rows), self.box, world, self.searched.settings
+                )
+            ]
         )
 
     def needed_rows(self):

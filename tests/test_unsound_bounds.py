@@ -10,9 +10,10 @@ from running import run
 
 ROOT = Path(__file__).parent.parent
 EXACT, PAIRS = "any_partitioning", "equal_brute_force"
+OPTIONS = "equal_their_oracle or no_score_changes"
 
 FAULTS = {  # file, sound code, unsound code, the test that must notice
-    "factor": ("lof/pruning.py", "FACTOR = 4 *", "FACTOR = 3.5 *", "its_point_ceiling"),
+    "factor": ("lof/pruning.py", "FACTOR = 2 *", "FACTOR = 1.87 *", "its_point_ceiling"),
     "floor": (
         "lof/local.py",
         "np.minimum(floors, squares, out=floors)",
@@ -43,7 +44,7 @@ FAULTS = {  # file, sound code, unsound code, the test that must notice
         "return faces[:1]",
         "foreign_point_is_unsafe",
     ),
-    "margin": ("lof/elimination.py", "* diagonal", "* 0", "all_distances_tie"),
+    "margin": ("lof/elimination.py", "-52 * diagonal", "-52 * 0", "all_distances_tie"),
     "first hop": (
         "lof/elimination.py",
         "mark_neighbours(lists, unfinished, needed)",
@@ -57,15 +58,18 @@ FAULTS = {  # file, sound code, unsound code, the test that must notice
         "remainder_holds",
     ),
     "cover": ("lof/elimination.py", "reach = np.maximum.", "reach = np.minimum.", EXACT),
-    "reach": ("partition/layout.py", "to_upper * to_upper <=", "to_upper * to_upper * 2 <=", EXACT),
-    "cover cap": ("lof/boundary.py", "no_marks(tree, k)", "no_marks(tree, 1)", EXACT),
+    "reach": ("partition/layout.py", "maximum(to_upper, 0))", "maximum(to_upper, 0)) * 2", EXACT),
+    "cover cap": ("lof/boundary.py", "no_marks(tree, settings.k)", "no_marks(tree, 1)", EXACT),
     "dropped guest": (
         "lof/boundary.py",
         "places[found.queries], m",
         "places[found.unfinished], m",
         "few_guests",
     ),
-    "cosine": ("kernels/bounds.py", "if rooted else square", "", "cosine_score"),
+    "cosine": ("lof/pruning.py", "FACTOR**2", "FACTOR", "cosine_score"),
+    "any norm": ("kernels/regions.py", "reach + margin)", "reach / 2)", OPTIONS),
+    "sphere": ("kernels/regions.py", "farthest < 1 - 1e-12", "nearest < 1", OPTIONS),
+    "wrap": ("partition/layout.py", "np.minimum(to_upper, lows)", "to_upper", OPTIONS),
     "float32": ("blocks/projection.py", "/ 2 - margin", "/ 2", "float32_bound"),
     "rotation": ("blocks/projection.py", "(1 + self.defect)", "1", "float32_bound"),
     "rough sum": ("kernels/tiles.py", "(len(a) + 4) * 2.0**-23", "0", PAIRS),

@@ -8,6 +8,7 @@ import numpy as np
 from dtolf_mpi.arrays import Array, Floats
 from dtolf_mpi.blocks.projection import Projection
 from dtolf_mpi.kernels.tree import index_points
+from dtolf_mpi.partition.geometry import Geometry
 from dtolf_mpi.partition.reading import Rows
 from dtolf_mpi.partition.share import as_floats
 
@@ -39,11 +40,12 @@ def _leaf_cost(columns: int) -> float:
     return (40 + 6 * columns) * (1 + columns / 32)
 
 
-def may_use_blocks(columns: int, engine: str) -> bool:
-    return engine == "blocks" or (engine == "auto" and columns > _FEW_COLUMNS)
+def may_use_blocks(columns: int, geometry: Geometry) -> bool:
+    is_wide = columns > _FEW_COLUMNS and geometry.suits_blocks
+    return geometry.engine == "blocks" or (geometry.engine == "auto" and is_wide)
 
 
-def choose_engine(inputs: Sequence[Rows], engine: str, demand: Demand) -> Projection | None:
+def choose_engine(inputs: Sequence[Rows], geometry: Geometry, demand: Demand) -> Projection | None:
     """Collective. The block engine's projection, or None for boxes.
 
     Queries are rows of the first input, and targets of the last.
@@ -59,12 +61,12 @@ def choose_engine(inputs: Sequence[Rows], engine: str, demand: Demand) -> Projec
         if team.rank == 0:
             trial = _Trial(samples, inputs[-1].total_rows, demand)
             cost, best = trial.best_projection()
-            if engine == "auto" and trial.cost_of_boxes() < cost:
+            if geometry.engine == "auto" and trial.cost_of_boxes() < cost:
                 best = None
         return team.broadcast(best)
 
     projection = None
-    if may_use_blocks(columns, engine):
+    if may_use_blocks(columns, geometry):
         with team.monitor.phase("plan"):
             projection = team.checkpoint.decide("engine", plan)
     team.monitor.facts["engine"] = "boxes" if projection is None else "blocks"

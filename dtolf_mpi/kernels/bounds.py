@@ -14,8 +14,9 @@ from dtolf_mpi.arrays import Floats, Indices, Ints
 from dtolf_mpi.kernels.jit import helper, kernel, unsigned, unsigned32
 from dtolf_mpi.kernels.lanes import larger, smaller
 from dtolf_mpi.kernels.lists import Neighbours, entries
-from dtolf_mpi.kernels.scores import Values
+from dtolf_mpi.kernels.scores import ROOT, Values, length
 from dtolf_mpi.kernels.search import NEAR_LEAVES
+from dtolf_mpi.kernels.space import Space, square_between, term
 from dtolf_mpi.kernels.tree import Tree
 
 
@@ -31,7 +32,15 @@ def squares_to_faces(tree: Tree, low: Floats, high: Floats, squares: Floats) -> 
         values, below, above = tree.coordinates[column], low[column], high[column]
         for point in range(len(squares)):
             gap = smaller(values[point] - below, above - values[point])
-            squares[point] = smaller(squares[point], gap * gap)
+            squares[point] = smaller(squares[point], term(tree.space, larger(gap, 0.0)))
+
+
+@kernel
+def squares_to_one_box(
+    space: Space, points: Floats, low: Floats, high: Floats, squares: Floats
+) -> None:
+    for point in range(len(points)):
+        squares[point] = square_between(space, points[point], points[point], low, high)
 
 
 @kernel
@@ -46,7 +55,7 @@ def cell_ranges(tree: Tree, values: Values, floors: Floats, ranges: Floats) -> N
 
 @kernel
 def bound_cells(
-    tree: Tree, near: Indices, ranges: Floats, factor: float, rooted: bool, ceilings: Floats
+    tree: Tree, near: Indices, ranges: Floats, factor: float, form: int, ceilings: Floats
 ) -> None:
     """Bound all the settled locations of a leaf at once, with the `near` leaves as S."""
     for number in range(len(tree.leaves)):
@@ -57,7 +66,7 @@ def bound_cells(
                 leaf = unsigned32(near[number, place])
                 least, largest = smaller(least, ranges[leaf, 0]), larger(largest, ranges[leaf, 1])
         leaf = tree.leaves[number]
-        ceiling = _ceiling(largest, least, factor, rooted)
+        ceiling = _ceiling(largest, least, factor, form)
         for point in range(unsigned(tree.start[leaf]), unsigned(tree.stop[leaf])):
             ceilings[point] = ceiling
 
@@ -68,7 +77,7 @@ def bound_points(
     values: Values,
     floors: Floats,
     factor: float,
-    rooted: bool,
+    form: int,
     points: Ints,
     ceilings: Floats,
 ) -> None:
@@ -79,10 +88,13 @@ def bound_points(
         for entry in entries(lists, point):
             other = unsigned32(lists.others[entry])
             least, largest = smaller(least, floors[other]), larger(largest, values.squares[other])
-        ceilings[number] = _ceiling(largest, least, factor, rooted)
+        ceilings[number] = _ceiling(largest, least, factor, form)
 
 
 @helper
-def _ceiling(largest_square: float, least_square: float, factor: float, rooted: bool) -> float:
-    square = factor * (largest_square / least_square) if least_square > 0 else np.inf
-    return np.sqrt(square) if rooted else square
+def _ceiling(largest_square: float, least_square: float, factor: float, form: int) -> float:
+    if least_square <= 0:
+        return np.inf
+    if form == ROOT:
+        return factor * np.sqrt(largest_square / least_square)
+    return factor * (length(largest_square, form) / length(least_square, form))

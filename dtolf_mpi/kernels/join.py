@@ -6,10 +6,10 @@ from dtolf_mpi.kernels.jit import helper, kernel, signed, unsigned
 from dtolf_mpi.kernels.lanes import LANES, at_most, first_lane, spread, store
 from dtolf_mpi.kernels.tree import (
     Tree,
-    gap_between,
     leaf_mask,
     push_children,
     sibling_of,
+    square_across,
     squares_to_box,
     squares_to_point,
 )
@@ -41,7 +41,7 @@ def join_trees(
             begun += 1
         leaf, waiting = queries.leaves[begun - 1], waiting - 1
         start, node = signed(queries.start[leaf]), unsigned(stack[waiting])
-        to_box = squares_to_box(queries.coordinates, start, targets.low, targets.high, node)
+        to_box = squares_to_box(queries, start, targets.low, targets.high, node)
         lanes = at_most(to_box, spread(limit)) & leaf_mask(queries, leaf)
         if lanes and targets.child[node]:
             value = queries.coordinates[targets.cut_column[node], start + first_lane(lanes)]
@@ -51,9 +51,7 @@ def join_trees(
         while lanes:
             lane = first_lane(lanes)
             lanes &= lanes - 1
-            squares = squares_to_point(
-                targets.coordinates, first, queries.coordinates, start + lane
-            )
+            squares = squares_to_point(targets, first, queries.coordinates, start + lane)
             hits = at_most(squares, spread(limit)) & present
             if same and first == start:
                 hits &= -2 << lane
@@ -72,9 +70,9 @@ def _stack_later_nodes(tree: Tree, leaf: int, limit: float, stack: Indices) -> i
     """Stack the subtrees in reach that follow a leaf in tree order, and the leaf itself on top."""
     waiting, node = 0, signed(leaf)
     while node:
-        gap = gap_between(tree, leaf, sibling_of(node))
+        square = square_across(tree, leaf, sibling_of(node))
         stack[unsigned(waiting)] = sibling_of(node)
-        waiting += node & (gap * gap <= limit)  # a lower child is odd
+        waiting += node & (square <= limit)  # a lower child is odd
         node = tree.parent[unsigned(node)]
     stack[waiting] = leaf
     return waiting + 1

@@ -16,6 +16,22 @@ class Neighbours(NamedTuple):
     others: Indices
     squares: Floats
 
+    @staticmethod
+    def with_room(points: int, room: int) -> "Neighbours":
+        """Only the pages that get filled cost memory."""
+        return Neighbours(np.zeros(points + 1, np.int64), np.empty(room, np.int32), np.empty(room))
+
+    def enlarged(self, room: int) -> "Neighbours":
+        _, others, squares = Neighbours.with_room(0, room)
+        others[: len(self.others)], squares[: len(self.others)] = self.others, self.squares
+        return Neighbours(self.offsets, others, squares)
+
+    def of(self, chosen: Flags) -> "Neighbours":
+        """The lists of these points, renumbered from 0."""
+        sizes = np.diff(self.offsets)
+        kept, offsets = np.repeat(chosen, sizes), np.concatenate([[0], np.cumsum(sizes[chosen])])
+        return Neighbours(offsets, self.others[: len(kept)][kept], self.squares[: len(kept)][kept])
+
     def without_room(self) -> "Neighbours":
         used = self.offsets[-1]
         return Neighbours(self.offsets, self.others[:used], self.squares[:used])
@@ -34,19 +50,17 @@ def entries(lists: Neighbours, point: int) -> range:
 
 
 @kernel
-def count_rows(lists: Neighbours, k: int, copies: Ints, squares: Floats) -> None:
-    """Cut lists of k locations to k rows, in place, as `find_neighbours` does given `copies`."""
+def cut_lists(lists: Neighbours, wanted: Ints, weights: Ints, squares: Floats) -> None:
+    """Cut each list in place to what weighs `wanted`, and lower its square; see `trim`."""
     end = unsigned(0)
-    for point in range(len(squares)):
+    for point in range(len(wanted)):
         start, stop = unsigned(lists.offsets[point]), unsigned(lists.offsets[point + 1])
-        squares[point], stop = trim(
-            lists, start, stop, k + 1 - copies[point], copies, squares[point]
-        )
+        squares[point], stop = trim(lists, start, stop, wanted[point], weights, squares[point])
         lists.offsets[point] = end
         for entry in range(start, stop):
             lists.squares[end], lists.others[end] = lists.squares[entry], lists.others[entry]
             end += unsigned(1)
-    lists.offsets[len(squares)] = end
+    lists.offsets[len(wanted)] = end
 
 
 @helper

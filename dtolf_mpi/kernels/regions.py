@@ -7,6 +7,7 @@ import numpy as np
 from dtolf_mpi.arrays import Flags, Floats, Indices, Ints
 from dtolf_mpi.kernels.jit import helper, kernel, signed
 from dtolf_mpi.kernels.lanes import LANES, at_most, lane_count, larger, spread
+from dtolf_mpi.kernels.space import grown, is_euclidean, square_between, term
 from dtolf_mpi.kernels.tree import Tree, leaf_mask, push_children, sibling_of, squares_to_box
 
 _NO_LIMIT = 2**62
@@ -63,15 +64,26 @@ def mark_near_covers(tree: Tree, low: Floats, high: Floats, squares: Floats, mar
 
 @kernel
 def mark_near_segments(
-    tree: Tree, low: Floats, high: Floats, faces: int, stretch: float, margin: float, marks: Marks
+    tree: Tree,
+    low: Floats,
+    high: Floats,
+    faces: int,
+    stretch: float,
+    margin: float,
+    on_sphere: bool,
+    marks: Marks,
 ) -> None:
     """Mark each location that is not `margin` farther than k witnesses from all of some segment.
 
     The segments start as the first `faces` boxes. One that would mark many is halved instead,
-    largest first, while `low` and `high` have room. The tree must hold k locations.
+    largest first, while `low` and `high` have room. The tree must hold k locations. `on_sphere`,
+    segments that miss the unit sphere do not count.
     """
     segments, segment = faces, 0
     while segment < segments:
+        if on_sphere and _misses_sphere(low[segment], high[segment]):
+            segment += 1
+            continue
         widest, width = 0, 0.0
         for column in range(low.shape[1]):
             if high[segment, column] - low[segment, column] > width:
@@ -80,7 +92,11 @@ def mark_near_segments(
         middle = 0.5 * (start + stop)
         can_halve = segments + 2 <= len(low) and start < middle < stop
         room = marks.few if can_halve else _NO_LIMIT
-        if not _mark_segment(tree, low[segment], high[segment], stretch, margin, marks, room):
+        if is_euclidean(tree.space):
+            done = _mark_corners(tree, low[segment], high[segment], stretch, margin, marks, room)
+        else:
+            done = _mark_around(tree, low, high, segment, stretch, margin, marks, room)
+        if not done:
             for half in range(segments, segments + 2):
                 for column in range(low.shape[1]):
                     low[half, column] = low[segment, column]
@@ -91,7 +107,37 @@ def mark_near_segments(
 
 
 @helper
-def _mark_segment(
+def _misses_sphere(low: Floats, high: Floats) -> bool:
+    nearest, farthest = 0.0, 0.0
+    for column in range(len(low)):
+        nearest += larger(larger(low[column], -high[column]), 0.0) ** 2
+        farthest += larger(-low[column], high[column]) ** 2
+    return nearest > 1 + 1e-12 or farthest < 1 - 1e-12
+
+
+@helper
+def _mark_around(
+    tree: Tree,
+    low: Floats,
+    high: Floats,
+    segment: int,
+    stretch: float,
+    margin: float,
+    marks: Marks,
+    room: int,
+) -> bool:
+    """Mark all within U(b) + margin of a segment b, unless they exceed `room`. Holds in any space."""
+    reach = _find_witnesses(tree, low[segment], high[segment], marks)
+    reach = np.sqrt(reach) if len(tree.space.norm) == 1 else reach
+    square = term(tree.space, reach + margin) * stretch
+    found, room = _find_unmarked(tree, low, high, segment, square, marks, 0, room)
+    if room >= 0:
+        _mark(tree, marks, found)
+    return room >= 0
+
+
+@helper
+def _mark_corners(
     tree: Tree, low: Floats, high: Floats, stretch: float, margin: float, marks: Marks, room: int
 ) -> bool:
     """Mark the balls that hold the witnesses around each corner, unless they exceed `room`.
@@ -127,10 +173,11 @@ def _mark_segment(
 
 @helper
 def _to_far_corner(tree: Tree, point: int, low: Floats, high: Floats) -> float:
+    """The way round a periodic box may be shorter, so this is an upper bound there too."""
     square = 0.0
     for column in range(len(low)):
         value = tree.coordinates[column, point]
-        square += larger(value - low[column], high[column] - value) ** 2
+        square = grown(tree.space, square, larger(value - low[column], high[column] - value))
     return square
 
 
@@ -148,7 +195,8 @@ def _find_witnesses(tree: Tree, low: Floats, high: Floats, marks: Marks) -> floa
         for column in range(len(low)):
             below = tree.low[node, column] - low[column]
             above = high[column] - tree.high[node, column]
-            at_least += larger(larger(below, above), 0.5 * (high[column] - low[column])) ** 2
+            step = larger(larger(below, above), 0.5 * (high[column] - low[column]))
+            at_least = grown(tree.space, at_least, step)
         if at_least >= squares[-1]:
             continue
         if tree.child[node]:
@@ -182,17 +230,13 @@ def _find_unmarked(
     while waiting and room >= 0:
         waiting -= 1
         node = marks.stack[waiting]
-        between = 0.0
-        for column in range(low.shape[1]):
-            below = tree.low[node, column] - high[box, column]
-            above = low[box, column] - tree.high[node, column]
-            between += larger(larger(below, above), 0.0) ** 2
+        between = square_between(tree.space, tree.low[node], tree.high[node], low[box], high[box])
         if between > square or marks.full[node]:
             continue
         if tree.child[node]:
             waiting = push_children(tree, node, 0.0, marks.stack, waiting)
             continue
-        to_box = squares_to_box(tree.coordinates, signed(tree.start[node]), low, high, box)
+        to_box = squares_to_box(tree, signed(tree.start[node]), low, high, box)
         lanes = at_most(to_box, spread(square)) & leaf_mask(tree, node) & ~marks.lanes[node]
         marks.found[found, 0], marks.found[found, 1] = node, lanes
         found += lanes != 0

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtolf_mpi.arrays import Floats, Indices, Ints
+from dtolf_mpi.arrays import Array, Floats, Indices, Ints
 from dtolf_mpi.kernels.jit import kernel, unsigned
 from dtolf_mpi.kernels.lanes import larger
 
@@ -57,3 +57,18 @@ def label_rows(block: Floats, cuts: Cuts, labels: Indices) -> None:
         while node < leaves:
             node += node + unsigned(block[row, unsigned(cuts.column[node])] >= cuts.value[node])
         labels[row] = cuts.partition[node - leaves]
+
+
+@kernel
+def count_digits(bits: Ints, keys: Array, shift: int, counts: Ints) -> None:
+    """Count the byte at `shift` of the floats that agree above it with each of (column, place) keys.
+
+    A float's key is its bits, changed so that they sort as it does.
+    """
+    for row in range(len(bits)):
+        for column in range(bits.shape[1]):
+            word = bits[row, column]
+            key = unsigned(word ^ (word >> 63 | -(2**63))) >> unsigned(shift)
+            for place in range(keys.shape[1]):
+                if (key ^ keys[column, place] >> unsigned(shift)) < unsigned(256):
+                    counts[column, place, key & unsigned(255)] += 1

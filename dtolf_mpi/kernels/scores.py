@@ -14,6 +14,10 @@ from dtolf_mpi.kernels.lists import Neighbours, entries
 
 UNFINISHED = 0.0  # no density or score is ever zero
 
+# How a distance follows from a square: as its root, as itself, or as the arc over that chord.
+ROOT, PLAIN, ARC = range(3)
+PLAIN_UNIT = 2.0**250
+
 _WHOLE = 2.0**62  # the largest possible sum, in fixed point
 _FRACTION = 2.0**31  # a second word keeps what the first rounds off
 
@@ -28,23 +32,23 @@ class Values(NamedTuple):
 
 
 @kernel
-def finish_densities(lists: Neighbours, values: Values, points: Ints, rooted: bool) -> None:
+def finish_densities(lists: Neighbours, values: Values, points: Ints, form: int) -> None:
     """Fill in the density of each of `points` that rests on settled values only."""
     for point in points:
-        _density(lists, values, point, rooted)
+        _density(lists, values, point, form)
 
 
 @kernel
 def finish_scores(
-    lists: Neighbours, values: Values, points: Ints, rooted: bool, scores: Floats
+    lists: Neighbours, values: Values, points: Ints, form: int, scores: Floats
 ) -> None:
     """Score each of `points`, or leave it UNFINISHED. Densities are filled in as needed."""
     for number in range(len(points)):
-        scores[number] = _score(lists, values, points[number], rooted)
+        scores[number] = _score(lists, values, points[number], form)
 
 
 @helper
-def _density(lists: Neighbours, values: Values, point: int, rooted: bool) -> float:
+def _density(lists: Neighbours, values: Values, point: int, form: int) -> float:
     if values.density[point] != UNFINISHED or not values.settled[point]:
         return values.density[point]
     own_copies = rows = values.copies[point] - 1
@@ -58,11 +62,11 @@ def _density(lists: Neighbours, values: Values, point: int, rooted: bool) -> flo
         return UNFINISHED
     density = np.inf  # a pile of more than k rows, under the textbook rule
     if largest > 0:
-        scale = _WHOLE / rows / _length(largest, rooted)
-        whole, fraction = _add(0, 0, _length(values.squares[point], rooted) * scale * own_copies)
+        scale = _WHOLE / rows / length(largest, form)
+        whole, fraction = _add(0, 0, length(values.squares[point], form) * scale * own_copies)
         for entry in entries(lists, point):
             other = unsigned32(lists.others[entry])
-            reach = _length(max(values.squares[other], lists.squares[entry]), rooted)
+            reach = length(max(values.squares[other], lists.squares[entry]), form)
             whole, fraction = _add(whole, fraction, reach * scale * values.copies[other])
         density = rows * scale / (whole + fraction / _FRACTION)
     values.density[point] = density
@@ -70,8 +74,8 @@ def _density(lists: Neighbours, values: Values, point: int, rooted: bool) -> flo
 
 
 @helper
-def _score(lists: Neighbours, values: Values, point: int, rooted: bool) -> float:
-    own = _density(lists, values, point, rooted)
+def _score(lists: Neighbours, values: Values, point: int, form: int) -> float:
+    own = _density(lists, values, point, form)
     if own == UNFINISHED:
         return UNFINISHED
     if own == np.inf:
@@ -80,7 +84,7 @@ def _score(lists: Neighbours, values: Values, point: int, rooted: bool) -> float
     largest = own
     for entry in entries(lists, point):
         other = unsigned32(lists.others[entry])
-        density = _density(lists, values, other, rooted)
+        density = _density(lists, values, other, form)
         if density == UNFINISHED:
             return UNFINISHED
         rows += values.copies[other]
@@ -98,9 +102,11 @@ def _score(lists: Neighbours, values: Values, point: int, rooted: bool) -> float
 
 
 @helper
-def _length(square: float, rooted: bool) -> float:
-    """Cosine distance is half the square. Units cancel in scores; these keep densities finite."""
-    return np.sqrt(square) if rooted else square * 2.0**500
+def length(square: float, form: int) -> float:
+    """In proportion to the distance. Units cancel in scores; these keep densities finite."""
+    if form == PLAIN:
+        return square * PLAIN_UNIT
+    return np.sqrt(square) if form == ROOT else np.arcsin(min(np.sqrt(square) / 2, 1.0))
 
 
 @helper

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, Floats, Indices, Ints
+from dtolf_mpi.arrays import Floats, Indices, Ints
 from dtolf_mpi.kernels.jit import helper, kernel, signed, unsigned, unsigned32
 from dtolf_mpi.kernels.lanes import (
     LANES,
@@ -29,10 +29,10 @@ from dtolf_mpi.kernels.lanes import (
 from dtolf_mpi.kernels.lists import Neighbours, trim
 from dtolf_mpi.kernels.tree import (
     Tree,
-    gap_between,
     leaf_mask,
     push_children,
     sibling_of,
+    square_across,
     squares_to_box,
     squares_to_point,
 )
@@ -78,8 +78,7 @@ def find_neighbours(
     weights = np.empty(0, np.int64) if copies is None else copies
     places = min(k, len(squares))
     room = int(np.count_nonzero(squares >= 0)) * places * 5 // 4
-    offsets = np.zeros(len(squares) + 1, np.int64)
-    lists = Neighbours(offsets, np.empty(room, np.int32), np.empty(room))
+    lists = Neighbours.with_room(len(squares), room)
     near = np.empty((len(tree.leaves), 1 + NEAR_LEAVES), np.int32)
     done, rows = 0, 256 + 16 * places
     while True:
@@ -92,14 +91,7 @@ def find_neighbours(
         if outcome == _NOTES_FULL:
             rows *= 2
         else:
-            room = max(detail, 2 * room)
-            lists = Neighbours(offsets, _grown(lists.others, room), _grown(lists.squares, room))
-
-
-def _grown(array: Array, size: int) -> Array:
-    larger_array = np.empty(size, array.dtype)
-    larger_array[: len(array)] = array
-    return larger_array
+            lists = lists.enlarged(max(detail, 4 * len(lists.others)))
 
 
 def _blank_notes(k: int, rows: int, depth: int) -> _Notes:
@@ -160,7 +152,7 @@ def _note_candidates(tree: Tree, leaf: int, k: int, notes: _Notes, near: Indices
         store(
             notes.squares,
             row * LANES,
-            squares_to_point(tree.coordinates, start, tree.coordinates, start + row),
+            squares_to_point(tree, start, tree.coordinates, start + row),
         )
         store(notes.others, row * LANES, spread(np.int32(start + row)))
     reach = _tighten(notes, k, 0, rows)
@@ -171,14 +163,13 @@ def _note_candidates(tree: Tree, leaf: int, k: int, notes: _Notes, near: Indices
     while inner:
         sibling = sibling_of(inner)
         inner = tree.parent[unsigned(inner)]
-        gap = gap_between(tree, leaf, sibling)
-        if gap * gap > reach:
+        if square_across(tree, leaf, sibling) > reach:
             continue
         notes.stack[0], waiting = sibling, 1
         while waiting:
             waiting -= 1
             node = unsigned(notes.stack[waiting])
-            to_box = squares_to_box(tree.coordinates, start, tree.low, tree.high, node)
+            to_box = squares_to_box(tree, start, tree.low, tree.high, node)
             queries = at_most(to_box, load(notes.bounds, 0))
             if not queries:
                 continue
@@ -210,7 +201,7 @@ def _scan(tree: Tree, start: int, queries: int, leaf: int, notes: _Notes) -> int
     while queries:
         lane = first_lane(queries)
         queries &= queries - 1
-        squares = squares_to_point(tree.coordinates, first, tree.coordinates, start + lane)
+        squares = squares_to_point(tree, first, tree.coordinates, start + lane)
         store(notes.scanned, lane * LANES, squares)
         hits = at_most(squares, spread(notes.bounds[unsigned(lane)])) & present
         notes.hits[unsigned(lane)] = hits

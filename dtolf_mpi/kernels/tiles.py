@@ -56,15 +56,15 @@ def decide_tile(
                 if square <= reach:
                     size = record(found, size, i, j, square)
                     if k:
-                        own = a.filters[i] = np.float32(_offer(a.nearest[i], square) * gain)
-                        b.filters[j] = _offer(b.nearest[j], square) * gain
+                        own = a.filters[i] = np.float32(offer(a.nearest[i], square) * gain)
+                        b.filters[j] = offer(b.nearest[j], square) * gain
     place[1] = size
 
 
 @kernel
 def offer_squares(nearest: Floats, points: Ints, squares: Floats) -> None:
     for number in range(len(points)):
-        _offer(nearest[points[number]], squares[number])
+        offer(nearest[points[number]], squares[number])
 
 
 @kernel
@@ -108,7 +108,7 @@ def _rough_square(a: Array, b: Array) -> float:
 
 
 @helper
-def _offer(heap: Floats, square: float) -> float:
+def offer(heap: Floats, square: float) -> float:
     """Keep the least squares, and return the largest of them."""
     if square < heap[0]:
         node, child = 0, 1

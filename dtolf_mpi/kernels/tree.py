@@ -19,6 +19,15 @@ from dtolf_mpi.kernels.lanes import (
     smaller,
     spread,
 )
+from dtolf_mpi.kernels.space import (
+    EUCLIDEAN,
+    Space,
+    gap_between,
+    grown,
+    period_of,
+    step_between,
+    term,
+)
 
 # Halving a box can peel off one point at a time; below this depth a sample picks the cut instead.
 _HALVING_DEPTH = 48
@@ -37,9 +46,10 @@ class Tree(NamedTuple):
     cut_column: Indices  # (node,)
     leaves: Indices  # in tree order
     depth: int
+    space: Space
 
 
-def build_tree(points: Array, labels: Ints) -> tuple[Tree, Indices]:
+def build_tree(points: Array, labels: Ints, space: Space = EUCLIDEAN) -> tuple[Tree, Indices]:
     """Index (point, column) points, and reorder their `labels` in place to match.
 
     Also returns `runs`: location i stands for the points `labels[runs[i] : runs[i + 1]]`.
@@ -53,16 +63,16 @@ def build_tree(points: Array, labels: Ints) -> tuple[Tree, Indices]:
         np.empty(most_nodes, np.int32) for _ in range(9)
     )
     words = np.empty(len(labels) // 64 + 1, np.int64)
-    room = Tree(coordinates, low, high, start, stop, child, parent, cut, leaves, 0)
+    room = Tree(coordinates, low, high, start, stop, child, parent, cut, leaves, 0, space)
     nodes, leaf_count, locations, depth = _build(room, labels, runs, pending, depths, words)
     used = (array[:nodes] for array in (low, high, start, stop, child, parent, cut))
-    return Tree(coordinates, *used, leaves[:leaf_count], depth), runs[: locations + 1]  # type: ignore[call-arg, arg-type]
+    return Tree(coordinates, *used, leaves[:leaf_count], depth, space), runs[: locations + 1]  # type: ignore[call-arg, arg-type]
 
 
-def index_points(points: Floats) -> tuple[Tree, Ints]:
+def index_points(points: Floats, space: Space = EUCLIDEAN) -> tuple[Tree, Ints]:
     """Index (point, column) points. Also returns their order: if distinct, that of the tree."""
     order = np.arange(len(points))
-    return build_tree(points, order)[0], order
+    return build_tree(points, order, space)[0], order
 
 
 @helper
@@ -76,12 +86,18 @@ def sibling_of(node: int) -> int:
 
 
 @helper
-def gap_between(tree: Tree, leaf: int, sibling: int) -> float:
+def square_across(tree: Tree, leaf: int, sibling: int) -> float:
     """From a leaf to the sibling of one of its ancestors, along the column that parts them."""
     leaf, sibling = unsigned(leaf), unsigned(sibling)
     column = unsigned32(tree.cut_column[unsigned32(tree.parent[sibling])])
-    below = tree.low[sibling, column] - tree.high[leaf, column]
-    return larger(below, tree.low[leaf, column] - tree.high[sibling, column])
+    own, other = (
+        (tree.low[leaf, column], tree.high[leaf, column]),
+        (tree.low[sibling, column], tree.high[sibling, column]),
+    )
+    return term(
+        tree.space,
+        gap_between(tree.space, own[0], own[1], other[0], other[1], period_of(tree.space, column)),
+    )
 
 
 @helper
@@ -95,29 +111,33 @@ def push_children(tree: Tree, node: int, value: float, stack: Indices, waiting: 
 
 
 @helper
-def squares_to_point(coordinates: Floats, start: int, points: Floats, point: int) -> Any:
-    """Squared distances from the lanes at `start` to one point: the formula that decides ties."""
-    step = load(coordinates, start) - spread(points[0, unsigned(point)])
-    total = step * step
-    for column in range(1, len(coordinates)):
-        step = load(coordinates[column], start) - spread(points[column, unsigned(point)])
-        total = total + step * step
+def squares_to_point(tree: Tree, start: int, points: Floats, point: int) -> Any:
+    """Squares from the lanes at `start` to one point: the formula that decides ties."""
+    total = term(tree.space, _steps(tree, 0, start, points, point))
+    for column in range(1, len(tree.coordinates)):
+        total = grown(tree.space, total, _steps(tree, column, start, points, point))
     return total
 
 
 @helper
-def squares_to_box(coordinates: Floats, start: int, low: Floats, high: Floats, box: int) -> Any:
-    """Squared distances from the lanes at `start` to a box.
+def _steps(tree: Tree, column: int, start: int, points: Floats, point: int) -> Any:
+    values, period = load(tree.coordinates[column], start), spread(period_of(tree.space, column))
+    return step_between(tree.space, values, spread(points[column, unsigned(point)]), period)
+
+
+@helper
+def squares_to_box(tree: Tree, start: int, low: Floats, high: Floats, box: int) -> Any:
+    """Squares from the lanes at `start` to a box.
 
     Rounding is monotone, so none exceeds what `squares_to_point` gives for a point in the box.
     """
-    total = spread(0.0)
+    coordinates, total = tree.coordinates, spread(0.0)
     for column in range(len(coordinates)):
         values = load(coordinates, column * coordinates.shape[1] + start)
-        below = spread(low[unsigned(box), column]) - values
-        above = values - spread(high[unsigned(box), column])
-        step = larger(larger(below, above), spread(0.0))
-        total = total + step * step
+        lows, highs = spread(low[unsigned(box), column]), spread(high[unsigned(box), column])
+        period = spread(period_of(tree.space, column))
+        gap = gap_between(tree.space, values, values, lows, highs, period)
+        total = grown(tree.space, total, larger(gap, spread(0.0)))
     return total
 
 

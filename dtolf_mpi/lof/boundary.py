@@ -15,11 +15,12 @@ from dtolf_mpi.kernels.lists import mark_neighbours
 from dtolf_mpi.kernels.regions import mark_near_covers, marked, no_marks
 from dtolf_mpi.kernels.scores import Values
 from dtolf_mpi.kernels.search import SKIP, TINY
+from dtolf_mpi.kernels.space import Space
 from dtolf_mpi.kernels.tree import index_points
 from dtolf_mpi.lof.elimination import Remainder
 from dtolf_mpi.lof.finishing import Neighbourhood, Neighbourhoods
 from dtolf_mpi.lof.results import Results
-from dtolf_mpi.lof.scoring import search
+from dtolf_mpi.lof.scoring import Level, search, with_smaller_k
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.parallel.route import Post, Route
 from dtolf_mpi.parallel.team import Team
@@ -46,7 +47,7 @@ def finish_boundary(
     route = Route(team)
 
     def answer(number: int) -> None:
-        for host, travellers in _under_covers(remainders[number], covers.take(number), settings.k):
+        for host, travellers in _under_covers(remainders[number], covers.take(number), settings):
             route.add(number, host, travellers)
             team.monitor.count("sent", len(travellers))
 
@@ -59,7 +60,7 @@ def finish_boundary(
         neighbourhoods.add(number, found)
 
     with team.monitor.phase("exchange"):
-        covers = Post(team, _covers(layout, remainders))
+        covers = Post(team, _covers(layout, remainders, settings.space))
         team.for_own(layout.partitions, answer)
         guests = route.carry(unsafe_points)
     with team.monitor.phase("boundary"):
@@ -70,24 +71,24 @@ def finish_boundary(
 
 
 def _covers(
-    layout: Layout, remainders: Mapping[int, Remainder]
+    layout: Layout, remainders: Mapping[int, Remainder], space: Space
 ) -> Iterator[tuple[int, int, Floats]]:
     """For each foreign partition that a cover reaches, the boxes that do."""
     for number in remainders:
         cover = remainders[number].cover
-        for partition, boxes in layout.within_reach(*_unpack(cover)):
+        for partition, boxes in layout.within_reach(*_unpack(cover), space):
             if partition != number:
                 yield partition, number, cover[boxes]
 
 
 def _under_covers(
-    remainder: Remainder, covers: Iterable[tuple[int, Floats]], k: int
+    remainder: Remainder, covers: Iterable[tuple[int, Floats]], settings: Settings
 ) -> Iterator[tuple[int, Ints]]:
     """Each partition that sent a cover, and the unsafe locations under it."""
-    tree, order = index_points(remainder.points[remainder.unsafe])
+    tree, order = index_points(remainder.points[remainder.unsafe], settings.space)
     for host, boxes in covers:
         if len(order):
-            marks = no_marks(tree, k)
+            marks = no_marks(tree, settings.k)
             mark_near_covers(tree, *_unpack(boxes), marks)
             yield host, remainder.unsafe[order[marked(tree, marks)]]
 
@@ -126,16 +127,18 @@ def _joined(parts: list[_Guests]) -> _Guests:
 def _listed(remainder: Remainder, parts: list[_Guests], settings: Settings) -> _Guests:
     guests = _joined(parts)
     found = _search(remainder, guests, settings)
-    marks = np.zeros(len(found.values.copies), np.bool_)
-    mark_neighbours(found.lists, found.places[found.queries], marks)
+    marks = np.zeros(len(found.levels[-1].values.copies), np.bool_)
+    mark_neighbours(found.levels[-1].lists, found.places[found.queries], marks)
     return _Guests._make(array[marks[found.guests]] for array in guests)
 
 
 def _search(remainder: Remainder, guests: _Guests, settings: Settings) -> Neighbourhood:
     """The queries among their local neighbours and the guests. Lowers their known k-distances."""
-    present, known = remainder.present, remainder.values
-    tree, order = index_points(np.concatenate([remainder.points[present], guests.points]))
-    numbers, places = np.empty_like(order), np.full(len(known.copies), -1)
+    present, known = remainder.present, remainder.known
+    tree, order = index_points(
+        np.concatenate([remainder.points[present], guests.points]), settings.space
+    )
+    numbers, places = np.empty_like(order), np.full(len(remainder.points), -1)
     numbers[order] = np.arange(len(order))
     places[present], of_guests = np.split(numbers, [len(present)])
     queries = places[remainder.queries]
@@ -146,19 +149,23 @@ def _search(remainder: Remainder, guests: _Guests, settings: Settings) -> Neighb
         return array
 
     settled = np.ones(len(order), np.bool_)  # as all will be, once the guests' values are in
-    copies, squares = joined(known.copies, guests.copies), joined(known.squares, 0)
-    values = Values(copies, squares, settled, joined(known.density, 0))
+    copies = joined(remainder.values.copies, guests.copies)
+    *smaller, values = (
+        Values(copies, joined(v.squares, 0), settled, joined(v.density, 0)) for v in known
+    )
     bounds = np.full(len(order), SKIP)
-    bounds[queries] = np.maximum(squares[queries], TINY)
+    bounds[queries] = np.maximum(values.squares[queries], TINY)
     lists, _ = search(tree, values, bounds, settings)
-    squares[queries] = known.squares[remainder.queries] = bounds[queries]
+    values.squares[queries] = bounds[queries]
+    levels = with_smaller_k(Level(lists.without_room(), values), smaller, settings)
+    for level, own in zip(levels, known, strict=True):
+        own.squares[remainder.queries] = level.values.squares[queries]
     return Neighbourhood(
         Locations(remainder.points, remainder.members),
         known,
         remainder.queries,
         remainder.unfinished,
-        lists.without_room(),
-        values,
+        levels,
         places,
         guests.senders,
         guests.positions,

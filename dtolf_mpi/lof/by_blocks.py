@@ -10,12 +10,13 @@ from dtolf_mpi.arrays import Array, Floats, Ints
 from dtolf_mpi.blocks.meeting import Block, close_pairs, make_blocks, meeting_footprint
 from dtolf_mpi.blocks.projection import Projection
 from dtolf_mpi.blocks.schedule import Errand, meet_all
-from dtolf_mpi.kernels.lists import Neighbours, count_rows
+from dtolf_mpi.kernels.lists import Neighbours
 from dtolf_mpi.kernels.scores import UNFINISHED, Values
 from dtolf_mpi.kernels.search import UNBOUNDED
 from dtolf_mpi.kernels.tiles import offer_squares
 from dtolf_mpi.lof.finishing import Neighbourhood, Neighbourhoods
 from dtolf_mpi.lof.results import Results
+from dtolf_mpi.lof.scoring import Level, cut_to, unfinished_like, with_smaller_k
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.parallel.route import Post, Route
 from dtolf_mpi.partition.locations import Locations
@@ -73,17 +74,19 @@ class _Seeker:
             self._state[self.number, "edges"] = _joined([self.edges(), edges], nearest)
 
 
-def block_footprint(rows: Rows, k: int) -> Footprint:
+def block_footprint(rows: Rows, settings: Settings) -> Footprint:
     """Each of a row's k neighbours is in several heaps and lists of edges at once."""
     footprint = meeting_footprint(rows)
-    return footprint._replace(row_bytes=footprint.row_bytes + 300 * k)
+    return footprint._replace(
+        row_bytes=footprint.row_bytes + 300 * settings.k + 50 * sum(settings.smaller_k)
+    )
 
 
 def score_by_blocks(
     share: Share, projection: Projection, settings: Settings, results: Results, travelling: int
 ) -> PileRows:
     """Collective. Empties `share`, and hands every score to `results`."""
-    team, footprint = share.team, block_footprint(share, settings.k)
+    team, footprint = share.team, block_footprint(share, settings)
     blocks, count, pile_rows = make_blocks(
         share, projection, footprint, travelling, settings.partitions_per_rank
     )
@@ -164,22 +167,22 @@ def _neighbourhood(
     lists = Neighbours(offsets, others.astype(np.int32), edges.squares[order])
 
     copies, squares = np.concatenate([block.copies, *foreign_copies]), seeker.nearest()[:, 0].copy()
-    if settings.counts_rows:
-        count_rows(lists, settings.k, copies, squares)
     squares = np.concatenate([squares, np.zeros(len(foreign))])
     values = Values(
         copies, squares, np.ones(len(copies), np.bool_), np.full(len(copies), UNFINISHED)
     )
+    if settings.counts_rows:
+        cut_to(settings.k, Level(lists, values), settings)
+    levels = with_smaller_k(Level(lists, values), unfinished_like(values, settings), settings)
     senders, guests = foreign // _BLOCK, np.arange(len(foreign))
     return Neighbourhood(
         Locations(
             np.ascontiguousarray(block.locations.points[:, :columns]), block.locations.members
         ),
-        Values._make(array[: len(own)].copy() for array in values),
+        [Values._make(array[: len(own)].copy() for array in level.values) for level in levels],
         own,
         own,
-        lists,
-        values,
+        levels,
         own,
         senders,
         guests - np.searchsorted(senders, senders),

@@ -21,17 +21,18 @@ from dtolf_mpi.partition.shuffle import Footprint, PileRows
 from dtolf_mpi.spill.shelf import Shelf
 
 
-def box_footprint(rows: Rows, k: int) -> Footprint:
+def box_footprint(rows: Rows, settings: Settings) -> Footprint:
     """A row's list and values, and a tree over it and its guests, of which wide data has more."""
     in_tree = min(1 + rows.columns / 2, 6) * (28 * rows.columns + 100)
-    return Footprint(int(15 * k + 8 * rows.columns + 80 + in_tree), max(LEAST_ROWS, 4 * k))
+    in_lists = sum(15 * k + 80 for k in settings.each_k)
+    return Footprint(int(in_lists + 8 * rows.columns + in_tree), max(LEAST_ROWS, 4 * settings.k))
 
 
 def score_by_boxes(
     rows: Rows, world: Box, settings: Settings, results: Results, travelling: int
 ) -> PileRows:
     """Collective. Empties `rows`, and hands to `results` every score that it may need."""
-    team, footprint = rows.team, box_footprint(rows, settings.k)
+    team, footprint = rows.team, box_footprint(rows, settings)
     remainders: Shelf[int, Remainder] = Shelf(team.budget)
     with team.monitor.phase("partition"):
         layout, (partitions,) = into_boxes(
@@ -42,14 +43,14 @@ def score_by_boxes(
         def add(scored: Scored) -> None:
             keep(results.select(scored))
 
-        box, counts = layout.box(number), Counter(partitions=1)
+        box, counts = layout.box(number, settings.space), Counter(partitions=1)
         searched = search_partition(partitions.load(number), box, settings)
         count = len(searched.values.copies)
         if isinstance(results, Ranking):
             unfinished = finish_contenders(searched, results, add, counts)
         else:
             unfinished = searched.finish(np.arange(count), add)
-        unsafe = find_unsafe(searched.tree, count, box, world, settings.k)
+        unsafe = find_unsafe(searched.tree, count, box, world, settings)
         remainder = keep_remainder(searched, unsafe, unfinished)
         counts.update(rows=searched.values.copies.sum(), rows_held=len(searched.members.rows))
         counts.update(locations=count, unsafe=len(unsafe))

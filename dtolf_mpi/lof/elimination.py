@@ -9,8 +9,10 @@ from dtolf_mpi.kernels.lists import mark_neighbours
 from dtolf_mpi.kernels.regions import mark_near_segments, marked, no_marks
 from dtolf_mpi.kernels.scores import UNFINISHED, Values, finish_densities
 from dtolf_mpi.kernels.search import TINY
+from dtolf_mpi.kernels.space import SUM_OF_SQUARES, Space
 from dtolf_mpi.kernels.tree import Tree
 from dtolf_mpi.lof.local import Searched
+from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.partition.layout import Box
 from dtolf_mpi.partition.locations import Members
 
@@ -21,21 +23,36 @@ class Remainder:
 
     points: Floats  # (location, column)
     members: Members
-    values: Values
+    known: list[Values]  # for each k
     unsafe: Ints
     unfinished: Ints  # their scores are still due
     queries: Ints  # their density or score is still due
     present: Ints  # the queries and their neighbours
     cover: Floats  # (box, low + high + squared reach): every unsettled ball lies in one
 
+    @property
+    def values(self) -> Values:
+        return self.known[-1]
 
-def find_unsafe(tree: Tree, count: int, box: Box, world: Box, k: int) -> Ints:
+
+def find_unsafe(tree: Tree, count: int, box: Box, world: Box, settings: Settings) -> Ints:
     """The locations that a foreign point may have as a neighbour.
 
     The line from a foreign q to p crosses an inner face, within the `world` box, on some segment b.
     If p is farther than each of k witnesses from every point of b, all k are strictly nearer to q
     than p is. So p is safe only if that holds for every segment of every inner face.
+
+    That is so for the shortest way in any norm, round a periodic box, and along a sphere.
     """
+    k, on_sphere = settings.k, settings.metric == "haversine"
+    if on_sphere:  # an arc may leave the box of the data
+        world = np.full(3, -1.0), np.full(3, 1.0)
+    elif settings.periodic:
+        periods = tree.space.periods
+        world = (
+            np.where(periods < np.inf, 0, world[0]),
+            np.where(periods < np.inf, periods, world[1]),
+        )
     faces = _inner_faces(box, world)
     if not faces:
         return np.empty(0, np.int64)
@@ -47,13 +64,19 @@ def find_unsafe(tree: Tree, count: int, box: Box, world: Box, k: int) -> Ints:
     low, high = (np.empty((len(faces) + budget, columns)) for _ in range(2))
     low[: len(faces)], high[: len(faces)] = zip(*faces, strict=True)
     marks = no_marks(tree, k)
-    mark_near_segments(tree, low, high, len(faces), 1 + 1e-9, rounding_margin(world), marks)
+    # Between opposite ends of a sphere, chords tell arcs apart only to the root of their rounding.
+    margin = 2.0**-23 if on_sphere else rounding_margin(world, tree.space)
+    mark_near_segments(tree, low, high, len(faces), 1 + 1e-9, margin, on_sphere, marks)
     return marked(tree, marks)
 
 
-def rounding_margin(world: Box) -> float:
+def rounding_margin(world: Box, space: Space) -> float:
     """How much nearer a location must be for its distance to be computed as less, from anywhere."""
-    diagonal = float(np.sqrt(np.square(world[1] - world[0]).sum()))
+    widths = world[1] - world[0]
+    diagonal = float(
+        np.sqrt(np.square(widths).sum()) if space.norm == SUM_OF_SQUARES else widths.sum()
+    )
+    diagonal *= 8 if len(space.periods) else 1  # wrapped steps round too, and faces are moved in
     return (len(world[0]) + 4) * 2.0**-52 * diagonal + float(np.sqrt(TINY))
 
 
@@ -74,7 +97,8 @@ def keep_remainder(searched: Searched, unsafe: Ints, unfinished: Ints) -> Remain
     # An unfinished score needs its neighbours' densities, and a foreign one those of the unsafe.
     needed[unsafe] = needed[unfinished] = True
     mark_neighbours(lists, unfinished, needed)
-    finish_densities(lists, values, np.flatnonzero(needed), searched.settings.rooted)
+    for level in searched.levels:
+        finish_densities(*level, np.flatnonzero(needed), searched.settings.form)
     # An unfinished density needs the positions and k-distances of its neighbours in turn.
     present[unfinished] = True
     present |= needed & (values.density == UNFINISHED)
@@ -87,7 +111,7 @@ def keep_remainder(searched: Searched, unsafe: Ints, unfinished: Ints) -> Remain
     return Remainder(
         searched.tree.coordinates.T[remainder],
         searched.members.take(remainder),
-        Values._make(array[remainder] for array in values),
+        [Values._make(array[remainder] for array in level.values) for level in searched.levels],
         places[unsafe],
         places[np.sort(unfinished)],
         places[queries],

@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Ints
-from dtolf_mpi.kernels.lists import Neighbours
 from dtolf_mpi.kernels.scores import Values, finish_densities
 from dtolf_mpi.lof.results import Results
-from dtolf_mpi.lof.scoring import Scored, score
+from dtolf_mpi.lof.scoring import Level, Scored, score
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.parallel.route import Post, Route
 from dtolf_mpi.parallel.team import Team
@@ -20,20 +19,21 @@ class Neighbourhood(NamedTuple):
     """A partition's queries with their final lists, which number its locations and its guests."""
 
     locations: Locations
-    known: Values  # of `locations`, with every k-distance exact
+    known: list[Values]  # of `locations`, for each k, with every k-distance exact
     queries: Ints  # their density or score is still due
     unfinished: Ints  # their score is
-    lists: Neighbours
-    values: Values  # as the lists number them
+    levels: list[Level]
     places: Ints  # (location,): its number in the lists, if it has one
     senders: Ints  # (guest,), ascending
     positions: Ints  # (guest,): within its sender's parcel
     guests: Ints  # (guest,): its number in the lists
 
-    def receive(self, post: Post[list[Array]], host: int, values: Floats) -> None:
-        for sender, (parcel,) in post.take(host):
+    def receive(self, post: Post[list[Array]], host: int, name: str) -> None:
+        """Fill in one of the guests' values, for each k."""
+        for sender, parcel in post.take(host):
             own = slice(*np.searchsorted(self.senders, [sender, sender + 1]))
-            values[self.guests[own]] = parcel[self.positions[own]]
+            for level, values in zip(self.levels, parcel, strict=True):
+                getattr(level.values, name)[self.guests[own]] = values[self.positions[own]]
 
 
 class Neighbourhoods:
@@ -42,31 +42,36 @@ class Neighbourhoods:
     def __init__(self, team: Team, route: Route) -> None:
         self._team, self._route = team, route
         self._waiting: Shelf[int, Neighbourhood] = Shelf(team.budget)
-        self._published: Shelf[int, Floats] = Shelf(team.budget)
+        self._published: Shelf[int, list[Floats]] = Shelf(team.budget)
 
     def add(self, number: int, neighbourhood: Neighbourhood) -> None:
         self._waiting[number] = neighbourhood
-        self._published[number] = neighbourhood.known.squares
+        self._published[number] = [known.squares for known in neighbourhood.known]
 
     def finish(self, partitions: int, settings: Settings, results: Results) -> None:
         """Collective. Hand every unfinished score to `results`."""
 
         def densities(number: int) -> None:
             own = self._waiting[number]
-            own.receive(post, number, own.values.squares)
-            finish_densities(own.lists, own.values, own.places[own.queries], settings.rooted)
-            own.known.density[own.queries] = own.values.density[own.places[own.queries]]
-            self._waiting[number], self._published[number] = own, own.known.density
+            own.receive(post, number, "squares")
+            queries = own.places[own.queries]
+            for level, known in zip(own.levels, own.known, strict=True):
+                finish_densities(*level, queries, settings.form)
+                known.density[own.queries] = level.values.density[queries]
+            self._waiting[number] = own
+            self._published[number] = [known.density for known in own.known]
 
         def scores(number: int) -> None:
             own = self._waiting.pop(number)
-            own.receive(post, number, own.values.density)
-            found = score(own.lists, own.values, own.places[own.unfinished], settings)
+            own.receive(post, number, "density")
+            found = np.array(
+                [score(level, own.places[own.unfinished], settings) for level in own.levels]
+            )
             points, members = own.locations
             results.keep(
                 results.select(Scored(found, own.unfinished, points.T, own.known, members))
             )
 
         for step in (densities, scores):
-            post = self._route.carry(lambda number: [self._published[number]])
+            post = self._route.carry(self._published.__getitem__)
             self._team.for_own(partitions, step)

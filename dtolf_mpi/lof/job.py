@@ -2,52 +2,87 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
+from typing import Any
 
 from dtolf_mpi.arrays import Array, Floats
 from dtolf_mpi.blocks.planning import Demand, choose_engine, may_use_blocks
+from dtolf_mpi.errors import InputError
+from dtolf_mpi.io.source import common_dtype
 from dtolf_mpi.kernels.scores import finish_scores
 from dtolf_mpi.lof.by_blocks import block_footprint, score_by_blocks
 from dtolf_mpi.lof.by_boxes import box_footprint, score_by_boxes
-from dtolf_mpi.lof.results import AllScores, Ranking, Results
+from dtolf_mpi.lof.reference import score_against
+from dtolf_mpi.lof.results import AllScores, AllValues, Ranking, Results
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.partition.reading import Rows
 from dtolf_mpi.partition.shuffle import PileRows
 from dtolf_mpi.partition.starting import start_job
-from dtolf_mpi.partition.vectors import as_vectors
+from dtolf_mpi.partition.vectors import Vectors, as_vectors, measure, note_a_dominant_column
+
+Blocks = Iterator[tuple[int, Floats]]  # (row, value) arrays, each after its first row's number
 
 
 def rank_outliers(rows: Rows, settings: Settings, top: int) -> Array:
     """The top list, on every rank."""
-    ranking = Ranking(min(top, rows.total_rows), rows.columns, settings)
+    columns = 3 if settings.metric == "haversine" else rows.columns
+    ranking = Ranking(min(top, rows.total_rows), columns, settings)
     rows.team.budget.set_aside(ranking.most_bytes)
+    vectors = _start(rows, settings, {"command": "outliers", "top": ranking.length})
     # Where rows are listed, any of a pile's first `top` may be.
-    _run(rows, settings, ranking, travelling=ranking.length if settings.counts_rows else 1)
+    _search(vectors, settings, ranking, travelling=ranking.length if settings.counts_rows else 1)
     with rows.team.monitor.phase("reduce"):
         records = ranking.share(rows.team).copy()
-        if settings.metric == "cosine":  # users want their own values, and not the unit vectors
-            records["coordinates"] = rows.in_row_order().fetch(records["row"]) + 0.0
+        if not settings.keeps_values:  # users want their own values
+            own = rows.in_row_order().fetch(records["row"]) + 0.0
+            records["coordinates"][:, : rows.columns] = own
         return records
 
 
-def score_rows(rows: Rows, settings: Settings) -> Iterator[tuple[int, Floats]]:
-    """The scores of this rank's rows in blocks, each after its first row. Iterating is local."""
-    scores = AllScores(rows.team)
-    pile_rows = _run(rows, settings, scores, travelling=1)
-    with rows.team.monitor.phase("reduce"):
-        return scores.in_row_order(rows.starts, pile_rows)
+def score_rows(rows: Rows, settings: Settings) -> Blocks:
+    """The scores of this rank's rows, with a column for each k. Iterating is local."""
+    vectors = _start(rows, settings, {"command": "scores"})
+    return _in_row_order(vectors, settings, AllScores(rows.team, len(settings.each_k)))
 
 
-def _run(rows: Rows, settings: Settings, results: Results, travelling: int) -> PileRows:
+def learn_reference(rows: Rows, settings: Settings) -> tuple[Vectors, Blocks]:
+    """The rows as a kept share of vectors, and `AllValues` of this rank's. Iterating is local."""
+    vectors = _start(rows.in_row_order(), settings, {"command": "reference"})
+    vectors.inputs[0].in_row_order().is_kept = True
+    return vectors, _in_row_order(vectors, settings, AllValues(rows.team, len(settings.each_k)))
+
+
+def score_new_rows(new: Rows, old: Rows, settings: Settings) -> Blocks:
+    """As `score_rows`, but among the `old` rows, which also decide any scaling."""
+    if new.columns != old.columns:
+        raise InputError(f"the input has {new.columns} columns, but the reference {old.columns}")
+    measure(new := new.in_row_order())  # bad values are refused before the long part
+    vectors, known = learn_reference(old, settings)
+    (queries,) = as_vectors([new], settings, vectors.scaling).inputs
+    shares = queries.in_row_order(), vectors.inputs[0].in_row_order()
+    shares[0].dtype = shares[1].dtype = common_dtype(share.dtype for share in shares)
+    return score_against(*shares, known, settings)
+
+
+def _start(rows: Rows, settings: Settings, job: dict[str, Any]) -> Vectors:
     settings.require_more_than_k(rows.total_rows, "rows")
-    is_wide = may_use_blocks(rows.columns, settings.engine)
-    footprint = (block_footprint if is_wide else box_footprint)(rows, settings.k)
-    top = results.length if isinstance(results, Ranking) else None
-    job = {"command": "outliers" if top else "scores", "top": top} | asdict(settings)
-    start_job([rows], footprint, finish_scores, job)
+    is_wide = may_use_blocks(rows.columns, settings)
+    footprint = (block_footprint if is_wide else box_footprint)(rows, settings)
+    start_job([rows], footprint, finish_scores, job | asdict(settings))
     rows.team.monitor.counts.update(eliminated=0, sent=0, pruned_by_cell=0, pruned_by_point=0)
+    vectors = as_vectors([rows], settings)
+    note_a_dominant_column(vectors.world, settings)
+    return vectors
 
-    vectors, world = as_vectors(rows, settings.metric)
-    projection = choose_engine([vectors], settings.engine, Demand(k=settings.k))
+
+def _search(vectors: Vectors, settings: Settings, results: Results, travelling: int) -> PileRows:
+    (rows,) = vectors.inputs
+    projection = choose_engine([rows], settings, Demand(k=settings.k))
     if projection is None:
-        return score_by_boxes(vectors, world, settings, results, travelling)
-    return score_by_blocks(vectors.in_row_order(), projection, settings, results, travelling)
+        return score_by_boxes(rows, vectors.world, settings, results, travelling)
+    return score_by_blocks(rows.in_row_order(), projection, settings, results, travelling)
+
+
+def _in_row_order(vectors: Vectors, settings: Settings, results: AllScores) -> Blocks:
+    pile_rows, rows = _search(vectors, settings, results, travelling=1), vectors.inputs[0]
+    with rows.team.monitor.phase("reduce"):
+        return results.in_row_order(rows.starts, pile_rows)

@@ -11,7 +11,7 @@ from dtolf_mpi.kernels.lists import Neighbours
 from dtolf_mpi.kernels.scores import UNFINISHED, Values
 from dtolf_mpi.kernels.search import TINY, UNBOUNDED
 from dtolf_mpi.kernels.tree import Tree, build_tree
-from dtolf_mpi.lof.scoring import Scored, score, search
+from dtolf_mpi.lof.scoring import Level, Scored, score, search, unfinished_like, with_smaller_k
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.partition.layout import Box
 from dtolf_mpi.partition.locations import Members
@@ -24,22 +24,33 @@ class Searched:
 
     tree: Tree
     members: Members
-    values: Values
+    levels: list[Level]
     floors: Floats  # lower bounds on the squared k-distances
-    lists: Neighbours
     near: Indices
     settings: Settings
 
+    @property
+    def lists(self) -> Neighbours:
+        return self.levels[-1].lists
+
+    @property
+    def values(self) -> Values:
+        return self.levels[-1].values
+
     def finish(self, points: Ints, add: Callable[[Scored], None]) -> Ints:
         """Hand over each score that rests on settled values only. Returns the other points."""
-        scores = score(self.lists, self.values, points, self.settings)
-        done = scores != UNFINISHED
-        add(Scored(scores[done], points[done], self.tree.coordinates, self.values, self.members))
+        scores = np.array([score(level, points, self.settings) for level in self.levels])
+        done, values = scores[-1] != UNFINISHED, [level.values for level in self.levels]
+        add(
+            Scored(
+                scores.compress(done, 1), points[done], self.tree.coordinates, values, self.members
+            )
+        )
         return points[~done]
 
 
 def search_partition(partition: Partition, box: Box, settings: Settings) -> Searched:
-    tree, runs = build_tree(partition.points, partition.rows)
+    tree, runs = build_tree(partition.points, partition.rows, settings.space)
     count, members = len(runs) - 1, Members(partition.rows, runs)
     copies = partition.copies(members)
     del partition  # the tree has its own copy of the points
@@ -54,4 +65,5 @@ def search_partition(partition: Partition, box: Box, settings: Settings) -> Sear
     np.logical_and(floors > squares, floors > TINY, out=values.settled)
     # No foreign point is nearer than the face, so the k-distance cannot shrink below it.
     np.minimum(floors, squares, out=floors)
-    return Searched(tree, members, values, floors, lists, near, settings)
+    levels = with_smaller_k(Level(lists, values), unfinished_like(values, settings), settings)
+    return Searched(tree, members, levels, floors, near, settings)

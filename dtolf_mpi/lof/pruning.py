@@ -13,33 +13,47 @@ from dtolf_mpi.arrays import Floats, Ints
 from dtolf_mpi.kernels.bounds import bound_cells, bound_points, cell_ranges
 from dtolf_mpi.lof.local import Searched
 from dtolf_mpi.lof.results import Ranking
-from dtolf_mpi.lof.scoring import Scored
+from dtolf_mpi.lof.scoring import Level, Scored
+from dtolf_mpi.lof.settings import Settings
 
-# The proof's 2, squared, and far more than rounding can add to a distance or a score.
-FACTOR = 4 * (1 + 1e-8)
+# The proof's 2, and far more than rounding can add to a distance or a score.
+FACTOR = 2 * (1 + 1e-6)
 
 
 def cell_ceilings(searched: Searched) -> Floats:
     """A cell is a leaf. Its bound uses real k-distances, over all columns, so it holds however
     the columns that were not cut behave."""
-    tree, values = searched.tree, searched.values
-    ranges, ceilings = np.empty((len(tree.child), 2)), np.empty(len(values.squares))
-    cell_ranges(tree, values, searched.floors, ranges)
-    bound_cells(tree, searched.near, ranges, FACTOR, searched.settings.rooted, ceilings)
-    return ceilings
+    tree, settings = searched.tree, searched.settings
+
+    def of_level(level: Level, floors: Floats) -> Floats:
+        ranges, ceilings = np.empty((len(tree.child), 2)), np.empty(len(floors))
+        cell_ranges(tree, level.values, floors, ranges)
+        bound_cells(tree, searched.near, ranges, _factor(settings), settings.form, ceilings)
+        return ceilings
+
+    return _highest(searched, of_level)
 
 
 def point_ceilings(searched: Searched, points: Ints) -> Floats:
-    ceilings = np.empty(len(points))
-    bound_points(
-        searched.lists,
-        searched.values,
-        searched.floors,
-        FACTOR,
-        searched.settings.rooted,
-        points,
-        ceilings,
-    )
+    settings = searched.settings
+
+    def of_level(level: Level, floors: Floats) -> Floats:
+        ceilings = np.empty(len(points))
+        bound_points(*level, floors, _factor(settings), settings.form, points, ceilings)
+        return ceilings
+
+    return _highest(searched, of_level)
+
+
+def _factor(settings: Settings) -> float:
+    return FACTOR**2 if settings.metric == "cosine" else FACTOR
+
+
+def _highest(searched: Searched, of_level: Callable[[Level, Floats], Floats]) -> Floats:
+    ceilings = of_level(searched.levels[-1], searched.floors)
+    for level in searched.levels[:-1]:
+        floors = np.minimum(searched.floors, level.values.squares)
+        np.maximum(ceilings, of_level(level, floors), out=ceilings)
     return ceilings
 
 
@@ -50,10 +64,14 @@ def finish_contenders(
     copies, settled = searched.values.copies, searched.values.settled
     unfinished = [np.flatnonzero(~settled)]  # their neighbours are not known, so no bound holds
 
-    in_dropped_cell = (cell_ceilings(searched) < ranking.threshold) & settled
-    counts["pruned_by_cell"] = copies.sum(where=in_dropped_cell)
-    points = np.flatnonzero(settled & ~in_dropped_cell)
-    ceilings = point_ceilings(searched, points)
+    if searched.settings.rank_by == "lof":
+        in_dropped_cell = (cell_ceilings(searched) < ranking.threshold) & settled
+        counts["pruned_by_cell"] = copies.sum(where=in_dropped_cell)
+        points = np.flatnonzero(settled & ~in_dropped_cell)
+        ceilings = point_ceilings(searched, points)
+    else:  # a settled k-distance is its own bound
+        points = np.flatnonzero(settled)
+        ceilings = searched.settings.distance_of(searched.values.squares[points])
 
     seeds = 8 * ranking.length
     if not ranking.threshold and seeds < len(points):  # the likeliest outliers set one

@@ -14,14 +14,9 @@ from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.parallel.top import best_of, merge_tops
 from dtolf_mpi.partition.ordering import to_row_order
 from dtolf_mpi.partition.shuffle import PileRows
-from dtolf_mpi.partition.vectors import distance_of
 from dtolf_mpi.spill.shelf import Shelf
 
 SCORE_ROWS = 2**18  # in one block
-
-
-def _by_rank(records: Array) -> Array:
-    return np.lexsort((records["row"], -records["lof"]))
 
 
 class Ranking:
@@ -30,7 +25,9 @@ class Ranking:
     def __init__(self, length: int, columns: int, settings: Settings) -> None:
         self.length, self._settings = length, settings
         self.threshold = 0.0  # `length` exact scores reach it, so a lower score cannot be listed
-        fields = [("row", "i8"), ("lof", "f8"), ("k_distance", "f8"), ("copies", "i8")]
+        fields: list[Any] = [("row", "i8"), ("lof", "f8"), ("k_distance", "f8"), ("copies", "i8")]
+        fields += [("density", "f8"), ("by_k", "f8", (len(settings.each_k),))]
+        self._key = settings.rank_by.replace("-", "_")
         self._records = np.empty(0, [*fields, ("coordinates", "f8", (columns,))])
         self._lock = threading.Lock()
 
@@ -41,8 +38,10 @@ class Ranking:
 
     def select(self, scored: Scored) -> Array:
         """The records that may be listed."""
-        scores, threshold = scored.scores, self.threshold
-        contenders = np.flatnonzero(scores >= threshold)
+        values, distance_of = scored.values[-1], self._settings.distance_of
+        lof = scored.scores.max(axis=0)
+        scores = lof if self._key == "lof" else distance_of(values.squares[scored.points])
+        contenders = np.flatnonzero(scores >= self.threshold)
         if len(contenders) > self.length:
             cutoff = np.partition(scores[contenders], -self.length)[-self.length]
             contenders = np.flatnonzero(scores >= cutoff)
@@ -53,38 +52,47 @@ class Ranking:
             rows = np.minimum.reduceat(members.rows, members.runs[:-1])
         points = scored.points[contenders]
         records = np.empty(len(rows), self._records.dtype)
-        records["row"], records["lof"] = rows, scores[contenders]
-        records["k_distance"] = distance_of(scored.values.squares[points], self._settings.metric)
-        records["copies"] = scored.values.copies[points]
+        records["row"], records["lof"] = rows, lof[contenders]
+        records["by_k"] = scored.scores.T[contenders]
+        records["k_distance"] = distance_of(values.squares[points])
+        records["copies"] = values.copies[points]
+        with np.errstate(over="ignore"):
+            records["density"] = values.density[points] / self._settings.length_unit
         records["coordinates"] = scored.coordinates[:, points].T + 0.0  # -0.0 is 0.0
         return records
 
     def keep(self, records: Any) -> None:
         with self._lock:
-            self._records = best_of([self._records, records], self.length, _by_rank)
+            self._records = best_of([self._records, records], self.length, self._order)
             self._raise_threshold(self._records)
 
     def share(self, team: Team) -> Array:
         """Collective. The best of all ranks so far, whose threshold this rank adopts."""
-        merged = merge_tops(team, self._records, self.length, _by_rank)
+        merged = merge_tops(team, self._records, self.length, self._order)
         self._raise_threshold(merged)
         return merged
 
+    def _order(self, records: Array) -> Array:
+        return np.lexsort((records["row"], -records[self._key]))
+
     def _raise_threshold(self, records: Array) -> None:
         if len(records) == self.length:
-            self.threshold = max(self.threshold, float(records["lof"][-1]))
+            self.threshold = max(self.threshold, float(records[self._key][-1]))
 
 
 class AllScores:
-    """Every score that this rank finishes, beside its row."""
+    """Every score that this rank finishes, beside its row: a column for each k."""
 
-    def __init__(self, team: Team) -> None:
-        self._team, self._numbers = team, itertools.count()
+    def __init__(self, team: Team, width: int) -> None:
+        self._team, self._numbers, self._empty = team, itertools.count(), np.empty((0, width))
         self._pieces: Shelf[int, tuple[Ints, Floats]] = Shelf(team.budget)
 
     def select(self, scored: Scored) -> tuple[Ints, Floats]:
         members = scored.members.take(scored.points)
-        return members.rows, np.repeat(scored.scores, members.sizes)
+        return members.rows, np.repeat(self._columns(scored).T, members.sizes, axis=0)
+
+    def _columns(self, scored: Scored) -> Floats:
+        return scored.scores
 
     def keep(self, piece: Any) -> None:
         self._pieces[next(self._numbers)] = piece
@@ -94,16 +102,19 @@ class AllScores:
 
     def in_row_order(self, starts: Ints, pile_rows: PileRows) -> Iterator[tuple[int, Floats]]:
         """Collective, though iterating is not."""
-        of_piles = self._scores_of(pile_rows) if pile_rows.piles else np.empty(0)
+        of_piles = self._scores_of(pile_rows) if pile_rows.piles else self._empty
         pieces = itertools.chain(
             (piece for _, piece in self._pieces.drain()),
             ((rows, of_piles[piles]) for rows, piles in pile_rows.scan()),
         )
-        return to_row_order(self._team, starts, SCORE_ROWS, np.empty(0), pieces)
+        return to_row_order(self._team, starts, SCORE_ROWS, self._empty, pieces)
 
     def _scores_of(self, pile_rows: PileRows) -> Floats:
         """Collective. A pile's first row always travels, and so has the score of them all."""
-        first_rows, scores = np.full(pile_rows.piles, NO_ROW), np.zeros(pile_rows.piles)
+        first_rows, scores = (
+            np.full(pile_rows.piles, NO_ROW),
+            np.zeros((pile_rows.piles, self._empty.shape[1])),
+        )
         with self._team.agreeing():
             for rows, piles in pile_rows.scan():
                 np.minimum.at(first_rows, piles, rows)
@@ -113,6 +124,18 @@ class AllScores:
             found = np.isin(rows, first_rows)
             scores[order[np.searchsorted(first_rows, rows[found], sorter=order)]] = values[found]
         return self._team.reduce(scores, "MAX")
+
+
+class AllValues(AllScores):
+    """For each k the score, then for each the square, then the density; and last the copies."""
+
+    def __init__(self, team: Team, levels: int) -> None:
+        super().__init__(team, 3 * levels + 1)
+
+    def _columns(self, scored: Scored) -> Floats:
+        known = [v.squares for v in scored.values] + [v.density for v in scored.values]
+        known.append(scored.values[-1].copies)
+        return np.vstack([scored.scores, *(array[scored.points] for array in known)])
 
 
 Results = Ranking | AllScores

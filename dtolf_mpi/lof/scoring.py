@@ -1,27 +1,36 @@
 """Searching and scoring under the user's settings, for either engine."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Indices, Ints
 from dtolf_mpi.errors import underflow_error
-from dtolf_mpi.kernels.lists import Neighbours
-from dtolf_mpi.kernels.scores import Values, finish_scores
+from dtolf_mpi.kernels.lists import Neighbours, cut_lists
+from dtolf_mpi.kernels.scores import UNFINISHED, Values, finish_scores
 from dtolf_mpi.kernels.search import DistanceUnderflowError, find_neighbours
 from dtolf_mpi.kernels.tree import Tree
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.partition.locations import Members
 
 
+class Level(NamedTuple):
+    """All that belongs to one k. The largest decides what is settled, kept and sent: what is
+    enough for it is enough for each smaller one."""
+
+    lists: Neighbours
+    values: Values
+
+
 @dataclass
 class Scored:
     """Locations whose scores are exact."""
 
-    scores: Floats
+    scores: Floats  # (k, point)
     points: Ints  # positions in the three below
     coordinates: Array  # (column, location)
-    values: Values
+    values: list[Values]  # for each k
     members: Members
 
 
@@ -37,7 +46,35 @@ def search(
         raise underflow_error((tree.coordinates[:, error.args[0]] + 0.0).tolist()) from None
 
 
-def score(lists: Neighbours, values: Values, points: Ints, settings: Settings) -> Floats:
+def with_smaller_k(largest: Level, known: list[Values], settings: Settings) -> list[Level]:
+    """A level for each k, cut from the one search. `known` has upper bounds on their squares."""
+    levels = [largest]
+    for k, values in zip(settings.smaller_k[::-1], known[::-1], strict=True):
+        lists = Neighbours._make(map(np.copy, levels[0].lists.without_room()))
+        levels.insert(0, Level(lists, values))
+        cut_to(k, levels[0], settings)
+    return levels
+
+
+def unfinished_like(values: Values, settings: Settings) -> list[Values]:
+    """To start from, for each smaller k."""
+    return [
+        values._replace(
+            squares=values.squares.copy(), density=np.full_like(values.density, UNFINISHED)
+        )
+        for _ in settings.smaller_k
+    ]
+
+
+def cut_to(k: int, level: Level, settings: Settings) -> None:
+    copies, count = level.values.copies, len(level.lists.offsets) - 1
+    if settings.counts_rows:
+        cut_lists(level.lists, k + 1 - copies[:count], copies, level.values.squares)
+    else:
+        cut_lists(level.lists, np.full(count, k), copies[:0], level.values.squares)
+
+
+def score(level: Level, points: Ints, settings: Settings) -> Floats:
     scores = np.empty(len(points))
-    finish_scores(lists, values, points, settings.rooted, scores)
+    finish_scores(*level, points, settings.form, scores)
     return scores

@@ -1,39 +1,53 @@
 """What the user asked for."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from dtolf_mpi.arguments import DUPLICATE_RULES, ENGINES, VECTOR_METRICS, check_choice, check_whole
-from dtolf_mpi.errors import InputError
+from dtolf_mpi.arguments import (
+    DUPLICATE_RULES,
+    ENGINES,
+    RANKINGS,
+    VECTOR_METRICS,
+    check_choice,
+    parse_k,
+)
+from dtolf_mpi.errors import TooFewLocationsError
+from dtolf_mpi.partition.geometry import Geometry
 
 
 @dataclass
-class Settings:
-    k: int
+class Settings(Geometry):
+    k: Any  # one or several; then the largest, which is the one that is searched for
     duplicates: str = "distinct"
     metric: str = "euclidean"
     engine: str = "auto"
     partitions_per_rank: int | None = None  # None: chosen from the input's size
+    rank_by: str = "lof"
+    smaller_k: tuple[int, ...] = ()  # ascending
 
     def __post_init__(self) -> None:
-        self.k = check_whole("k", self.k)
+        *smaller, self.k = parse_k(self.k)
+        self.smaller_k = self.smaller_k or tuple(smaller)
         check_choice("duplicates", self.duplicates, DUPLICATE_RULES)
-        check_choice("metric", self.metric, VECTOR_METRICS)
+        check_choice("metric", self.metric, ("auto", *VECTOR_METRICS))
         check_choice("engine", self.engine, ENGINES)
+        check_choice("rank_by", self.rank_by, RANKINGS)
+        self.check_geometry()
+
+    @property
+    def each_k(self) -> tuple[int, ...]:
+        return *self.smaller_k, self.k
 
     @property
     def counts_rows(self) -> bool:
         return self.duplicates == "count"
 
-    @property
-    def rooted(self) -> bool:
-        """Whether a distance is the root of a square, and not, as under cosine, half of it."""
-        return self.metric == "euclidean"
-
     def require_more_than_k(self, count: int, what: str) -> None:
         if count <= self.k:
-            raise InputError(
-                f"k = {self.k} needs at least {self.k + 1} {what}, but the input has {count}"
-            )
+            message = f"k = {self.k} needs at least {self.k + 1} {what}, but the input has {count}"
+            error = TooFewLocationsError(message)
+            error.count = count
+            raise error
 
     def require_locations(self, count: int) -> None:
         if not self.counts_rows:

@@ -13,13 +13,15 @@ import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Ints
 from dtolf_mpi.blocks.meeting import refuse_underflow
-from dtolf_mpi.kernels.bounds import squares_to_faces
+from dtolf_mpi.kernels.bounds import squares_to_faces, squares_to_one_box
 from dtolf_mpi.kernels.found import room_for
 from dtolf_mpi.kernels.join import OVERSHOOT, join_trees
 from dtolf_mpi.kernels.lanes import LANES
 from dtolf_mpi.kernels.search import TINY
+from dtolf_mpi.kernels.space import Space
 from dtolf_mpi.kernels.tree import Tree, build_tree, index_points
 from dtolf_mpi.pairs.collector import Collector, Listing
+from dtolf_mpi.pairs.settings import PairSettings
 from dtolf_mpi.parallel.route import Post
 from dtolf_mpi.partition.boxes import LEAST_ROWS, into_boxes, local_task
 from dtolf_mpi.partition.layout import Box, Layout
@@ -34,13 +36,13 @@ class _Indexed(NamedTuple):
     members: Members
 
     @staticmethod
-    def of_rows(points: Array, rows: Ints) -> "_Indexed":
-        tree, runs = build_tree(points, rows)
+    def of_rows(points: Array, rows: Ints, space: Space) -> "_Indexed":
+        tree, runs = build_tree(points, rows, space)
         return _Indexed(tree, Members(rows, runs).ascending())
 
     @staticmethod
-    def of_locations(locations: Locations) -> "_Indexed":
-        tree, order = index_points(locations.points)
+    def of_locations(locations: Locations, space: Space) -> "_Indexed":
+        tree, order = index_points(locations.points, space)
         return _Indexed(tree, locations.members.take(order))
 
 
@@ -49,15 +51,15 @@ def box_footprint(rows: Rows) -> Footprint:
     return Footprint(60 * rows.columns + 200, LEAST_ROWS)
 
 
-def join_by_boxes(inputs: Sequence[Rows], per_rank: int | None, collector: Collector) -> None:
+def join_by_boxes(inputs: Sequence[Rows], settings: PairSettings, collector: Collector) -> None:
     """Collective. Empties `inputs`: one, or the two whose crossing pairs are wanted."""
-    team = inputs[0].team
+    team, space, per_rank = inputs[0].team, settings.space, settings.partitions_per_rank
     remainders: Shelf[int, list[Locations]] = Shelf(team.budget)
     moving = int(inputs[-1].total_rows < inputs[0].total_rows)  # the smaller input
     tight_boxes = {}
     with team.monitor.phase("partition"):
         if len(inputs) == 2 and collector.top:
-            _limit_from_samples(inputs, collector)
+            _limit_from_samples(inputs, space, collector)
         layout, sides = into_boxes(
             inputs, box_footprint(inputs[0]), collector.rows_needed, per_rank
         )
@@ -66,14 +68,14 @@ def join_by_boxes(inputs: Sequence[Rows], per_rank: int | None, collector: Colle
         indexed, counts = [], Counter(partitions=1)
         for side, first_row in zip(sides, (0, inputs[0].total_rows), strict=False):
             points, rows, _, left_behind = side.load(number)
-            indexed.append(_Indexed.of_rows(points, rows + first_row))
+            indexed.append(_Indexed.of_rows(points, rows + first_row, space))
             counts.update(
                 rows=len(rows) + left_behind.sum(), locations=len(indexed[-1].members.runs) - 1
             )
         if len(sides) == 1:
             listing.add_copies(indexed[0].members)
         _join(indexed[0], indexed[-1], listing)
-        near = [_near_faces(side, layout.box(number), collector) for side in indexed]
+        near = [_near_faces(side, layout.box(number, space), collector) for side in indexed]
         counts.update(eliminated=counts["rows"] - sum(len(side.members.rows) for side in near))
         return near, counts
 
@@ -83,17 +85,19 @@ def join_by_boxes(inputs: Sequence[Rows], per_rank: int | None, collector: Colle
         team.monitor.count_all(counts)
 
     def boundary_pass(number: int) -> None:
-        staying = _Indexed.of_locations(remainders.pop(number)[moving - 1])
+        staying = _Indexed.of_locations(remainders.pop(number)[moving - 1], space)
         for _, parcel in guests.take(number):
             team.monitor.count("sent", len(parcel.points))
-            _join(_Indexed.of_locations(parcel), staying, Listing(collector, collector.keep))
+            _join(_Indexed.of_locations(parcel, space), staying, Listing(collector, collector.keep))
 
     with team.monitor.phase("local"):
         team.for_own(layout.partitions, local_or_resumed, share=collector.share)
         collector.share()
     with team.monitor.phase("exchange"):
         boxes = {n: box for own in team.gather_everywhere(tight_boxes) for n, box in own.items()}
-        guests = Post(team, _travellers(layout, remainders, boxes, moving, _reach(collector)))
+        guests = Post(
+            team, _travellers(layout, remainders, boxes, moving, space, _reach(collector))
+        )
     with team.monitor.phase("boundary"):
         team.for_own(layout.partitions, boundary_pass)
 
@@ -127,6 +131,7 @@ def _travellers(
     remainders: Mapping[int, list[Locations]],
     boxes: Mapping[int, Box],
     moving: int,
+    space: Space,
     reach: float,
 ) -> Iterator[tuple[int, int, Locations]]:
     """The `moving` side, for each partition whose other side has its tight box within reach.
@@ -138,10 +143,14 @@ def _travellers(
         points = sides[moving].points
         low, high = _box_of(points)
         for host, _ in layout.within_reach(
-            low[None], high[None], np.full(min(len(points), 1), reach)
+            low[None], high[None], np.full(min(len(points), 1), reach), space
         ):
             is_due = host > home or (host < home and len(sides) == 2)
-            if is_due and len(near := _within(reach, *boxes[host], points)):
+            if (
+                is_due
+                and boxes[host][0][0] < np.inf
+                and len(near := _within(space, reach, boxes[host], points))
+            ):
                 yield host, home, sides[moving].take(near)
 
 
@@ -149,19 +158,19 @@ def _box_of(points: Floats) -> Box:
     return points.min(axis=0, initial=np.inf), points.max(axis=0, initial=-np.inf)
 
 
-def _within(reach: float, low: Floats, high: Floats, points: Floats) -> Ints:
-    """The points in reach of a box. Summed in column order, no gap exceeds a square across it."""
-    gaps = np.maximum(np.maximum(points - high, low - points), 0)
-    return np.flatnonzero(np.cumsum(gaps * gaps, axis=1)[:, -1] <= reach)
+def _within(space: Space, reach: float, box: Box, points: Floats) -> Ints:
+    squares = np.empty(len(points))
+    squares_to_one_box(space, np.ascontiguousarray(points), *box, squares)
+    return np.flatnonzero(squares <= reach)
 
 
-def _limit_from_samples(inputs: Sequence[Rows], collector: Collector) -> None:
+def _limit_from_samples(inputs: Sequence[Rows], space: Space, collector: Collector) -> None:
     """Collective. Two inputs may share no box, and the local pass would then give no limit."""
     team, sides = inputs[0].team, []
     trial = Collector(team, collector.top, collector.limit, distinct=True)
     for number, rows in enumerate(inputs):
         sample = rows.sample(max(16, min(4096, 2**19 // rows.columns)))
-        sides.append(_Indexed.of_rows(sample, np.arange(len(sample)) + number * 2**32))
+        sides.append(_Indexed.of_rows(sample, np.arange(len(sample)) + number * 2**32, space))
     with team.agreeing():
         _join(sides[0], sides[1], Listing(trial, trial.keep))
     trial.share()

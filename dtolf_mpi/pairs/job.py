@@ -2,8 +2,8 @@
 
 import bisect
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, replace
-from functools import partial
+from copy import copy
+from dataclasses import asdict
 
 import numpy as np
 
@@ -25,7 +25,7 @@ from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.reading import Rows
 from dtolf_mpi.partition.shuffle import Footprint
 from dtolf_mpi.partition.starting import start_job
-from dtolf_mpi.partition.vectors import as_vectors, distance_of
+from dtolf_mpi.partition.vectors import as_vectors, note_a_dominant_column
 
 Distance = Callable[[Floats], Array]  # from what decides the order, to what is reported
 
@@ -45,7 +45,8 @@ def find_pairs(
         )
     team.monitor.counts.update(eliminated=0, sent=0)
     possible = rows[0] * rows[1] if len(rows) == 2 else rows[0] * (rows[0] - 1) // 2
-    settings = replace(settings, top=settings.top and min(settings.top, max(possible, 1), 2**62))
+    settings = copy(settings)
+    settings.top = settings.top and min(settings.top, max(possible, 1), 2**62)
     team.budget.set_aside(pairs_held(team, settings.top) * BYTES_A_PAIR)
     job = {"command": "pairs"} | asdict(settings)
     start_job(shares, _footprint(shares[0], settings), list_row_pairs, job)
@@ -69,28 +70,29 @@ def find_pairs(
 def _footprint(rows: Rows, settings: PairSettings) -> Footprint:
     if settings.metric not in VECTOR_METRICS:
         return signature_footprint(settings.hashes or rows.columns)
-    is_wide = may_use_blocks(rows.columns, settings.engine)
+    is_wide = may_use_blocks(rows.columns, settings)
     return meeting_footprint(rows) if is_wide else box_footprint(rows)
 
 
 def _search_vectors(
     shares: Sequence[Rows], settings: PairSettings, possible: int
 ) -> tuple[Collector, Distance]:
-    distance = partial(distance_of, metric=settings.metric)
+    distance = settings.distance_of
     collector = _collector(shares[0].team, settings, distance)
-    vectors = [as_vectors(share, settings.metric)[0] for share in shares]
+    vectors, world, _ = as_vectors(shares, settings)
+    note_a_dominant_column(world, settings)
     dtype = common_dtype(share.dtype for share in vectors)
     for share, checked in zip(shares, vectors, strict=True):
         checked.dtype = dtype
         if share is not checked:
-            share.in_row_order().blocks.clear()
+            share.in_row_order().release()
 
     demand = Demand(
         share=settings.top / max(possible, 1) if settings.top else 1.0, limit=collector.limit
     )
-    projection = choose_engine(vectors, settings.engine, demand)
+    projection = choose_engine(vectors, settings, demand)
     if projection is None:
-        join_by_boxes(vectors, settings.partitions_per_rank, collector)
+        join_by_boxes(vectors, settings, collector)
     else:
         join_by_blocks(
             [each.in_row_order() for each in vectors],
@@ -107,7 +109,7 @@ def _search_signatures(
     ordered = [share.in_row_order() for share in shares]
     signatures, fields = sign(ordered, settings)
     for share in ordered if settings.metric != "lsh" else ():
-        share.blocks.clear()
+        share.release()
 
     def distance(counts: Floats) -> Floats:
         return counts / (1 if settings.metric == "bits" else fields.positions)

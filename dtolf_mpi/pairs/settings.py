@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 from dtolf_mpi.arguments import ENGINES, PAIR_METRICS, check_choice, check_length, check_whole
 from dtolf_mpi.errors import InputError
+from dtolf_mpi.partition.geometry import Geometry
 
 _MOST_HASHES = 2**16
 
 
 @dataclass
-class PairSettings:
+class PairSettings(Geometry):
     top: int | None = None  # None: 100, or with `within` no limit
     within: float | None = None
     metric: str = "euclidean"
@@ -21,8 +22,9 @@ class PairSettings:
     partitions_per_rank: int | None = None  # None: chosen from the input's size
 
     def __post_init__(self) -> None:
-        check_choice("metric", self.metric, PAIR_METRICS)
+        check_choice("metric", self.metric, ("auto", *PAIR_METRICS))
         check_choice("engine", self.engine, ENGINES)
+        self.check_geometry()
         if self.within is not None:
             self.within = check_length("within", self.within, may_be_zero=True)
         if self.top is not None or self.within is None:

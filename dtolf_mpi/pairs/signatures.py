@@ -16,7 +16,7 @@ from dtolf_mpi.kernels.tiles import exact_squares
 from dtolf_mpi.kernels.words import project_rows
 from dtolf_mpi.pairs.settings import PairSettings
 from dtolf_mpi.partition.share import BLOCK_TASK_BYTES, Share, as_floats
-from dtolf_mpi.partition.vectors import as_vectors, measure
+from dtolf_mpi.partition.vectors import measure, measure_vectors
 from dtolf_mpi.partition.words import in_words
 
 
@@ -150,7 +150,7 @@ def _hash_codes(shares: Sequence[Share], settings: PairSettings) -> Codes:
     """floor((a . p + b) / width), for each hash."""
     team, hashes = shares[0].team, settings.hashes or 1
     for share in shares:
-        as_vectors(share, "euclidean")
+        measure_vectors(share)
     width = settings.width or _choose_width(shares)
     team.monitor.facts["width"] = width
     random = np.random.default_rng(settings.seed)

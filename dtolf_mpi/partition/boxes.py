@@ -8,6 +8,7 @@ from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.cutting import cut_boxes
 from dtolf_mpi.partition.layout import Layout
 from dtolf_mpi.partition.reading import Rows
+from dtolf_mpi.partition.share import Share
 from dtolf_mpi.partition.shuffle import Footprint, Partitions, shuffle
 from dtolf_mpi.partition.stored import Stored
 
@@ -24,35 +25,44 @@ def into_boxes(
     inputs: Sequence[Rows], footprint: Footprint, travelling: int, per_rank: int | None
 ) -> tuple[Layout, list[Partitions]]:
     """Collective. Empties `inputs`."""
-    first, rows = inputs[0], sum(each.total_rows for each in inputs)
-    team = first.team
-    most = footprint.most_rows(team, rows)
-    count = team.size * (per_rank or _boxes_per_rank(team, rows, first.columns, most * 4 // 5))
-
-    depth = None
+    first, team, depth = inputs[0], inputs[0].team, None
     if isinstance(first, Stored):
+        count, most = _plan(inputs, footprint, per_rank)
         depth = team.checkpoint.decide("depth", lambda: first.choose_depth(count, most))
     if isinstance(first, Stored) and depth is not None:
         layout, sides = first.layout.coarsened(depth), [first.partitions(depth, travelling)]
     else:
         shares = [each.in_row_order() for each in inputs]
-
-        def cut() -> Layout:
-            # Many equal values in a column can keep boxes from being even.
-            for attempt in range(_RETRIES):
-                layout, largest = cut_boxes(shares, count << attempt)
-                if largest <= most * 9 // 10:
-                    break
-            return layout
-
-        layout = team.checkpoint.decide("boxes", cut)
+        layout = choose_boxes(shares, footprint, per_rank)
         finished = [n for n in team.own(layout.partitions) if team.checkpoint.has(local_task(n))]
         skipped = team.reduce(np.bincount(np.array(finished, int), minlength=layout.partitions))
         sides = [shuffle(share, layout, travelling, skipped.nonzero()[0]) for share in shares]
-    team.fit_tasks(
-        max(side.largest for side in sides) * footprint.row_bytes, "the largest partition"
-    )
+    largest = max(side.largest for side in sides)
+    team.fit_tasks(largest * footprint.row_bytes, "the largest partition")
     return layout, sides
+
+
+def choose_boxes(shares: Sequence[Share], footprint: Footprint, per_rank: int | None) -> Layout:
+    """Collective."""
+    count, most = _plan(shares, footprint, per_rank)
+
+    def cut() -> Layout:
+        # Many equal values in a column can keep boxes from being even.
+        for attempt in range(_RETRIES):
+            layout, largest = cut_boxes(shares, count << attempt)
+            if largest <= most * 9 // 10:
+                break
+        return layout
+
+    return shares[0].team.checkpoint.decide("boxes", cut)
+
+
+def _plan(inputs: Sequence[Rows], footprint: Footprint, per_rank: int | None) -> tuple[int, int]:
+    """Collective. How many partitions to aim for, and the most rows that one may have."""
+    team, rows = inputs[0].team, sum(each.total_rows for each in inputs)
+    most = footprint.most_rows(team, rows)
+    per_rank = per_rank or _boxes_per_rank(team, rows, inputs[0].columns, most * 4 // 5)
+    return team.size * per_rank, most
 
 
 def _boxes_per_rank(team: Team, rows: int, columns: int, most: int) -> int:

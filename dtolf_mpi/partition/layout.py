@@ -1,12 +1,13 @@
 """Boxes that tile space."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Indices, Ints
 from dtolf_mpi.kernels.rows import Cuts, label_rows
+from dtolf_mpi.kernels.space import EUCLIDEAN, Space
 from dtolf_mpi.partition.share import as_floats
 
 Box = tuple[Floats, Floats]
@@ -32,8 +33,12 @@ class Layout(NamedTuple):
         label_rows(as_floats(block), self.cuts, labels)
         return labels
 
-    def box(self, partition: int) -> Box:
-        """The partition holds low <= x < high. Outer faces lie at infinity."""
+    def box(self, partition: int, space: Space = EUCLIDEAN) -> Box:
+        """The partition holds low <= x < high. Outer faces lie at infinity.
+
+        In a periodic column that is cut, the ends are inner faces too. There, all faces are moved
+        inward by more than rounding can shorten the way round.
+        """
         low, high = (np.full(self.piles.shape[1], side) for side in (-np.inf, np.inf))
         node = len(self.cuts.partition) + int(np.searchsorted(self.cuts.partition, partition))
         while node > 1:
@@ -43,10 +48,17 @@ class Layout(NamedTuple):
                 low[column] = max(low[column], value)
             else:
                 high[column] = min(high[column], value)
+        for column in np.flatnonzero(np.isfinite(space.periods)):
+            if np.isfinite(low[column]) or np.isfinite(high[column]):
+                period, margin = space.periods[column], _wrap_margin(space, column)
+                low[column], high[column] = (
+                    max(low[column], 0) + margin,
+                    min(high[column], period) - margin,
+                )
         return low, high
 
     def within_reach(
-        self, low: Floats, high: Floats, squares: Floats
+        self, low: Floats, high: Floats, squares: Floats, space: Space
     ) -> Iterator[tuple[int, Ints]]:
         """Each partition that some boxes may reach, by their squared reach, and those boxes."""
         pending, leaves = [(1, np.arange(len(squares)))], len(self.cuts.partition)
@@ -58,7 +70,15 @@ class Layout(NamedTuple):
                 yield int(self.cuts.partition[node - leaves]), boxes
                 continue
             column, value = self.cuts.column[node], self.cuts.value[node]
-            to_lower = np.maximum(low[boxes, column] - value, 0)
-            to_upper = np.maximum(value - high[boxes, column], 0)
-            pending.append((2 * node, boxes[to_lower * to_lower <= squares[boxes]]))
-            pending.append((2 * node + 1, boxes[to_upper * to_upper <= squares[boxes]]))
+            lows, highs, reach = low[boxes, column], high[boxes, column], squares[boxes]
+            to_lower, to_upper = lows - value, value - highs
+            if len(space.periods) and np.isfinite(space.periods[column]) and np.isfinite(value):
+                margin = _wrap_margin(space, column)
+                to_lower = np.minimum(to_lower, space.periods[column] - highs) - margin
+                to_upper = np.minimum(to_upper, lows) - margin
+            pending.append((2 * node, boxes[space.term(np.maximum(to_lower, 0)) <= reach]))
+            pending.append((2 * node + 1, boxes[space.term(np.maximum(to_upper, 0)) <= reach]))
+
+
+def _wrap_margin(space: Space, column: Any) -> float:
+    return 4 * float(np.spacing(space.periods[column]))

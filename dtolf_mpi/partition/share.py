@@ -33,6 +33,7 @@ class Share:
     dtype: np.dtype[Any]  # holds the values of every rank's blocks
     locate: Callable[[int, int], str]  # names the cell at a row and column
     is_packed: bool = False  # whether the values are the words of signatures
+    is_kept: bool = False  # whether the rows are needed again after they are shuffled
 
     @property
     def total_rows(self) -> int:
@@ -48,10 +49,15 @@ class Share:
     def numbered(self, emptying: bool = False) -> Iterator[tuple[int, Array]]:
         """Each block, after its first row's number."""
         self.team.monitor.done, self.team.monitor.steps = 0, len(self.blocks)
+        emptying &= not self.is_kept
         for first in sorted(self.blocks):
             yield first, self.blocks.pop(first) if emptying else self.blocks[first]
             self.team.monitor.advance()
         if emptying:
+            self.blocks.clear()
+
+    def release(self) -> None:
+        if not self.is_kept:
             self.blocks.clear()
 
     def converted(
@@ -68,7 +74,7 @@ class Share:
 
         with self.team.agreeing():
             self.team.run_tasks(task, self.blocks, BLOCK_TASK_BYTES)
-        return replace(self, blocks=blocks, columns=columns, dtype=np.dtype(dtype))
+        return replace(self, blocks=blocks, columns=columns, dtype=np.dtype(dtype), is_kept=False)
 
     def own_sample(self, wanted: int) -> Iterator[tuple[Ints, Array]]:
         """This rank's part of about `wanted` rows that are the same for any rank count.

@@ -16,7 +16,7 @@ from dtolf_mpi.partition.ordering import to_row_order
 from dtolf_mpi.partition.share import Share
 from dtolf_mpi.partition.shuffle import Footprint, PileRows, shuffle
 from dtolf_mpi.partition.starting import start_job
-from dtolf_mpi.partition.vectors import as_vectors
+from dtolf_mpi.partition.vectors import measure_vectors
 from dtolf_mpi.spill.bins import group_by
 from dtolf_mpi.spill.shelf import Shelf
 
@@ -32,7 +32,7 @@ def store_rows(
     """Collective. Empties the shares. Returns the manifest, which is for rank 0 to write."""
     team, row_bytes = share.team, 8 + share.columns * share.dtype.itemsize
     start_job([share], Footprint(row_bytes, 1), label_rows, {})
-    _, bounds = as_vectors(share, "euclidean")
+    bounds = measure_vectors(share)
     wanted = min(_ENOUGH_PARTITIONS, share.total_rows // _LEAST_ROWS)
     depth = (max(wanted - 1, share.total_rows * row_bytes // _PARTITION_BYTES)).bit_length()
     block_depth = min(depth, max(depth - _BLOCK_LEVELS, 4))

@@ -1,0 +1,84 @@
+"""How the steps along each column make up what decides neighbourhoods and ties.
+
+That number is called a *square* throughout, as it is the sum of squares under the Euclidean norm.
+Under the other norms it is the distance itself. Rounding is monotone in every operation here, so a
+square made of smaller steps is never the larger one.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dtolf_mpi.arrays import Floats
+from dtolf_mpi.kernels.jit import helper
+from dtolf_mpi.kernels.lanes import larger, smaller
+
+# A tuple's length is part of its type, so each space gets its own code, with no test left in it.
+SUM_OF_SQUARES, SUM, LARGEST = (0,), (0, 0), (0, 0, 0)
+OPEN, WRAPPED = (0,), (0, 0)
+
+
+class Space(NamedTuple):
+    norm: tuple[int, ...]
+    edges: tuple[int, ...]
+    periods: Floats  # (column,), if WRAPPED: values lie in [0, period), or it is infinite
+
+    def term(self, steps: Floats) -> Floats:
+        """The least square of points that are so far apart in one column."""
+        return steps * steps if self.norm == SUM_OF_SQUARES else steps
+
+
+EUCLIDEAN = Space(SUM_OF_SQUARES, OPEN, np.empty(0))
+
+
+@helper
+def is_euclidean(space: Space) -> bool:
+    return len(space.norm) == 1 and len(space.edges) == 1
+
+
+@helper
+def period_of(space: Space, column: int) -> float:
+    return space.periods[column] if len(space.edges) == 2 else np.inf
+
+
+@helper
+def step_between(space: Space, a: Any, b: Any, period: Any) -> Any:
+    """Of lanes or floats, as are the three below. A step that will be squared may be negative."""
+    if is_euclidean(space):
+        return a - b
+    step = larger(a - b, b - a)
+    return smaller(step, period - step) if len(space.edges) == 2 else step
+
+
+@helper
+def gap_between(space: Space, low_a: Any, high_a: Any, low_b: Any, high_b: Any, period: Any) -> Any:
+    """The least step between two ranges, or less than zero if they overlap."""
+    gap = larger(low_a - high_b, low_b - high_a)
+    if len(space.edges) == 2:
+        return smaller(gap, period - larger(high_a - low_b, high_b - low_a))
+    return gap
+
+
+@helper
+def term(space: Space, step: Any) -> Any:
+    return step * step if len(space.norm) == 1 else step
+
+
+@helper
+def grown(space: Space, total: Any, step: Any) -> Any:
+    return larger(total, step) if len(space.norm) == 3 else total + term(space, step)
+
+
+@helper
+def square_between(
+    space: Space, low_a: Floats, high_a: Floats, low_b: Floats, high_b: Floats
+) -> float:
+    """The least square between two boxes."""
+    total = 0.0
+    for column in range(len(low_a)):
+        period = period_of(space, column)
+        gap = gap_between(
+            space, low_a[column], high_a[column], low_b[column], high_b[column], period
+        )
+        total = grown(space, total, larger(gap, 0.0))
+    return total

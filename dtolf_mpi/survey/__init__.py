@@ -1,0 +1,1 @@
+"""Looking at the data around a result, to explain it or to draw it."""

@@ -1,0 +1,101 @@
+"""What a report shows of the data: its density in a plane, and each result's surroundings."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from dtolf_mpi.arguments import VECTOR_METRICS
+from dtolf_mpi.arrays import Floats, Ints
+from dtolf_mpi.kernels.space import EUCLIDEAN
+from dtolf_mpi.partition.geometry import Geometry
+from dtolf_mpi.partition.reading import Rows
+from dtolf_mpi.partition.share import as_floats
+from dtolf_mpi.partition.vectors import as_vectors
+from dtolf_mpi.report.page import CloseUp, Picture
+from dtolf_mpi.survey.surroundings import find_surroundings, pieces_of, values_of
+
+_BINS, _AROUND = 200, 60
+_COMPONENTS = "principal component 1", "principal component 2"
+
+Plane = Callable[[Floats], Floats]
+
+
+def draw(
+    inputs: Sequence[Rows], ends: Sequence[Ints], reaches: Floats | None, geometry: Geometry
+) -> tuple[Picture, list[CloseUp]]:
+    """Collective. `ends` has the outliers' rows, or the pairs' first and second; they must be few.
+
+    Locations within `reaches` of an outlier are its neighbours. Signatures are drawn by their values.
+    """
+    team, is_measured = inputs[0].team, geometry.metric in VECTOR_METRICS
+    with team.monitor.phase("report"):
+        vectors = as_vectors(inputs, geometry).inputs if is_measured else inputs
+        is_wide = inputs[0].columns > 2
+        shown = vectors if is_wide else inputs
+        sides = 0, -1
+        marks = np.stack(
+            [values_of(shown[s], rows) for s, rows in zip(sides, ends, strict=False)], 1
+        )
+        centres = values_of(vectors[0], ends[0])
+        space = geometry.space if is_measured else EUCLIDEAN
+        around = find_surroundings(vectors[-1], centres, _AROUND, space)
+
+        sample = as_floats(shown[-1].sample(max(16, min(4096, 2**18 // shown[0].columns))))
+        sample = team.broadcast(sample)
+        axes, plane = (_COMPONENTS, _principal(sample)) if is_wide else _as_given(geometry)
+        extent, density = _density(shown, plane, plane(np.concatenate([sample, *marks])))
+
+        close_ups, step = [], max(1, 2**21 // (_AROUND * shown[0].columns))
+        for start in range(0, len(around), step):
+            own = around[start : start + step]
+            values = values_of(shown[-1], np.concatenate([each.rows for each in own]))
+            parts = np.split(values, np.cumsum([len(each.rows) for each in own])[:-1])
+            for number, (each, points) in enumerate(zip(own, parts, strict=True), start):
+                reach = -1 if reaches is None else reaches[number]
+                is_neighbour = geometry.distance_of(each.squares) <= reach
+                near = _facing(marks[number], points) if is_wide else plane
+                titles = ("away from the others", "their widest spread") if is_wide else axes
+                close_ups.append(
+                    CloseUp(titles, near(marks[number]), near(points), each.rows, is_neighbour)
+                )
+    return Picture(axes, density, extent, plane(marks)), close_ups
+
+
+def _as_given(geometry: Geometry) -> tuple[tuple[str, str], Plane]:
+    names = geometry.names
+    if len(names) == 1:
+        return (names[0], ""), lambda points: points * [1, 0]
+    x, y = (1, 0) if geometry.order == "lat,lon" else (0, 1)
+    return (names[x], names[y]), lambda points: points[..., [x, y]]
+
+
+def _principal(points: Floats, towards: Floats | None = None) -> Plane:
+    """Onto the two widest directions; or onto `towards`, and the widest across it."""
+    centre = points.mean(axis=0)
+    spread = points - centre
+    first = [] if towards is None or not towards.any() else [towards / np.hypot.reduce(towards)]
+    for direction in first:
+        spread = spread - np.outer(spread @ direction, direction)
+    widest = np.linalg.svd(spread, full_matrices=False)[2]
+    directions = np.array([*first, *widest[:2], 0 * centre][:2]).T
+    return lambda values: (values - centre) @ directions
+
+
+def _facing(marks: Floats, around: Floats) -> Plane:
+    """A plane that keeps the whole distance from the mean of the surroundings."""
+    others = around if len(around) else marks
+    return _principal(others, marks[0] - others.mean(axis=0))
+
+
+def _density(inputs: Sequence[Rows], plane: Plane, known: Floats) -> tuple[Floats, Ints]:
+    """Collective. Over a little more than the box of the `known` points."""
+    low, width = known.min(axis=0), np.ptp(known, axis=0)
+    width = np.where(width > 0, width, np.maximum(np.abs(low), 1))
+    extent = np.column_stack([low - 0.03 * width, low + 1.03 * width])
+    counts = np.zeros(_BINS * _BINS, np.int64)
+    with inputs[0].team.agreeing():
+        for _, block in (piece for rows in inputs for piece in pieces_of(rows)):
+            cells = (plane(as_floats(block)) - extent[:, 0]) * (_BINS / (1.06 * width))
+            x, y = cells[((cells >= 0) & (cells < _BINS)).all(axis=1)].astype(np.int64).T
+            counts += np.bincount(y * _BINS + x, minlength=len(counts))
+    return extent, inputs[0].team.reduce(counts).reshape(_BINS, _BINS)

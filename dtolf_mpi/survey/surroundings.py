@@ -1,0 +1,77 @@
+"""The locations nearest to a few points, from one more pass. Every public function is collective."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from dtolf_mpi.arrays import Array, Floats, Ints
+from dtolf_mpi.kernels.nearest import find_nearest
+from dtolf_mpi.kernels.search import UNBOUNDED
+from dtolf_mpi.kernels.space import Space
+from dtolf_mpi.kernels.tree import build_tree
+from dtolf_mpi.partition.reading import Rows
+from dtolf_mpi.partition.share import as_floats
+from dtolf_mpi.partition.stored import Stored
+from dtolf_mpi.partition.words import hash_rows
+
+_FOUND = np.dtype([("centre", "i8"), ("square", "f8"), ("row", "i8"), ("location", "i8")])
+
+
+class Surroundings(NamedTuple):
+    """One point's nearest other locations, nearest first."""
+
+    rows: Ints  # the first of each
+    squares: Floats
+
+
+def pieces_of(rows: Rows) -> Iterator[tuple[Ints, Array]]:
+    """This rank's part, as (rows, values). Iterating is local, and may fail on one rank alone."""
+    if isinstance(rows, Stored):
+        return rows.store.read_part(rows.team.rank, rows.team.size)
+    return ((first + np.arange(len(block)), block) for first, block in rows.numbered())
+
+
+def values_of(rows: Rows, numbers: Ints) -> Floats:
+    """The values of the same rows, on every rank."""
+    wanted, places = np.unique(numbers, return_inverse=True)
+    values = np.zeros((len(wanted), rows.columns))
+    with rows.team.agreeing():
+        for own, block in pieces_of(rows):
+            found = np.isin(own, wanted)
+            values[np.searchsorted(wanted, own[found])] = block[found]
+    return rows.team.reduce(values)[places]
+
+
+def find_surroundings(rows: Rows, centres: Floats, count: int, space: Space) -> list[Surroundings]:
+    """The first `count` other locations by (distance, row) around each centre, on every rank."""
+    team, best, bounds = rows.team, np.empty(0, _FOUND), np.full(len(centres), UNBOUNDED)
+    team.budget.require(8 * len(centres) * count * _FOUND.itemsize, "explaining so many results")
+    with team.agreeing():
+        for numbers, block in pieces_of(rows):
+            tree, runs = build_tree(as_floats(block), labels := numbers.copy(), space)
+            lists, bounds = find_nearest(tree, centres, count + 1, bounds)
+            found = np.empty(len(lists.others), _FOUND)
+            found["centre"] = np.repeat(np.arange(len(centres)), np.diff(lists.offsets))
+            found["square"] = lists.squares
+            found["row"] = np.minimum.reduceat(labels, runs[:-1])[lists.others]
+            found["location"] = hash_rows(
+                np.ascontiguousarray(tree.coordinates.T[lists.others] + 0.0)
+            )
+            best = _first(np.concatenate([best, found[lists.squares > 0]]), count)
+    for step in range((team.size - 1).bit_length()):  # each rank has heard from twice as many
+        best = _first(np.concatenate([best, team.shift(best, 1 << step)]), count)
+    edges = np.searchsorted(best["centre"], np.arange(len(centres) + 1))
+    return [Surroundings(best["row"][a:b], best["square"][a:b]) for a, b in pairwise(edges)]
+
+
+def _first(found: Array, count: int) -> Array:
+    """For each centre, its first `count` locations. Copies may have been met in several pieces."""
+    found = found[np.lexsort([found[name] for name in ("row", "location", "square", "centre")])]
+    is_new = np.ones(len(found), np.bool_)
+    keys = found[["centre", "square", "location"]]
+    is_new[1:] = keys[1:] != keys[:-1]
+    found = found[is_new]
+    found = found[np.lexsort([found[name] for name in ("row", "square", "centre")])]
+    return found[np.arange(len(found)) - np.searchsorted(found["centre"], found["centre"]) < count]

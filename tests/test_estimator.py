@@ -1,0 +1,62 @@
+"""The estimator beside scikit-learn's."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import neighbors
+from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from dtolf_mpi import LocalOutlierFactor
+
+OLD, NEW = np.split(np.random.default_rng(0).normal(size=(500, 2)) / 3, [400])
+
+
+@pytest.mark.filterwarnings("ignore:n_neighbors")
+@parametrize_with_checks([LocalOutlierFactor(), LocalOutlierFactor(novelty=True)])
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"p": 1}, {"metric": "chebyshev"}, {"metric": "haversine"}, {"contamination": 0.1}],
+)
+def test_tie_free_data_gives_what_scikit_learn_gives(options):
+    ours, theirs = (
+        kind(7, novelty=True, **options).fit(OLD)
+        for kind in (LocalOutlierFactor, neighbors.LocalOutlierFactor)
+    )
+    for name in ("negative_outlier_factor_", "offset_", "n_neighbors_", "n_samples_fit_"):
+        assert_allclose(getattr(ours, name), getattr(theirs, name), rtol=1e-7)
+    assert ours.effective_metric_ == theirs.effective_metric_
+    assert_allclose(ours.score_samples(NEW), theirs.score_samples(NEW), rtol=1e-7)
+    assert_array_equal(ours.predict(NEW), theirs.predict(NEW))
+    for queries in (None, NEW):
+        assert_allclose(ours.kneighbors(queries, 3), theirs.kneighbors(queries, 3), rtol=1e-7)
+    assert_array_equal(ours.kneighbors_graph().toarray(), theirs.kneighbors_graph().toarray())
+
+
+def test_pipelines_clones_and_pickles():
+    pipeline = clone(make_pipeline(StandardScaler(), LocalOutlierFactor(5, novelty=True)))
+    restored = pickle.loads(pickle.dumps(pipeline.fit(OLD)))
+    assert_array_equal(restored.predict([[0, 0], [9, 9]]), [1, -1])
+    assert_array_equal(restored.decision_function(NEW), pipeline.decision_function(NEW))
+
+
+def test_copies_get_ordinary_scores_and_too_few_locations_lower_k():
+    points = np.array([0, 0, 0, 0, 1, 3, 4, 20])[:, None]
+    detector = LocalOutlierFactor(2)
+    assert_array_equal(detector.fit_predict(points), [1] * 7 + [-1])
+    assert detector.kneighbors(return_distance=False)[:4].tolist() == [
+        [1, 2],
+        [0, 2],
+        [0, 1],
+        [0, 1],
+    ]
+    with pytest.warns(UserWarning, match="set to 4"):
+        assert LocalOutlierFactor(6).fit(points).n_neighbors_ == 4

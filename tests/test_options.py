@@ -1,0 +1,102 @@
+"""Metrics, scaling, several k, new rows and explanations."""
+
+import logging
+import pickle
+
+import numpy as np
+import option_cases
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from running import on_ranks, read
+
+from dtolf_mpi import InputError, closest_pairs, lof_scores, top_outliers
+from dtolf_mpi.api import find_outliers
+from dtolf_mpi.lof.settings import Settings
+
+CLOUD = np.random.default_rng(0).normal(size=(300, 2))
+
+
+@pytest.mark.parametrize("seed", range(96))
+def test_options_equal_their_oracle(seed):
+    option_cases.check(seed)
+
+
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_options_give_the_same_bits_on_ranks(ranks, tmp_path):
+    on_ranks(ranks, "check_options", 24 * ranks, 24 * ranks + 18, tmp_path / "answers")
+    for seed, answers in pickle.loads((tmp_path / "answers").read_bytes()).items():
+        for found, alone in zip(answers, option_cases.check(seed), strict=True):
+            assert_array_equal(found, alone)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"metric": "manhattan"},
+        {"metric": "chebyshev"},
+        {"metric": "haversine", "order": "lat,lon"},
+        {"periodic": (180.0, 360.0)},
+    ],
+)
+def test_most_rows_are_eliminated_and_no_score_changes(options):
+    points = np.random.default_rng(0).random((200_000, 2)) * [170, 360] - [85, 180]
+    (share,) = read([points], None, 1)
+    cut = find_outliers(share, Settings(4, partitions_per_rank=4, **options), 5000)
+    assert share.team.monitor.counts["eliminated"] > 0.85 * len(points)
+    whole = find_outliers(
+        *read([points], None, 1), Settings(4, partitions_per_rank=1, **options), 5000
+    )
+    assert_array_equal([cut.row, cut.lof], [whole.row, whole.lof])
+
+
+@pytest.mark.parametrize("names", [("Lat", "lng"), ("decimalLongitude", "pickup_latitude")])
+def test_named_angles_give_metres_across_the_date_line_and_the_pole(names):
+    places = np.array([[0, 179.5], [0, -179.5], [89, 0], [89, 180], [-90, 10], [-90, 77]])
+    frame = pd.DataFrame(places if names[0] == "Lat" else places[:, ::-1], columns=names)
+    pairs = closest_pairs(frame, 3).to_pandas()
+    assert pairs[["row_a", "row_b"]].to_numpy().tolist() == [[4, 5], [0, 1], [2, 3]]
+    assert_allclose(pairs["distance"], np.radians([0, 1, 2]) * 6_371_008.8)
+
+
+def test_an_explanation_names_the_column_that_sets_a_row_apart():
+    frame = pd.DataFrame(np.vstack([CLOUD, [0, -40]]), columns=["width", "lof"])
+    table = top_outliers(frame, [5, 10], 1, explain=True).to_pandas()
+    assert list(table)[:4] == ["row", "lof", "lof_k5", "lof_k10"]
+    assert table.loc[0, ["row", "set_apart_by", "input_lof"]].tolist() == [300, "lof low 100%", -40]
+
+
+def test_a_dominant_column_is_named_unless_it_is_scaled(caplog):
+    frame = pd.DataFrame(CLOUD * [1, 500], columns=["metres", "grams"])
+    with caplog.at_level(logging.INFO):
+        lof_scores(frame, scale="robust")
+        assert "grams" not in caplog.text
+        lof_scores(frame)
+    assert "the range of grams" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("points", "options", "message"),
+    [
+        (CLOUD, {"metric": "haversine"}, "give --order lat,lon"),
+        (CLOUD * 90, {"order": "lon,lat"}, r"column 1, row \d+: the latitude .* beyond 90"),
+        (CLOUD[:, :1], {"order": "lon,lat"}, "two columns"),
+        (pd.DataFrame(CLOUD, columns=["lat", "lon"]), {"order": "lon,lat"}, "contradicts"),
+        (CLOUD, {"periodic": [1, 2, 3]}, "3 periods for 2"),
+        (CLOUD, {"periodic": 0}, "above 0"),
+        (CLOUD, {"periodic": 1, "metric": "cosine"}, "not with cosine"),
+        (CLOUD, {"periodic": 1, "scale": "robust"}, "one or the other"),
+        (CLOUD, {"metric": "manhattan", "engine": "blocks"}, "knows no manhattan"),
+        (CLOUD, {"resolution": 1e-320}, "too small"),
+        (CLOUD, {"k": []}, "1 to 16 values"),
+        (CLOUD, {"reference": CLOUD[:, :1]}, "2 columns, but the reference 1"),
+        (
+            pd.DataFrame(CLOUD, columns=["a", "b"]),
+            {"reference": pd.DataFrame(CLOUD, columns=["b", "a"])},
+            "different orders",
+        ),
+    ],
+)
+def test_bad_options(points, options, message):
+    with pytest.raises(InputError, match=message):
+        lof_scores(points, **options)
