@@ -1,4 +1,4 @@
-"""Every metric and option by brute force, from a full table of distances. Shares no product code."""
+"""Every metric and option from a full table of distances. Shares no code with the product."""
 
 import math
 from fractions import Fraction

@@ -126,7 +126,7 @@ def _mark_around(
     marks: Marks,
     room: int,
 ) -> bool:
-    """Mark all within U(b) + margin of a segment b, unless they exceed `room`. Holds in any space."""
+    """Mark all within U(b) + margin of a segment b, unless they exceed `room`. For any space."""
     reach = _find_witnesses(tree, low[segment], high[segment], marks)
     reach = np.sqrt(reach) if len(tree.space.norm) == 1 else reach
     square = term(tree.space, reach + margin) * stretch

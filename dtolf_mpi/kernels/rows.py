@@ -61,7 +61,7 @@ def label_rows(block: Floats, cuts: Cuts, labels: Indices) -> None:
 
 @kernel
 def count_digits(bits: Ints, keys: Array, shift: int, counts: Ints) -> None:
-    """Count the byte at `shift` of the floats that agree above it with each of (column, place) keys.
+    """Count the byte at `shift` of the floats that agree above it with each (column, place) key.
 
     A float's key is its bits, changed so that they sort as it does.
     """

@@ -26,7 +26,7 @@ class Ranking:
         self.length, self._settings = length, settings
         self.threshold = 0.0  # `length` exact scores reach it, so a lower score cannot be listed
         fields: list[Any] = [("row", "i8"), ("lof", "f8"), ("k_distance", "f8"), ("copies", "i8")]
-        fields += [("density", "f8"), ("by_k", "f8", (len(settings.each_k),))]
+        fields += [("square", "f8"), ("density", "f8"), ("by_k", "f8", (len(settings.each_k),))]
         self._key = settings.rank_by.replace("-", "_")
         self._records = np.empty(0, [*fields, ("coordinates", "f8", (columns,))])
         self._lock = threading.Lock()
@@ -54,6 +54,7 @@ class Ranking:
         records = np.empty(len(rows), self._records.dtype)
         records["row"], records["lof"] = rows, lof[contenders]
         records["by_k"] = scored.scores.T[contenders]
+        records["square"] = values.squares[points]
         records["k_distance"] = distance_of(values.squares[points])
         records["copies"] = values.copies[points]
         with np.errstate(over="ignore"):

@@ -78,7 +78,7 @@ def note_a_dominant_column(world: Box, geometry: Geometry) -> None:
     if 0 < 10 * others < widths[widest]:
         name = geometry.names[widest] if geometry.names else f"column {widest}"
         logging.getLogger(__name__).info(
-            f"the range of {name} is {widths[widest] / others:,.0f} times that of all other columns, "
+            f"the range of {name} is {widths[widest] / others:,.0f} times that of the rest, "
             "so it decides nearly all distances; see --scale"
         )
 
@@ -113,8 +113,8 @@ def _placed(
         column = int(geometry.order == "lon,lat")
         for row in np.flatnonzero(np.abs(points[:, column]) > 90)[:1].tolist():
             raise InputError(
-                f"{share.locate(first + row, column)}: the latitude {points[row, column]} is beyond "
-                "90 degrees; for coordinates that are not angles, give --metric euclidean"
+                f"{share.locate(first + row, column)}: the latitude {points[row, column]} is "
+                "beyond 90 degrees; for coordinates that are not angles, give --metric euclidean"
             )
         return _on_sphere(points[:, column], points[:, 1 - column])
     return points

@@ -25,7 +25,7 @@ def draw(
 ) -> tuple[Picture, list[CloseUp]]:
     """Collective. `ends` has the outliers' rows, or the pairs' first and second; they must be few.
 
-    Locations within `reaches` of an outlier are its neighbours. Signatures are drawn by their values.
+    Locations within `reaches` of an outlier are its neighbours. Signatures are drawn as values.
     """
     team, is_measured = inputs[0].team, geometry.metric in VECTOR_METRICS
     with team.monitor.phase("report"):

@@ -14,14 +14,14 @@ _COLUMNS_NAMED = 3
 
 
 def explain(rows: Rows, records: Array, settings: Settings) -> dict[str, Array]:
-    """Collective. More columns for a top list, under the largest k. The rows must have been kept."""
+    """Collective. More columns for a top list, under the largest k. The rows must be kept."""
     with rows.team.monitor.phase("explain"):
         (vectors,) = as_vectors([rows], settings).inputs
         centres = values_of(vectors, records["row"])
         around = find_surroundings(vectors, centres, 3 * settings.k, settings.space)
         neighbours = [
-            own.rows[settings.distance_of(own.squares) <= reach]
-            for own, reach in zip(around, records["k_distance"], strict=True)
+            own.rows[own.squares <= reach]
+            for own, reach in zip(around, records["square"], strict=True)
         ]
         is_on_earth = settings.metric == "haversine"
         source = rows if is_on_earth else vectors

@@ -1,4 +1,4 @@
-"""The locations nearest to a few points, from one more pass. Every public function is collective."""
+"""The locations nearest to a few points, from one more pass. Public functions are collective."""
 
 from collections.abc import Iterator
 from itertools import pairwise
