@@ -13,17 +13,17 @@ from cases import make_case, make_pair_case
 from mpi4py import MPI
 from numpy.testing import assert_array_equal
 from running import read, read_store, solve, solve_pairs, write_store_of
-from dtolf_mpi.api import collect_pairs, collect_scores, find_outliers
-from dtolf_mpi.lof.settings import Settings
-from dtolf_mpi.pairs.settings import PairSettings
-from dtolf_mpi.partition import storing
 
 from dtolf_mpi import InputError, closest_pairs, lof_scores, top_outliers
+from dtolf_mpi.api import collect_pairs, collect_scores, find_outliers
 from dtolf_mpi.blocks.schedule import meet_all
+from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.pairs import bands, collector
+from dtolf_mpi.pairs.settings import PairSettings
 from dtolf_mpi.parallel.route import Delivery
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.parallel.top import merge_tops
+from dtolf_mpi.partition import storing
 
 comm = MPI.COMM_WORLD
 

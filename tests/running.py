@@ -11,14 +11,14 @@ import h5py
 import numpy as np
 
 from dtolf_mpi.api import collect_pairs, collect_scores, find_outliers
+from dtolf_mpi.cli.writing import write_store
+from dtolf_mpi.io.inputs import open_input
 from dtolf_mpi.io.source import ArraySource
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.pairs.settings import PairSettings
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.reading import read_input, read_own
 from dtolf_mpi.partition.storing import store_rows
-from dtolf_mpi.cli.writing import write_store
-from dtolf_mpi.io.inputs import open_input
 
 PATH = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
 ON_RANKS = Path(__file__).with_name("on_ranks.py")

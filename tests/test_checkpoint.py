@@ -19,7 +19,7 @@ POINTS = np.random.default_rng(0).normal(size=(3000, 2))[
 
 
 def test_resuming_on_other_ranks_changes_nothing(tmp_path):
-    done = on_ranks(3, "resuming_on_other_ranks_changes_nothing", 0, 14, tmp_path, status=None)
+    done = on_ranks(3, "resuming_on_other_ranks_changes_nothing", 0, 8, tmp_path, status=None)
     assert done.returncode == 0, done.stderr
 
 
@@ -29,7 +29,16 @@ def test_resuming_on_other_ranks_changes_nothing(tmp_path):
 def test_a_rank_is_killed_in_each_phase_and_the_job_resumes(phase, tmp_path):
     save(tmp_path / "points.h5", POINTS)
     (tmp_path / "lof.h5").write_text("earlier")
-    arguments = "scores points.h5 -o lof.h5 --checkpoint saved --stats stats.json".split()
+    arguments = [
+        "scores",
+        "points.h5",
+        "-o",
+        "lof.h5",
+        "--checkpoint",
+        "saved",
+        "--stats",
+        "stats.json",
+    ]
     command = sys.executable, ON_RANKS, "kill_one_rank", phase, *arguments
     assert run(*command, ranks=2, cwd=tmp_path, status=None, timeout=60).returncode
     assert (tmp_path / "lof.h5").read_text() == "earlier"

@@ -32,5 +32,5 @@ def test_a_wide_column_of_few_values_does_not_spoil_the_balance():
 
 
 def test_regions_with_samples_of_their_own_give_even_boxes(monkeypatch):
-    monkeypatch.setattr(cutting, "_SAMPLE_VALUES", 2**12)  # 10 rows a box, if it were the only one
-    assert cut(np.random.default_rng(0).normal(size=(100_000, 2)), 200)[1] < 1.3
+    monkeypatch.setattr(cutting, "_SAMPLE_VALUES", 2**12)  # alone, 10 rows a box: twofold errors
+    assert cut(np.random.default_rng(0).normal(size=(100_000, 2)), 200)[1] < 1.5

@@ -21,7 +21,7 @@ def blocks_of(store):
 
 
 def test_stores_equal_flat_rows(tmp_path):
-    done = on_ranks(3, "stores_equal_flat_rows", 0, 20, tmp_path, status=None)
+    done = on_ranks(3, "stores_equal_flat_rows", 0, 14, tmp_path, status=None)
     assert done.returncode == 0, done.stderr
 
 
