@@ -19,7 +19,7 @@ POINTS = np.random.default_rng(0).normal(size=(3000, 2))[
 
 
 def test_resuming_on_other_ranks_changes_nothing(tmp_path):
-    done = on_ranks(3, "resuming_on_other_ranks_changes_nothing", 0, 14, tmp_path, status=None)
+    done = on_ranks(3, "resuming_on_other_ranks_changes_nothing", 0, 8, tmp_path, status=None)
     assert done.returncode == 0, done.stderr
 
 
