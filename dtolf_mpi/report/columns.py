@@ -1,0 +1,37 @@
+"""A result's columns as text. JavaScript's numbers would round 64-bit integers."""
+
+import math
+from numbers import Real
+from typing import Any
+
+
+def describe_column(name: str, values: list[Any]) -> dict[str, Any]:
+    """A column's cells in full and, for numbers, as shown and by their place in sorted order."""
+    column = {"name": name, "full": [as_text(value) for value in values]}
+    present = [value for value in values if value is not None]
+    if not all(isinstance(value, Real) and not isinstance(value, bool) for value in present):
+        return column
+    ordered = sorted({value for value in present if not math.isnan(value)})
+    place = {value: index for index, value in enumerate(ordered)}
+    style = _float_style([value for value in ordered if isinstance(value, float)])
+    shown = [format(v, style) if isinstance(v, float) else as_text(v) for v in values]
+    return {**column, "shown": shown, "order": [place.get(value) for value in values]}
+
+
+def as_text(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(map(as_text, value))
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return "" if value is None else str(value)
+
+
+def _float_style(values: list[float]) -> str:
+    """One format for a column, so that its decimal points line up."""
+    sizes = [abs(value) for value in values if value and math.isfinite(value)] or [1.0]
+    least, most = (math.floor(math.log10(size)) for size in (min(sizes), max(sizes)))
+    if least < -6 or most > 15:
+        return ".4e"
+    limit = max(6 - most, 2 - least, 0)  # seven digits of the largest, three of the smallest
+    exact = (n for n in range(limit) if all(round(size, n) == size for size in sizes))
+    return f".{next(exact, limit)}f"

@@ -1,0 +1,60 @@
+// What all parts of the page share. Input text enters only through textContent or plain().
+
+const COLOURS = {
+  ink: "#1c2733", grid: "#edf0f4", line: "#c5ced8", blue: "#2f6497", grey: "#a3afbc", mark: "#d9480f",
+};
+
+const byId = (id) => document.getElementById(id);
+const counted = (number) => number.toLocaleString("en-US");
+
+function append(parent, tag, text = "") {
+  const child = parent.appendChild(document.createElement(tag));
+  child.textContent = text;
+  return child;
+}
+
+function shortened(text, most) {
+  const characters = [...text];
+  return characters.length > most ? `${characters.slice(0, most - 1).join("")}\u2026` : text;
+}
+
+// plotly reads tags and entities in every label. It also expands %{...} in a hovertemplate,
+// so input text goes in hovertext.
+function plain(text) {
+  return shortened(text, 70).replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+}
+
+function axis(title, more = {}) {
+  return {
+    title: { text: plain(title), standoff: 8 },
+    automargin: true,
+    zeroline: false,
+    gridcolor: COLOURS.grid,
+    linecolor: COLOURS.line,
+    exponentformat: "e",
+    ...more,
+  };
+}
+
+function draw(id, traces, layout) {
+  const zooms = !layout.xaxis.fixedrange;
+  // A reset returns to the first ranges drawn, which for a close-up were another result's.
+  const [home, doubleClick] = layout.xaxis.range ? ["resetScale2d", "reset"] : ["autoScale2d", "autosize"];
+  const common = {
+    font: { family: "system-ui, sans-serif", size: 12, color: COLOURS.ink },
+    margin: { l: 10, r: 10, t: zooms ? 28 : 8, b: 10 },
+    hovermode: "closest",
+    hoverlabel: { bgcolor: "white", bordercolor: COLOURS.line, align: "left", font: { color: COLOURS.ink } },
+    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal" },
+    showlegend: false,
+  };
+  // The buttons are listed because plotly's own set links to its site.
+  return Plotly.react(id, traces, { ...common, ...layout }, {
+    responsive: true,
+    displaylogo: false,
+    displayModeBar: zooms && "hover",
+    modeBarButtons: [["zoom2d", "pan2d", home, "toImage"]],
+    doubleClick,
+    showTips: false,
+  });
+}
