@@ -130,8 +130,12 @@ def test_sorting_and_selecting(show):
     page.mouse.click(*point_at_mark(page, 2))
     assert_selected(page, 2)
     assert trace(page, "#overview", "selected") == [[11, 4]]
-    # Zooming out stays with this result, not with the first that was shown.
-    page.locator("#close-up .nsewdrag").dblclick(force=True, position={"x": 5, "y": 5})
+    # Zooming out returns to this result, not to the first that was shown.
+    area, ticks = page.locator("#close-up .nsewdrag"), page.locator("#close-up .xaxislayer-above")
+    page.evaluate("Plotly.relayout('close-up', {'xaxis.range': [500, 600]})")
+    expect(ticks).to_contain_text("500")
+    area.dblclick(force=True, position={"x": 5, "y": 5})
+    expect(ticks).not_to_contain_text("500")
     low, high = page.locator("#close-up").evaluate("plot => plot.layout.xaxis.range")
     assert low < -19 and high > 12
 

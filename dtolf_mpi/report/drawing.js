@@ -21,12 +21,12 @@ function shortened(text, most) {
 // plotly reads tags and entities in every label. It also expands %{...} in a hovertemplate,
 // so input text goes in hovertext.
 function plain(text) {
-  return shortened(text, 70).replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+  return shortened(text, 50).replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 }
 
 function axis(title, more = {}) {
   return {
-    title: { text: plain(title), standoff: 8 },
+    title: { text: plain(title), standoff: 8, font: { size: 12 } },
     automargin: true,
     zeroline: false,
     gridcolor: COLOURS.grid,
@@ -38,13 +38,12 @@ function axis(title, more = {}) {
 
 function draw(id, traces, layout) {
   const zooms = !layout.xaxis.fixedrange;
-  // A reset returns to the first ranges drawn, which for a close-up were another result's.
-  const [home, doubleClick] = layout.xaxis.range ? ["resetScale2d", "reset"] : ["autoScale2d", "autosize"];
+  const font = { family: "system-ui, sans-serif", size: 12, color: COLOURS.ink };
   const common = {
-    font: { family: "system-ui, sans-serif", size: 12, color: COLOURS.ink },
+    font,
     margin: { l: 10, r: 10, t: zooms ? 28 : 8, b: 10 },
     hovermode: "closest",
-    hoverlabel: { bgcolor: "white", bordercolor: COLOURS.line, align: "left", font: { color: COLOURS.ink } },
+    hoverlabel: { bgcolor: "white", bordercolor: COLOURS.line, align: "left", font },
     legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal" },
     showlegend: false,
   };
@@ -53,8 +52,9 @@ function draw(id, traces, layout) {
     responsive: true,
     displaylogo: false,
     displayModeBar: zooms && "hover",
-    modeBarButtons: [["zoom2d", "pan2d", home, "toImage"]],
-    doubleClick,
+    modeBarButtons: [["zoom2d", "pan2d", "resetScale2d", "toImage"]],
+    doubleClick: "reset",
+    typesetMath: false,
     showTips: false,
   });
 }
