@@ -16,6 +16,7 @@ from dtolf_mpi.io.drafts import check_outputs
 from dtolf_mpi.io.inputs import open_input
 from dtolf_mpi.io.output import HDF5_SUFFIXES, Block
 from dtolf_mpi.io.source import block_rows
+from dtolf_mpi.io.text_input import TextInput
 from dtolf_mpi.parallel.team import Team
 
 
@@ -50,7 +51,7 @@ def main() -> NoReturn:
         help="plant near-duplicates, numbered in 'pair'",
     )
     add("--dtype", choices=["float64", "float32"], default="float64")
-    add("--source", type=Path, metavar="FILE", help="the real HDF5 file for replicate")
+    add("--source", type=Path, metavar="FILE", help="the real points for replicate")
     add("--dataset", metavar="NAME", help="in the source file")
     add("--quiet", action="store_true", help="no progress")
     run_command(parser)
@@ -91,6 +92,8 @@ def _choose_kind(arguments: argparse.Namespace) -> tuple[kinds.Points, kinds.Sha
         )
         return kind(shape), shape, []
     source = open_input([arguments.source], arguments.dataset, range(arguments.columns or 0))
+    if isinstance(source, TextInput):
+        raise InputError("--source takes HDF5, Parquet or .npy; dtolf partition converts text")
     original = np.empty((source.rows, source.columns))
     for rows, block in source.read_part(0, 1):
         original[rows] = block

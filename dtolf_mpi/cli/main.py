@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from dtolf_mpi.arguments import DUPLICATE_RULES, ENGINES, PAIR_METRICS, VECTOR_METRICS
-from dtolf_mpi.cli.shell import Parser, path_ending_in, run_command
+from dtolf_mpi.cli.shell import Parser, path_ending_in, run_command, whole_number
 from dtolf_mpi.io.output import HDF5_SUFFIXES, TABLE_SUFFIXES
 from dtolf_mpi.parallel.team import Team
 
@@ -13,6 +13,10 @@ _TABLE = path_ending_in(TABLE_SUFFIXES)
 
 
 def main() -> NoReturn:
+    run_command(make_parser())
+
+
+def make_parser() -> Parser:
     parser = Parser(
         prog="dtolf",
         description="Exact outlier and near-duplicate search, alone or under any MPI launcher.",
@@ -25,6 +29,7 @@ def main() -> NoReturn:
     scores = commands.add_parser("scores", help="write the Local Outlier Factor of every row")
     pairs = commands.add_parser("pairs", help="list the closest pairs of rows")
     partition = commands.add_parser("partition", help="write a store, which ranks read unshuffled")
+    info = commands.add_parser("info", help="show what is in the inputs, and what would be read")
     doctor = commands.add_parser("doctor", help="report the MPI, HDF5, cores and cache in use")
     doctor.set_defaults(run=_doctor, quiet=True)
 
@@ -37,8 +42,11 @@ def main() -> NoReturn:
     store = path_ending_in(HDF5_SUFFIXES)
     partition.add_argument("-o", "--output", type=store, metavar="STORE.h5", required=True)
     for command in (outliers, scores, pairs, partition):
+        _add_input_options(command)
         _add_common_options(command)
-    run_command(parser)
+    _add_input_options(info)
+    info.set_defaults(run=_info, quiet=True)
+    return parser
 
 
 def _add_pair_options(command: argparse.ArgumentParser) -> None:
@@ -66,7 +74,7 @@ def _add_lof_options(command: argparse.ArgumentParser) -> None:
 
 
 def _add_search_options(command: argparse.ArgumentParser, may_print: bool) -> None:
-    formats = ".csv or .h5" + " (default: a table on stdout)" * may_print
+    formats = ".csv, .parquet or .h5" + " (default: a table on stdout)" * may_print
     command.add_argument(
         "-o", "--output", type=_TABLE, metavar="FILE", required=not may_print, help=formats
     )
@@ -76,12 +84,29 @@ def _add_search_options(command: argparse.ArgumentParser, may_print: bool) -> No
     )
 
 
+def _add_input_options(command: argparse.ArgumentParser) -> None:
+    add, formats = command.add_argument, "CSV, TSV, Parquet, .npy, HDF5 or stores, read as one"
+    add("inputs", nargs="+", type=Path, metavar="INPUT", help=formats)
+    add("--dataset", metavar="NAME", help="a dataset or group, where HDF5 holds several tables")
+    add(
+        "--columns",
+        type=_column_list,
+        metavar="A,B,...",
+        help="names, numbers from 0, or ranges like 2-9 (default: numbers, but no ids or labels)",
+    )
+    add("--id", metavar="NAME", help="a column or dataset to carry through to the result")
+    add(
+        "--missing",
+        choices=["error", "drop"],
+        default="error",
+        help="drop leaves out rows with a missing value; the others keep their numbers",
+    )
+    add("--header", type=whole_number(0), metavar="LINE", help="of a text file; 0 if it has none")
+    add("--decimal", choices=["point", "comma"], help="of a text file (default: as its first rows)")
+
+
 def _add_common_options(command: argparse.ArgumentParser) -> None:
     add, json = command.add_argument, path_ending_in([".json"])
-    add("inputs", nargs="+", type=Path, metavar="INPUT", help="HDF5 files or stores, read as one")
-    add("--dataset", metavar="NAME", help="needed where a file holds several tables")
-    add("--columns", type=_column_numbers, metavar="0,1,...", help="default: all")
-    add("--id", metavar="NAME", help="a dataset to carry through to the result")
     add("--threads", type=int, metavar="N", help="per rank (default: the cores given)")
     add(
         "--memory", metavar="SIZE", help="per rank, such as 500M (default: a share of what is free)"
@@ -91,19 +116,20 @@ def _add_common_options(command: argparse.ArgumentParser) -> None:
     add("--quiet", action="store_true", help="no progress or messages")
 
 
-def _column_numbers(text: str) -> list[int]:
-    names = [name.strip() for name in text.split(",")]
-    if not all(name.isdecimal() for name in names) or len(set(map(int, names))) < len(names):
-        raise argparse.ArgumentTypeError(
-            f"{text!r} is not a list of distinct column numbers, such as 0,2"
-        )
-    return list(map(int, names))
+def _column_list(text: str) -> list[str]:
+    return [" ".join(name.split()) for name in text.split(",")]
 
 
 def _run(team: Team, arguments: argparse.Namespace) -> None:
     from dtolf_mpi.cli import commands  # after the arguments are accepted: it loads numba
 
     getattr(commands, arguments.command)(team, arguments)
+
+
+def _info(team: Team, arguments: argparse.Namespace) -> None:
+    from dtolf_mpi.cli.info import describe
+
+    describe(team, arguments)
 
 
 def _doctor(team: Team, _: argparse.Namespace) -> None:

@@ -44,5 +44,11 @@ def reading(path: Path, in_bulk: bool = False) -> Iterator[h5py.File]:
         if isinstance(error, OSError) and error.errno:
             raise InputError(f"cannot read {path}: {os.strerror(error.errno)}") from None
         if not h5py.is_hdf5(path):
-            raise InputError(f"{path} is not an HDF5 file") from None
+            raise InputError(f"{path} is not an HDF5 file{_advice(path)}") from None
         raise InputError(f"cannot read {path}, which may be damaged: {error}") from None
+
+
+def _advice(path: Path) -> str:
+    if path.suffix.lower() == ".mat":
+        return "; in MATLAB, save it with -v7.3"
+    return "; other inputs must end in .csv, .tsv, .txt, .parquet or .npy" * (path.suffix != ".h5")

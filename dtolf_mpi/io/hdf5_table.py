@@ -1,8 +1,8 @@
-"""One HDF5 dataset as a table: finding it, and reading it without the silent zeros of HDF5."""
+"""One HDF5 dataset as a table: reading it without the silent zeros of HDF5."""
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,13 @@ import numpy as np
 
 from dtolf_mpi.arrays import Array
 from dtolf_mpi.errors import InputError
+from dtolf_mpi.io.columns import listing, plain_names
 from dtolf_mpi.io.hdf5_file import reading
+from dtolf_mpi.io.libraries import load_hdf5_filters
 from dtolf_mpi.io.source import block_rows, is_real
 
 _MOST_BLOCKS = 4  # in one read
+_MATLAB_OWN = b"#refs#/", b"#subsystem#/"
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,9 @@ class Table:
     stored_in: list[Path]  # differs from `path` behind a link, or with external storage
     tiles: list[_Tile] | None  # for a virtual dataset
     packed_bytes: int  # of one compressed chunk, unpacked
-    is_id: bool = False
+    is_transposed: bool
+
+    is_named = False
 
     @property
     def is_plain(self) -> bool:
@@ -46,11 +51,11 @@ class Table:
 
     @property
     def column_names(self) -> list[str]:
-        return [self.name] if self.is_id else [f"x{column}" for column in range(self.columns)]
+        return plain_names(self.columns)
 
     @property
     def rereads(self) -> bool:
-        return self.is_plain and not self.packed_bytes and not self.is_id
+        return self.is_plain and not self.packed_bytes
 
     @property
     def buffer_bytes(self) -> int:
@@ -66,12 +71,15 @@ class Table:
         with reading(self.path, in_bulk=self.is_plain) as file:
             dataset = file[self.name]
             # Whole chunks, so that none is decompressed twice.
-            chunk, rows = dataset.chunks[0] if self.packed_bytes else 1, block_rows(self.columns)
+            chunk = dataset.chunks[self.is_transposed] if self.packed_bytes else 1
+            rows = block_rows(self.columns)
             step = min(chunk * max(1, rows // chunk), _MOST_BLOCKS * rows)
             step = stop if stop - start <= rows else step
             for edge in range(start - start % step, stop, step):
                 first, last = max(edge, start), min(edge + step, stop)
-                if self.tiles is None:
+                if self.is_transposed:
+                    yield np.ascontiguousarray(dataset[:, first:last].T)
+                elif self.tiles is None:
                     block = dataset[first:last].reshape(last - first, self.columns)
                     yield block.astype("S") if block.dtype == object else block
                 else:
@@ -94,43 +102,39 @@ class Table:
         return block
 
 
-def inspect_table(path: Path, name: str | None, within: tuple[tuple[Path, str], ...] = ()) -> Table:
+def inspect_table(path: Path, name: str, within: tuple[tuple[Path, str], ...] = ()) -> Table:
     with reading(path) as file:
-        name = name or _only_table(path, file)
         dataset = file.get(name)
         if not isinstance(dataset, h5py.Dataset):
-            raise InputError(f"{path} has no dataset {name!r}; it holds {_listing(file)}")
-        if not _is_table(dataset):
+            raise InputError(f"{path} has no dataset {name!r}; it holds {contents(file)}")
+        if not is_table(dataset):
             raise InputError(f"{path}: {_describe(name, dataset)} is not a table of real numbers")
-        _check_filters(path, dataset)
-        if (path.resolve(), name) in within:
-            raise InputError(f"{path}: the virtual dataset '{name}' is its own source")
-        rows, columns = (*dataset.shape, 1)[:2]
-        tiles = None
-        if dataset.is_virtual:
-            within = (*within, (path.resolve(), name))
-            tiles = [_tile(dataset, source, within) for source in dataset.virtual_sources()]
-        storage, packed = _storage(path, dataset), _packed_bytes(dataset)
-        return Table(path, name, rows, columns, dataset.dtype, storage, tiles, packed)
+        return table_of(path, name, dataset, within)
 
 
-def inspect_ids(table: Table, name: str) -> Table:
-    """A dataset of numbers or text beside a table, with one value for each of its rows."""
-    with reading(table.path) as file:
-        dataset = file.get(name)
-        if not isinstance(dataset, h5py.Dataset) or dataset.shape not in (
-            (table.rows,),
-            (table.rows, 1),
-        ):
-            raise InputError(
-                f"{table.path} has no dataset {name!r} of {table.rows} ids; "
-                f"it holds {_listing(file)}"
-            )
-        if not h5py.check_string_dtype(dataset.dtype) or dataset.is_virtual:
-            return replace(inspect_table(table.path, name), is_id=True)
-        _check_filters(table.path, dataset)
-        storage, packed = _storage(table.path, dataset), _packed_bytes(dataset)
-        return Table(table.path, name, table.rows, 1, np.dtype("S1"), storage, None, packed, True)
+def table_of(
+    path: Path, name: str, dataset: h5py.Dataset, within: tuple[tuple[Path, str], ...] = ()
+) -> Table:
+    """A dataset of one or two axes, of any type."""
+    _check_filters(path, dataset)
+    if (path.resolve(), name) in within:
+        raise InputError(f"{path}: the virtual dataset '{name}' is its own source")
+    tiles = None
+    if dataset.is_virtual:
+        within = (*within, (path.resolve(), name))
+        tiles = [_tile(dataset, source, within) for source in dataset.virtual_sources()]
+    storage, packed = _storage(path, dataset), _packed_bytes(dataset)
+    rows, columns = shape_of(dataset)
+    return Table(path, name, rows, columns, dataset.dtype, storage, tiles, packed, _flips(dataset))
+
+
+def shape_of(dataset: h5py.Dataset) -> tuple[int, int]:
+    return dataset.shape[::-1] if _flips(dataset) else (*dataset.shape, 1)[:2]
+
+
+def _flips(dataset: h5py.Dataset) -> bool:
+    """MATLAB stores a matrix transposed. Its row vectors are thus columns already."""
+    return dataset.ndim == 2 and dataset.shape[1] != 1 and "MATLAB_class" in dataset.attrs
 
 
 def _packed_bytes(dataset: h5py.Dataset) -> int:
@@ -141,10 +145,12 @@ def _packed_bytes(dataset: h5py.Dataset) -> int:
 def _check_filters(path: Path, dataset: h5py.Dataset) -> None:
     properties = dataset.id.get_create_plist()
     for code, *_ in map(properties.get_filter, range(properties.get_nfilters())):
-        if not h5py.h5z.filter_avail(code):
+        if not h5py.h5z.filter_avail(code) and not (
+            load_hdf5_filters() and h5py.h5z.filter_avail(code)
+        ):
             raise InputError(
                 f"{path} is compressed with HDF5 filter {code}, which is not installed; "
-                "point HDF5_PLUGIN_PATH at a plugin for it, such as those of hdf5plugin"
+                "pip install 'dtolf-mpi[all]' for the usual ones, or point HDF5_PLUGIN_PATH at it"
             )
 
 
@@ -197,26 +203,14 @@ def _rectangle(space: h5py.h5s.SpaceID, shape: tuple[int, ...]) -> list[range] |
     return spans if len(spans[0]) * len(spans[1]) == space.get_select_npoints() else None
 
 
-def _only_table(path: Path, file: h5py.File) -> str:
-    datasets = _datasets(file)
-    tables = [name for name, dataset in datasets.items() if _is_table(dataset)]
-    wide = [name for name in tables if datasets[name].ndim == 2]
-    # A flat dataset beside others is more likely their labels than the points.
-    if len(wide) == 1 or len(tables) == len(datasets) == 1:
-        return (wide or tables)[0]
-    if tables:
-        raise InputError(f"{path} holds {_listing(file)}; choose one with --dataset")
-    raise InputError(f"{path} has no table of real numbers; it holds {_listing(file)}")
-
-
-def _datasets(file: h5py.File) -> dict[str, h5py.Dataset]:
+def datasets_in(file: h5py.File) -> dict[str, h5py.Dataset]:
     """Each array under its first name, linked ones included."""
     names: list[bytes] = []
     file.id.links.visit(names.append)
     first_names: dict[h5py.Dataset, bytes] = {}
     for name in names:
         item = file.get(name)
-        if isinstance(item, h5py.Dataset) and item.ndim:
+        if isinstance(item, h5py.Dataset) and item.ndim and not name.startswith(_MATLAB_OWN):
             first_names.setdefault(item, name)
     return {_text(name): dataset for dataset, name in first_names.items()}
 
@@ -227,16 +221,16 @@ def _text(name: bytes) -> Any:
     return text if text.encode() == name else name
 
 
-def _is_table(dataset: h5py.Dataset) -> bool:
-    return dataset.ndim in (1, 2) and is_real(dataset.dtype)
+def is_table(dataset: h5py.Dataset) -> bool:
+    is_text = dataset.attrs.get("MATLAB_class") in (b"char", b"string", b"table", b"datetime")
+    return dataset.ndim in (1, 2) and is_real(dataset.dtype) and not is_text
 
 
 def _describe(name: str, dataset: h5py.Dataset) -> str:
     shape = " x ".join(map(str, dataset.shape or ())) or "scalar"
-    return f"{name!r} ({shape}, {dataset.dtype})"
+    kind = "records" if dataset.dtype.names else dataset.dtype
+    return f"{name!r} ({shape}, {kind})"
 
 
-def _listing(file: h5py.File) -> str:
-    described = [_describe(*item) for item in _datasets(file).items()]
-    more = f" and {len(described) - 20} more" if len(described) > 20 else ""
-    return ", ".join(described[:20]) + more or "no datasets"
+def contents(file: h5py.File) -> str:
+    return listing(_describe(*item) for item in datasets_in(file).items()) or "no datasets"

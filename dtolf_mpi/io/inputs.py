@@ -1,107 +1,198 @@
-"""One or several files, read as a single table."""
+"""From paths and options to an input: each file's format, and the columns to take from it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, Ints
+from dtolf_mpi.arrays import Floats
 from dtolf_mpi.errors import InputError
-from dtolf_mpi.io.hdf5_table import Table, inspect_ids, inspect_table
+from dtolf_mpi.io import columns
+from dtolf_mpi.io.columns import Choice, Verdict, find_columns, listing
+from dtolf_mpi.io.fields import TEXT, FieldTable
+from dtolf_mpi.io.hdf5_layouts import inspect_hdf5, inspect_ids
+from dtolf_mpi.io.hdf5_table import Table
+from dtolf_mpi.io.joined import AnyTable, Input, Part
 from dtolf_mpi.io.manifest import is_manifest
-from dtolf_mpi.io.source import common_dtype
+from dtolf_mpi.io.npy_table import NpyTable, inspect_npy
+from dtolf_mpi.io.output import PARQUET_SUFFIXES
+from dtolf_mpi.io.parquet_table import ParquetTable
+from dtolf_mpi.io.snapshots import arrange_snapshot
+from dtolf_mpi.io.source import block_rows
 from dtolf_mpi.io.store import Store, StoredIds
+from dtolf_mpi.io.text_file import text_suffix
+from dtolf_mpi.io.text_input import TextInput, TextPart
+from dtolf_mpi.io.text_layout import Hints
+from dtolf_mpi.io.text_table import TextTable
 
-AnyTable = Table | Store | StoredIds
+_MOST_BUFFER_BYTES = 2**26  # to look at an array's first rows, before there is a budget
+_NO_HINTS = Hints()
 
 
-class Input:
-    """Tables end to end. A file is open only while it is read."""
+class Files:
+    """Files to be read as one table. The first decides the columns."""
 
-    def __init__(self, tables: Sequence[AnyTable], chosen: Sequence[int] | None = None) -> None:
-        self._tables, first = tables, tables[0]
-        self._chosen = list(range(first.columns) if chosen is None else chosen)
-        self._is_whole = self._chosen == list(range(first.columns))
-        self._starts = np.cumsum([0] + [table.rows for table in tables]).tolist()
-        self.rows: int = self._starts[-1]
-        self.columns = len(self._chosen)
-        self.dtype = common_dtype(table.dtype for table in tables)
-        self.dataset = first.name
-        self.column_names = [first.column_names[column] for column in self._chosen]
-        self.files = [path for table in tables for path in table.files()]
-        self.rereads = all(table.rereads for table in tables)
-        self.buffer_bytes = max(table.buffer_bytes for table in tables)
-        self.has_stores = any(isinstance(table, Store) for table in tables)
-        is_one = len(tables) == 1 and self._is_whole
-        self.whole_store = first if is_one and isinstance(first, Store) else None
-        self.ids: Input | None = None
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        dataset: str | None = None,
+        id_name: str | None = None,
+        hints: Hints = _NO_HINTS,
+    ) -> None:
+        if all(map(_is_hdf5, paths)):
+            paths, dataset = arrange_snapshot(paths, dataset)
+        self.tables = [_inspect(path, dataset, hints) for path in paths]
+        self.first = first = self.tables[0]
+        _check_alike(self.tables)
+        stores = [table for table in self.tables if isinstance(table, Store)]
+        if not id_name and len(stores) == len(paths) and all(s.manifest.id_name for s in stores):
+            id_name = stores[0].manifest.id_name
+        id_column = _id_column(first, id_name) if id_name else None
+        self._id_column = id_column
+        self.id_name = (id_name or "") if id_column is None else first.column_names[id_column]
 
-    def read(self, start: int, stop: int) -> Iterator[Array]:
-        for table, first in zip(self._tables, self._starts, strict=False):
-            assert not isinstance(table, Store)
-            yield from map(
-                self._choose, table.read(max(start - first, 0), min(stop - first, table.rows))
-            )
+    def choose(self, wanted: Sequence[str | int] | None = None) -> Choice:
+        names = self.first.column_names
+        if wanted:
+            used = find_columns(self.first.path, names, wanted)
+            verdicts = dict.fromkeys(set(range(len(names))) - set(used), Verdict("not chosen"))
+        else:
+            verdicts = _judge(self.first, self._id_column)
+            used = [n for n in range(len(names)) if n not in verdicts and n != self._id_column]
+        if self._id_column is not None and self._id_column not in used:
+            verdicts[self._id_column] = Verdict("the id")
+        return Choice(names, used, dict(sorted(verdicts.items())))
 
-    def read_part(self, part: int, parts: int) -> Iterator[tuple[Ints, Array]]:
-        """One of so many parts, as (rows, values) in no set order. This reads stores too."""
-        for table, first in zip(self._tables, self._starts, strict=False):
-            if isinstance(table, Store):
-                for rows, block in table.read_part(part, parts):
-                    yield first + rows, self._choose(block)
-                continue
-            row, stop = (table.rows * each // parts for each in (part, part + 1))
-            for block in table.read(row, stop):
-                yield first + row + np.arange(len(block)), self._choose(block)
-                row += len(block)
+    def open(self, choice: Choice, allows_missing: bool = False) -> Input | TextInput:
+        choice.check(self.first.path)
+        texts, parts = [], []
+        for table in self.tables:
+            chosen = self._matching(table, choice.used)
+            if isinstance(table, TextTable):
+                ids = None if self._id_column is None else self._matching(table, [self._id_column])
+                texts.append(TextPart(table, chosen, ids[0] if ids else None))
+            else:
+                parts.append(_numbers_of(table, chosen))
+        if texts:
+            return TextInput(texts, allows_missing)
+        source = Input(parts, allows_missing)
+        if not source.rows:
+            where = f"dataset '{self.first.name}' in " * bool(self.first.name)
+            raise InputError(f"{where}{self.first.path} has no rows")
+        if self.id_name:
+            source.ids = Input(list(map(self._ids_of, self.tables)), allows_missing=True)
+            source.files += source.ids.files
+        return source
 
-    def locate(self, row: int, column: int) -> str:
-        number = int(np.searchsorted(self._starts, row, side="right")) - 1
-        path, own_row = self._tables[number].path, row - self._starts[number]
-        return f"{path}, column {self._chosen[column]}, row {own_row}"
+    def _matching(self, table: AnyTable | TextTable, chosen: list[int]) -> list[int]:
+        """The first file's columns in another: by their names if both have some, else by place."""
+        first = self.first
+        if not (table.is_named and first.is_named):
+            if table.columns != first.columns:
+                raise InputError(
+                    f"{table.path} has {table.columns} columns, "
+                    f"but {first.path} has {first.columns}"
+                )
+            return chosen
+        places = {name: column for column, name in enumerate(table.column_names)}
+        names = [first.column_names[column] for column in chosen]
+        if lacking := listing(repr(name) for name in names if name not in places):
+            raise InputError(f"{table.path} has no column {lacking}, unlike {first.path}")
+        return [places[name] for name in names]
 
-    def _choose(self, block: Array) -> Array:
-        return block if self._is_whole else block.take(self._chosen, axis=1)
+    def _ids_of(self, table: AnyTable | TextTable) -> Part:
+        assert not isinstance(table, TextTable)
+        if isinstance(table, Store):
+            if table.manifest.id_name != self.id_name:
+                raise InputError(f"the store {table.path} was not written with --id {self.id_name}")
+            return Part(StoredIds(table), [0], is_id=True)
+        if self._id_column is not None and not table.is_named and not self.first.is_named:
+            return Part(table, [self._id_column], is_id=True)
+        if (column := _id_column(table, self.id_name)) is not None:
+            return Part(table, [column], is_id=True)
+        return Part(inspect_ids(table.path, table.name, table.rows, self.id_name), [0], is_id=True)
 
 
 def open_input(
-    paths: Sequence[Path],
-    dataset: str | None = None,
-    chosen: Sequence[int] | None = None,
-    id_name: str | None = None,
-) -> Input:
-    tables = [Store(path) if is_manifest(path) else inspect_table(path, dataset) for path in paths]
-    first, flat = tables[0], [table for table in tables if isinstance(table, Table)]
-    for table in flat:
-        if table.name != flat[0].name:
-            raise InputError(
-                f"{table.path} holds {table.name!r}, but {flat[0].path} holds {flat[0].name!r}; "
-                "inputs must have their table under one name"
-            )
-    for each in tables:
-        if each.columns != first.columns:
-            raise InputError(
-                f"{each.path} has {each.columns} columns, but {first.path} has {first.columns}"
-            )
-    for column in chosen or ():
-        if column >= first.columns:
-            raise InputError(
-                f"{first.path} has no column {column}: its columns are 0 to {first.columns - 1}"
-            )
-    source = Input(tables, chosen or None)
-    if not source.rows or not source.columns:
-        lacking = "columns" if source.rows else "rows"
-        raise InputError(f"dataset '{first.name}' in {first.path} has no {lacking}")
-    if not id_name and all(isinstance(t, Store) and t.manifest.id_name for t in tables):
-        id_name = first.manifest.id_name  # type: ignore[union-attr]
-    if id_name:
-        source.ids = Input([_ids_of(table, id_name) for table in tables])
-    return source
+    paths: Sequence[Path], dataset: str | None = None, chosen: Sequence[str | int] | None = None
+) -> Input | TextInput:
+    files = Files(paths, dataset)
+    return files.open(files.choose(chosen))
 
 
-def _ids_of(table: Table | Store, name: str) -> AnyTable:
-    if isinstance(table, Table):
-        return inspect_ids(table, name)
-    if table.manifest.id_name != name:
-        raise InputError(f"the store {table.path} was not written with --id {name}")
-    return StoredIds(table)
+def _is_hdf5(path: Path) -> bool:
+    return not text_suffix(path) and path.suffix.lower() not in (".npy", *PARQUET_SUFFIXES)
+
+
+def _inspect(path: Path, dataset: str | None, hints: Hints) -> AnyTable | TextTable:
+    if _is_hdf5(path):
+        return Store(path) if is_manifest(path) else inspect_hdf5(path, dataset)
+    if text_suffix(path):
+        return TextTable(path, hints)
+    return inspect_npy(path) if path.suffix.lower() == ".npy" else ParquetTable(path)
+
+
+def _check_alike(tables: Sequence[AnyTable | TextTable]) -> None:
+    first, in_hdf5 = tables[0], [t for t in tables if t.name and not isinstance(t, Store)]
+    if not first.columns:
+        raise InputError(f"{first.path} has no columns")
+    for table in tables:
+        if isinstance(table, TextTable) != isinstance(first, TextTable):
+            raise InputError(
+                f"cannot read {first.path} and {table.path} as one, since only one is text; "
+                "dtolf partition makes a store of it"
+            )
+    for table in in_hdf5:
+        if table.name != in_hdf5[0].name:
+            raise InputError(
+                f"{table.path} holds {table.name!r}, but {in_hdf5[0].path} holds "
+                f"{in_hdf5[0].name!r}; inputs must have their table under one name"
+            )
+
+
+def _id_column(table: AnyTable | TextTable, name: str) -> int | None:
+    """None where the ids lie beside the table."""
+    is_column = name in table.column_names or name.isdecimal()
+    if isinstance(table, Store) or (table.name and not is_column):
+        return None
+    return find_columns(table.path, table.column_names, [name])[0]
+
+
+def _numbers_of(table: AnyTable, chosen: list[int]) -> Part:
+    if isinstance(table, FieldTable | ParquetTable):
+        for column in chosen:
+            if table.dtype_of([column]) == TEXT:
+                raise InputError(
+                    f"{table.path}, column {table.column_names[column]!r} holds "
+                    f"{table.others[column].reason}, not numbers; --id would carry it along"
+                )
+    return Part(table, chosen)
+
+
+def _judge(table: AnyTable | TextTable, id_column: int | None) -> dict[int, Verdict]:
+    if isinstance(table, Store):  # its columns were chosen when it was written
+        return {}
+    if isinstance(table, Table | NpyTable):
+        if table.buffer_bytes > _MOST_BUFFER_BYTES:
+            return {}
+        return columns.judge_array(_head(table, list(range(table.columns))))
+    others = dict(table.others)
+    numeric = [n for n in range(table.columns) if n not in others and n != id_column]
+    if isinstance(table, TextTable):
+        heads = dict(zip(numeric, map(table.head, numeric), strict=True))
+    else:
+        heads = dict(zip(numeric, _head(table, numeric).T, strict=True))
+    for column, head in heads.items():
+        if len(head) and np.isnan(head).all():
+            others[column] = Verdict(f"empty in the first {len(head)} rows")
+    heads = {column: head for column, head in heads.items() if column not in others}
+    return others | columns.judge_table(table.column_names, heads)
+
+
+def _head(table: AnyTable, chosen: list[int]) -> Floats:
+    head = np.empty((0, len(chosen)))
+    if not chosen:
+        return head
+    rows = min(table.rows, columns.HEAD_ROWS, block_rows(len(chosen)))
+    with np.errstate(over="ignore"):  # a long double that overflows is refused later
+        return np.concatenate([head, *Part(table, chosen).read(0, rows)], dtype=np.float64)

@@ -31,10 +31,16 @@ class Manifest(NamedTuple):
     pile_rows: Ints
     checksums: Ints  # (partition, points + rows)
     id_checksums: Ints  # (file,)
+    dropped: Ints = np.empty(0, np.int64)  # the input's rows that are not in the store
+
+    def arrays(self) -> dict[str, Array]:
+        """`dropped` is optional. A reader that does not know it fails the checksum, as it must."""
+        names = self._fields[2 : None if len(self.dropped) else -1]
+        return {name: little_endian(getattr(self, name)) for name in names}
 
     def fingerprint(self) -> int:
         """The CRC-32 of the names, and of each array's type, shape and values."""
-        arrays = [little_endian(array) for array in self[2:]]
+        arrays = self.arrays().values()
         shapes = [[array.dtype.str, array.shape] for array in arrays]
         checksum = zlib.crc32(json.dumps([*self[:2], shapes]).encode())
         for array in arrays:
@@ -56,8 +62,8 @@ def write_manifest(path: Path, manifest: Manifest, folder: str) -> None:
         file.attrs.update(format=FORMAT, version=VERSION, folder=folder, id_name=manifest.id_name)
         file.attrs["checksum"] = manifest.fingerprint()
         file["column_names"] = np.array([name.encode() for name in manifest.column_names])
-        for name in Manifest._fields[2:]:
-            file[name] = little_endian(getattr(manifest, name))
+        for name, array in manifest.arrays().items():
+            file[name] = array
 
 
 def read_manifest(path: Path) -> tuple[Manifest, Path]:
@@ -72,8 +78,8 @@ def read_manifest(path: Path) -> tuple[Manifest, Path]:
             )
         try:
             names = [name.decode() for name in file["column_names"]]
-            arrays = (file[name][()] for name in Manifest._fields[2:])
-            manifest = Manifest(names, file.attrs["id_name"], *arrays)
+            arrays = {name: file[name][()] for name in Manifest._fields[2:] if name in file}
+            manifest = Manifest(names, file.attrs["id_name"], **arrays)
             folder = path.resolve().with_name(file.attrs["folder"])
             if version != VERSION or manifest.fingerprint() != file.attrs["checksum"]:
                 raise damaged

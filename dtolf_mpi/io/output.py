@@ -2,20 +2,25 @@
 
 import csv
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import h5py
 
 from dtolf_mpi.arrays import Array
+from dtolf_mpi.io.arrow_arrays import from_numpy
 from dtolf_mpi.io.drafts import whole
+from dtolf_mpi.io.libraries import arrow
 
 Block = Mapping[str, Array]  # some consecutive rows of named columns
 
 HDF5_SUFFIXES = (".h5", ".hdf5")
-TABLE_SUFFIXES = (".csv", *HDF5_SUFFIXES)
+PARQUET_SUFFIXES = (".parquet", ".pq")
+TABLE_SUFFIXES = (".csv", *PARQUET_SUFFIXES, *HDF5_SUFFIXES)
 
 _CELLS = 2**16
 _FORMULA = re.compile(r"(?![-+][0-9.]*\Z)(\s*[-+=@]|[\t\r])")  # a signed number is harmless
@@ -28,6 +33,8 @@ def write_table(
     with whole(path) as draft:
         if path.suffix.lower() in HDF5_SUFFIXES:
             _write_hdf5(draft, blocks, rows, attributes)
+        elif path.suffix.lower() in PARQUET_SUFFIXES:
+            _write_parquet(draft, blocks, attributes)
         else:
             _write_csv(draft, blocks)
 
@@ -69,6 +76,21 @@ def _write_hdf5(
             if number == 0:
                 create_columns(file, block, rows, attributes)
             start = fill_columns(file, start, block)
+
+
+def _write_parquet(path: Path, blocks: Iterable[Block], attributes: Mapping[str, Any]) -> None:
+    tables = (
+        arrow().Table.from_arrays(list(map(from_numpy, block.values())), list(block))
+        for block in blocks
+    )
+    first = next(tables)
+    schema = first.schema.with_metadata({"dtolf": json.dumps(attributes)})
+    with (
+        arrow().OSFile(os.fsencode(path), "w") as file,
+        arrow("parquet").ParquetWriter(file, schema, use_dictionary=False) as writer,
+    ):
+        for table in chain([first], tables):
+            writer.write_table(table)
 
 
 def _write_csv(path: Path, blocks: Iterable[Block]) -> None:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from dtolf_mpi.arrays import Array
 from dtolf_mpi.errors import InputError
+from dtolf_mpi.io.columns import distinct_names, listing, plain_names
 
 _BLOCK_VALUES = 2**19
 
@@ -48,12 +49,43 @@ def _are_large_integers(points: ArrayLike, array: Array) -> bool:
     return all(isinstance(value, int) and value >= 0 for value in np.array(points, object).flat)
 
 
+def _frame_values(frame: Any) -> Array:
+    """pandas' own types, which allow for missing values, have a `kind` too."""
+    others = [f"{name!r} ({dtype})" for name, dtype in frame.dtypes.items() if not is_real(dtype)]
+    if others:
+        raise InputError(
+            f"these columns are not numbers: {listing(others)}; "
+            "pass only the coordinates, as in frame[['x', 'y']]"
+        )
+    dtypes = {getattr(dtype, "numpy_dtype", dtype) for dtype in frame.dtypes}
+    is_numpy = all(isinstance(dtype, np.dtype) for dtype in frame.dtypes)
+    if not is_numpy and frame.isna().any(axis=None):
+        return frame.to_numpy(np.float64, na_value=np.nan)
+    is_known = dtypes and all(isinstance(dtype, np.dtype) for dtype in dtypes)
+    return frame.to_numpy(common_dtype(dtypes) if is_known else np.float64)
+
+
+def in_blocks(pieces: Iterable[Array], sizes: Iterable[int]) -> Iterator[Array]:
+    """The same rows in blocks of these sizes. The pieces must have enough of them."""
+    waiting, rest = iter(pieces), np.empty(0)
+    for size in sizes:
+        parts = []
+        while size:
+            rest = rest if len(rest) else next(waiting)
+            parts.append(rest[:size])
+            rest, size = rest[size:], size - len(parts[-1])
+        yield parts[0] if len(parts) == 1 else np.concatenate(parts or [rest[:0]])
+
+
 class ArraySource:
-    """A (row, column) array, or a flat one taken as a single column."""
+    """A (row, column) array or DataFrame, or a flat array taken as a single column."""
 
     rereads, buffer_bytes = True, 0
 
     def __init__(self, points: ArrayLike) -> None:
+        labels = getattr(points, "columns", None) if hasattr(points, "iloc") else None
+        if labels is not None:
+            points = _frame_values(points)
         try:
             array = np.asanyarray(points)
             if array.dtype.kind == "f" and _are_large_integers(points, array):
@@ -69,9 +101,13 @@ class ArraySource:
         self._array = np.asarray(array[:, None] if array.ndim == 1 else array)
         self.rows, self.columns = self._array.shape
         self.dtype = common_dtype([array.dtype])
+        self.is_named = labels is not None and any(isinstance(label, str) for label in labels)
+        self.column_names = plain_names(self.columns)
+        if labels is not None and self.is_named:
+            self.column_names = distinct_names(map(str, labels))
 
     def read(self, start: int, stop: int) -> Iterator[Array]:
         yield self._array[start:stop]
 
     def locate(self, row: int, column: int) -> str:
-        return f"column {column}, row {row}"
+        return f"column {repr(self.column_names[column]) if self.is_named else column}, row {row}"

@@ -1,6 +1,7 @@
 """A store's blocks, and reading them against the manifest's checksums. See docs/store.md."""
 
 import os
+import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -29,6 +30,7 @@ class Store:
         self.manifest, self.folder = read_manifest(path)
         self.rows, self.column_names = int(self.manifest.count.sum()), self.manifest.column_names
         self.columns, self.dtype = len(self.column_names), self.manifest.piles.dtype
+        self.is_named = not all(re.fullmatch(r"x[0-9]+", name) for name in self.column_names)
         self.bounds = self.manifest.bounds[0], self.manifest.bounds[1]
         present = set(os.listdir(self.folder)) if os.access(self.folder, os.R_OK) else set()
         for file in self.files()[1:]:
@@ -71,12 +73,13 @@ class Store:
 
 
 class StoredIds:
-    """A store's ids, as a table of one column in row order."""
+    """A store's ids, as a table of one column in row order. Dropped rows have theirs too."""
 
     rereads, buffer_bytes, columns = False, 0, 1
 
     def __init__(self, store: Store) -> None:
-        self._store, self.path, self.rows = store, store.path, store.rows
+        self._store, self.path = store, store.path
+        self.rows = store.rows + len(store.manifest.dropped)
         self.name = store.manifest.id_name
         self.column_names, self.dtype = [self.name], next(self.read(0, 1)).dtype
 

@@ -4,9 +4,9 @@ from functools import partial
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array
+from dtolf_mpi.arrays import Array, Ints
 from dtolf_mpi.errors import InputError
-from dtolf_mpi.io.inputs import Input
+from dtolf_mpi.io.joined import Input
 from dtolf_mpi.io.source import Source, block_rows, common_dtype
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.share import Share, even_starts
@@ -26,8 +26,8 @@ def read_input(team: Team, source: Input, keeps_boxes: bool = False) -> Rows:
     return sort_input(team, source) if source.has_stores else read_slice(team, source)
 
 
-def read_slice(team: Team, source: Source) -> Share:
-    starts = even_starts(source.rows, team.size)
+def read_slice(team: Team, source: Source, starts: Ints | None = None) -> Share:
+    starts = even_starts(source.rows, team.size) if starts is None else starts
     start, stop = starts[team.rank : team.rank + 2].tolist()
     blocks, dtype = _read(team, source, start, stop, shift=0)
     return Share(team, blocks, starts, source.columns, dtype, source.locate)

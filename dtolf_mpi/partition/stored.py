@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Ints
-from dtolf_mpi.io.inputs import Input
+from dtolf_mpi.io.joined import Input
 from dtolf_mpi.io.source import block_rows
 from dtolf_mpi.io.store import Store
 from dtolf_mpi.kernels.rows import Cuts

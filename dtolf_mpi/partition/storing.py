@@ -27,7 +27,12 @@ _LEAST_PILE = 2**12
 
 
 def store_rows(
-    share: Share, names: list[str], ids: Share | None, id_name: str, folder: Path
+    share: Share,
+    names: list[str],
+    ids: Share | None,
+    id_name: str,
+    folder: Path,
+    dropped: Ints | None = None,
 ) -> Manifest:
     """Collective. Empties the shares. Returns the manifest, which is for rank 0 to write."""
     team, row_bytes = share.team, 8 + share.columns * share.dtype.itemsize
@@ -99,6 +104,7 @@ def store_rows(
         pile_rows=table[:, 1],
         checksums=table[:, 3:],
         id_checksums=id_checksums,
+        dropped=np.empty(0, np.int64) if dropped is None else dropped,
     )
 
 

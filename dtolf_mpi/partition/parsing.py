@@ -1,0 +1,134 @@
+"""From text to the rows that ranks start with. Each byte is parsed once, by one rank."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from dtolf_mpi.arrays import Array, Ints
+from dtolf_mpi.errors import InputError
+from dtolf_mpi.io.fields import TEXT
+from dtolf_mpi.io.source import block_rows, common_dtype, in_blocks
+from dtolf_mpi.io.text_file import OpenQuote
+from dtolf_mpi.io.text_input import TextIndex, TextInput
+from dtolf_mpi.io.text_table import BadRow
+from dtolf_mpi.parallel.exchange import exchange
+from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.partition.share import BLOCK_TASK_BYTES, Share, even_starts
+from dtolf_mpi.spill.shelf import Shelf
+
+_UNEVEN = 1.25  # a rank's rows beside the mean
+_ID_ROWS = 2**16  # in a block
+
+
+def read_text(team: Team, source: TextInput) -> tuple[Share, Share | None]:
+    """Collective. The points, and the ids if there are any."""
+    team.budget.require(BLOCK_TASK_BYTES, "reading this input")
+    with team.monitor.phase("read", sum(part.table.size for part in source.parts) // team.size):
+        own = _Parser(team, source, cuts_files=True)
+        if own.culprit < team.size and team.broadcast(own.was_cut_in_quotes, own.culprit):
+            del own
+            own = _Parser(team, source, cuts_files=False)
+        chunks = team.gather_everywhere(np.array(own.chunks, np.int64).reshape(-1, 3))
+        index = TextIndex(source, np.concatenate(chunks))
+        with team.agreeing():
+            if own.culprit == team.rank:
+                own.raise_fault(index, sum(map(len, chunks[: team.rank])))
+        starts = np.cumsum([0] + [each[:, 2].sum() for each in chunks])
+        if not starts[-1]:
+            raise InputError(f"{source.files[0]} has no rows")
+        dtypes, widths = zip(*team.gather_everywhere((own.dtypes, own.id_bytes)), strict=True)
+        blocks = _numbered(team, own.points, starts, block_rows(source.columns))
+        dtype = common_dtype(set().union(*dtypes))
+        points, ids = Share(team, blocks, starts, source.columns, dtype, index.locate), None
+        if source.has_ids:
+            blocks = _numbered(team, own.ids, starts, _ID_ROWS)
+            ids = Share(team, blocks, starts, 1, np.dtype(f"S{max(widths)}"), index.locate)
+        if np.diff(starts).max() > _UNEVEN * starts[-1] / team.size:  # as from a compressed file
+            return _evened(points), _evened(ids) if ids else None
+    return points, ids
+
+
+class _Parser:
+    """Collective. Parses this rank's bytes, up to the first fault.
+
+    A fault cannot be named at once: its row is known only when earlier ranks have counted theirs.
+    """
+
+    def __init__(self, team: Team, source: TextInput, cuts_files: bool) -> None:
+        self.chunks: list[list[int]] = []  # file, offset, rows
+        self.points: Shelf[int, Array] = Shelf(team.budget)
+        self.ids: Shelf[int, Array] = Shelf(team.budget)
+        self.dtypes, self.was_cut_in_quotes = {source.dtype}, False
+        self._team, self._source = team, source
+        self._id_sizes, self._faults = {TEXT.itemsize}, dict[int, BadRow | InputError]()
+        team.run_tasks(self._parse, self._read(cuts_files), BLOCK_TASK_BYTES)
+        self.id_bytes = max(self._id_sizes)
+        # Ranks after the first that fails may have started within quotes, so only it is believed.
+        self.culprit = int(team.reduce(team.rank if self._faults else team.size, "MIN"))
+
+    def raise_fault(self, index: TextIndex, chunks_before: int) -> None:
+        number = min(self._faults)
+        fault = self._faults[number]
+        if isinstance(fault, BadRow):
+            cell = index.name_cell(chunks_before + number, fault.row, fault.column)
+            raise InputError(f"{cell}: {fault.fault}")
+        raise fault
+
+    def _read(self, cuts_files: bool) -> Iterator[tuple[int, bytearray]]:
+        for file, low, high in self._source.spans(self._team.rank, self._team.size, cuts_files):
+            table = self._source.parts[file].table
+            try:
+                for offset, data in table.chunks(low, high):
+                    if self._faults:
+                        return
+                    self.chunks.append([file, offset, 0])
+                    yield len(self.chunks) - 1, data
+            except OpenQuote as error:
+                self.was_cut_in_quotes = high < table.size
+                self._faults[len(self.chunks)] = BadRow(0, None, "a quote opens and never closes")
+                self.chunks.append([file, error.args[0], 0])
+                return
+            except InputError as error:
+                self._faults[len(self.chunks)] = error
+                return
+
+    def _parse(self, chunk: tuple[int, bytearray]) -> None:
+        number, data = chunk
+        try:
+            points, ids = self._source.parse(self.chunks[number][0], data)
+        except (BadRow, InputError) as error:
+            self._faults[number] = error
+            return
+        self.chunks[number][2], self.points[number] = len(points), points
+        self.dtypes.add(points.dtype)
+        if ids is not None:
+            self.ids[number] = ids
+            self._id_sizes.add(ids.itemsize)
+        self._team.monitor.advance(len(data))
+
+
+def _numbered(team: Team, pieces: Shelf[int, Array], starts: Ints, step: int) -> Shelf[int, Array]:
+    """The pieces as blocks, each under its first row's number."""
+    start, stop = starts[team.rank : team.rank + 2].tolist()
+    firsts, blocks = range(start, stop, step), Shelf[int, Array](team.budget)
+    sizes = (min(step, stop - first) for first in firsts)
+    blocks.update(zip(firsts, in_blocks(map(pieces.pop, sorted(pieces)), sizes), strict=True))
+    pieces.clear()
+    return blocks
+
+
+def _evened(share: Share) -> Share:
+    team, starts = share.team, even_starts(share.total_rows, share.team.size)
+    blocks: Shelf[int, Array] = Shelf(team.budget)
+
+    def packets() -> Iterator[tuple[int, tuple[int, Array]]]:
+        for first, block in share.numbered(emptying=True):
+            edges = np.clip(starts - first, 0, len(block)).tolist()
+            for rank, (low, high) in enumerate(pairwise(edges)):
+                if low < high:
+                    yield rank, (first + low, block[low:high])
+
+    exchange(team, packets(), lambda packet: blocks.update([packet]))
+    return replace(share, blocks=blocks, starts=starts)
