@@ -79,6 +79,8 @@ class Table:
                 first, last = max(edge, start), min(edge + step, stop)
                 if self.is_transposed:
                     yield np.ascontiguousarray(dataset[:, first:last].T)
+                elif self.dtype.names and _is_as_stored(dataset):
+                    yield _read_as_stored(dataset, first, last)[:, None]
                 elif self.tiles is None:
                     block = dataset[first:last].reshape(last - first, self.columns)
                     yield block.astype("S") if block.dtype == object else block
@@ -100,6 +102,19 @@ class Table:
             cell = f"{self.path}, column {column}, row {start + row}"
             raise InputError(f"{cell}: the virtual dataset has no source for this value")
         return block
+
+
+def _is_as_stored(dataset: h5py.Dataset) -> bool:
+    size = dataset.id.get_type().get_size()
+    return not dataset.dtype.hasobject and size == dataset.dtype.itemsize
+
+
+def _read_as_stored(dataset: h5py.Dataset, start: int, stop: int) -> Array:
+    """HDF5 cannot convert records that hold the booleans of PyTables."""
+    records, space = np.empty(stop - start, dataset.dtype), dataset.id.get_space()
+    space.select_hyperslab((start,), records.shape)
+    dataset.id.read(h5py.h5s.create_simple(records.shape), space, records, dataset.id.get_type())
+    return records
 
 
 def inspect_table(path: Path, name: str, within: tuple[tuple[Path, str], ...] = ()) -> Table:
@@ -129,7 +144,8 @@ def table_of(
 
 
 def shape_of(dataset: h5py.Dataset) -> tuple[int, int]:
-    return dataset.shape[::-1] if _flips(dataset) else (*dataset.shape, 1)[:2]
+    rows, columns = (*dataset.shape, 1)[:2]
+    return (columns, rows) if _flips(dataset) else (rows, columns)
 
 
 def _flips(dataset: h5py.Dataset) -> bool:

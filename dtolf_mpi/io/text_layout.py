@@ -53,6 +53,8 @@ def find_layout(path: Path, hints: Hints) -> Layout:
             break
     if not found:
         raise InputError(f"{path} has no rows")
+    if len(found) < _LEAST_LINES < found[-1].cells[-1].count("\n"):  # it hides the first rows
+        raise InputError(f"{path}, line {found[-1].line + 1}: a quote opens and never closes")
     if hints.header:
         header = next((record for record in found if record.line + 1 == hints.header), None)
         if not header:
@@ -97,7 +99,8 @@ def _delimiter(path: Path, data: bytes, hints: Hints) -> str:
         numbers = [cell for cell in cells if NUMBER[".,"].fullmatch(cell)]
         # Cutting at decimal commas can give two numbers for one, so each of those counts twice.
         has_commas = width > 1 or hints.decimal == ","
-        return len(numbers) + has_commas * sum("," in cell for cell in numbers), width > 1
+        count = len(numbers) + has_commas * sum("," in cell for cell in numbers)
+        return count, width > 1 and mark != hints.decimal
 
     return max(marks, key=merit)
 
@@ -116,13 +119,19 @@ def _header(
         header = None if numbers[0].all() else full[0]
         return header, header.stop if header else full[0].start
     numbers, words = numbers[:, is_numeric], words[:, is_numeric]
+    # A title may have a number in it, such as a year, but not one in every column.
+    for place in np.flatnonzero(words[: numbers.all(axis=1).argmax()].all(axis=1))[:1]:
+        return full[place], full[place].stop
     first = int((numbers.any(axis=1) & ~words.any(axis=1)).argmax())
     best = int(words[: first + 1].sum(axis=1).argmax())
     if words[best].any():
         if numbers[best].any():
             raise _unsure(path, full[best], "has both words and numbers above columns of numbers")
         return full[best], full[best].stop
-    for record in takewhile(lambda record: record is not full[first], found):
+    above = list(takewhile(lambda record: record is not full[first], found))
+    if above and above[-1].cells[0] == "#" and len(above[-1].cells) == width + 1:
+        return above[-1]._replace(cells=above[-1].cells[1:]), above[-1].stop  # as numpy writes it
+    for record in above:
         if not record.cells[0].startswith("#"):
             raise Undecided(
                 f"{path}, line {record.line + 1} does not name the {width} columns below it; if "

@@ -131,7 +131,7 @@ class TextTable:
             return csv.read_csv(
                 pyarrow.BufferReader(data or b"\n"),
                 csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
-                csv.ParseOptions(self.layout.delimiter, newlines_in_values=b'"' in data),
+                csv.ParseOptions(delimiter=self.layout.delimiter, newlines_in_values=b'"' in data),
                 csv.ConvertOptions(
                     column_types=types,
                     include_columns=list(types),

@@ -42,4 +42,4 @@ def drop_missing(share: Share) -> tuple[Share, Ints]:
 
 
 def _lack_values(block: Array) -> Flags:
-    return np.isnan(block).any(axis=1)
+    return np.logical_or.reduce(np.isnan(block), axis=1)
