@@ -37,7 +37,7 @@ def folder(tmp_path_factory):
         file.create_dataset("points", data=points, external=str(folder / "raw.bin"))
     (folder / "raw.bin").write_bytes(points[:200].tobytes())
     with h5py.File(folder / "blosc.h5", "w") as file:
-        file.create_dataset("points", (400, 2), "f8", compression=32001, allow_unknown_filter=True)
+        file.create_dataset("points", (400, 2), "f8", compression=32999, allow_unknown_filter=True)
     return folder
 
 
@@ -72,7 +72,7 @@ MESSAGES = {
     "outliers images.h5": "'images' (400 x 1 x 2, float64), 'labels' (400, float64); choose one",
     "outliers good.h5 speeds.h5": "speeds.h5 holds 'speeds', but good.h5 holds 'points'",
     "outliers outside.h5": "raw.bin, which is missing or cut short",
-    "outliers blosc.h5": "filter 32001, which is not installed",
+    "outliers blosc.h5": "filter 32999, which is not installed",
     "outliers zero.h5 --metric cosine": "zero.h5, column 0, row 390: this row is all zeros",
     "pairs zero.h5 --metric cosine": "row 390: this row is all zeros",
     "pairs good.h5 --metric bits": "bits needs packed integers, not float64",

@@ -61,7 +61,10 @@ def test_columns_and_slices_of_sources_are_put_in_place_and_gaps_are_refused(tmp
         h5py.VirtualSource("stored.h5", "both", (600, 2)),
     )
     path = virtual(tmp_path / "v.h5", (600, 2), [(np.s_[:, 1], x), (np.s_[:500, 0], both[100:, 1])])
-    source, expected = open_input([path], None), np.column_stack([points[100:, 1], points[:500, 0]])
+    source, expected = (
+        open_input([path], None, [0, 1]),
+        np.column_stack([points[100:, 1], points[:500, 0]]),
+    )
     assert_array_equal(np.concatenate(list(source.read(3, 490))), expected[3:490])
     with pytest.raises(InputError, match="column 0, row 500: the virtual dataset has no source"):
         list(source.read(3, 590))

@@ -1,0 +1,221 @@
+"""One table in every format and layout, written by the tools that users write it with."""
+
+import pickle
+import sys
+
+import h5py
+import hdf5plugin
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from numpy.testing import assert_array_equal
+from opening import command, opened, read, read_csv, values_of
+from running import load, run, save
+
+from dtolf_mpi import InputError, lof_scores
+from dtolf_mpi.io import source
+from dtolf_mpi.io.inputs import open_input
+from dtolf_mpi.io.source import ArraySource
+
+pytestmark = pytest.mark.filterwarnings("ignore:serializing objects with pickle")  # by to_hdf
+
+RANDOM = np.random.default_rng(0)
+POINTS = np.column_stack(
+    [RANDOM.normal(size=300), RANDOM.integers(50, size=300), RANDOM.random(300)]
+)
+NAMES = [f"{row:04}" for row in range(300)]
+FRAME = pd.DataFrame(
+    {"x": POINTS[:, 0], "name": NAMES, "y": POINTS[:, 1].astype(int), "z": POINTS[:, 2]}
+).assign(day=pd.Timestamp("2024-05-06"), seen=True, label=POINTS[:, 1].astype(int) % 2)
+RECORDS = np.rec.fromarrays([*POINTS.T, np.array(NAMES, "S")], names="x,y,z,name")
+
+
+def matlab(path):
+    with h5py.File(path, "w", userblock_size=512) as file:
+        for name, kind, values in [
+            ("X", "double", POINTS.T),
+            ("y", "double", POINTS.T[:1]),
+            ("note", "char", np.ones((9, 2), np.uint16)),
+            ("#refs#/a", "double", POINTS),
+        ]:
+            file.create_dataset(name, data=values, compression="gzip")
+            file[name].attrs["MATLAB_class"] = np.bytes_(kind)
+
+
+def blosc(path):
+    with h5py.File(path, "w") as file:
+        file.create_dataset("points", data=POINTS, **hdf5plugin.Blosc())
+
+
+def by_column(path):
+    columns = {f"stars/{name}": RECORDS[name] for name in "xyz"}
+    save(path, **columns, **{"stars/name": np.array(NAMES, h5py.string_dtype())})
+
+
+NAMED = {
+    "a.csv": FRAME.to_csv,
+    "a.tsv.gz": lambda path: FRAME.to_csv(path, sep="\t"),
+    "a.parquet": lambda path: FRAME.to_parquet(path, row_group_size=70),
+    "records.npy": lambda path: np.save(path, RECORDS),
+    "records.h5": lambda path: save(path, stars=RECORDS),
+    "columns.h5": by_column,
+    "table.h5": lambda path: FRAME.to_hdf(
+        path, key="df", format="table", data_columns=["z"], complib="blosc", complevel=1
+    ),
+    "fixed.h5": lambda path: FRAME.to_hdf(path, key="df"),
+}
+PLAIN = {
+    "a.npy": lambda path: np.save(path, POINTS),
+    "fortran.npy": lambda path: np.save(path, np.asfortranarray(POINTS.astype(">f8"))),
+    "unnamed.csv": pd.DataFrame(POINTS).to_csv,
+    "lists.parquet": lambda path: pq.write_table(pa.table({"v": list(POINTS)}), path),
+    "a.mat": matlab,
+    "blosc.h5": blosc,
+}
+
+
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(source, "_BLOCK_VALUES", 400)
+
+
+@pytest.mark.parametrize("name", NAMED | PLAIN)
+def test_every_format_gives_the_same_values(name, tmp_path):
+    (NAMED | PLAIN)[name](path := tmp_path / name)
+    names, values = read(path)
+    assert_array_equal(values, POINTS)
+    assert name in PLAIN or names == ["x", "y", "z"]
+    assert_array_equal(read(path, "--columns", f"{names[2]},{names[0]}")[1], POINTS[:, [2, 0]])
+    if "sv" not in name:
+        assert_array_equal(np.vstack(list(open_input([path]).read(75, 290))), POINTS[75:290])
+
+
+@pytest.mark.parametrize("name", [name for name in NAMED if name != "fixed.h5"])
+def test_ids_keep_their_zeros(name, tmp_path):
+    NAMED[name](path := tmp_path / name)
+    assert values_of(opened(path, "--id", "name").ids)[:, 0].astype(str).tolist() == NAMES
+    if "sv" not in name:
+        with pytest.raises(InputError, match="column 'name' holds text"):
+            read(path, "--columns", "x,name")
+
+
+def test_formats_join_end_to_end(tmp_path):
+    names = ["a.parquet", "a.npy", "table.h5"]
+    for name in [*names, "a.csv"]:
+        (NAMED | PLAIN)[name](tmp_path / name)
+    parquet, npy, hdf5 = (tmp_path / name for name in names)
+    assert_array_equal(read(parquet, hdf5)[1], np.tile(POINTS, (2, 1)))
+    assert_array_equal(read(npy, save(tmp_path / "b.h5", POINTS[:5]))[1], [*POINTS, *POINTS[:5]])
+    with pytest.raises(InputError, match="only one is text"):
+        read(parquet, tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.npy"])
+def test_a_file_that_is_cut_short_is_refused(name, tmp_path):
+    (NAMED | PLAIN)[name](path := tmp_path / name)
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(InputError, match=f"{name}.* damaged"):
+        read(path)
+
+
+def test_nulls_in_parquet_are_missing_values_and_spoil_no_id(tmp_path):
+    table = pa.table({"x": [1, 5, None, 2], "key": [2**60 + 1, None, 3, 4]})
+    pq.write_table(table, path := tmp_path / "a.parquet")
+    with pytest.raises(InputError, match=r"column 'x', row 2: .*--missing drop"):
+        read(path)
+    found = opened(path, "--id", "key", "--missing", "drop")
+    assert values_of(found.rows)[:, 0].tolist() == [1, 5, 2]
+    assert values_of(found.ids)[:2, 0].tolist() == [b"%d" % (2**60 + 1), b""]
+
+
+def test_a_snapshot_is_read_in_the_order_of_its_numbers(tmp_path):
+    for number, own in enumerate(np.split(np.arange(300), [0, 30, 30, *range(60, 300, 30)])):
+        parts = {"Coordinates": POINTS[own], "Velocities": -POINTS[own], "ParticleIDs": own}
+        datasets = {f"PartType1/{name}": values for name, values in parts.items() if len(own)}
+        with h5py.File(save(tmp_path / f"snap.{number}.hdf5", **datasets), "r+") as file:
+            file.create_group("Header").attrs["NumPart_ThisFile"] = [0, len(own)]
+    paths = sorted(tmp_path.iterdir())
+    found = opened(*paths, "--id", "ParticleIDs")
+    assert_array_equal(values_of(found.rows), POINTS)
+    assert_array_equal(values_of(found.ids)[:, 0], range(300))
+    assert_array_equal(read(*paths, "--dataset", "PartType1/Velocities")[1], -POINTS)
+
+    with h5py.File(paths[1], "r+") as file:
+        file.move("PartType1", "PartType0")
+    with pytest.raises(InputError, match="--dataset PartType0/Coordinates or PartType1/Coo"):
+        read(*paths)
+    with pytest.raises(InputError, match=r"snap\.1\.hdf5 lacks the group PartType1"):
+        read(*paths, "--dataset", "PartType1/Coordinates")
+
+
+def test_openpmd_positions_get_their_offsets(tmp_path):
+    x, y, z = POINTS.T
+    path = save(
+        tmp_path / "a.h5", **{"e/position/x": x, "e/position/z": z, "e/positionOffset/x": y}
+    )
+    with h5py.File(path, "r+") as file:
+        file.attrs["openPMD"] = "1.1.0"
+        file["e/position/x"].attrs["unitSI"] = 0.5
+        file.create_group("e/positionOffset/z").attrs.update(value=3, unitSI=2)
+    assert_array_equal(read(path, "--dataset", "e/position")[1].T, [x / 2 + y, z + 6])
+
+
+def test_a_frame_cannot_make_its_reader_call_anything(tmp_path):
+    NAMED["table.h5"](path := tmp_path / "a.h5")
+    with h5py.File(path, "r+") as file:
+        file["df"].attrs["non_index_axes"] = np.bytes_(pickle.dumps([(1, range(3))], 0))
+    with pytest.raises(InputError, match="cannot read the pandas frame"):
+        read(path)
+
+
+def test_results_in_each_format_carry_the_ids(tmp_path):
+    names = ["=1+1", "é", *NAMES[2:]]
+    FRAME.assign(name=names).to_csv(path := tmp_path / "a.csv")
+    for output in ("lof.csv", "lof.parquet", "lof.h5"):
+        command("scores", path, "--id", "name", "-o", tmp_path / output)
+    lof, table = lof_scores(POINTS).tolist(), pq.read_table(tmp_path / "lof.parquet")
+    assert table.to_pydict() == {"row": list(range(300)), "lof": lof, "name": names}
+    assert b'"k": 20' in table.schema.metadata[b"dtolf"]
+    assert read_csv(tmp_path / "lof.csv")["name"] == ["'=1+1", *names[1:]]
+    assert [name.decode() for name in load(tmp_path / "lof.h5", "name")] == names
+    command("pairs", path, "--id", "name", "--within", 0, "-o", tmp_path / "none.parquet")
+    assert pq.read_table(tmp_path / "none.parquet").shape == (0, 5)
+
+
+def test_libraries_are_loaded_only_for_files_that_need_them(tmp_path):
+    code = (
+        "import sys; from dtolf_mpi.cli.main import main\n"
+        "try: main()\n"
+        "finally: print('loaded:', *sorted({'hdf5plugin', 'pandas', 'pyarrow'} & set(sys.modules)))"
+    )
+    for name, options, loaded in [
+        ("a.npy", [], ""),
+        ("blosc.h5", [], " hdf5plugin"),
+        ("a.csv", ["--id", "name", "-o", "top.parquet"], " pyarrow"),
+        ("a.parquet", ["--id", "day"], " pyarrow"),
+    ]:
+        (NAMED | PLAIN)[name](tmp_path / name)
+        done = run(sys.executable, "-c", code, "outliers", name, *options, cwd=tmp_path)
+        assert done.stdout.endswith(f"loaded:{loaded}\n")
+
+
+def test_a_missing_library_is_named(tmp_path, monkeypatch):
+    FRAME.to_csv(tmp_path / "a.csv")
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    with pytest.raises(InputError, match=r"needs pyarrow .* pip install 'dtolf-mpi\[all\]'"):
+        read(tmp_path / "a.csv")
+
+
+def test_data_frames():
+    frame = FRAME[["x", "y", "z"]].convert_dtypes()
+    assert ArraySource(frame).column_names == ["x", "y", "z"]
+    assert ArraySource(POINTS).column_names == ["x0", "x1", "x2"]
+    assert ArraySource(frame[["y"]]).dtype == np.int64
+    assert_array_equal(lof_scores(frame), lof_scores(POINTS))
+    with pytest.raises(InputError, match=r"not numbers: 'name' \(\w+\), 'day' \(datetime"):
+        lof_scores(FRAME)
+    frame.loc[7, "y"] = pd.NA
+    with pytest.raises(InputError, match="column 'y', row 7: the value is NaN"):
+        lof_scores(frame)

@@ -1,0 +1,133 @@
+"""Text as people save it gives the clean file's values, or an error that names the place."""
+
+import bz2
+import gzip
+import lzma
+import re
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from opening import opened, read, values_of
+
+from dtolf_mpi import InputError
+from dtolf_mpi.io import text_file
+
+POINTS = np.random.default_rng(0).normal(size=(1500, 2))
+LINES = ["name,x,y", *(f"n{row},{x!r},{y!r}" for row, (x, y) in enumerate(POINTS.tolist()))]
+CLEAN = "\n".join(LINES) + "\n"
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+
+SAVED = {
+    "clean": CLEAN,
+    "no last newline": CLEAN[:-1],
+    "tabs": CLEAN.replace(",", "\t"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": GERMAN,
+    "quoted decimal commas": re.sub("[^;\n]+", r'"\g<0>"', GERMAN).replace(";", ","),
+    "mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "spaces": CLEAN.replace(",", ", "),
+    "empty rows": "\n" + CLEAN.replace("\nn7", "\n\n,,\n \nn7") + ",,\r\n,,",
+    "title": "Survey, 2024\n\n" + CLEAN,
+    "padded title": "Survey;;\nMade in;2024;\n;;\n" + GERMAN,
+    "last delimiter": CLEAN.replace("\n", ",\n"),
+    "lines in cells": re.sub(r"\n(n\d*3),", '\n"\\1\n1,2,3\n""quoted""",', CLEAN),
+    "inch marks": re.sub(r"\n(n\d*3),", '\n\\1 5",', CLEAN),
+}
+
+
+@pytest.fixture(autouse=True)
+def small_chunks(monkeypatch):
+    monkeypatch.setattr(text_file, "CHUNK_BYTES", 4000)
+
+
+def write(folder, text, name="table.csv"):
+    (folder / name).write_bytes(text.encode() if isinstance(text, str) else text)
+    return folder / name
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_saved_forms_give_the_clean_values(form, tmp_path):
+    names, values = read(write(tmp_path, SAVED[form]))
+    assert names == ["x", "y"]
+    assert_array_equal(values, POINTS)
+
+
+@pytest.mark.parametrize(("suffix", "codec"), [("gz", gzip), ("bz2", bz2), ("xz", lzma)])
+def test_compressed_text_is_read_unless_it_is_cut_short(suffix, codec, tmp_path):
+    packed = codec.compress(CLEAN.encode())
+    assert_array_equal(read(write(tmp_path, packed, f"a.csv.{suffix}"))[1], POINTS)
+    with pytest.raises(InputError, match="may be damaged"):
+        read(write(tmp_path, packed[:-30], f"a.csv.{suffix}"))
+
+
+def test_files_join_by_the_names_of_their_columns(tmp_path):
+    other = write(tmp_path, "y;extra;x\n2,5;a;1,5\n", "other.csv")
+    empty = write(tmp_path, "name,x,y\n", "empty.csv")
+    assert_array_equal(read(write(tmp_path, CLEAN), empty, other)[1], [*POINTS, [1.5, 2.5]])
+    with pytest.raises(InputError, match=r"other\.csv has no column 'y'"):
+        read(write(tmp_path, CLEAN), write(tmp_path, "x,z\n1.5,2\n", "other.csv"))
+
+
+@pytest.mark.parametrize(
+    ("header", "names"), [("", "x0 x1"), ("a b", "a b"), ("a note by me", "x0 x1")]
+)
+def test_what_numpy_writes(header, names, tmp_path):
+    np.savetxt(tmp_path / "a.txt", POINTS, header=header)
+    found = read(tmp_path / "a.txt")
+    assert found[0] == names.split()
+    assert_array_equal(found[1], POINTS)
+
+
+@pytest.mark.parametrize("row", [0, 3, 1400])
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ("a,1.5,2.O", "column 'y', row {row}, line {line}: '2.O' is not a number"),
+        ("a,,2", "column 'x', row {row}, line {line}: .* missing; --missing drop"),
+        ("a,1,NA", "column 'y', row {row}, line {line}: .* missing; --missing drop"),
+        ('a,"1,5",2', "column 'x', row {row}, line {line}: .* see --decimal"),
+        ("a,1,2,3", "row {row}, line {line}: it has 4 cells, not 3"),
+        ('"a,1,2', "(row {row}, )?line {line}: a quote opens and never closes"),
+    ],
+)
+def test_a_bad_row_is_named(cells, message, row, tmp_path):
+    lines = ["Title", LINES[0], "", *LINES[1 : row + 1], ",,", cells, *LINES[row + 1 :]]
+    with pytest.raises(InputError, match="table.csv, " + message.format(row=row, line=row + 5)):
+        read(write(tmp_path, "\n".join(lines)))
+
+
+@pytest.mark.parametrize(
+    ("text", "message", "options", "expected"),
+    [
+        ("a,2019,2020\nb,1.5,7.5\nc,3.5,2.5\n", "--header 1", "--header 1", [[1.5, 7.5], [3.5, 2.5]]),
+        ("1.5,2.x\n1.5,7.5\n3.5,2.5\n", "both words and numbers", "--header 1", [[1.5, 7.5], [3.5, 2.5]]),
+        ("x\n1,5\n2,25\n7,5\n", "--decimal comma", "--decimal comma", [[1.5], [2.25], [7.5]]),
+        ("Title\n1.5,7\n3.5,2\n", "--header 0", "--header 0", [[1.5, 7], [3.5, 2]]),
+        ("x\ty\n1,250\t7\n3,500\t2\n", "or thousands", "--decimal comma", [[1.25, 7], [3.5, 2]]),
+        ("x,y\n$1.50,7.5\n$3,2\n", r"'\$1.50'.*--columns y ", "--columns y", [[7.5], [2]]),
+    ],
+)  # fmt: skip
+def test_what_is_unclear_is_asked(text, message, options, expected, tmp_path):
+    with pytest.raises(InputError, match=message):
+        read(write(tmp_path, text))
+    assert_array_equal(read(tmp_path / "table.csv", *options.split())[1], expected)
+
+
+def test_other_encodings_are_refused_where_they_would_matter(tmp_path):
+    with pytest.raises(InputError, match="not UTF-8"):
+        read(write(tmp_path, CLEAN.encode("utf-16")))
+    path = write(tmp_path, CLEAN.replace("n9,", "é,").encode("cp1252"))
+    assert_array_equal(read(path)[1], POINTS)
+    with pytest.raises(InputError, match="column 'name', row 9, line 11: this is not UTF-8"):
+        read(path, "--id", "name")
+
+
+def test_integers_stay_exact_until_a_fraction_comes(tmp_path):
+    hashes = np.random.default_rng(0).integers(2**64, size=1500, dtype=np.uint64)
+    text = "hash\n" + "\n".join(map(str, hashes))
+    assert read(write(tmp_path, text))[1][:, 0].tolist() == hashes.tolist()
+    source = opened(write(tmp_path, "x\n" + "7\n" * 5000 + "0.5\n"))
+    assert source.rows.dtype == np.float64
+    assert values_of(source.rows)[-2:, 0].tolist() == [7, 0.5]
