@@ -67,7 +67,8 @@ class LocalOutlierFactor(neighbors.LocalOutlierFactor):  # type: ignore[misc]
 
     def fit(self, X: ArrayLike, y: object = None) -> "LocalOutlierFactor":
         self._validate_params()
-        self.effective_metric_, self.effective_metric_params_ = self._metric(), {}
+        self.effective_metric_ = self._metric()
+        self.effective_metric_params_: dict[str, Any] = {}
         points = self._validated(X, reset=True, ensure_min_samples=2)
         self.n_samples_fit_ = len(points)
         try:
@@ -86,7 +87,7 @@ class LocalOutlierFactor(neighbors.LocalOutlierFactor):  # type: ignore[misc]
         if self.contamination != "auto":
             # The textbook rule gives infinite scores, between which nothing can be interpolated.
             finite = np.maximum(self.negative_outlier_factor_, np.finfo(points.dtype).min / 2)
-            self.offset_ = np.percentile(finite, 100 * self.contamination)
+            self.offset_ = np.percentile(finite, 100 * float(self.contamination))
         return self
 
     @available_if(neighbors.LocalOutlierFactor._check_novelty_score_samples)  # type: ignore[untyped-decorator]

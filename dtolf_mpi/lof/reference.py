@@ -88,7 +88,7 @@ def score_against(
                 yield layout.label(points), points, values[rows]
 
     with team.monitor.phase("partition"):
-        layout = choose_boxes(
+        layout, _ = choose_boxes(
             [old, new], box_footprint(new, settings), settings.partitions_per_rank
         )
         delivery = Delivery(

@@ -134,7 +134,7 @@ class AllValues(AllScores):
         super().__init__(team, 3 * levels + 1)
 
     def _columns(self, scored: Scored) -> Floats:
-        known = [v.squares for v in scored.values] + [v.density for v in scored.values]
+        known: list[Array] = [v.squares for v in scored.values] + [v.density for v in scored.values]
         known.append(scored.values[-1].copies)
         return np.vstack([scored.scores, *(array[scored.points] for array in known)])
 

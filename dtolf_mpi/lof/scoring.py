@@ -1,5 +1,6 @@
 """Searching and scoring under the user's settings, for either engine."""
 
+import copy
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -50,7 +51,7 @@ def with_smaller_k(largest: Level, known: list[Values], settings: Settings) -> l
     """A level for each k, cut from the one search. `known` has upper bounds on their squares."""
     levels = [largest]
     for k, values in zip(settings.smaller_k[::-1], known[::-1], strict=True):
-        lists = Neighbours._make(map(np.copy, levels[0].lists.without_room()))
+        lists = copy.deepcopy(levels[0].lists.without_room())
         levels.insert(0, Level(lists, values))
         cut_to(k, levels[0], settings)
     return levels

@@ -33,26 +33,28 @@ def into_boxes(
         layout, sides = first.layout.coarsened(depth), [first.partitions(depth, travelling)]
     else:
         shares = [each.in_row_order() for each in inputs]
-        layout = choose_boxes(shares, footprint, per_rank)
+        layout, expected = choose_boxes(shares, footprint, per_rank)
         finished = [n for n in team.own(layout.partitions) if team.checkpoint.has(local_task(n))]
         skipped = team.reduce(np.bincount(np.array(finished, int), minlength=layout.partitions))
         sides = [shuffle(share, layout, travelling, skipped.nonzero()[0]) for share in shares]
+        if skipped.any():  # they got no rows, but their remainders will be loaded
+            team.fit_tasks(expected * footprint.row_bytes, "a partition of this checkpoint")
     largest = max(side.largest for side in sides)
     team.fit_tasks(largest * footprint.row_bytes, "the largest partition")
     return layout, sides
 
 
-def choose_boxes(shares: Sequence[Share], footprint: Footprint, per_rank: int | None) -> Layout:
-    """Collective."""
+def choose_boxes(shares: Sequence[Share], footprint: Footprint, per_rank: int | None) -> tuple[Layout, int]:
+    """Collective. Also returns an estimate of the largest one's rows."""
     count, most = _plan(shares, footprint, per_rank)
 
-    def cut() -> Layout:
+    def cut() -> tuple[Layout, int]:
         # Many equal values in a column can keep boxes from being even.
         for attempt in range(_RETRIES):
             layout, largest = cut_boxes(shares, count << attempt)
             if largest <= most * 9 // 10:
                 break
-        return layout
+        return layout, largest
 
     return shares[0].team.checkpoint.decide("boxes", cut)
 

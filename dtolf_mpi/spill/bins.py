@@ -25,7 +25,7 @@ class Bins:
         self._arrivals: list[Sequence[Array]] = []
         self._waiting, self._untaken = 0, set(range(count))
         self._pieces: list[list[list[Array]]] = [[] for _ in range(count)]
-        self._runs: list[tuple[Array, list[int]]] = []  # each bin's first row; each array's offset
+        self._runs: list[list[int]] = []  # the offsets of the bins' first rows, and of each array
 
     def add(self, bins: Array, *arrays: Array) -> None:
         self._arrivals.append((bins, *arrays))
@@ -52,7 +52,7 @@ class Bins:
         else:
             order, edges = _sort_by(bins, len(self.sizes))
             offsets = [self._file.append(array.take(order, axis=0)) for array in arrays]
-            self._runs.append((edges.astype(np.uint32), offsets))
+            self._runs.append([self._file.append(edges), *offsets])
             self.sizes += np.diff(edges)
 
     def take(self, number: int) -> list[Array]:
@@ -65,8 +65,8 @@ class Bins:
                 array[filled : filled + len(part)] = part
             filled += len(piece[0])
             self._budget.release(size_of(piece))
-        for edges, offsets in self._runs:
-            start, stop = edges[number : number + 2].tolist()
+        for edges, *offsets in self._runs:
+            start, stop = self._file.read_into(edges + 8 * number, np.empty(2, np.int64)).tolist()
             for array, offset in zip(arrays, offsets, strict=True):
                 part = array[filled : filled + stop - start]
                 self._file.read_into(offset + start * array.strides[0], part)
