@@ -7,7 +7,7 @@ import numpy as np
 from dtolf_mpi.arguments import VECTOR_METRICS
 from dtolf_mpi.arrays import Floats, Ints
 from dtolf_mpi.kernels.space import EUCLIDEAN
-from dtolf_mpi.partition.geometry import Geometry
+from dtolf_mpi.partition.geometry import EARTH_RADIUS, Geometry
 from dtolf_mpi.partition.reading import Rows
 from dtolf_mpi.partition.share import as_floats
 from dtolf_mpi.partition.vectors import as_vectors
@@ -16,6 +16,7 @@ from dtolf_mpi.survey.surroundings import find_surroundings, pieces_of, values_o
 
 _BINS, _AROUND = 200, 60
 _COMPONENTS = "principal component 1", "principal component 2"
+_FACING = "away from the others", "their widest spread"
 
 Plane = Callable[[Floats], Floats]
 
@@ -53,8 +54,11 @@ def draw(
             for number, (each, points) in enumerate(zip(own, parts, strict=True), start):
                 reach = -1 if reaches is None else reaches[number]
                 is_neighbour = geometry.distance_of(each.squares) <= reach
-                near = _facing(marks[number], points) if is_wide else plane
-                titles = ("away from the others", "their widest spread") if is_wide else axes
+                titles, near = axes, plane
+                if is_wide:
+                    titles, near = _FACING, _facing(marks[number], points)
+                elif geometry.metric == "haversine":
+                    titles, near = ("metres east", "metres north"), _local(marks[number, 0], plane)
                 close_ups.append(
                     CloseUp(titles, near(marks[number]), near(points), each.rows, is_neighbour)
                 )
@@ -85,6 +89,19 @@ def _facing(marks: Floats, around: Floats) -> Plane:
     """A plane that keeps the whole distance from the mean of the surroundings."""
     others = around if len(around) else marks
     return _principal(others, marks[0] - others.mean(axis=0))
+
+
+def _local(place: Floats, as_degrees: Plane) -> Plane:
+    """The plane that touches the Earth at a place, at the poles and the date line too."""
+    east, north = np.radians(as_degrees(place))
+
+    def plane(points: Floats) -> Floats:
+        longitude, latitude = np.radians(as_degrees(points)).T
+        across, turn = np.cos(latitude), longitude - east
+        up = np.cos(north) * np.sin(latitude) - np.sin(north) * across * np.cos(turn)
+        return EARTH_RADIUS * np.column_stack([across * np.sin(turn), up])
+
+    return plane
 
 
 def _density(inputs: Sequence[Rows], plane: Plane, known: Floats) -> tuple[Floats, Ints]:
