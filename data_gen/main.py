@@ -91,7 +91,8 @@ def _choose_kind(arguments: argparse.Namespace) -> tuple[kinds.Points, kinds.Sha
             arguments.rows, arguments.columns or columns, arguments.seed, arguments.clusters
         )
         return kind(shape), shape, []
-    source = open_input([arguments.source], arguments.dataset, range(arguments.columns or 0))
+    chosen = range(arguments.columns or 0)
+    source = open_input([arguments.source], arguments.dataset, chosen, allows_missing=True)
     if isinstance(source, TextInput):
         raise InputError("--source takes HDF5, Parquet or .npy; dtolf partition converts text")
     original = np.empty((source.rows, source.columns))

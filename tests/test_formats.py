@@ -15,7 +15,7 @@ from opening import command, opened, read, read_csv, values_of
 from running import load, run, save
 
 from dtolf_mpi import InputError, lof_scores
-from dtolf_mpi.io import source
+from dtolf_mpi.io import output, source
 from dtolf_mpi.io.inputs import open_input
 from dtolf_mpi.io.source import ArraySource
 
@@ -162,6 +162,14 @@ def test_openpmd_positions_get_their_offsets(tmp_path):
     assert_array_equal(read(path, "--dataset", "e/position")[1].T, [x / 2 + y, z + 6])
 
 
+def test_one_of_several_frames_must_be_chosen(tmp_path):
+    NAMED["table.h5"](path := tmp_path / "a.h5")
+    FRAME[["z"]].to_hdf(path, key="other")
+    with pytest.raises(InputError, match="holds the frame 'df', the frame 'other'; choose one"):
+        read(path)
+    assert read(path, "--dataset", "other")[0] == ["z"]
+
+
 def test_a_frame_cannot_make_its_reader_call_anything(tmp_path):
     NAMED["table.h5"](path := tmp_path / "a.h5")
     with h5py.File(path, "r+") as file:
@@ -173,8 +181,8 @@ def test_a_frame_cannot_make_its_reader_call_anything(tmp_path):
 def test_results_in_each_format_carry_the_ids(tmp_path):
     names = ["=1+1", "é", *NAMES[2:]]
     FRAME.assign(name=names).to_csv(path := tmp_path / "a.csv")
-    for output in ("lof.csv", "lof.parquet", "lof.h5"):
-        command("scores", path, "--id", "name", "-o", tmp_path / output)
+    for name in ("lof.csv", "lof.parquet", "lof.h5"):
+        command("scores", path, "--id", "name", "-o", tmp_path / name)
     lof, table = lof_scores(POINTS).tolist(), pq.read_table(tmp_path / "lof.parquet")
     assert table.to_pydict() == {"row": list(range(300)), "lof": lof, "name": names}
     assert b'"k": 20' in table.schema.metadata[b"dtolf"]
@@ -182,6 +190,15 @@ def test_results_in_each_format_carry_the_ids(tmp_path):
     assert [name.decode() for name in load(tmp_path / "lof.h5", "name")] == names
     command("pairs", path, "--id", "name", "--within", 0, "-o", tmp_path / "none.parquet")
     assert pq.read_table(tmp_path / "none.parquet").shape == (0, 5)
+
+
+def test_parquet_does_not_depend_on_the_blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr(output, "_GROUP_CELLS", 70)
+    for name, edges in [("a.parquet", []), ("b.parquet", [0, 5, 140, 290])]:
+        blocks = ({"x": part} for part in np.split(POINTS[:, 0], edges))
+        output.write_table(tmp_path / name, blocks, 300, {})
+    assert (tmp_path / "a.parquet").read_bytes() == (tmp_path / "b.parquet").read_bytes()
+    assert_array_equal(read(tmp_path / "b.parquet")[1], POINTS[:, :1])
 
 
 def test_libraries_are_loaded_only_for_files_that_need_them(tmp_path):

@@ -65,7 +65,7 @@ def test_compressed_text_is_read_unless_it_is_cut_short(suffix, codec, tmp_path)
 def test_files_join_by_the_names_of_their_columns(tmp_path):
     other = write(tmp_path, "y;extra;x\n2,5;a;1,5\n", "other.csv")
     empty = write(tmp_path, "name,x,y\n", "empty.csv")
-    assert_array_equal(read(write(tmp_path, CLEAN), empty, other)[1], [*POINTS, [1.5, 2.5]])
+    assert_array_equal(read(empty, write(tmp_path, CLEAN), other)[1], [*POINTS, [1.5, 2.5]])
     with pytest.raises(InputError, match=r"other\.csv has no column 'y'"):
         read(write(tmp_path, CLEAN), write(tmp_path, "x,z\n1.5,2\n", "other.csv"))
 
@@ -101,8 +101,8 @@ def test_a_bad_row_is_named(cells, message, row, tmp_path):
 @pytest.mark.parametrize(
     ("text", "message", "options", "expected"),
     [
-        ("a,2019,2020\nb,1.5,7.5\nc,3.5,2.5\n", "--header 1", "--header 1", [[1.5, 7.5], [3.5, 2.5]]),
-        ("1.5,2.x\n1.5,7.5\n3.5,2.5\n", "both words and numbers", "--header 1", [[1.5, 7.5], [3.5, 2.5]]),
+        ("a,2019,2020\nb,1.5,7\nc,3.5,2\n", "--header 1", "--header 1", [[1.5, 7], [3.5, 2]]),
+        ("1.5,2.x\n1.5,7\n3.5,2\n", "words and numbers", "--header 1", [[1.5, 7], [3.5, 2]]),
         ("x\n1,5\n2,25\n7,5\n", "--decimal comma", "--decimal comma", [[1.5], [2.25], [7.5]]),
         ("Title\n1.5,7\n3.5,2\n", "--header 0", "--header 0", [[1.5, 7], [3.5, 2]]),
         ("x\ty\n1,250\t7\n3,500\t2\n", "or thousands", "--decimal comma", [[1.25, 7], [3.5, 2]]),
@@ -113,6 +113,20 @@ def test_what_is_unclear_is_asked(text, message, options, expected, tmp_path):
     with pytest.raises(InputError, match=message):
         read(write(tmp_path, text))
     assert_array_equal(read(tmp_path / "table.csv", *options.split())[1], expected)
+
+
+def test_a_row_of_totals_is_pointed_out(tmp_path, caplog):
+    caplog.set_level("INFO")
+    read(write(tmp_path, CLEAN))
+    assert "looks like a total" not in caplog.text
+    read(write(tmp_path, CLEAN + "Total,1.5,2.5\n,,\n"))
+    assert "looks like a total" in caplog.text
+
+
+@pytest.mark.parametrize("text", ["", "\n,,\n", "x,y\n"])
+def test_a_file_without_rows(text, tmp_path):
+    with pytest.raises(InputError, match="has no rows"):
+        read(write(tmp_path, text))
 
 
 def test_other_encodings_are_refused_where_they_would_matter(tmp_path):

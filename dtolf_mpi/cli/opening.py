@@ -76,17 +76,19 @@ class Opened:
         """The same for a block of `every_row`."""
         return {self.id_name: self.ids.take(reported)[:, 0]} if self.ids else {}
 
-    def every_row(self, values: Iterable[Floats]) -> Iterator[tuple[Ints, Floats]]:
+    def every_row(
+        self, values: Iterable[Floats], shape: tuple[int, ...] = ()
+    ) -> Iterator[tuple[Ints, Floats]]:
         """Values for this rank's rows in turn, as blocks of (reported rows, values) with no gaps.
 
-        A dropped row has NaN. A value may be a row of several.
+        A dropped row has NaN. `shape` is that of one row's values.
         """
         start, stop = self._starts[self._team.rank : self._team.rank + 2].tolist()
         spans = [(row, min(row + _BLOCK_ROWS, stop)) for row in range(start, stop, _BLOCK_ROWS)]
         sizes = (int(self.numbering.are_kept(*span).sum()) for span in spans)
         for span, block in zip(spans, in_blocks(values, sizes), strict=True):
-            filled = np.full((span[1] - span[0], *block.shape[1:]), np.nan)
-            filled[self.numbering.are_kept(*span)] = block
+            filled = np.full((span[1] - span[0], *shape), np.nan)
+            filled[self.numbering.are_kept(*span)] = block.reshape(-1, *shape)
             yield np.arange(*span), filled
 
     def owners(self) -> Iterator[int]:

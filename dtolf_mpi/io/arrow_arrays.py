@@ -29,7 +29,7 @@ def as_numbers(array: Any) -> Array:
     if dtype == np.bool_:
         values: Array = _bits(data, array)
     else:
-        values = np.frombuffer(data, dtype, array.offset + len(array))[array.offset :]
+        values = np.frombuffer(data or b"", dtype, array.offset + len(array))[array.offset :]
     return np.where(_bits(validity, array), values, np.nan) if array.null_count else values
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from dtolf_mpi.arrays import Array
 from dtolf_mpi.errors import InputError
-from dtolf_mpi.io.columns import Undecided
+from dtolf_mpi.io.columns import Undecided, listing
 from dtolf_mpi.io.fields import Field, FieldTable, Holder, record_fields
 from dtolf_mpi.io.hdf5_file import reading
 from dtolf_mpi.io.hdf5_pandas import inspect_frame, is_frame
@@ -17,6 +17,7 @@ from dtolf_mpi.io.hdf5_table import (
     Table,
     contents,
     datasets_in,
+    describe_dataset,
     inspect_table,
     is_table,
     shape_of,
@@ -66,10 +67,11 @@ def _only_table(path: Path, file: h5py.File) -> str:
         if len(places) == 1:
             return places.pop()[0]
     if wide or tables:
-        choices = f" (the frames are {', '.join(sorted(frames))})" * bool(frames)
+        held = [f"the frame {name!r}" for name in sorted(frames)]
+        held += [describe_dataset(*item) for item in datasets.items()]
         raise Undecided(
-            f"{path} holds {contents(file)}; choose one with --dataset, "
-            f"or name a group that holds a dataset for each column{choices}"
+            f"{path} holds {listing(held)}; choose one with --dataset, "
+            "or name a group that holds a dataset for each column"
         )
     raise InputError(f"{path} has no table of real numbers; it holds {contents(file)}")
 

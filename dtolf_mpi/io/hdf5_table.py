@@ -123,7 +123,9 @@ def inspect_table(path: Path, name: str, within: tuple[tuple[Path, str], ...] = 
         if not isinstance(dataset, h5py.Dataset):
             raise InputError(f"{path} has no dataset {name!r}; it holds {contents(file)}")
         if not is_table(dataset):
-            raise InputError(f"{path}: {_describe(name, dataset)} is not a table of real numbers")
+            raise InputError(
+                f"{path}: {describe_dataset(name, dataset)} is not a table of real numbers"
+            )
         return table_of(path, name, dataset, within)
 
 
@@ -242,11 +244,11 @@ def is_table(dataset: h5py.Dataset) -> bool:
     return dataset.ndim in (1, 2) and is_real(dataset.dtype) and not is_text
 
 
-def _describe(name: str, dataset: h5py.Dataset) -> str:
+def describe_dataset(name: str, dataset: h5py.Dataset) -> str:
     shape = " x ".join(map(str, dataset.shape or ())) or "scalar"
     kind = "records" if dataset.dtype.names else dataset.dtype
     return f"{name!r} ({shape}, {kind})"
 
 
 def contents(file: h5py.File) -> str:
-    return listing(_describe(*item) for item in datasets_in(file).items()) or "no datasets"
+    return listing(describe_dataset(*item) for item in datasets_in(file).items()) or "no datasets"

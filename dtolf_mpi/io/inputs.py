@@ -30,7 +30,7 @@ _NO_HINTS = Hints()
 
 
 class Files:
-    """Files to be read as one table. The first decides the columns."""
+    """Files to be read as one table. The first that has rows decides the columns."""
 
     def __init__(
         self,
@@ -42,8 +42,11 @@ class Files:
         if all(map(_is_hdf5, paths)):
             paths, dataset = arrange_snapshot(paths, dataset)
         self.tables = [_inspect(path, dataset, hints) for path in paths]
-        self.first = first = self.tables[0]
         _check_alike(self.tables)
+        self.first = first = next(filter(_has_rows, self.tables), self.tables[0])
+        if not _has_rows(first):
+            where = f"dataset '{first.name}' in " * bool(first.name)
+            raise InputError(f"{where}{first.path} has no rows")
         stores = [table for table in self.tables if isinstance(table, Store)]
         if not id_name and len(stores) == len(paths) and all(s.manifest.id_name for s in stores):
             id_name = stores[0].manifest.id_name
@@ -76,9 +79,6 @@ class Files:
         if texts:
             return TextInput(texts, allows_missing)
         source = Input(parts, allows_missing)
-        if not source.rows:
-            where = f"dataset '{self.first.name}' in " * bool(self.first.name)
-            raise InputError(f"{where}{self.first.path} has no rows")
         if self.id_name:
             source.ids = Input(list(map(self._ids_of, self.tables)), allows_missing=True)
             source.files += source.ids.files
@@ -114,10 +114,13 @@ class Files:
 
 
 def open_input(
-    paths: Sequence[Path], dataset: str | None = None, chosen: Sequence[str | int] | None = None
+    paths: Sequence[Path],
+    dataset: str | None = None,
+    chosen: Sequence[str | int] | None = None,
+    allows_missing: bool = False,
 ) -> Input | TextInput:
     files = Files(paths, dataset)
-    return files.open(files.choose(chosen))
+    return files.open(files.choose(chosen), allows_missing)
 
 
 def _is_hdf5(path: Path) -> bool:
@@ -130,6 +133,10 @@ def _inspect(path: Path, dataset: str | None, hints: Hints) -> AnyTable | TextTa
     if text_suffix(path):
         return TextTable(path, hints)
     return inspect_npy(path) if path.suffix.lower() == ".npy" else ParquetTable(path)
+
+
+def _has_rows(table: AnyTable | TextTable) -> bool:
+    return bool(table.layout.head if isinstance(table, TextTable) else table.rows)
 
 
 def _check_alike(tables: Sequence[AnyTable | TextTable]) -> None:

@@ -34,16 +34,11 @@ class Part:
         self.table, self.chosen = table, chosen
         self.is_whole = chosen == list(range(table.columns))
         self.dtype: np.dtype[Any]
-        if isinstance(table, FieldTable | ParquetTable):
-            self.dtype = table.dtype_of(chosen)
-        else:
-            self.dtype = table.dtype
         if isinstance(table, ParquetTable):
+            self.dtype = table.id_dtype(chosen[0]) if is_id else table.dtype_of(chosen)
             self.buffer_bytes = table.buffer_bytes_of(chosen)
-            # As floats, which could stand for the nulls, long integers would lose digits.
-            if is_id and self.dtype.kind in "biu" and table.has_nulls(chosen[0]):
-                self.dtype = TEXT
         else:
+            self.dtype = table.dtype_of(chosen) if isinstance(table, FieldTable) else table.dtype
             self.buffer_bytes = table.buffer_bytes
         self.rereads = table.rereads and not is_id
 

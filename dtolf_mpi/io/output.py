@@ -5,7 +5,6 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +21,7 @@ HDF5_SUFFIXES = (".h5", ".hdf5")
 PARQUET_SUFFIXES = (".parquet", ".pq")
 TABLE_SUFFIXES = (".csv", *PARQUET_SUFFIXES, *HDF5_SUFFIXES)
 
-_CELLS = 2**16
+_CELLS, _GROUP_CELLS = 2**16, 2**19
 _FORMULA = re.compile(r"(?![-+][0-9.]*\Z)(\s*[-+=@]|[\t\r])")  # a signed number is harmless
 
 
@@ -83,14 +82,21 @@ def _write_parquet(path: Path, blocks: Iterable[Block], attributes: Mapping[str,
         arrow().Table.from_arrays(list(map(from_numpy, block.values())), list(block))
         for block in blocks
     )
-    first = next(tables)
-    schema = first.schema.with_metadata({"dtolf": json.dumps(attributes)})
+    # Row groups of one size, so that the bytes do not depend on how the ranks cut their blocks.
+    waiting = next(tables)
+    step = max(_GROUP_CELLS // waiting.num_columns, 1)
+    schema = waiting.schema.with_metadata({"dtolf": json.dumps(attributes)})
     with (
         arrow().OSFile(os.fsencode(path), "w") as file,
         arrow("parquet").ParquetWriter(file, schema, use_dictionary=False) as writer,
     ):
-        for table in chain([first], tables):
-            writer.write_table(table)
+        for table in tables:
+            waiting = arrow().concat_tables([waiting, table])
+            while len(waiting) >= step:
+                writer.write_table(waiting[:step].combine_chunks())
+                waiting = waiting[step:]
+        if len(waiting):
+            writer.write_table(waiting.combine_chunks(), step)
 
 
 def _write_csv(path: Path, blocks: Iterable[Block]) -> None:

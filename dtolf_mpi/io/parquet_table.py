@@ -26,6 +26,8 @@ class ParquetTable:
     name, is_named, rereads = "", True, False
 
     def __init__(self, path: Path) -> None:
+        if path.is_dir():
+            raise InputError(f"{path} is a folder; name its files, as in {path}/*.parquet")
         self.path = path
         self._places: list[tuple[str, int, int]] = []  # field, place in its lists, their length
         self._types, names = [], []
@@ -77,7 +79,17 @@ class ParquetTable:
                 if row >= stop:
                     return
 
-    def has_nulls(self, column: int) -> bool:
+    def id_dtype(self, column: int) -> np.dtype[Any]:
+        """Text for decimals, and for integers with nulls: as floats, these would lose digits."""
+        types, kind = arrow().types, self._types[column]
+        if types.is_nested(kind):
+            raise InputError(f"{self.path}: {self.column_names[column]!r} is nested, and so no id")
+        is_text = types.is_decimal(kind) or (
+            (types.is_integer(kind) or types.is_boolean(kind)) and self._has_nulls(column)
+        )
+        return TEXT if is_text else self.dtype_of([column])
+
+    def _has_nulls(self, column: int) -> bool:
         with self._reading() as file:
             batches = file.iter_batches(columns=self._fields([column]), use_threads=False)
             return any(batch.column(0).null_count for batch in batches)

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import lzma
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -45,6 +44,11 @@ def text_suffix(path: Path) -> str | None:
 def reading(path: Path, offset: int = 0) -> Iterator[Any]:
     """A stream of the unpacked bytes. Any failure is the input's."""
     codec = codec_of(path)
+    faults: tuple[type[Exception], ...] = OSError, EOFError
+    if codec == "xz":  # which pyarrow lacks, and so do some builds of Python
+        import lzma
+
+        faults += (lzma.LZMAError,)
     try:
         with path.open("rb") as file:
             if not codec:
@@ -56,7 +60,7 @@ def reading(path: Path, offset: int = 0) -> Iterator[Any]:
                 while offset and (skipped := len(stream.read(min(offset, CHUNK_BYTES)))):
                     offset -= skipped
                 yield stream
-    except (OSError, EOFError, lzma.LZMAError) as error:
+    except faults as error:
         if isinstance(error, OSError) and error.errno:
             raise InputError(f"cannot read {path}: {os.strerror(error.errno)}") from None
         raise InputError(f"cannot read {path}, which may be damaged: {error}") from None

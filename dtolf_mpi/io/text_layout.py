@@ -18,7 +18,7 @@ MISSING = frozenset(" " * spaces + word for word in _MISSING for spaces in range
 NUMBER = {
     mark: re.compile(
         r"[ \t]*[-+]?"
-        rf"(([0-9]+[{mark}]?[0-9]*|[{mark}][0-9]+)(e[-+]?[0-9]+)?|inf(inity)?|nan)[ \t]*",
+        rf"(([0-9]++[{mark}]?[0-9]*|[{mark}][0-9]+)(e[-+]?[0-9]+)?|inf(inity)?|nan)[ \t]*",
         re.IGNORECASE,
     )
     for mark in (".", ",", ".,")
@@ -64,6 +64,9 @@ def find_layout(path: Path, hints: Hints) -> Layout:
         width = Counter(len(record.cells) for record in found[::-1]).most_common(1)[0][0]
         header, start = _header(path, found, width, is_absent=hints.header == 0)
     head = [each.cells for each in found if each.start >= start and len(each.cells) == width]
+    if not head and found[-1].start >= start:
+        line, count = found[-1].line + 1, len(found[-1].cells)
+        raise InputError(f"{path}, line {line}: it has {count} cells, but the header has {width}")
     decimal = hints.decimal or _decimal(path, head, delimiter)
     newline = b"\r" if b"\n" not in data and b"\r" in data else b"\n"
     return Layout(delimiter, decimal, newline, header, skipped + start, width, head[:HEAD_ROWS])

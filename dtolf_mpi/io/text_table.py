@@ -1,5 +1,6 @@
 """CSV and its relatives. pyarrow parses them, with the types given, so it guesses nothing."""
 
+import logging
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -16,6 +17,10 @@ from dtolf_mpi.io.columns import Verdict, distinct_names, plain_names
 from dtolf_mpi.io.libraries import arrow
 from dtolf_mpi.io.text_layout import MISSING, NUMBER, Hints, find_layout
 
+_log = logging.getLogger(__name__)
+
+_TAIL_BYTES = 2**12
+_TOTAL = re.compile(rb'[\s,;|"]*(grand total|totals?|sum|mean|average)[\s:"]*[\t,;|]', re.I)
 _WHOLE = re.compile(r"\s*-?[0-9]+\s*")
 _PADDED = re.compile(r"\s*0[0-9]+\s*")
 _DATE = re.compile(r"\s*[0-9]{1,4}([-./])[0-9]{1,2}\1[0-9]{1,4}\s*")
@@ -49,6 +54,8 @@ class TextTable:
             self.column_names = distinct_names([first.removeprefix("# "), *rest])
         self._cells = [[row[n] for row in self.layout.head] for n in range(self.columns)]
         self.size = path.stat().st_size
+        if not text_file.codec_of(path):
+            self._note_total()
 
     def files(self) -> list[Path]:
         return [self.path]
@@ -114,6 +121,15 @@ class TextTable:
         found = islice(text_file.records(data, layout.delimiter), row, None)
         line = next((record.line for record in found), 0)
         return text_file.count_lines(self.path, offset, layout.newline) + line + 1
+
+    def _note_total(self) -> None:
+        """Only a note, since a true row may have such a name."""
+        with text_file.reading(
+            self.path, max(self.size - _TAIL_BYTES, self.layout.start)
+        ) as stream:
+            lines = stream.read().rstrip(b" \t\r\n,;|").splitlines()
+        if lines and _TOTAL.match(lines[-1]):
+            _log.info(f"{self.path}: the last row looks like a total; if it is one, delete it")
 
     def _try(
         self,

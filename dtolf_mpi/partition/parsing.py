@@ -36,8 +36,6 @@ def read_text(team: Team, source: TextInput) -> tuple[Share, Share | None]:
             if own.culprit == team.rank:
                 own.raise_fault(index, sum(map(len, chunks[: team.rank])))
         starts = np.cumsum([0] + [each[:, 2].sum() for each in chunks])
-        if not starts[-1]:
-            raise InputError(f"{source.files[0]} has no rows")
         dtypes, widths = zip(*team.gather_everywhere((own.dtypes, own.id_bytes)), strict=True)
         blocks = _numbered(team, own.points, starts, block_rows(source.columns))
         dtype = common_dtype(set().union(*dtypes))
