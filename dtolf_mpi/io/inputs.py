@@ -25,7 +25,7 @@ from dtolf_mpi.io.text_input import TextInput, TextPart
 from dtolf_mpi.io.text_layout import Hints
 from dtolf_mpi.io.text_table import TextTable
 
-_MOST_BUFFER_BYTES = 2**26  # to look at an array's first rows, before there is a budget
+_MOST_BUFFER_BYTES = 2**26  # to look at the first rows, before there is a budget
 _NO_HINTS = Hints()
 
 
@@ -196,10 +196,14 @@ def _judge(table: AnyTable | TextTable, id_column: int | None) -> dict[int, Verd
     return others | columns.judge_table(table.column_names, heads)
 
 
-def _head(table: AnyTable, chosen: list[int]) -> Floats:
+def _head(table: AnyTable, chosen: list[int], rows: int = 0) -> Floats:
     head = np.empty((0, len(chosen)))
     if not chosen:
         return head
-    rows = min(table.rows, columns.HEAD_ROWS, block_rows(len(chosen)))
+    part = Part(table, chosen)
+    rows = rows or min(table.rows, columns.HEAD_ROWS, block_rows(len(chosen)))
+    half = len(chosen) // 2
+    if isinstance(table, ParquetTable) and part.buffer_bytes > _MOST_BUFFER_BYTES and half:
+        return np.hstack([_head(table, each, rows) for each in (chosen[:half], chosen[half:])])
     with np.errstate(over="ignore"):  # a long double that overflows is refused later
-        return np.concatenate([head, *Part(table, chosen).read(0, rows)], dtype=np.float64)
+        return np.concatenate([head, *part.read(0, rows)], dtype=np.float64)
