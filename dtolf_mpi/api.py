@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dtolf_mpi.arguments import parse_top
-from dtolf_mpi.arrays import Floats
+from dtolf_mpi.arrays import Floats, Ints
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.io.source import ArraySource
 from dtolf_mpi.lof.job import rank_outliers, score_new_rows, score_rows
@@ -215,9 +215,16 @@ def collect_pairs(shares: list[Rows], settings: PairSettings) -> Pairs:
 
 
 def find_outliers(
-    rows: Rows, settings: Settings, top: int | Fraction, explain: bool = False
+    rows: Rows,
+    settings: Settings,
+    top: int | Fraction,
+    explain: bool = False,
+    reported: Callable[[Ints], Ints] = np.asarray,
 ) -> Outliers:
-    """Collective. `top_outliers` for rows that are already read."""
+    """Collective. `top_outliers` for rows that are already read.
+
+    `reported` gives the numbers that an explanation shows for rows.
+    """
     if explain and isinstance(rows, Share):
         rows.is_kept = True
     length = top if isinstance(top, int) else math.ceil(top * rows.total_rows)
@@ -227,5 +234,5 @@ def find_outliers(
         coordinates=records["coordinates"][:, : rows.columns].copy(),
         column_names=settings.names,
         lof_by_k=dict(zip(settings.each_k, records["by_k"].T.copy(), strict=True)),
-        explanation=explain_outliers(rows, records, settings) if explain else {},
+        explanation=explain_outliers(rows, records, settings, reported) if explain else {},
     )

@@ -1,5 +1,6 @@
 """What the public functions return."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,9 +11,9 @@ from dtolf_mpi.arrays import Array, Floats, Ints
 from dtolf_mpi.pairs.groups import Groups
 
 
-class _Table:
-    def columns(self) -> dict[str, Array]:
-        raise NotImplementedError
+class _Table(ABC):
+    @abstractmethod
+    def columns(self) -> dict[str, Array]: ...
 
     def to_pandas(self) -> Any:
         """A DataFrame with the columns that the command writes."""

@@ -11,7 +11,7 @@ import numpy as np
 import oracle
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from running import load, on_ranks, run, save, write_store_of
+from running import load, on_ranks, read_store, run, save, write_store_of
 
 FIXTURES = Path(__file__).with_name("fixtures")
 
@@ -142,3 +142,14 @@ def test_format_1_opens_whole(tmp_path):
     assert_allclose(load(folder / "scores.h5", "lof"), oracle.lof(points, 3)[0], rtol=1e-12)
     with h5py.File(folder / "scores.h5") as file:
         assert (file.attrs["k"], file.attrs["metric"], file["name"][7]) == (3, "euclidean", b"007")
+
+
+def test_the_copies_that_a_job_keeps_count_towards_its_memory(tmp_path):
+    points = np.random.default_rng(0).random((40_000, 2))
+    points[::2] = 0.5
+    stored = read_store(write_store_of(points, tmp_path / "store.h5"))
+    for travelling in (1, 5000, 2**62):
+        partitions = stored.partitions(0, travelling)
+        assert (
+            partitions.largest == len(partitions.load(0).rows) == 20_000 + min(travelling, 20_000)
+        )

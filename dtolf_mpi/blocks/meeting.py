@@ -19,6 +19,7 @@ from dtolf_mpi.partition.locations import Locations
 from dtolf_mpi.partition.reading import Rows
 from dtolf_mpi.partition.share import Share
 from dtolf_mpi.partition.shuffle import Footprint, PileRows
+from dtolf_mpi.spill.heap import return_free_pages
 from dtolf_mpi.spill.shelf import Shelf
 
 _BLOCK_BYTES = 2**24
@@ -69,6 +70,7 @@ def make_blocks(
         points, members = merge_copies(team, partition, storage_of(share), first_row)
         copies = partition.copies(members)
         del partition
+        return_free_pages()
         factors = projection.factors(points)
         # With near points in the same tile, the first tiles give tight limits.
         _, order = index_points(factors[:, :-2][:, :8])

@@ -4,54 +4,69 @@ import logging
 from argparse import Namespace
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
+from dataclasses import asdict, fields, replace
 from functools import partial
-from typing import Any
+from itertools import chain
+from typing import Any, TypeVar
 
 from dtolf_mpi import api
-from dtolf_mpi.arguments import parse_top
-from dtolf_mpi.arrays import Array
-from dtolf_mpi.cli.opening import open_inputs
+from dtolf_mpi.arguments import VECTOR_METRICS, parse_top
+from dtolf_mpi.arrays import Floats, Ints
+from dtolf_mpi.cli.opening import Opened, open_inputs
 from dtolf_mpi.cli.table import print_table
 from dtolf_mpi.cli.writing import write_blocks, write_store
-from dtolf_mpi.io.output import HDF5_SUFFIXES, Block, write_json, write_table
-from dtolf_mpi.lof.job import score_rows
+from dtolf_mpi.io.drafts import whole
+from dtolf_mpi.io.output import HDF5_SUFFIXES, Block, as_cells, write_json, write_table
+from dtolf_mpi.lof.job import score_new_rows, score_rows
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.pairs.groups import BYTES_A_ROW, Groups
 from dtolf_mpi.pairs.job import find_pairs
 from dtolf_mpi.pairs.settings import PairSettings
 from dtolf_mpi.parallel.stats import gather_stats
 from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.partition.geometry import Geometry
+from dtolf_mpi.partition.share import Share
 from dtolf_mpi.partition.storing import store_rows
+from dtolf_mpi.results import beside, score_columns
 from dtolf_mpi.version import __version__
 
 _log = logging.getLogger(__name__)
 
+G = TypeVar("G", bound=Geometry)
+
+_REPORTED, _REPORTED_COLUMNS = 1000, 30
+
 
 def outliers(team: Team, arguments: Namespace) -> None:
-    settings, top = _lof_settings(arguments), parse_top(arguments.top)
-    (source,) = open_inputs(team, arguments, settings.metric == "euclidean")
-    found = api.find_outliers(source.rows, settings, top)
-    table = {"row": source.reported(found.row)}
-    table |= {name: getattr(found, name) for name in ("lof", "k_distance", "copies")}
+    settings, top = _settings(Settings, arguments), parse_top(arguments.top)
+    (source,) = _open(team, arguments, settings)
+    found = api.find_outliers(source.rows, settings, top, arguments.explain, source.reported)
     with team.monitor.phase("write"):
-        coordinates = dict(zip(source.column_names, found.coordinates.T, strict=True))
-        table = _beside(table, source.fetch_ids(table["row"]) | coordinates)
+        shown = replace(found, row=source.reported(found.row))
+        table = shown.columns(source.fetch_ids(shown.row))
         if team.rank == 0:
             _write(team, arguments, settings, [table], len(found))
+    if arguments.report:
+        _report(arguments, settings, [source], table, len(found), [found.row], found.k_distance)
     _finish(team, arguments)
 
 
 def scores(team: Team, arguments: Namespace) -> None:
-    settings = _lof_settings(arguments)
-    (source,) = open_inputs(team, arguments, settings.metric == "euclidean")
-    found = source.every_row(lof for _, lof in score_rows(source.rows, settings))
+    settings = _settings(Settings, arguments)
+    source, *old = _open(team, arguments, settings)
+    blocks = (
+        score_new_rows(source.rows, old[0].rows, settings)
+        if old
+        else score_rows(source.rows, settings)
+    )
+    found = source.every_row((lof for _, lof in blocks), shape=(len(settings.each_k),))
     is_numbered = arguments.output.suffix.lower() not in HDF5_SUFFIXES
 
     def own_blocks() -> Iterator[tuple[int, Block]]:
         for numbers, lof in found:
-            table = {"row": numbers, "lof": lof} if is_numbered else {"lof": lof}
-            yield int(numbers[0]), _beside(table, source.own_ids(numbers))
+            table = {"row": numbers} if is_numbered else {}
+            table |= score_columns(dict(zip(settings.each_k, lof.T.copy(), strict=True)))
+            yield int(numbers[0]), beside(table, source.own_ids(numbers))
 
     with team.monitor.phase("write"):
         parameters, rows = _parameters(team, settings), source.total_rows
@@ -60,23 +75,27 @@ def scores(team: Team, arguments: Namespace) -> None:
 
 
 def pairs(team: Team, arguments: Namespace) -> None:
-    names = "top", "within", "metric", "distinct", "hashes", "width", "seed", "engine"
-    settings = PairSettings(**{name: getattr(arguments, name) for name in names})
-    sources = open_inputs(team, arguments, settings.metric == "euclidean" and not arguments.against)
+    settings = _settings(PairSettings, arguments)
+    sources = _open(team, arguments, settings)
     count, blocks = find_pairs([source.rows for source in sources], settings)
     a, b, rows = sources[0], sources[-1], [source.total_rows for source in sources]
     if arguments.groups:
         team.budget.require(min(2 * count, sum(rows)) * BYTES_A_ROW, "--groups for so many pairs")
     groups = Groups(sum(rows[:-1])) if arguments.groups and team.rank == 0 else None
 
+    first = next(blocks)
+
+    def as_reported(block: Block) -> Block:
+        row_a, row_b = a.reported(block["row_a"]), b.reported(block["row_b"])
+        ids = a.fetch_ids(row_a, "_a") | b.fetch_ids(row_b, "_b")
+        return beside({**block, "row_a": row_a, "row_b": row_b}, ids)
+
     def watched() -> Iterator[Block]:
-        for block in blocks:
-            row_a, row_b = a.reported(block["row_a"]), b.reported(block["row_b"])
+        for block in map(as_reported, chain([first], blocks)):
             if groups:
-                groups.add(row_a, row_b)
-            ids = a.fetch_ids(row_a, "_a") | b.fetch_ids(row_b, "_b")
-            yield _beside({**block, "row_a": row_a, "row_b": row_b}, ids)
-            team.monitor.advance(len(row_a))
+                groups.add(block["row_a"], block["row_b"])
+            yield block
+            team.monitor.advance(len(block["row_a"]))
 
     with team.monitor.phase("write", count):
         if team.rank == 0:
@@ -88,6 +107,9 @@ def pairs(team: Team, arguments: Namespace) -> None:
                 _log.info(f"the groups join the top {count} pairs only; --within R finds them all")
             table = groups.table()
             write_table(arguments.groups, [table], len(table["row"]), _parameters(team, settings))
+    if arguments.report:
+        ends = [first["row_a"], first["row_b"]]
+        _report(arguments, settings, sources, as_reported(first), count, ends)
     _finish(team, arguments)
 
 
@@ -99,13 +121,53 @@ def partition(team: Team, arguments: Namespace) -> None:
     _finish(team, arguments)
 
 
-def _beside(results: Block, carried: Block) -> dict[str, Array]:
-    """An input's column that has the name of a result is renamed."""
-    return {**results, **{"input_" * (name in results) + name: v for name, v in carried.items()}}
+def _settings(kind: type[G], arguments: Namespace) -> G:
+    given = vars(arguments)
+    return kind(**{field.name: given[field.name] for field in fields(kind) if field.name in given})
 
 
-def _lof_settings(arguments: Namespace) -> Settings:
-    return Settings(arguments.k, arguments.duplicates, arguments.metric, arguments.engine)
+def _open(team: Team, arguments: Namespace, settings: Geometry) -> list[Opened]:
+    """Also settles what depends on the columns."""
+    given = vars(arguments)
+    is_alone = not given.get("against") and not given.get("reference")
+    keeps_boxes = is_alone and settings.metric in ("auto", *VECTOR_METRICS)
+    sources = open_inputs(team, arguments, keeps_boxes)
+    settings.adopt(*(source.column_names for source in sources))
+    team.monitor.facts["metric"] = settings.metric
+    for source in sources:
+        if not settings.keeps_values:
+            source.rows = source.rows.in_row_order()
+        if isinstance(source.rows, Share):
+            source.rows.is_kept = bool(given.get("report"))
+    return sources
+
+
+def _report(
+    arguments: Namespace,
+    settings: Settings | PairSettings,
+    sources: list[Opened],
+    table: Block,
+    total: int,
+    ends: list[Ints],
+    reaches: Floats | None = None,
+) -> None:
+    """`ends` and `reaches` are as `draw` takes them."""
+    from dtolf_mpi.report.page import render
+    from dtolf_mpi.survey.drawing import draw
+
+    team, ends = sources[0].rows.team, [rows[:_REPORTED] for rows in ends]
+    picture, close_ups = draw([source.rows for source in sources], ends, reaches, settings)
+    stats = gather_stats(team)
+    if team.rank == 0:
+        close_ups = [replace(each, rows=sources[-1].reported(each.rows)) for each in close_ups]
+        cells = {
+            name: as_cells(table[name][:_REPORTED]) for name in list(table)[:_REPORTED_COLUMNS]
+        }
+        more = f" and {len(arguments.inputs) - 1} more" * (len(arguments.inputs) > 1)
+        title = f"{'Outliers' if len(ends) == 1 else 'Closest pairs'} of {arguments.inputs[0].name}{more}"
+        page = render(title, _parameters(team, settings), cells, total, picture, close_ups, stats)
+        with whole(arguments.report) as draft:
+            draft.write_text(page, encoding="utf-8")
 
 
 def _write(
@@ -131,7 +193,7 @@ def _parameters(team: Team, settings: Settings | PairSettings) -> dict[str, Any]
     return {
         name: str(value) if isinstance(value, int) and value >= 2**63 else value
         for name, value in parameters.items()
-        if value is not None
+        if value not in (None, ())
     }
 
 

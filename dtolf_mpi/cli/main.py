@@ -1,15 +1,25 @@
 """The arguments of `dtolf`."""
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
-from dtolf_mpi.arguments import DUPLICATE_RULES, ENGINES, PAIR_METRICS, VECTOR_METRICS
+from dtolf_mpi.arguments import (
+    DUPLICATE_RULES,
+    ENGINES,
+    ORDERS,
+    PAIR_METRICS,
+    RANKINGS,
+    SCALES,
+    VECTOR_METRICS,
+)
 from dtolf_mpi.cli.shell import Parser, path_ending_in, run_command, whole_number
 from dtolf_mpi.io.output import HDF5_SUFFIXES, TABLE_SUFFIXES
 from dtolf_mpi.parallel.team import Team
 
 _TABLE = path_ending_in(TABLE_SUFFIXES)
+_METRIC = "default: haversine for columns named as latitude and longitude, else euclidean"
 
 
 def main() -> NoReturn:
@@ -34,6 +44,20 @@ def make_parser() -> Parser:
     doctor.set_defaults(run=_doctor, quiet=True)
 
     outliers.add_argument("--top", default="100", help="a count (default: 100), or a share: 0.01%%")
+    outliers.add_argument(
+        "--rank-by", choices=RANKINGS, default="lof", help="k-distance lists the most isolated"
+    )
+    outliers.add_argument(
+        "--explain", action="store_true", help="add neighbours, densities and telling columns"
+    )
+    scores.add_argument(
+        "--reference", nargs="+", type=Path, metavar="INPUT", help="score each row among these"
+    )
+    page = path_ending_in([".html"])
+    for command in (outliers, pairs):
+        command.add_argument(
+            "--report", type=page, metavar="FILE.html", help="write an offline page"
+        )
     _add_lof_options(outliers)
     _add_lof_options(scores)
     _add_pair_options(pairs)
@@ -56,15 +80,17 @@ def _add_pair_options(command: argparse.ArgumentParser) -> None:
     add("--against", nargs="+", type=Path, metavar="INPUT", help="pair each row with rows of these")
     add("--groups", type=_TABLE, metavar="FILE", help="write the connected groups of the pairs")
     add("--distinct", action="store_true", help="leave out copies")
-    add("--metric", choices=PAIR_METRICS, default="euclidean")
+    add("--metric", choices=PAIR_METRICS, default="auto", help=_METRIC)
     add("--hashes", type=int, metavar="N", help="for lsh (default: 64)")
     add("--width", type=float, help="for lsh (default: chosen from the data)")
     add("--seed", type=int, help="for lsh (default: 0)")
 
 
 def _add_lof_options(command: argparse.ArgumentParser) -> None:
-    command.add_argument("-k", type=int, default=20, help="neighbours (default: 20)")
-    command.add_argument("--metric", choices=VECTOR_METRICS, default="euclidean")
+    command.add_argument(
+        "-k", type=_list_of(int), default=20, help="neighbours (default: 20), or several: 10,20,40"
+    )
+    command.add_argument("--metric", choices=VECTOR_METRICS, default="auto", help=_METRIC)
     command.add_argument(
         "--duplicates",
         choices=DUPLICATE_RULES,
@@ -78,7 +104,17 @@ def _add_search_options(command: argparse.ArgumentParser, may_print: bool) -> No
     command.add_argument(
         "-o", "--output", type=_TABLE, metavar="FILE", required=not may_print, help=formats
     )
-    command.add_argument("--engine", choices=ENGINES, default="auto", help="changes the speed only")
+    add = command.add_argument
+    add("--scale", choices=SCALES, help="put the columns on one scale first")
+    add("--resolution", type=float, metavar="R", help="snap values to a grid of this step first")
+    add("--periodic", type=_list_of(float), metavar="L,...", help="the sides of a periodic box")
+    add(
+        "--order",
+        choices=ORDERS,
+        metavar="lat,lon|lon,lat",
+        help="of unnamed angles, for haversine",
+    )
+    add("--engine", choices=ENGINES, default="auto", help="changes the speed only")
     command.add_argument(
         "--checkpoint", metavar="DIR", help="keep finished work, and resume from it"
     )
@@ -114,6 +150,14 @@ def _add_common_options(command: argparse.ArgumentParser) -> None:
     add("--scratch", metavar="DIR", help="for what does not fit (default: TMPDIR or /var/tmp)")
     add("--stats", type=json, metavar="FILE.json", help="write counts, times and loads")
     add("--quiet", action="store_true", help="no progress or messages")
+
+
+def _list_of(kind: type) -> Callable[[str], list[object]]:
+    def numbers(text: str) -> list[object]:
+        return list(map(kind, text.split(",")))
+
+    numbers.__name__ = kind.__name__  # for argparse's message
+    return numbers
 
 
 def _column_list(text: str) -> list[str]:

@@ -29,8 +29,8 @@ from dtolf_mpi.spill.heap import fit_heap
 
 _log = logging.getLogger(__name__)
 
-INPUT_OPTIONS = "inputs", "against"  # each names the files of one input
-OUTPUT_OPTIONS = "output", "groups", "stats"
+INPUT_OPTIONS = "inputs", "against", "reference"  # each names the files of one input
+OUTPUT_OPTIONS = "output", "groups", "stats", "report"
 _BLOCK_ROWS = 2**18
 
 
@@ -114,6 +114,8 @@ def open_inputs(team: Team, arguments: Namespace, keeps_boxes: bool = False) -> 
         sources = [files.open(each, drops) for files, each in zip(inputs, choices, strict=True)]
         if any(path.suffix.lower() in PARQUET_SUFFIXES for path in outputs):
             libraries.arrow("parquet")
+        if given.get("report"):
+            libraries.plotly()
         if team.rank == 0:
             check_outputs(outputs, [path for source in sources for path in source.files])
     # Only now, so that the budget counts the libraries that these files need.

@@ -3,7 +3,9 @@
 import contextlib
 import os
 import shutil
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -26,15 +28,22 @@ def write_blocks(
     attributes: Mapping[str, Any],
 ) -> None:
     """`owners` has the rank of each block in turn. A block comes after its first row's number."""
-    if team.comm and has_mpi_io() and path.suffix.lower() in HDF5_SUFFIXES:
-        return _write_in_parallel(team, path, own_blocks, rows, attributes)
-    blocks = (block for _, block in own_blocks)
-    stream_to_root(team, owners, blocks, lambda all: write_table(path, all, rows, attributes))
+    draft, blocks = team.broadcast(drafts.draft_for(path)), (block for _, block in own_blocks)
+    # Whichever rank fails must remove the draft, since the others are then killed.
+    with drafts.unfinished(draft):
+        if team.comm and has_mpi_io() and path.suffix.lower() in HDF5_SUFFIXES:
+            with contextlib.nullcontext() if team.rank else drafts.whole(path, draft):
+                _write_in_parallel(team, path, draft, own_blocks, rows, attributes)
+        else:
+            write = partial(write_table, path, rows=rows, attributes=attributes, draft=draft)
+            stream_to_root(team, owners, blocks, write)
+        team.reduce(0)
 
 
 def _write_in_parallel(
     team: Team,
     path: Path,
+    draft: Path,
     own_blocks: Iterator[tuple[int, Block]],
     rows: int,
     attributes: Mapping[str, Any],
@@ -42,22 +51,19 @@ def _write_in_parallel(
     first = list(islice(own_blocks, 1))
     own = [{name: values[:0] for name, values in block.items()} for _, block in first]
     like = team.broadcast(own, int(team.reduce(team.rank if own else team.size, "MIN")))[0]
-    draft = team.broadcast(drafts.draft_for(path))
-    # Whichever rank fails must remove the draft, since the others are then killed.
-    with drafts.unfinished(draft) if team.rank else drafts.whole(path, draft):
+    file = open_file(draft, "w", team.comm)
+    with drafts.naming_faults(path):
+        create_columns(file, like, rows, attributes)
+        if team.rank == 0:
+            ends = ((each.id.get_offset() or 0) + each.nbytes for each in file.values())
+            drafts.reserve_space(draft, max(ends))
         team.reduce(0)
-        file = open_file(draft, "w", team.comm)
-        with drafts.naming_faults(path):
-            create_columns(file, like, rows, attributes)
-            if team.rank == 0:
-                drafts.reserve_space(draft, sum(column.nbytes for column in file.values()))
-            team.reduce(0)
-            # Independent writes: collective ones would hang on a rank that has no block.
-            for start, block in chain(first, own_blocks):
-                fill_columns(file, start, block)
-            file.close()  # not on an error: it would wait for the other ranks
-            drafts.sync(draft)
-        team.reduce(0)
+        # Independent writes: collective ones would hang on a rank that has no block.
+        for start, block in chain(first, own_blocks):
+            fill_columns(file, start, block)
+        file.close()  # not on an error: it would wait for the other ranks
+        drafts.sync(draft)
+    team.reduce(0)
 
 
 def write_store(team: Team, path: Path, write: Callable[[Path], Manifest]) -> None:
@@ -68,7 +74,12 @@ def write_store(team: Team, path: Path, write: Callable[[Path], Manifest]) -> No
     with drafts.unfinished(folder):
         with drafts.naming_faults(folder):
             folder.mkdir(exist_ok=True)
-        manifest = write(folder)
+        try:
+            manifest = write(folder)
+        except OSError:
+            if not folder.exists():
+                time.sleep(5)  # the rank that removed it knows the cause, and will end the job
+            raise
     team.reduce(0)  # from here on, only rank 0 may remove the blocks
     if team.rank == 0:
         with drafts.whole(path) as draft, drafts.unfinished(folder):

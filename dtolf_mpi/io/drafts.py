@@ -59,14 +59,16 @@ def discard_drafts() -> None:
 
 
 def _remove(draft: Path) -> None:
+    # Others may still be adding files to a folder, but only under its old name. Every rank helps
+    # to remove it, since the first to finish ends them all.
+    doomed = draft.with_name(f".{draft.name}.part")
     if draft.is_dir():
-        # Other ranks and threads may still be adding files, but only under the old name.
-        doomed = draft_for(draft)
         with suppress(OSError):
             draft.rename(doomed)
-        shutil.rmtree(doomed, ignore_errors=True)
     else:
         draft.unlink(missing_ok=True)
+    for _ in range(2):  # a file may have been on its way
+        shutil.rmtree(doomed, ignore_errors=True)
 
 
 @contextmanager

@@ -6,7 +6,8 @@ from typing import Any
 
 from dtolf_mpi.errors import InputError
 
-_ARROW_BYTES = 24 * 2**20
+_GROWTH = {"pyarrow": 24 * 2**20, "plotly": 64 * 2**20}
+_REMEDY = "install dtolf-mpi with its extra 'all'"
 
 
 def arrow(part: str = "") -> Any:
@@ -18,9 +19,15 @@ def arrow(part: str = "") -> Any:
         return importlib.import_module(f"pyarrow.{part}") if part else pyarrow
     except ImportError as error:
         raise InputError(
-            f"reading text, and reading or writing Parquet, needs pyarrow ({error}); "
-            "pip install 'dtolf-mpi[all]'"
+            f"reading text, and reading or writing Parquet, needs pyarrow ({error}); {_REMEDY}"
         ) from None
+
+
+def plotly() -> None:
+    try:
+        importlib.import_module("plotly.offline")
+    except ImportError as error:
+        raise InputError(f"a report needs plotly ({error}); {_REMEDY}") from None
 
 
 def load_hdf5_filters() -> bool:
@@ -34,4 +41,4 @@ def load_hdf5_filters() -> bool:
 
 def growth_bytes() -> int:
     """What the libraries imported so far will add to the process once they are used."""
-    return _ARROW_BYTES * ("pyarrow" in sys.modules)
+    return sum(size for name, size in _GROWTH.items() if name in sys.modules)

@@ -26,10 +26,14 @@ _FORMULA = re.compile(r"(?![-+][0-9.]*\Z)(\s*[-+=@]|[\t\r])")  # a signed number
 
 
 def write_table(
-    path: Path, blocks: Iterable[Block], rows: int, attributes: Mapping[str, Any]
+    path: Path,
+    blocks: Iterable[Block],
+    rows: int,
+    attributes: Mapping[str, Any],
+    draft: Path | None = None,
 ) -> None:
     """Write `rows` rows in the format that the suffix names. CSV has no place for attributes."""
-    with whole(path) as draft:
+    with whole(path, draft) as draft:
         if path.suffix.lower() in HDF5_SUFFIXES:
             _write_hdf5(draft, blocks, rows, attributes)
         elif path.suffix.lower() in PARQUET_SUFFIXES:

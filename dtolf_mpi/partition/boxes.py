@@ -28,7 +28,7 @@ def into_boxes(
     first, team, depth = inputs[0], inputs[0].team, None
     if isinstance(first, Stored):
         count, most = _plan(inputs, footprint, per_rank)
-        depth = team.checkpoint.decide("depth", lambda: first.choose_depth(count, most))
+        depth = team.checkpoint.decide("depth", lambda: first.choose_depth(count, most, travelling))
     if isinstance(first, Stored) and depth is not None:
         layout, sides = first.layout.coarsened(depth), [first.partitions(depth, travelling)]
     else:
@@ -44,7 +44,9 @@ def into_boxes(
     return layout, sides
 
 
-def choose_boxes(shares: Sequence[Share], footprint: Footprint, per_rank: int | None) -> tuple[Layout, int]:
+def choose_boxes(
+    shares: Sequence[Share], footprint: Footprint, per_rank: int | None
+) -> tuple[Layout, int]:
     """Collective. Also returns an estimate of the largest one's rows."""
     count, most = _plan(shares, footprint, per_rank)
 

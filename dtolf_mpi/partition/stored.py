@@ -46,11 +46,11 @@ class Stored:
                 place = (place - len(block)) % stride
         return np.concatenate([parts[0], *self.team.gather(np.concatenate(parts))])
 
-    def choose_depth(self, count: int, most_rows: int) -> int | None:
+    def choose_depth(self, count: int, most_rows: int, travelling: int) -> int | None:
         """The least that gives `count` partitions of `most_rows`, evenly; None if none fits."""
         deepest = self.layout.partitions.bit_length() - 1
         for depth in range(min(deepest, (count - 1).bit_length()), deepest + 1):
-            sizes = self._sizes(depth)
+            sizes = self._sizes(depth, travelling)
             loads = np.bincount(np.arange(len(sizes)) % self.team.size, sizes)
             is_even = loads.max() <= _UNEVEN * sizes.sum() / self.team.size
             if sizes.max() <= most_rows and (is_even or depth == deepest):
@@ -78,11 +78,14 @@ class Stored:
             return (piles.thin(*piece)[2] for piece in self.store.read_partitions(own))
 
         pile_rows = PileRows(len(self.layout.piles), scan_piles)
-        return Partitions(1 << depth, int(self._sizes(depth).max()), load, pile_rows)
+        return Partitions(1 << depth, int(self._sizes(depth, travelling).max()), load, pile_rows)
 
-    def _sizes(self, depth: int) -> Ints:
-        manifest = self.store.manifest
-        return (manifest.count - manifest.pile_rows).reshape(1 << depth, -1).sum(axis=1)
+    def _sizes(self, depth: int, travelling: int) -> Ints:
+        """The rows that `load` keeps."""
+        count, pile_rows = self.store.manifest.count, self.store.manifest.pile_rows
+        piles = np.bincount(self.layout.label(self.layout.piles), minlength=len(count))
+        kept = np.minimum(pile_rows, piles * min(travelling, int(pile_rows.max())))
+        return (count - pile_rows + kept).reshape(1 << depth, -1).sum(axis=1)
 
 
 def sort_input(team: Team, source: Input) -> Share:

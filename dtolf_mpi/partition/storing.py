@@ -87,7 +87,7 @@ def store_rows(
             "partitions": per_block * len(team.own(blocks.count)),
         }
     )
-    box_columns, low, high = _boxes(layout)
+    box_columns, low, high = _boxes(layout if team.rank == 0 else layout.coarsened(0))
     return Manifest(
         column_names=names,
         id_name=id_name,

@@ -7,6 +7,12 @@ from dtolf_mpi.spill.budget import MIB, Budget
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
 
 
+def return_free_pages() -> None:
+    """After many small arrays are freed, whose holes no large one could use."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
+
+
 def fit_heap(budget: Budget) -> None:
     """This holds for the rest of the process."""
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):

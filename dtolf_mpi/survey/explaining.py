@@ -1,10 +1,10 @@
 """Why each outlier is one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, Floats
+from dtolf_mpi.arrays import Array, Floats, Ints
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.partition.reading import Rows
 from dtolf_mpi.partition.vectors import as_vectors
@@ -13,7 +13,9 @@ from dtolf_mpi.survey.surroundings import find_surroundings, values_of
 _COLUMNS_NAMED = 3
 
 
-def explain(rows: Rows, records: Array, settings: Settings) -> dict[str, Array]:
+def explain(
+    rows: Rows, records: Array, settings: Settings, reported: Callable[[Ints], Ints]
+) -> dict[str, Array]:
     """Collective. More columns for a top list, under the largest k. The rows must be kept."""
     with rows.team.monitor.phase("explain"):
         (vectors,) = as_vectors([rows], settings).inputs
@@ -33,7 +35,7 @@ def explain(rows: Rows, records: Array, settings: Settings) -> dict[str, Array]:
         "density": records["density"],
         # Their mean, by the definition of the score.
         "neighbour_density": records["by_k"][:, -1] * records["density"],
-        "neighbours": _texts([" ".join(map(str, each)) for each in neighbours]),
+        "neighbours": _texts([" ".join(map(str, reported(each))) for each in neighbours]),
         "set_apart_by": _texts([_largest(offset, settings.names) for offset in offsets]),
     }
 
