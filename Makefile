@@ -11,7 +11,7 @@ demo: $(VENV)/.mpich
 	@$(BIN)/python -c "import h5py; print('planted rows:', *h5py.File('build/demo.h5')['labels'][:].nonzero()[0])"
 
 test: $(VENV)/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2
 
 # Needs Open MPI and its HDF5. On Debian: openmpi-bin libhdf5-openmpi-dev pkg-config
 test-mpi-io: $(VENV)/.dev $(VENV)-mpi-io/.built

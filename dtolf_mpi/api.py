@@ -232,7 +232,7 @@ def find_outliers(
     return Outliers(
         **{name: records[name].copy() for name in ("row", "lof", "k_distance", "copies")},
         coordinates=records["coordinates"][:, : rows.columns].copy(),
-        column_names=settings.names,
+        column_names=settings.names or [f"x{column}" for column in range(rows.columns)],
         lof_by_k=dict(zip(settings.each_k, records["by_k"].T.copy(), strict=True)),
         explanation=explain_outliers(rows, records, settings, reported) if explain else {},
     )

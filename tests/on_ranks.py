@@ -132,8 +132,8 @@ def bounded_rounds():
 
 
 def assert_same(found, expected):
-    for name, values in vars(expected).items():
-        assert_array_equal(getattr(found, name), values, name)
+    for name, values in expected.columns().items():
+        assert_array_equal(found.columns()[name], values, name)
 
 
 def stores_equal_flat_rows(first, stop, folder):

@@ -37,7 +37,7 @@ def read(inputs, comm, threads, checkpoint=None):
     team = Team(comm)
     team.threads, team.checkpoint.folder = threads, checkpoint
     if threads == 2:
-        team.budget.room, team.budget.most_round_bytes = 0, 2000
+        team.budget.room, team.budget.most_round_bytes = 0, 20_000
     return [read_own(team, ArraySource(own_part(points, comm))) for points in inputs]
 
 

@@ -221,7 +221,7 @@ def test_libraries_are_loaded_only_for_files_that_need_them(tmp_path):
 def test_a_missing_library_is_named(tmp_path, monkeypatch):
     FRAME.to_csv(tmp_path / "a.csv")
     monkeypatch.setitem(sys.modules, "pyarrow", None)
-    with pytest.raises(InputError, match=r"needs pyarrow .* pip install 'dtolf-mpi\[all\]'"):
+    with pytest.raises(InputError, match=r"needs pyarrow .* extra 'all'"):
         read(tmp_path / "a.csv")
 
 

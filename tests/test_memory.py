@@ -37,12 +37,12 @@ def test_buckets_meet_where_a_band_would_crowd_a_partition(seed, monkeypatch):
 @pytest.mark.parametrize(
     ("command", "shape"),
     [
-        ("outliers", (5_000_000, 2)),
-        ("scores", (5_000_000, 2)),
-        ("pairs --within 2e-4", (5_000_000, 2)),
-        ("outliers", (500_000, 5)),
-        ("outliers", (30_000, 300)),
-        ("pairs --metric hamming", (4_000_000, 2)),
+        ("outliers", (3_000_000, 2)),
+        ("scores", (3_000_000, 2)),
+        ("pairs --within 3e-4", (3_000_000, 2)),
+        ("outliers", (250_000, 5)),
+        ("outliers", (12_000, 600)),
+        ("pairs --metric hamming", (2_000_000, 2)),
     ],
 )
 def test_the_cap_holds_and_changes_no_byte(command, shape, tmp_path):

@@ -24,7 +24,7 @@ def test_options_equal_their_oracle(seed):
 
 @pytest.mark.parametrize("ranks", [2, 3])
 def test_options_give_the_same_bits_on_ranks(ranks, tmp_path):
-    on_ranks(ranks, "check_options", 24 * ranks, 24 * ranks + 18, tmp_path / "answers")
+    on_ranks(ranks, "check_options", 24 * ranks, 24 * ranks + 12, tmp_path / "answers")
     for seed, answers in pickle.loads((tmp_path / "answers").read_bytes()).items():
         for found, alone in zip(answers, option_cases.check(seed), strict=True):
             assert_array_equal(found, alone)

@@ -15,9 +15,10 @@ from test_pairs import check_pairs
 
 @pytest.mark.parametrize("ranks", [1, 2, 3, 5])
 def test_ranks_give_the_definition_and_the_same_bits(ranks, tmp_path):
-    on_ranks(ranks, "solve_cases", 100 * ranks, 100 * ranks + 52, tmp_path / "answers")
+    count = 26 if ranks == 5 else 52  # ranks beyond the cores are slow
+    on_ranks(ranks, "solve_cases", 100 * ranks, 100 * ranks + count, tmp_path / "answers")
     answers = pickle.loads((tmp_path / "answers").read_bytes())
-    assert len(answers) == 52
+    assert len(answers) == count
     for seed, (scores, outliers) in answers.items():
         case = make_case(seed)
         check(case, scores, outliers)

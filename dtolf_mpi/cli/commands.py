@@ -164,7 +164,8 @@ def _report(
             name: as_cells(table[name][:_REPORTED]) for name in list(table)[:_REPORTED_COLUMNS]
         }
         more = f" and {len(arguments.inputs) - 1} more" * (len(arguments.inputs) > 1)
-        title = f"{'Outliers' if len(ends) == 1 else 'Closest pairs'} of {arguments.inputs[0].name}{more}"
+        subject = "Outliers" if len(ends) == 1 else "Closest pairs"
+        title = f"{subject} of {arguments.inputs[0].name}{more}"
         page = render(title, _parameters(team, settings), cells, total, picture, close_ups, stats)
         with whole(arguments.report) as draft:
             draft.write_text(page, encoding="utf-8")
