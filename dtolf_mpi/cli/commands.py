@@ -41,13 +41,13 @@ def outliers(team: Team, arguments: Namespace) -> None:
     settings, top = _settings(Settings, arguments), parse_top(arguments.top)
     (source,) = _open(team, arguments, settings)
     found = api.find_outliers(source.rows, settings, top, arguments.explain, source.reported)
-    with team.monitor.phase("write"):
-        shown = replace(found, row=source.reported(found.row))
-        table = shown.columns(source.fetch_ids(shown.row))
-        if team.rank == 0:
-            _write(team, arguments, settings, [table], len(found))
+    shown = replace(found, row=source.reported(found.row))
+    table = shown.columns(source.fetch_ids(shown.row))
     if arguments.report:
         _report(arguments, settings, [source], table, len(found), [found.row], found.k_distance)
+    with team.monitor.phase("write"):
+        if team.rank == 0:
+            _write(team, arguments, settings, [table], len(found))
     _finish(team, arguments)
 
 
@@ -97,6 +97,9 @@ def pairs(team: Team, arguments: Namespace) -> None:
             yield block
             team.monitor.advance(len(block["row_a"]))
 
+    if arguments.report:
+        ends = [first["row_a"], first["row_b"]]
+        _report(arguments, settings, sources, as_reported(first), count, ends)
     with team.monitor.phase("write", count):
         if team.rank == 0:
             _write(team, arguments, settings, watched(), count)
@@ -107,9 +110,6 @@ def pairs(team: Team, arguments: Namespace) -> None:
                 _log.info(f"the groups join the top {count} pairs only; --within R finds them all")
             table = groups.table()
             write_table(arguments.groups, [table], len(table["row"]), _parameters(team, settings))
-    if arguments.report:
-        ends = [first["row_a"], first["row_b"]]
-        _report(arguments, settings, sources, as_reported(first), count, ends)
     _finish(team, arguments)
 
 
@@ -151,7 +151,7 @@ def _report(
     ends: list[Ints],
     reaches: Floats | None = None,
 ) -> None:
-    """`ends` and `reaches` are as `draw` takes them."""
+    """Before the table, whose reader may stop the job. `ends` and `reaches` are for `draw`."""
     from dtolf_mpi.report.page import render
     from dtolf_mpi.survey.drawing import draw
 

@@ -114,5 +114,6 @@ def _abort(team: Team | None) -> NoReturn:
     with contextlib.suppress(OSError):
         sys.stderr.flush()
     if team and team.comm:
+        time.sleep(0.2)  # or the launcher may drop the last message
         team.comm.Abort(1)
     os._exit(1)
