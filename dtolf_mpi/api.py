@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dtolf_mpi.arguments import parse_top
+from dtolf_mpi.arguments import VECTOR_METRICS, parse_top
 from dtolf_mpi.arrays import Floats, Ints
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.io.source import ArraySource
@@ -181,6 +181,9 @@ def prepare(
         first_name = next(iter(inputs))
         sources = {n: ArraySource(p) for n, p in inputs.items() if p is not None or n == first_name}  # type: ignore[arg-type]
         settings = settings_with(**given)
+        if settings.metric in ("auto", *VECTOR_METRICS):
+            for source in [sources["reference"]] if "reference" in sources else sources.values():
+                source.refuse_ids()
         arguments = settings, others(), list(sources)
     first = team.broadcast(arguments)
     with team.agreeing():

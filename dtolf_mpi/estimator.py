@@ -74,9 +74,8 @@ class LocalOutlierFactor(neighbors.LocalOutlierFactor):  # type: ignore[misc]
         try:
             self._learn(points, min(self.n_neighbors, len(points) - 1))
         except TooFewLocationsError as error:
-            if error.count < 2:
-                raise
-            self._learn(points, error.count - 1)
+            # Where all rows are equal, only the textbook rule has an answer: that all score 1.
+            self._learn(points, max(error.count - 1, 1), "count" if error.count < 2 else None)
         if self.n_neighbors_ < min(self.n_neighbors, len(points) - 1) or self.n_neighbors > len(
             points
         ):
@@ -150,14 +149,21 @@ class LocalOutlierFactor(neighbors.LocalOutlierFactor):  # type: ignore[misc]
         )
         return points.toarray() if issparse(points) else points
 
-    def _prepared(self, points: Array, k: int) -> tuple[Share, Settings]:
+    def _prepared(
+        self, points: Array, k: int, duplicates: str | None = None
+    ) -> tuple[Share, Settings]:
         options: Options = {"metric": self.effective_metric_}
         if self.effective_metric_ == "haversine":
-            points, options["order"] = np.degrees(points, dtype=np.float64), "lat,lon"
+            is_pole = np.abs(points) == points.dtype.type(np.pi / 2)  # in float32, just beyond it
+            points = np.where(is_pole, np.copysign(90.0, points), np.degrees(points, dtype=float))
+            options["order"] = "lat,lon"
         if self.n_jobs and self.n_jobs > 0:
             options["threads"] = self.n_jobs
         (share,), settings = prepare(
-            None, {"X": points}, options, lambda **rest: Settings(k, self.duplicates, **rest)
+            None,
+            {"X": points},
+            options,
+            lambda **rest: Settings(k, duplicates or self.duplicates, **rest),
         )
         return share, settings
 
@@ -165,8 +171,8 @@ class LocalOutlierFactor(neighbors.LocalOutlierFactor):  # type: ignore[misc]
         share, _ = self._prepared(points, self.n_neighbors_)
         return _gathered(as_vectors([share], self._settings).inputs[0])
 
-    def _learn(self, points: Array, k: int) -> None:
-        share, self._settings = self._prepared(points, k)
+    def _learn(self, points: Array, k: int, duplicates: str | None = None) -> None:
+        share, self._settings = self._prepared(points, k, duplicates)
         vectors, known = learn_reference(share, self._settings)
         self.n_neighbors_, self._known = k, np.concatenate([block for _, block in known])
         self._points = _gathered(vectors.inputs[0])

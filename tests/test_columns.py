@@ -164,3 +164,18 @@ def test_real_gaps_are_named_and_can_be_dropped(outside_data):
     with pytest.raises(InputError, match=r"row 0, line 2: .*--missing drop"):
         read(path)
     assert read(path, "--missing", "drop")[1].shape == (330, 6)
+
+
+def test_a_small_batch_cannot_change_the_columns_of_what_it_is_compared_with(tmp_path):
+    old, new, output = (tmp_path / name for name in ("old.csv", "new.csv", "out.csv"))
+    points = np.random.default_rng(0).random((50, 3))
+    np.savetxt(old, points, delimiter=",", header="x,y,z", comments="")
+    for text in ("x,y,z\n0.1,0.2,ERR\n", "x,y,z\n0.1,0.2,\n"):
+        new.write_text(text)
+        for words in (("scores", new, "--reference", old), ("pairs", new, "--against", old)):
+            with pytest.raises(InputError, match=r"\bz\b"):
+                command(*words, "-o", output)
+    new.write_text("z,code,x,y\n0.3,007,0.1,0.2\n")
+    command("scores", new, "--reference", old, "--id", "code", "-o", output)
+    expected = lof_scores([[0.1, 0.2, 0.3]], reference=points)[0]
+    assert read_csv(output) == {"row": ["0"], "lof": [str(expected)], "code": ["007"]}

@@ -61,7 +61,11 @@ def test_a_full_disk_is_named_and_leaves_the_earlier_result(name, tmp_path):
     run("dtolf", "scores", "points.h5", "-k", 2, "-o", name, cwd=tmp_path)
     earlier = (tmp_path / name).read_bytes()
     done = run(
-        "sh", "-c", f"ulimit -f 100; dtolf scores points.h5 --quiet -o {name}", cwd=tmp_path, status=1
+        "sh",
+        "-c",
+        f"ulimit -f 100; dtolf scores points.h5 --quiet -o {name}",
+        cwd=tmp_path,
+        status=1,
     )
     assert done.stderr == f"dtolf: error: cannot write {name}: File too large\n"
     assert (tmp_path / name).read_bytes() == earlier

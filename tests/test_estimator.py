@@ -60,3 +60,10 @@ def test_copies_get_ordinary_scores_and_too_few_locations_lower_k():
     ]
     with pytest.warns(UserWarning, match="set to 4"):
         assert LocalOutlierFactor(6).fit(points).n_neighbors_ == 4
+
+
+def test_equal_rows_and_a_float32_pole_are_fitted():
+    with pytest.warns(UserWarning, match="n_neighbors"):
+        assert_array_equal(LocalOutlierFactor().fit_predict(np.ones((30, 2))), 1)
+    places = np.vstack([OLD / 9, [np.pi / 2, 0]]).astype(np.float32)
+    assert LocalOutlierFactor(metric="haversine").fit_predict(places)[-1] == -1

@@ -100,3 +100,23 @@ def test_a_dominant_column_is_named_unless_it_is_scaled(caplog):
 def test_bad_options(points, options, message):
     with pytest.raises(InputError, match=message):
         lof_scores(points, **options)
+
+
+def test_snapping_keeps_the_poles_and_the_seams_whole():
+    places = [[-90, 3], [-90, 77], [10, 180], [10, -180], [20, 179.999999], [20, -179.999999]]
+    assert not closest_pairs(places, 3, order="lat,lon", resolution=1e-5).distance.any()
+    line = [0.3, 10.3, 1e-3, 9.999]
+    assert not closest_pairs(line, 2, periodic=10, resolution=0.1).distance.any()
+
+
+def test_the_names_of_a_reference_decide_the_metric():
+    frame = pd.DataFrame(CLOUD * [2, 40] + [70, 0], columns=["lat", "lon"])
+    new = frame[:9] + 0.1
+    assert_array_equal(
+        lof_scores(new.to_numpy(), reference=frame), lof_scores(new, reference=frame)
+    )
+
+
+def test_a_frame_with_an_id_is_refused():
+    with pytest.raises(InputError, match=r"'id' .* would be a coordinate"):
+        top_outliers(pd.DataFrame(CLOUD, columns=["a", "b"]).assign(id=range(300)))

@@ -97,8 +97,12 @@ class Opened:
         return (rank for rank, size in sizes for _ in range(0, size, _BLOCK_ROWS))
 
 
-def inspect_files(paths: Sequence[Path], arguments: Namespace) -> Files:
+def inspect_files(paths: Sequence[Path], arguments: Namespace, needs_id: bool = True) -> Files:
     hints = Hints(arguments.header, {"point": ".", "comma": ","}.get(arguments.decimal))
+    if not needs_id:  # its ids are never written, but if it has some, they are no coordinate
+        files = Files(paths, arguments.dataset, None, hints)
+        if arguments.id not in files.first.column_names and not (arguments.id or "").isdecimal():
+            return files
     return Files(paths, arguments.dataset, arguments.id, hints)
 
 
@@ -108,9 +112,11 @@ def open_inputs(team: Team, arguments: Namespace, keeps_boxes: bool = False) -> 
     outputs = list(filter(None, map(given.get, OUTPUT_OPTIONS)))
     with team.agreeing():
         inputs = [
-            inspect_files(given[name], arguments) for name in INPUT_OPTIONS if given.get(name)
+            inspect_files(given[name], arguments, name != "reference")
+            for name in INPUT_OPTIONS
+            if given.get(name)
         ]
-        choices = _choose_alike(inputs, arguments.columns)
+        choices = _choose_alike(inputs, arguments.columns, bool(given.get("reference")))
         sources = [files.open(each, drops) for files, each in zip(inputs, choices, strict=True)]
         if any(path.suffix.lower() in PARQUET_SUFFIXES for path in outputs):
             libraries.arrow("parquet")
@@ -137,21 +143,34 @@ def open_inputs(team: Team, arguments: Namespace, keeps_boxes: bool = False) -> 
     return opened
 
 
-def _choose_alike(inputs: list[Files], wanted: list[str] | None) -> list[Choice]:
-    """Inputs that are compared must agree on their columns, in whatever order their files are."""
-    first, *others = choices = [files.choose(wanted) for files in inputs]
-    first.check(inputs[0].first.path)
-    names = [first.names[column] for column in first.used]
-    for number, other in enumerate(others, 1):
-        if not (inputs[0].first.is_named and inputs[number].first.is_named):
-            continue
-        own = [other.names[column] for column in other.used]
-        if set(names) <= set(other.names) and not (wanted and set(own) != set(names)):
-            choices[number] = inputs[number].choose(names)
-        elif not wanted:
+def _choose_alike(
+    inputs: list[Files], wanted: list[str] | None, has_reference: bool
+) -> list[Choice]:
+    """Inputs that are compared must agree on their columns, in whatever order their files are.
+
+    A reference decides alone, since a batch of new rows may be too small to judge.
+    """
+    leader, follower = (inputs[-1], inputs[0]) if has_reference else (inputs[0], inputs[-1])
+    choice = leader.choose(wanted)
+    choice.check(leader.first.path)
+    if leader is follower:
+        return [choice]
+    names, other = [choice.names[column] for column in choice.used], follower.choose(wanted)
+    own = [other.names[column] for column in other.used]
+    if not (leader.first.is_named and follower.first.is_named):
+        if has_reference and not wanted and len(other.names) == len(names):
+            other = follower.choose(range(len(names)))
+    elif has_reference and not wanted:
+        other = follower.choose(names)
+    elif set(own) == set(names) or not wanted:
+        if not wanted:
+            other.check(follower.first.path)
+        # A column that both have, and only one would use, may be spoilt in the other.
+        if not set(names) <= set(own) or set(own) & set(choice.names) - set(names):
             raise InputError(
-                f"{inputs[0].first.path} has the columns {listing(names)}, but "
-                f"{inputs[number].first.path} has {listing(own)}; "
+                f"{leader.first.path} has the columns {listing(names)}, but "
+                f"{follower.first.path} has {listing(own)}; "
                 "rename them, or give --columns as numbers"
             )
-    return choices
+        other = follower.choose(names)
+    return [other, choice] if has_reference else [choice, other]

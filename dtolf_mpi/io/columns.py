@@ -24,6 +24,10 @@ _ID_NAME = re.compile(
 _LABEL_NAME = re.compile(
     r"(.* )?(labels?|class|target|category|cluster|group|type|flag|outlier|anomaly)|(is|has) .*"
 )
+_ANGLES = {
+    "lat": {"lat", "latitude", "breite"},
+    "lon": {"lon", "lng", "long", "longitude", "laenge"},
+}
 
 
 class Undecided(InputError):
@@ -83,6 +87,14 @@ def plain_names(columns: int) -> list[str]:
     return [f"x{column}" for column in range(columns)]
 
 
+def angle_in(name: str) -> str:
+    """Such as "lat" in pickup_latitude or decimalLatitude."""
+    words = set(
+        re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower().replace("ä", "ae"))
+    )
+    return "".join(angle for angle, names in _ANGLES.items() if words & names)
+
+
 def distinct_names(names: Iterable[str]) -> list[str]:
     """A first column with no name is how pandas and R write their index."""
     taken: dict[str, None] = {}
@@ -117,7 +129,9 @@ def find_columns(path: Path, names: Sequence[str], wanted: Iterable[str | int]) 
 def judge_table(names: Sequence[str], heads: Mapping[int, Floats]) -> dict[int, Verdict]:
     """Among columns of numbers, given by their first rows, those that may be something else."""
     values = {column: head[np.isfinite(head)] for column, head in heads.items()}
-    whole = [column for column, head in values.items() if _is_whole(head)]
+    whole = [
+        column for column, head in values.items() if _is_whole(head) and not angle_in(names[column])
+    ]
     verdicts = {}
     for column in whole:
         words = re.sub(r"(?<=[a-z])(?=[A-Z])|[_.:/ -]+", " ", names[column]).lower().strip()

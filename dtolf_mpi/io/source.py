@@ -1,5 +1,6 @@
 """What the pipeline needs of an input, and that interface over an array in memory."""
 
+import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any, Protocol
 
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from dtolf_mpi.arrays import Array
 from dtolf_mpi.errors import InputError
-from dtolf_mpi.io.columns import distinct_names, listing, plain_names
+from dtolf_mpi.io.columns import HEAD_ROWS, distinct_names, judge_table, listing, plain_names
 
 _BLOCK_VALUES = 2**19
 
@@ -105,6 +106,18 @@ class ArraySource:
         self.column_names = plain_names(self.columns)
         if labels is not None and self.is_named:
             self.column_names = distinct_names(map(str, labels))
+
+    def refuse_ids(self) -> None:
+        """A frame is used whole, so one that plainly holds ids, labels or a counter is refused."""
+        head = self._array[:HEAD_ROWS].astype(np.float64).T if self.is_named else ()
+        for column, verdict in judge_table(self.column_names, dict(enumerate(head))).items():
+            message = (
+                f"the column {self.column_names[column]!r} ({verdict.reason}) would be a "
+                "coordinate; drop it, or pass frame.to_numpy() to use every column"
+            )
+            if verdict.is_sure or "counter" in verdict.reason:
+                raise InputError(message)
+            warnings.warn(message, stacklevel=4)
 
     def read(self, start: int, stop: int) -> Iterator[Array]:
         yield self._array[start:stop]

@@ -1,7 +1,6 @@
 """What the user asked about distances. Both jobs' settings build on it."""
 
 import logging
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 from dtolf_mpi.arguments import ORDERS, SCALES, VECTOR_METRICS, check_choice, check_length
 from dtolf_mpi.arrays import Floats
 from dtolf_mpi.errors import InputError
+from dtolf_mpi.io.columns import angle_in, plain_names
 from dtolf_mpi.kernels import space
 from dtolf_mpi.kernels.scores import ARC, PLAIN, PLAIN_UNIT, ROOT
 
@@ -18,10 +18,6 @@ EARTH_RADIUS = 6_371_008.8  # metres
 
 _NORMS = {"manhattan": space.SUM, "chebyshev": space.LARGEST}
 _FLAT_METRICS = ("euclidean", *_NORMS)
-_ANGLES = {
-    "lat": {"lat", "latitude", "breite"},
-    "lon": {"lon", "lng", "long", "longitude", "laenge"},
-}
 
 
 class _Searching:
@@ -66,22 +62,22 @@ class Geometry(_Searching):
 
     def adopt(self, names: Sequence[str], *others: Sequence[str]) -> None:
         """Settle all that depends on the input's columns, which any other input must match."""
-        for theirs in others:
-            is_swapped = {",".join(map(_angle_in, each)) for each in (names, theirs)} == set(ORDERS)
-            if is_swapped or (list(theirs) != list(names) and set(theirs) == set(names)):
-                raise InputError(
-                    f"the inputs have their columns in different orders: {', '.join(names)} and "
-                    f"{', '.join(theirs)}; see --columns"
-                )
-        self.names = names
-        angles = ",".join(map(_angle_in, names))
+        named = [each for each in (names, *others) if list(each) != plain_names(len(each))] or [
+            names
+        ]
+        orders = {",".join(map(angle_in, each)) for each in named} & set(ORDERS)
+        places = {(name, place) for each in named for place, name in enumerate(each)}
+        if len(orders) > 1 or len(dict(places)) < len(places):
+            listed = " and ".join(f"({', '.join(each)})" for each in named)
+            raise InputError(f"the inputs have their columns in different orders: {listed}")
+        self.names, angles = names, min(orders, default="")
         if self.metric == "auto":
             is_flat = self.scale or self.periodic or not (self.order or angles in ORDERS)
             self.metric = "euclidean" if is_flat else "haversine"
             self.check_geometry()
         if self.metric == "haversine":
-            if len(names) != 2:
-                raise InputError(f"haversine needs two columns, not {len(names)}; see --columns")
+            if {len(names), len(named[0])} != {2}:
+                raise InputError("haversine needs two columns, in each input; see --columns")
             if not self.order and angles not in ORDERS:
                 raise InputError(
                     f"haversine cannot tell which of {' and '.join(names)} is the latitude; "
@@ -92,7 +88,7 @@ class Geometry(_Searching):
                     f"the order {self.order} contradicts the names {' and '.join(names)}"
                 )
             self.order = self.order or angles
-            latitude = names[self.order.split(",").index("lat")]
+            latitude = named[0][self.order.split(",").index("lat")]
             logging.getLogger(__name__).info(
                 f"haversine, in metres, with {latitude} as the latitude"
             )
@@ -138,11 +134,3 @@ class Geometry(_Searching):
         if self.metric == "euclidean":
             return np.sqrt(squares)
         return squares / (2 if self.metric == "cosine" else 1)
-
-
-def _angle_in(name: str) -> str:
-    """Such as "lat" in pickup_latitude or decimalLatitude."""
-    words = set(
-        re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower().replace("ä", "ae"))
-    )
-    return "".join(angle for angle, names in _ANGLES.items() if words & names)

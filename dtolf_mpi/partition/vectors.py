@@ -38,11 +38,8 @@ def as_vectors(
             shares = [rows.in_row_order() for rows in inputs]
             for share in shares:
                 measure(share, _LARGEST / 4)
-            if step := geometry.resolution:
-                shares = [s.converted(partial(_snapped, step), s.columns, float) for s in shares]
             if geometry.scale and not scaling:
-                box = _around([measure(share, _LARGEST / 4) for share in shares])
-                scaling = fit_scaling(shares, geometry.scale, box)
+                scaling = _fit(shares, geometry.scale, geometry.resolution)
             columns = 3 if geometry.metric == "haversine" else shares[0].columns
             points = [
                 s.converted(partial(_placed, s, geometry, scaling), columns, float) for s in shares
@@ -87,45 +84,68 @@ def _around(boxes: list[Box]) -> Box:
     return np.min([box[0] for box in boxes], axis=0), np.max([box[1] for box in boxes], axis=0)
 
 
-def _snapped(step: float, _: int, block: Array) -> Floats:
+def _fit(shares: list[Share], scale: str, step: float | None) -> Scaling:
+    if step:
+        shares = [
+            s.converted(lambda _, block: _snapped(block, step), s.columns, float) for s in shares
+        ]
+    return fit_scaling(shares, scale, _around([measure(share, _LARGEST / 4) for share in shares]))
+
+
+def _snapped(values: Array, step: float | None) -> Floats:
+    """Always a copy."""
+    if not step:
+        return np.array(values, np.float64, order="C")
     with np.errstate(over="ignore"):
-        points = np.rint(as_floats(block) / step) * step
-    if not np.isfinite(points).all():
+        snapped = np.rint(as_floats(values) / step) * step
+    if not np.isfinite(snapped).all():
         raise InputError(f"the resolution {step} is too small for values of this size")
-    return points
+    return snapped
 
 
 def _placed(
     share: Share, geometry: Geometry, scaling: Scaling | None, first: int, block: Array
 ) -> Floats:
-    points = np.array(block, np.float64, order="C")
+    if geometry.metric == "haversine":
+        column = int(geometry.order == "lon,lat")
+        for row in np.flatnonzero(np.abs(as_floats(block[:, column])) > 90)[:1].tolist():
+            raise InputError(
+                f"{share.locate(first + row, column)}: the latitude {block[row, column]} is "
+                "beyond 90 degrees; for coordinates that are not angles, give --metric euclidean"
+            )
+        return _on_sphere(block[:, column], block[:, 1 - column], geometry.resolution)
+    points = _snapped(block, geometry.resolution)
     if scaling:
         with np.errstate(over="ignore"):
             points = np.clip((points - scaling.centre) / scaling.spread, -_LARGEST, _LARGEST)
-    for values, period in zip(points.T, geometry.periodic or (), strict=False):
-        if period < np.inf and not 0 <= values.min() <= values.max() < period:
-            np.mod(values, period, out=values)
-            values[values == period] = 0  # a tiny negative value rounds up to it
+    for column, period in enumerate(geometry.periodic or ()):
+        if period < np.inf:
+            points[:, column] = _on_circle(block[:, column], 0, period, geometry.resolution)
     if geometry.metric == "cosine" and (row := normalise(points)) < len(points):
         cell = share.locate(first + row, 0)
         raise InputError(f"{cell}: this row is all zeros, so it has no cosine distance")
-    if geometry.metric == "haversine":
-        column = int(geometry.order == "lon,lat")
-        for row in np.flatnonzero(np.abs(points[:, column]) > 90)[:1].tolist():
-            raise InputError(
-                f"{share.locate(first + row, column)}: the latitude {points[row, column]} is "
-                "beyond 90 degrees; for coordinates that are not angles, give --metric euclidean"
-            )
-        return _on_sphere(points[:, column], points[:, 1 - column])
     return points
 
 
-def _on_sphere(latitude: Floats, longitude: Floats) -> Floats:
-    """The longitude is wrapped to [-180, 180) without rounding, and is zero at the poles."""
-    if not -180 <= longitude.min() <= longitude.max() < 180:
-        longitude = np.fmod(longitude, 360)
-        longitude += 360 * ((longitude < -180).astype(int) - (longitude >= 180))
-    north, east = np.radians(latitude), np.radians(np.where(np.abs(latitude) == 90, 0, longitude))
+def _on_circle(values: Array, start: float, period: float, step: float | None) -> Floats:
+    """Wrapped to [start, start + period). Snapping comes after, so that all turns snap alike."""
+    values, stop = _snapped(values, None), start + period
+    if not start <= values.min() <= values.max() < stop:
+        values = np.fmod(values, period)
+        values += period * ((values < start).astype(int) - (values >= stop))
+        values[values == stop] = start  # a tiny negative value rounds up to it
+    if step:
+        values = _snapped(values, step)
+        values[np.minimum(values - start, stop - values) <= 4 * np.spacing(period)] = start
+    return values
+
+
+def _on_sphere(latitude: Array, longitude: Array, step: float | None) -> Floats:
+    """The longitude is zero at the poles."""
+    latitude, longitude = _snapped(latitude, step), _on_circle(longitude, -180, 360, step)
+    is_pole = np.abs(latitude) >= 90 - 4 * np.spacing(90.0) * bool(step)
+    latitude[is_pole], longitude[is_pole] = np.copysign(90, latitude[is_pole]), 0
+    north, east = np.radians(latitude), np.radians(longitude)
     across = np.cos(north)
     return np.column_stack([across * np.cos(east), across * np.sin(east), np.sin(north)])
 
