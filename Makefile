@@ -19,7 +19,8 @@ test-mpi-io: $(VENV)/.dev $(VENV)-mpi-io/.built
 
 $(VENV)-mpi-io/.built: pyproject.toml
 	$(PYTHON) -m venv $(@D)
-	CC=mpicc.openmpi HDF5_MPI=ON HDF5_PKGCONFIG_NAME=hdf5-openmpi CFLAGS="-O0 -g0" \
+	CC=mpicc.openmpi MPICC=mpicc.openmpi CFLAGS="-O0 -g0" \
+		HDF5_MPI=ON HDF5_PKGCONFIG_NAME=hdf5-openmpi \
 		$(@D)/bin/pip install --quiet --no-binary=h5py --no-cache-dir pytest --editable .
 	touch $@
 
