@@ -63,7 +63,7 @@ FAULTS = {  # file, sound code, unsound code, the test that must notice
     "dropped guest": (
         "lof/boundary.py",
         "places[found.queries], m",
-        "places[found.unfinished], m",
+        "places[found.queries[::2]], m",
         "few_guests",
     ),
     "cosine": ("lof/pruning.py", "FACTOR**2", "FACTOR", "cosine_score"),
