@@ -23,6 +23,8 @@ HOSTILE = [
     "%{x} $data ${script} $x^2$ \\u003c 名前",
 ]
 
+pytestmark = pytest.mark.slow
+
 
 def made_up_stats(count):
     ranks = [

@@ -36,9 +36,14 @@ def open_file(path: Path, mode: str, comm: "Intracomm | None" = None) -> h5py.Fi
 
 @contextmanager
 def reading(path: Path, in_bulk: bool = False) -> Iterator[h5py.File]:
-    """Any failure is the input's. MPI-IO hides the causes, so it is for reading `in_bulk` only."""
+    """Any failure is the input's. MPI-IO is for reading `in_bulk` only."""
     try:
-        with open_file(path, "r") if in_bulk else h5py.File(path, "r", locking=False) as file:
+        # Always first: a failed MPI-IO open hides its cause, and breaks MPI's shutdown.
+        file = h5py.File(path, "r", locking=False)
+        if in_bulk and has_mpi_io():
+            file.close()
+            file = open_file(path, "r")
+        with file:
             yield file
     except (OSError, KeyError, RuntimeError) as error:
         if isinstance(error, OSError) and error.errno:
