@@ -5,6 +5,7 @@ is absent is skipped.
 """
 
 import argparse
+import compileall
 import json
 import os
 import sys
@@ -23,6 +24,8 @@ GENERATED = {
     "tiny": "towns --rows 1000",
     "towns": "towns --rows 10000000",
     "towns_sorted": "towns --rows 10000000 --order sorted",
+    "uniform": "uniform --rows 5000000 --columns 3",
+    "stars": "sky --rows 500000",
     "vectors": "vectors --rows 60000 --dtype float32",
     "noise": "clusters --clusters 1 --columns 128 --rows 60000 --dtype float32",
 } | {
@@ -38,6 +41,11 @@ JOBS = {  # job, input, k, peers
         ("outliers", "osm_nodes", 6, TREES),
         ("outliers", "tiger_segments", 6, TREES),
         ("outliers", "sdss_quasars", 6, TREES),
+        ("outliers", "towns", 20, TREES),
+        ("outliers", "uniform", 20, TREES),
+        ("outliers", "stars", 20, TREES),
+        ("outliers", "adbench_cover", 20, TREES),
+        ("outliers", "adbench_mammography", 20, TREES),
         ("pairs", "towns", 1, ["pykdtree"]),
     ],
     "wide": [
@@ -245,6 +253,8 @@ def main(kind, parts, description):
     parser.add_argument("--folder", type=Path, default=Path("build/bench"), help="keeps the inputs")
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
+    # As in an installed package, and in the peers.
+    compileall.compile_dir(PEERS.parent.parent / "dtolf_mpi", quiet=1)
     bench = kind(arguments.folder, arguments.repeats, arguments.seed)
     for part in arguments.parts or parts:
         getattr(bench, part)()
