@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from dtolf_mpi.arguments import VECTOR_METRICS, parse_top
 from dtolf_mpi.arrays import Floats, Ints
 from dtolf_mpi.errors import InputError
+from dtolf_mpi.io.columns import plain_names
 from dtolf_mpi.io.source import ArraySource
 from dtolf_mpi.lof.job import rank_outliers, score_new_rows, score_rows
 from dtolf_mpi.lof.settings import Settings
@@ -235,7 +236,7 @@ def find_outliers(
     return Outliers(
         **{name: records[name].copy() for name in ("row", "lof", "k_distance", "copies")},
         coordinates=records["coordinates"][:, : rows.columns].copy(),
-        column_names=settings.names or [f"x{column}" for column in range(rows.columns)],
+        column_names=settings.names or plain_names(rows.columns),
         lof_by_k=dict(zip(settings.each_k, records["by_k"].T.copy(), strict=True)),
         explanation=explain_outliers(rows, records, settings, reported) if explain else {},
     )
