@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-mpi-io lint bench bench-scale
+.PHONY: demo test test-mpi-io lint bench bench-full bench-paper bench-scale
 
 demo: $(VENV)/.mpich
 	mkdir -p build
@@ -31,7 +31,14 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports --no-cache
 
 bench: $(VENV)/.bench
-	$(BIN)/python benchmarks/run.py $(BENCH)
+	$(BIN)/python benchmarks/matrix.py $(BENCH)
+
+bench-full: $(VENV)/.bench
+	$(BIN)/python benchmarks/matrix.py --full $(BENCH)
+	for part in costs formats quality; do $(BIN)/python benchmarks/$$part.py || exit; done
+
+bench-paper: $(VENV)/.bench
+	$(BIN)/python benchmarks/paper.py --full $(BENCH)
 
 bench-scale: $(VENV)/.bench
 	$(BIN)/python benchmarks/scale.py $(BENCH)

@@ -1,20 +1,13 @@
-"""The same 10 million 2-D rows in each input format. ROWS in the environment sets another size."""
+"""The same 10 million 2-D rows in each input format."""
 
-import os
 import statistics
 import subprocess
 import sys
 
-import h5py
-import numpy as np
-import pyarrow as pa
-import pyarrow.csv
-import pyarrow.parquet
 from measure import ENVIRONMENT, measure
-from run import TWO_RANKS, main, print_header, print_row
-from scale import Scale
+from bench import TWO_RANKS, Bench, main, print_header, print_row
 
-ROWS = int(os.getenv("ROWS", 10**7))
+ROWS = 10**7
 SLACK = 1.3
 
 # The import is timed too, since no reader can do without it.
@@ -28,26 +21,15 @@ print(time.perf_counter() - start)
 """
 
 
-class Formats(Scale):
-    def copies(self):
-        original = self.towns(ROWS)
-        paths = {suffix: original.with_suffix(suffix) for suffix in (".npy", ".parquet", ".csv")}
-        if not all(path.exists() for path in paths.values()):
-            with h5py.File(original) as file:
-                points = file["points"][:]
-            table = pa.table({"x0": points[:, 0], "x1": points[:, 1]})
-            np.save(paths[".npy"], points)
-            pa.parquet.write_table(table, paths[".parquet"])
-            pa.csv.write_csv(table, paths[".csv"])
-        return {".h5": original} | paths
-
+class Formats(Bench):
     def bare_read(self, path):
         command = [sys.executable, "-c", BARE_READ, path]
         runs = (subprocess.check_output(command, env=ENVIRONMENT) for _ in range(self.repeats))
         return statistics.median(map(float, runs))
 
     def compare(self, launcher):
-        paths = self.copies()
+        original = self.made("towns", ROWS)
+        paths = {each: self.in_format(original, each) for each in (".h5", ".npy", ".parquet", ".csv")}
         bare = self.bare_read(paths[".csv"])
         title = "Input, on 2 ranks" if launcher else "Input, on threads"
         print_header(title, "MB", "Seconds", "MiB", "Aim, s", "Same bytes")

@@ -24,7 +24,13 @@ class Measurement(NamedTuple):
     peak_bytes: int
 
     def cells(self):
-        return f"{self.seconds:.2f}", f"{self.peak_bytes >> 20:,}"
+        seconds = f"{self.seconds:.2f}" if self.seconds >= 0.1 else f"{self.seconds:.2g}"
+        return seconds, f"{self.peak_bytes >> 20:,}" if self.peak_bytes else ""
+
+
+def wants_more(times, repeats):
+    """Long runs vary little, so they are not repeated."""
+    return len(times) < repeats and sum(times) < 2 * repeats
 
 
 def seconds_of(command, **variables):
@@ -50,17 +56,17 @@ def peak_bytes_of(command, **variables):
 
 def measure(command, repeats, **variables):
     """Memory comes from a run of its own, which also warms the caches: watching costs time."""
-    peak = peak_bytes_of(command, **variables)
-    return Measurement(
-        statistics.median(seconds_of(command, **variables) for _ in range(repeats)), peak
-    )
+    peak, times = peak_bytes_of(command, **variables), []
+    while wants_more(times, repeats):
+        times.append(seconds_of(command, **variables))
+    return Measurement(statistics.median(times), peak)
 
 
-def measure_peer(command, repeats):
-    """A peer is one process on two threads, so the system can report its peak, on Linux in KiB."""
-    environment = ENVIRONMENT | {"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "2"}
-    times, words = [], list(map(str, command))
-    for _ in range(repeats):
+def measure_peer(command, repeats, threads):
+    """A peer is one process, so the system can report its peak, on Linux in KiB."""
+    variables = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], str(threads))
+    environment, times, words = ENVIRONMENT | variables, [], list(map(str, command))
+    while wants_more(times, repeats):
         start = time.perf_counter()
         _, status, usage = os.wait4(os.posix_spawn(words[0], words, environment), 0)
         times.append(time.perf_counter() - start)

@@ -1,36 +1,24 @@
 """Inputs beyond memory, and many ranks. A billion rows need 60 GB of disk in all."""
 
 import hashlib
-import json
 import time
 
 import h5py
 import numpy as np
 from confirm import scores_of
-from measure import seconds_of
-from run import TWO_RANKS, Bench, main, print_header, print_row
+from bench import Bench, main, print_header, print_row
 
 
 class Scale(Bench):
-    def generated(self, kind, rows, *options):
-        path = self.folder / f"{kind}_{rows}_seed{self.seed}.h5"
-        if not path.exists():
-            command = "dtolf-gen", kind, "--rows", rows, "--seed", self.seed, *options
-            seconds_of([*TWO_RANKS, *command, "-o", path, "--quiet"])
-        return path
-
     def towns(self, rows):
-        return self.generated("towns", rows, "--outliers", 100)
+        return self.made("planted towns", rows)
 
     def run(self, job, path, *options, ranks=2, output="result.csv"):
-        """The job's stats, with its whole time."""
-        stats = self.folder / "stats.json"
-        command = "mpiexec", "-n", ranks, "dtolf", job, path, *options, "--scratch", self.folder
-        command += "-o", self.folder / output, "--stats", stats, "--quiet"
-        seconds = seconds_of(command, MPIR_CVAR_ENABLE_HEAVY_YIELD=str(int(ranks > 2)))
+        """The job's stats, with a digest of its output."""
+        options += "--scratch", self.folder, "-o", self.folder / output
+        stats = self.stats(job, path, *options, ranks=ranks)
         with (self.folder / output).open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").digest()
-        return json.loads(stats.read_text()) | {"seconds": seconds, "digest": digest}
+            return stats | {"digest": hashlib.file_digest(file, "sha256").digest()}
 
     def billion(self):
         print_header(
@@ -57,11 +45,10 @@ class Scale(Bench):
                 f"{planted} of 100",
                 f"{np.abs(checked / top['lof'] - 1).max():.0e}",
             )
-            print("<!--", stats["partitions"], stats["phases"], "-->")
 
     def capped(self):
         print_header("Job", "Input", "Free, s", "MiB a rank", "500M, s", "MiB a rank", "Same bytes")
-        towns, cube = self.towns(10**8), self.generated("uniform", 5 * 10**6, "--columns", 5)
+        towns, cube = self.towns(10**8), self.made("uniform", 5 * 10**6, 5)
         for job, path, output in [
             ("outliers", towns, "result.csv"),
             ("scores", towns, "result.h5"),

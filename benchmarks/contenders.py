@@ -1,0 +1,154 @@
+"""Each job as users do it today, and as dtolf's Python calls do it: a whole program for each.
+
+For pairs, a peer finds each row's one nearest neighbour, which is less than an exact top list needs.
+The job `new` scores the second half of the rows among the first.
+"""
+
+import argparse
+import os
+import time
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+THREADS = int(os.getenv("OMP_NUM_THREADS", 2))
+
+
+def pykdtree(points, metric):
+    from pykdtree.kdtree import KDTree
+
+    return KDTree(points).query
+
+
+def scipy(points, metric):
+    from scipy.spatial import KDTree
+
+    tree = KDTree(points, balanced_tree=False, boxsize=1 if metric == "periodic" else None)
+    power = {"manhattan": 1, "chebyshev": np.inf}.get(metric, 2)
+    return lambda queries, k: tree.query(queries, k, p=power, workers=THREADS)
+
+
+def faiss(points, metric):
+    import faiss
+
+    if metric in ("bits", "hamming"):
+        index = faiss.IndexBinaryFlat(8 * as_bytes(points, metric).shape[1])
+        index.add(as_bytes(points, metric))
+        return lambda queries, k: index.search(as_bytes(queries, metric), k)
+    kind = {"manhattan": faiss.METRIC_L1, "chebyshev": faiss.METRIC_Linf}.get(metric)
+    index = faiss.IndexFlat(points.shape[1], kind or faiss.METRIC_L2)
+    index.add(points)
+
+    def search(queries, k):
+        distances, neighbours = index.search(queries, k)
+        return distances if kind else np.sqrt(distances), neighbours
+
+    return search
+
+
+def as_bytes(points, metric):
+    """Under hamming, each value below 8 sets one bit of a byte."""
+    return points.view(np.uint8) if metric == "bits" else np.uint8(1) << points
+
+
+def by_index(index, job, points, k, metric):
+    """Scores in NumPy, from a library's nearest neighbours."""
+    if metric == "haversine":
+        east, north = np.radians(points.T)
+        points = np.column_stack([np.cos(east), np.sin(east), np.tan(north)])
+    if metric in ("cosine", "haversine"):
+        points = points / np.linalg.norm(points, axis=1, keepdims=True)
+    points, *new = np.array_split(points, 2 if job == "new" else 1)
+    search = index(points, metric)
+    if job == "pairs":
+        return -search(points, 2)[0][:, 1]
+    distances, neighbours = (found[:, 1:] for found in search(points, k + 1))
+    k_distance = np.ascontiguousarray(distances[:, -1])
+
+    def density_of(distances, neighbours):
+        return 1 / (np.maximum(distances, k_distance[neighbours]).mean(axis=1) + 1e-10)
+
+    density = own = density_of(distances, neighbours)
+    if new:
+        distances, neighbours = search(new[0], k)
+        own = density_of(distances, neighbours)
+    return density[neighbours].mean(axis=1) / own
+
+
+def by_estimator(kind, job, points, k, metric):
+    estimator = kind(k, metric=metric, novelty=job == "new", n_jobs=THREADS)
+    if job != "new":
+        return -estimator.fit(points).negative_outlier_factor_
+    old, new = np.array_split(points, 2)
+    return -estimator.fit(old).score_samples(new)
+
+
+def by_function(job, points, k, top, metric):
+    import dtolf_mpi
+
+    options = {"metric": metric, "threads": THREADS}
+    if job == "pairs":
+        return -dtolf_mpi.closest_pairs(points, top, **options).distance
+    if job == "outliers":
+        return dtolf_mpi.top_outliers(points, k, top, **options).lof
+    *old, new = np.array_split(points, 2 if job == "new" else 1)
+    return dtolf_mpi.lof_scores(new, k, reference=old[0] if old else None, **options)
+
+
+def solve(contender, job, points, k, top, metric):
+    """A number for each row, of which the top list has the largest."""
+    if contender == "function":
+        return by_function(job, points, k, top, metric)
+    if contender == "estimator":
+        from dtolf_mpi import LocalOutlierFactor
+    elif contender == "scikit-learn":
+        from sklearn.neighbors import LocalOutlierFactor
+    else:
+        return by_index(globals()[contender], job, points, k, metric)
+    return by_estimator(LocalOutlierFactor, job, points, k, metric)
+
+
+def read(path):
+    if path.suffix == ".h5":
+        with h5py.File(path) as file:
+            return file["points"][:]
+    if path.suffix == ".npy":
+        return np.load(path)
+    if path.suffix == ".csv":
+        from pyarrow.csv import read_csv as read_table
+    else:
+        from pyarrow.parquet import read_table
+    return np.column_stack([column.to_numpy() for column in read_table(path).columns])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name, kind in dict(contender=str, job=str, input=Path, k=int, top=int, metric=str).items():
+        parser.add_argument(name, type=kind)
+    parser.add_argument("-o", type=Path, help="without it, print the seconds of one warm call")
+    given = parser.parse_args()
+
+    def call(points):
+        values = solve(given.contender, given.job, points, given.k, given.top, given.metric)
+        if given.job not in ("outliers", "pairs"):
+            return values
+        rows = np.argpartition(-values, min(given.top, len(values) - 1))[: given.top]
+        rows = rows[np.argsort(-values[rows])]
+        return np.column_stack([rows, np.abs(values[rows])])
+
+    points = read(given.input)
+    if not given.o:
+        call(points[:5000])
+        start = time.perf_counter()
+        call(points)
+        print(time.perf_counter() - start)
+    elif given.job == "scores":
+        with h5py.File(given.o.with_suffix(".h5"), "w") as file:
+            file["lof"] = call(points)
+    else:
+        np.savetxt(given.o, call(points), ["%d", "%.17g"], ",")
+
+
+if __name__ == "__main__":
+    main()
