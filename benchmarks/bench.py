@@ -35,7 +35,9 @@ def hashes(random, rows, columns):
     """Random 64-bit words, of which 2,000 have a twin up to three bits away."""
     words = random.integers(2**64, size=(rows, columns), dtype=np.uint64)
     flips = np.uint64(1) << random.integers(64, size=(3, 2000, 1), dtype=np.uint64)
-    words[-2000:] = words[:2000] ^ np.bitwise_or.reduce(flips) * (np.arange(columns) == 0).view("u1")
+    words[-2000:] = words[:2000] ^ np.bitwise_or.reduce(flips) * (np.arange(columns) == 0).view(
+        "u1"
+    )
     return words
 
 
@@ -58,9 +60,13 @@ class Bench:
         if path.exists():
             return path
         if kind in DRAWN:
-            return self.save(path.stem, DRAWN[kind](np.random.default_rng(self.seed), rows, columns))
+            return self.save(
+                path.stem, DRAWN[kind](np.random.default_rng(self.seed), rows, columns)
+            )
         shape = "--rows", rows, "--columns", columns, "--seed", self.seed
-        seconds_of([*TWO_RANKS, "dtolf-gen", *GENERATED[kind].split(), *shape, "-o", path, "--quiet"])
+        seconds_of(
+            [*TWO_RANKS, "dtolf-gen", *GENERATED[kind].split(), *shape, "-o", path, "--quiet"]
+        )
         return path
 
     def real(self, name):

@@ -25,7 +25,11 @@ class Cell(NamedTuple):
         job += [f"k = {self.k}"] * (self.job != "pairs") + [f"top {self.top:,}"] * (self.top != 100)
         job += [self.metric] * (self.metric != "euclidean")
         data = [self.input] + [f"{self.rows:,} by {self.columns}"] * bool(self.rows)
-        return ", ".join(job), ", ".join(data + [self.suffix] * (self.suffix != ".h5")), self.through
+        return (
+            ", ".join(job),
+            ", ".join(data + [self.suffix] * (self.suffix != ".h5")),
+            self.through,
+        )
 
 
 def wide(job, columns, kind="vectors", rows=30_000, **others):
@@ -44,7 +48,10 @@ GROUPS = {
         Cell("pairs", rows=10 * MILLION, top=1000),
     ],
     "real": [
-        *(Cell(input=name, rows=0, k=6) for name in ("osm_nodes", "tiger_segments", "sdss_quasars")),
+        *(
+            Cell(input=name, rows=0, k=6)
+            for name in ("osm_nodes", "tiger_segments", "sdss_quasars")
+        ),
         Cell(input="adbench_http", rows=0),
         Cell("pairs", "gshhg_shoreline", 0, options=("--distinct",)),
     ],

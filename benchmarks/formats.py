@@ -4,8 +4,8 @@ import statistics
 import subprocess
 import sys
 
-from measure import ENVIRONMENT, measure
 from bench import TWO_RANKS, Bench, main, print_header, print_row
+from measure import ENVIRONMENT, measure
 
 ROWS = 10**7
 SLACK = 1.3
@@ -29,7 +29,9 @@ class Formats(Bench):
 
     def compare(self, launcher):
         original = self.made("towns", ROWS)
-        paths = {each: self.in_format(original, each) for each in (".h5", ".npy", ".parquet", ".csv")}
+        paths = {
+            each: self.in_format(original, each) for each in (".h5", ".npy", ".parquet", ".csv")
+        }
         bare = self.bare_read(paths[".csv"])
         title = "Input, on 2 ranks" if launcher else "Input, on threads"
         print_header(title, "MB", "Seconds", "MiB", "Aim, s", "Same bytes")

@@ -62,7 +62,9 @@ class Matrix(Bench):
         return measure(self.ours(cell.job, path, *options, launcher=launcher), self.repeats)
 
     def time_contender(self, name, cell, path):
-        metric = "euclidean" if cell.metric == "lsh" else cell.metric  # the pairs that it stands for
+        metric = (
+            "euclidean" if cell.metric == "lsh" else cell.metric
+        )  # the pairs that it stands for
         command = *CONTENDERS, name, cell.job, path, cell.k, cell.top, metric
         if cell.through in CALLS:
             return time_call(command, self.repeats)

@@ -45,11 +45,15 @@ class Paper(Bench):
                 for size in (2, 8, 32, 64)
             },
             "k, on the map": {k: self.outliers(on_map, k=k) for k in (1, 6, 20, 50, 100)},
-            "N, on the map": {top: self.outliers(on_map, top=top) for top in (10, 100, 1000, 10_000)},
+            "N, on the map": {
+                top: self.outliers(on_map, top=top) for top in (10, 100, 1000, 10_000)
+            },
             "columns": {
                 "2\nmap": self.outliers(on_map),
                 "4\nroad": self.outliers(self.replicated("road", 8)),
-                **{f"{n}\nsky": self.outliers(on_sky, "--columns", f"0-{n - 1}") for n in (2, 5, 7)},
+                **{
+                    f"{n}\nsky": self.outliers(on_sky, "--columns", f"0-{n - 1}") for n in (2, 5, 7)
+                },
             },
         }
 
@@ -97,7 +101,9 @@ def plot(panels):
             (eliminated, "eliminated", "eliminated, % of rows"),
             (sent, "sent", "duplication rate: points sent, % of rows"),
         ]:
-            bars = axes.barh(names, [100 * share(s, count) for s in runs.values()], color="slategrey")
+            bars = axes.barh(
+                names, [100 * share(s, count) for s in runs.values()], color="slategrey"
+            )
             axes.bar_label(bars, fmt="%.3g", padding=2)
             axes.set(xlabel=label, yticks=[])
             axes.margins(x=0.15)

@@ -5,8 +5,8 @@ import time
 
 import h5py
 import numpy as np
-from confirm import scores_of
 from bench import Bench, main, print_header, print_row
+from confirm import scores_of
 
 
 class Scale(Bench):

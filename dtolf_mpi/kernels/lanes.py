@@ -10,13 +10,14 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 16
 
+_IS_ARM = binding.get_process_triple().startswith(("aarch64", "arm64"))
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
@@ -83,8 +84,14 @@ def _spread(builder: Any, value: Any) -> Any:
 
 
 def _compare(builder: Any, relation: str, a: Any, b: Any) -> Any:
-    bits = builder.bitcast(builder.fcmp_ordered(relation, a, b), ir.IntType(LANES))
-    return builder.zext(bits, _I64)
+    compare = builder.icmp_signed if a.type == _vector(_I32) else builder.fcmp_ordered
+    flags, word = compare(relation, a, b), ir.IntType(LANES)
+    if not _IS_ARM:
+        return builder.zext(builder.bitcast(flags, word), _I64)
+    # Arm has no instruction for that cast, and this sum is shorter than what LLVM makes of it.
+    bits = ir.Constant(_vector(word), [1 << lane for lane in range(LANES)])
+    bits = builder.select(flags, bits, ir.Constant(bits.type, None))
+    return builder.zext(_call(builder, f"llvm.vector.reduce.add.{_suffix(bits)}", word, bits), _I64)
 
 
 def _reduce(builder: Any, name: str, lanes: Any) -> Any:
@@ -95,9 +102,14 @@ def _reduce(builder: Any, name: str, lanes: Any) -> Any:
 def _extreme(builder: Any, name: str, a: Any, b: Any) -> Any:
     if a.type == _vector(_I32):
         return _call(builder, f"llvm.s{name}.v{LANES}i32", a.type, a, b)
-    width = f"v{LANES}" * isinstance(a.type, ir.VectorType)
-    width += getattr(a.type, "element", a.type).intrinsic_name
-    return _call(builder, f"llvm.{name}num.{width}", a.type, a, b, fastmath=("nnan", "nsz"))
+    return _call(builder, f"llvm.{name}num.{_suffix(a)}", a.type, a, b, fastmath=("nnan", "nsz"))
+
+
+def _suffix(value: Any) -> str:
+    """How the names of LLVM's functions spell the value's type."""
+    if isinstance(value.type, ir.VectorType):
+        return f"v{value.type.count}{value.type.element.intrinsic_name}"
+    return value.type.intrinsic_name
 
 
 @_instruction(lambda array, position: _Lanes(array.dtype))
@@ -126,6 +138,11 @@ def smaller(builder: Any, a: Any, b: Any) -> Any:
 @_instruction(lambda a, b: a)
 def larger(builder: Any, a: Any, b: Any) -> Any:
     return _extreme(builder, "max", a, b)
+
+
+@_instruction(lambda a: a)
+def absolute(builder: Any, a: Any) -> Any:
+    return _call(builder, f"llvm.fabs.{_suffix(a)}", a.type, a)
 
 
 @_instruction(lambda a, b: types.int64)

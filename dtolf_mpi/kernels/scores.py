@@ -10,6 +10,7 @@ import numpy as np
 
 from dtolf_mpi.arrays import Flags, Floats, Ints
 from dtolf_mpi.kernels.jit import helper, kernel, signed, unsigned32
+from dtolf_mpi.kernels.lanes import larger
 from dtolf_mpi.kernels.lists import Neighbours, entries
 
 UNFINISHED = 0.0  # no density or score is ever zero
@@ -43,6 +44,8 @@ def finish_scores(
     lists: Neighbours, values: Values, points: Ints, form: int, scores: Floats
 ) -> None:
     """Score each of `points`, or leave it UNFINISHED. Densities are filled in as needed."""
+    for point in points:  # first, so that later branches on missing densities are predictable
+        _density(lists, values, point, form)
     for number in range(len(points)):
         scores[number] = _score(lists, values, points[number], form)
 
@@ -56,7 +59,7 @@ def _density(lists: Neighbours, values: Values, point: int, form: int) -> float:
     for entry in entries(lists, point):
         other = unsigned32(lists.others[entry])
         rows += values.copies[other]
-        largest = max(largest, values.squares[other])
+        largest = larger(largest, values.squares[other])
         settled &= values.settled[other]
     if not settled:
         return UNFINISHED
@@ -66,7 +69,7 @@ def _density(lists: Neighbours, values: Values, point: int, form: int) -> float:
         whole, fraction = _add(0, 0, length(values.squares[point], form) * scale * own_copies)
         for entry in entries(lists, point):
             other = unsigned32(lists.others[entry])
-            reach = length(max(values.squares[other], lists.squares[entry]), form)
+            reach = length(larger(values.squares[other], lists.squares[entry]), form)
             whole, fraction = _add(whole, fraction, reach * scale * values.copies[other])
         density = rows * scale / (whole + fraction / _FRACTION)
     values.density[point] = density
@@ -88,7 +91,7 @@ def _score(lists: Neighbours, values: Values, point: int, form: int) -> float:
         if density == UNFINISHED:
             return UNFINISHED
         rows += values.copies[other]
-        largest = max(largest, density)
+        largest = larger(largest, density)
     if largest == np.inf:
         return np.inf
     scale = _WHOLE / rows / largest

@@ -54,7 +54,7 @@ class DistanceUnderflowError(ArithmeticError):
 class _Notes(NamedTuple):
     """The state of one leaf's search. Tables are (row, lane), flattened."""
 
-    bounds: Floats  # (lane,)
+    bounds: Indices  # (lane,), as keys
     best: Indices  # the k + 1 least keys; a query meets itself too
     squares: Floats  # of the points noted, or infinity
     others: Indices
@@ -96,7 +96,7 @@ def find_neighbours(
 
 def _blank_notes(k: int, rows: int, depth: int) -> _Notes:
     return _Notes(
-        np.empty(LANES),
+        np.empty(LANES, np.int32),
         np.empty((k + 1) * LANES, np.int32),
         np.full(rows * LANES, np.inf),
         np.zeros(rows * LANES, np.int32),
@@ -124,9 +124,10 @@ def _search(
         leaf = tree.leaves[number]
         start, count = signed(tree.start[leaf]), tree.stop[leaf] - tree.start[leaf]
         for lane in range(LANES):
-            notes.bounds[lane] = squares[start + lane] if lane < count else SKIP
+            notes.scanned[lane] = squares[start + lane] if lane < count else SKIP
+        store(notes.bounds, 0, to_keys(load(notes.scanned, 0)))
         rows = 0
-        if greatest(load(notes.bounds, 0)) >= 0:
+        if greatest(load(notes.scanned, 0)) >= 0:
             rows = _note_candidates(tree, leaf, len(notes.best) // LANES - 1, notes, near[number])
         if rows < 0:
             return number, _NOTES_FULL, 0
@@ -170,7 +171,7 @@ def _note_candidates(tree: Tree, leaf: int, k: int, notes: _Notes, near: Indices
             waiting -= 1
             node = unsigned(notes.stack[waiting])
             to_box = squares_to_box(tree, start, tree.low, tree.high, node)
-            queries = at_most(to_box, load(notes.bounds, 0))
+            queries = at_most(to_keys(to_box), load(notes.bounds, 0))
             if not queries:
                 continue
             if tree.child[node]:
@@ -203,7 +204,7 @@ def _scan(tree: Tree, start: int, queries: int, leaf: int, notes: _Notes) -> int
         queries &= queries - 1
         squares = squares_to_point(tree, first, tree.coordinates, start + lane)
         store(notes.scanned, lane * LANES, squares)
-        hits = at_most(squares, spread(notes.bounds[unsigned(lane)])) & present
+        hits = at_most(to_keys(squares), spread(notes.bounds[unsigned(lane)])) & present
         notes.hits[unsigned(lane)] = hits
         found |= signed(hits != 0) << lane
     end = 0
@@ -228,21 +229,21 @@ def _tighten(notes: _Notes, k: int, start: int, stop: int) -> float:
     for row in range(start, stop, 2):  # a row past the end is blank, and changes nothing
         a = to_keys(load(notes.squares, row * LANES))
         b = to_keys(load(notes.squares, (row + 1) * LANES))
-        for place in range(k + 1):
+        for place in range(min(k + 1, row + 2)):
             held = load(notes.best, place * LANES)
             held, a = smaller(held, a), larger(held, a)
             held, b = smaller(held, b), larger(held, b)
             store(notes.best, place * LANES, held)
     for lane in range(LANES):
         notes.filled[lane] = stop * LANES + lane
-    bounds = smaller(load(notes.bounds, 0), from_keys(load(notes.best, k * LANES)))
+    bounds = smaller(load(notes.bounds, 0), load(notes.best, k * LANES))
     store(notes.bounds, 0, bounds)
-    return greatest(bounds)
+    return greatest(from_keys(bounds))
 
 
 @helper
 def _select(notes: _Notes, rows: int) -> None:
-    limits = to_keys(load(notes.bounds, 0))
+    limits = load(notes.bounds, 0)
     for word in range((rows + 31) // 32):
         bits = spread(np.int32(0))
         for row in range(min(32 * word + 32, rows) - 1, 32 * word - 1, -1):

@@ -11,7 +11,7 @@ import numpy as np
 
 from dtolf_mpi.arrays import Floats
 from dtolf_mpi.kernels.jit import helper
-from dtolf_mpi.kernels.lanes import larger, smaller
+from dtolf_mpi.kernels.lanes import absolute, larger, smaller
 
 # A tuple's length is part of its type, so each space gets its own code, with no test left in it.
 SUM_OF_SQUARES, SUM, LARGEST = (0,), (0, 0), (0, 0, 0)
@@ -46,7 +46,7 @@ def step_between(space: Space, a: Any, b: Any, period: Any) -> Any:
     """Of lanes or floats, as are the three below. A step that will be squared may be negative."""
     if is_euclidean(space):
         return a - b
-    step = larger(a - b, b - a)
+    step = absolute(a - b)
     return smaller(step, period - step) if len(space.edges) == 2 else step
 
 

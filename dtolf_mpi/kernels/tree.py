@@ -31,6 +31,7 @@ from dtolf_mpi.kernels.space import (
 
 # Halving a box can peel off one point at a time; below this depth a sample picks the cut instead.
 _HALVING_DEPTH = 48
+_PACKED_POINTS, _PACKING_TRIES = 512, 8  # in larger nodes, a wasted leaf does not show
 
 
 class Tree(NamedTuple):
@@ -131,14 +132,19 @@ def squares_to_box(tree: Tree, start: int, low: Floats, high: Floats, box: int) 
 
     Rounding is monotone, so none exceeds what `squares_to_point` gives for a point in the box.
     """
-    coordinates, total = tree.coordinates, spread(0.0)
-    for column in range(len(coordinates)):
-        values = load(coordinates, column * coordinates.shape[1] + start)
-        lows, highs = spread(low[unsigned(box), column]), spread(high[unsigned(box), column])
-        period = spread(period_of(tree.space, column))
-        gap = gap_between(tree.space, values, values, lows, highs, period)
-        total = grown(tree.space, total, larger(gap, spread(0.0)))
+    total = term(tree.space, _gaps(tree, 0, start, low, high, box))
+    for column in range(1, len(tree.coordinates)):
+        total = grown(tree.space, total, _gaps(tree, column, start, low, high, box))
     return total
+
+
+@helper
+def _gaps(tree: Tree, column: int, start: int, low: Floats, high: Floats, box: int) -> Any:
+    values, period = load(tree.coordinates[column], start), spread(period_of(tree.space, column))
+    lows, highs = spread(low[unsigned(box), column]), spread(high[unsigned(box), column])
+    if len(tree.space.edges) == 1:  # one instruction fewer
+        return step_between(tree.space, values, smaller(larger(values, lows), highs), period)
+    return larger(gap_between(tree.space, values, values, lows, highs, period), spread(0.0))
 
 
 @kernel
@@ -162,6 +168,8 @@ def _build(
             leaves, deepest = leaves + 1, max(deepest, depth)
             continue
         cut = 0.5 * (low + high)
+        if stop - start <= _PACKED_POINTS:
+            cut = _packing_cut(tree.coordinates[column], start, stop, low, high)
         if depth > _HALVING_DEPTH:
             cut = tree.coordinates[column, start + (depth * 2654435761) % (stop - start)]
         if cut <= low:  # both sides must get a point
@@ -205,6 +213,29 @@ def _extent(values: Floats, start: int, stop: int) -> tuple[float, float]:
         lanes = load(values, position)
         lows, highs = smaller(lows, lanes), larger(highs, lanes)
     return least(lows), greatest(highs)
+
+
+@helper
+def _packing_cut(values: Floats, start: int, stop: int, low: float, high: float) -> float:
+    """A cut near the middle that wastes no leaf, if a few tries find one: empty lanes cost time."""
+    cut, spare = 0.5 * (low + high), (start - stop) % LANES
+    below_low, below_high, wanted = 0, stop - start, 0
+    for _ in range(_PACKING_TRIES):
+        below = 0
+        for first in range(start, stop, LANES):
+            present = _lowest(min(stop - first, LANES))
+            below += lane_count(~at_most(spread(cut), load(values, first)) & present)
+        if -below % LANES <= spare:
+            break
+        if not wanted:
+            leaves = max((below + (spare + LANES) // 2) // LANES, 1)
+            wanted = min(leaves, (stop - start - 1) // LANES) * LANES - spare // 2
+        if below < wanted:
+            low, below_low = cut, below
+        else:
+            high, below_high = cut, below
+        cut = min(low + (high - low) * ((wanted - below_low) / (below_high - below_low)), high)
+    return cut
 
 
 @helper

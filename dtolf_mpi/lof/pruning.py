@@ -66,7 +66,7 @@ def finish_contenders(
 
     if searched.settings.rank_by == "lof":
         in_dropped_cell = (cell_ceilings(searched) < ranking.threshold) & settled
-        counts["pruned_by_cell"] = copies.sum(where=in_dropped_cell)
+        counts["pruned_by_cell"] = copies.dot(in_dropped_cell)
         points = np.flatnonzero(settled & ~in_dropped_cell)
         ceilings = point_ceilings(searched, points)
     else:  # a settled k-distance is its own bound
@@ -80,6 +80,6 @@ def finish_contenders(
         points, ceilings = np.delete(points, likeliest), np.delete(ceilings, likeliest)
 
     dropped = ceilings < ranking.threshold
-    counts["pruned_by_point"] = copies[points[dropped]].sum()
-    unfinished.append(searched.finish(points[~dropped], add))
+    counts["pruned_by_point"] = copies.take(points).dot(dropped)
+    unfinished.append(searched.finish(points.compress(~dropped), add))
     return np.concatenate(unfinished)

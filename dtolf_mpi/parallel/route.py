@@ -9,7 +9,7 @@ import numpy as np
 from dtolf_mpi.arrays import Array
 from dtolf_mpi.parallel.exchange import exchange
 from dtolf_mpi.parallel.team import Team
-from dtolf_mpi.spill.bins import Bins, group_by
+from dtolf_mpi.spill.bins import Bins, slices_of, sort_rows
 from dtolf_mpi.spill.shelf import Shelf
 
 T = TypeVar("T")
@@ -29,18 +29,22 @@ class Delivery:
         batches: Iterable[Sequence[Array]],
     ) -> None:
         self._team, self._bins = team, Bins(team.budget, len(team.own(partitions)), empty)
-        slots, ranks = np.divmod(np.arange(partitions), team.size)
-        slots, ranks = (each.astype(np.min_scalar_type(each.max() + 1)) for each in (slots, ranks))
+        # Rows are sorted once, by rank and then by bin, so that they arrive in order.
+        slots = -(-partitions // team.size)
+        bins, ranks = np.divmod(np.arange(partitions), team.size)
+        keys = (ranks * slots + bins).astype(np.min_scalar_type(slots * team.size))
+        names = np.arange(slots, dtype=np.min_scalar_type(slots))
 
         def packets() -> Iterator[tuple[int, list[Array]]]:
             for labels, *arrays in batches:
-                rows = [slots.take(labels)]
-                rows += [a.astype(e.dtype, copy=False) for a, e in zip(arrays, empty, strict=True)]
+                arrays = [a.astype(e.dtype, copy=False) for a, e in zip(arrays, empty, strict=True)]
                 if not team.comm:
-                    yield 0, rows
+                    yield 0, [labels, *arrays]
                     continue
-                for rank, chosen in group_by(ranks.take(labels), team.size):
-                    yield rank, [array.take(chosen, axis=0) for array in rows]
+                edges, arrays = sort_rows(keys.take(labels), slots * team.size, arrays)
+                sizes = np.diff(edges).reshape(team.size, slots)
+                for rank, rows in slices_of(edges[::slots]):
+                    yield rank, [names.repeat(sizes[rank]), *(array[rows] for array in arrays)]
 
         exchange(team, packets(), lambda rows: self._bins.add(*rows))
         self._bins.flush()

@@ -45,15 +45,13 @@ class Bins:
             for parts in zip(*self._arrivals, strict=True)
         )
         self._arrivals, self._waiting = [], 0
+        edges, arrays = sort_rows(bins, len(self.sizes), arrays)
+        self.sizes += np.diff(edges)
         if self._budget.admit(size_of(arrays)):
-            for number, rows in group_by(bins, len(self.sizes)):
-                self._pieces[number].append([array.take(rows, axis=0) for array in arrays])
-                self.sizes[number] += len(rows)
+            for number, rows in slices_of(edges):
+                self._pieces[number].append([array[rows].copy() for array in arrays])
         else:
-            order, edges = _sort_by(bins, len(self.sizes))
-            offsets = [self._file.append(array.take(order, axis=0)) for array in arrays]
-            self._runs.append([self._file.append(edges), *offsets])
-            self.sizes += np.diff(edges)
+            self._runs.append([self._file.append(array) for array in (edges, *arrays)])
 
     def take(self, number: int) -> list[Array]:
         """A bin's rows, in no set order. Each bin is taken once, by any thread."""
@@ -80,15 +78,21 @@ class Bins:
         self._budget.release(sum(size_of(piece) for pieces in self._pieces for piece in pieces))
 
 
-def _sort_by(labels: Array, count: int) -> tuple[Ints, Ints]:
-    """The stable order of labels below `count`, and where each label starts in it."""
+def sort_rows(labels: Array, count: int, arrays: Sequence[Array]) -> tuple[Ints, list[Array]]:
+    """Where each label below `count` starts, and the arrays in the stable order of the labels."""
     small = labels.astype(np.min_scalar_type(count), copy=False)  # these sort by radix
-    order = np.argsort(small, kind="stable")
-    return order, np.searchsorted(small, np.arange(count + 1, dtype=small.dtype), sorter=order)
+    order = None if (small[:-1] <= small[1:]).all() else np.argsort(small, kind="stable")
+    edges = np.searchsorted(small, np.arange(count + 1, dtype=small.dtype), sorter=order)
+    return edges, [array if order is None else array.take(order, axis=0) for array in arrays]
+
+
+def slices_of(edges: Ints) -> Iterator[tuple[int, slice]]:
+    """Each range between two edges that is not empty, after its number."""
+    for number in np.flatnonzero(np.diff(edges)).tolist():
+        yield number, slice(edges[number], edges[number + 1])
 
 
 def group_by(labels: Array, count: int) -> Iterator[tuple[int, Ints]]:
     """Each label that occurs, and its positions in ascending order."""
-    order, edges = _sort_by(labels, count)
-    for label in np.flatnonzero(np.diff(edges)).tolist():
-        yield label, order[edges[label] : edges[label + 1]]
+    edges, (order,) = sort_rows(labels, count, [np.arange(len(labels))])
+    return ((label, order[own]) for label, own in slices_of(edges))
