@@ -1,19 +1,20 @@
 """The public functions."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dtolf_mpi.arguments import VECTOR_METRICS, parse_top
+from dtolf_mpi.arguments import parse_top
 from dtolf_mpi.arrays import Floats, Ints
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.io.columns import plain_names
 from dtolf_mpi.io.source import ArraySource
-from dtolf_mpi.lof.job import rank_outliers, score_new_rows, score_rows
+from dtolf_mpi.lof.job import rank_outliers, score_rows
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.pairs.job import find_pairs
 from dtolf_mpi.pairs.settings import PairSettings
@@ -87,12 +88,9 @@ def top_outliers(
     Raises:
         InputError: on every rank, for a bad argument or value.
     """
+    settings_with = partial(Settings, k, duplicates, rank_by)
     (share,), settings = prepare(
-        comm,
-        {"points": points},
-        options,
-        lambda **rest: Settings(k, duplicates, rank_by=rank_by, **rest),
-        lambda: (parse_top(top), explain),
+        comm, {"points": points}, options, settings_with, lambda: (parse_top(top), explain)
     )
     outliers = find_outliers(share, settings, parse_top(top), explain)
     share.team.checkpoint.discard()
@@ -113,10 +111,8 @@ def lof_scores(
     With `reference`, each row is scored among those rows alone, as a new point. The other
     arguments are those of `top_outliers`.
     """
-    inputs = {"points": points, "reference": reference}
-    shares, settings = prepare(
-        comm, inputs, options, lambda **rest: Settings(k, duplicates, **rest)
-    )
+    inputs = {"points": points} | ({} if reference is None else {"reference": reference})
+    shares, settings = prepare(comm, inputs, options, partial(Settings, k, duplicates))
     scores = collect_scores(shares[0], settings, *shares[1:])
     shares[0].team.checkpoint.discard()
     return scores
@@ -149,21 +145,17 @@ def closest_pairs(
 
     The other arguments are those of `top_outliers`.
     """
-
-    def settings_with(**rest: Any) -> PairSettings:
-        return PairSettings(
-            top, within, distinct=distinct, hashes=hashes, width=width, seed=seed, **rest
-        )
-
-    shares, settings = prepare(comm, {"points": points, "against": against}, options, settings_with)
-    pairs = collect_pairs(list(shares), settings)
+    inputs = {"points": points} | ({} if against is None else {"against": against})
+    settings_with = partial(PairSettings, top, within, distinct, hashes, width, seed)
+    shares, settings = prepare(comm, inputs, options, settings_with)
+    pairs = collect_pairs(shares, settings)
     shares[0].team.checkpoint.discard()
     return pairs
 
 
 def prepare(
     comm: "Intracomm | None",
-    inputs: dict[str, ArrayLike | None],
+    inputs: Mapping[str, ArrayLike],
     options: Options,
     settings_with: Callable[..., G],
     others: Callable[[], object] = tuple,
@@ -179,10 +171,10 @@ def prepare(
     given: dict[str, Any] = {"metric": "auto", **options}
     use_resources(team, **{name: given.pop(name, None) for name in Resources.__annotations__})
     with team.agreeing():
-        first_name = next(iter(inputs))
-        sources = {n: ArraySource(p) for n, p in inputs.items() if p is not None or n == first_name}  # type: ignore[arg-type]
+        sources = {name: ArraySource(points) for name, points in inputs.items()}
         settings = settings_with(**given)
-        if settings.metric in ("auto", *VECTOR_METRICS):
+        if settings.uses_vectors:
+            # A batch of new rows may be too small to judge, so a reference decides alone.
             for source in [sources["reference"]] if "reference" in sources else sources.values():
                 source.refuse_ids()
         arguments = settings, others(), list(sources)
@@ -191,11 +183,9 @@ def prepare(
         if arguments != first:
             raise InputError(f"rank {team.rank} passed {arguments}, but rank 0 passed {first}")
     shares = [read_own(team, source, name) for name, source in sources.items()]
-    names = [
-        team.broadcast(source.column_names, int(np.flatnonzero(np.diff(share.starts))[0]))
-        for source, share in zip(sources.values(), shares, strict=True)
-    ]
-    settings.adopt(*names)
+    # A rank with no rows may know no names.
+    holders = [int(np.flatnonzero(np.diff(share.starts))[0]) for share in shares]
+    settings.adopt(*map(team.broadcast, (each.column_names for each in sources.values()), holders))
     return shares, settings
 
 
@@ -204,13 +194,12 @@ def collect_scores(rows: Rows, settings: Settings, reference: Rows | None = None
     start, stop = rows.starts[rows.team.rank : rows.team.rank + 2]
     rows.team.budget.set_aside(8 * int(np.diff(rows.starts).max()))
     scores = np.empty(stop - start)
-    blocks = score_new_rows(rows, reference, settings) if reference else score_rows(rows, settings)
-    for first, block in blocks:
+    for first, block in score_rows(rows, settings, reference):
         scores[first - start : first - start + len(block)] = block.max(axis=1)
     return scores
 
 
-def collect_pairs(shares: list[Rows], settings: PairSettings) -> Pairs:
+def collect_pairs(shares: Sequence[Rows], settings: PairSettings) -> Pairs:
     """Collective. `closest_pairs` for rows that are already read."""
     blocks = list(find_pairs(shares, settings)[1])
     columns = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}

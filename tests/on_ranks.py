@@ -13,12 +13,11 @@ import pytest
 from cases import make_case, make_pair_case
 from mpi4py import MPI
 from numpy.testing import assert_array_equal
-from running import read, read_store, solve, solve_pairs, write_store_of
+from running import read, read_store, settings_for, solve, solve_pairs, write_store_of
 
 from dtolf_mpi import InputError, closest_pairs, lof_scores, top_outliers
 from dtolf_mpi.api import collect_pairs, collect_scores, find_outliers
 from dtolf_mpi.blocks.schedule import meet_all
-from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.pairs import bands, collector
 from dtolf_mpi.pairs.settings import PairSettings
 from dtolf_mpi.parallel.route import Delivery
@@ -70,13 +69,7 @@ def each_pair_of_blocks_meets_once():
 
 def public_functions():
     points = np.random.default_rng(0).normal(size=(50, 2))
-    own = (
-        slice(0, 0)
-        if comm.rank == 1
-        else slice(comm.rank, comm.rank + 1)
-        if comm.rank == 0
-        else slice(1, None)
-    )
+    own = [slice(0, 1), slice(0, 0), slice(1, None)][comm.rank]
     assert_array_equal(lof_scores(points[own].tolist(), 3, comm), lof_scores(points, 3)[own])
     assert_array_equal(top_outliers(points[own], 3, 5, comm).row, top_outliers(points, 3, 5).row)
     assert_array_equal(closest_pairs(points[own], 9, comm).row_b, closest_pairs(points, 9).row_b)
@@ -145,7 +138,7 @@ def stores_equal_flat_rows(first, stop, folder):
             write_store_of(case.points, path, writers)
         comm.Barrier()
         engine, is_euclidean = "boxes" if seed % 4 else "blocks", case.metric == "euclidean"
-        settings = Settings(case.k, case.duplicates, case.metric, engine, case.partitions)
+        settings = settings_for(case, engine)
         scores, outliers = solve(case)
         found = collect_scores(read_store(path, comm, is_euclidean), settings)
         assert_array_equal(np.concatenate(comm.allgather(found)), scores)
@@ -181,7 +174,7 @@ def resuming_on_other_ranks_changes_nothing(first, stop, folder):
 
     def both_jobs(seed):
         case, pairs, engine = make_case(seed), make_pair_case(seed), ["boxes", "blocks"][seed % 2]
-        lof = Settings(case.k, case.duplicates, case.metric, engine, 2)
+        lof = settings_for(case._replace(partitions=2), engine)
         joining = PairSettings(**pairs.options, engine=engine, partitions_per_rank=2)
         twice(f"top{seed}", [case.points], lambda s, _: find_outliers(*s, lof, case.top))
         twice(

@@ -41,9 +41,14 @@ def read(inputs, comm, threads, checkpoint=None):
     return [read_own(team, ArraySource(own_part(points, comm))) for points in inputs]
 
 
+def settings_for(case, engine):
+    how = {"metric": case.metric, "engine": engine, "partitions_per_rank": case.partitions}
+    return Settings(case.k, case.duplicates, **how)
+
+
 def solve(case, comm=None, threads=1, engine="boxes"):
     """A case's scores and top list."""
-    settings = Settings(case.k, case.duplicates, case.metric, engine, case.partitions)
+    settings = settings_for(case, engine)
     scores = collect_scores(*read([case.points], comm, threads), settings)
     outliers = find_outliers(*read([case.points], comm, threads), settings, case.top)
     return np.concatenate(comm.allgather(scores)) if comm else scores, outliers

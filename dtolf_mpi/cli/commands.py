@@ -4,20 +4,20 @@ import logging
 from argparse import Namespace
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, fields, replace
+from dataclasses import fields, replace
 from functools import partial
 from itertools import chain
 from typing import Any, TypeVar
 
 from dtolf_mpi import api
-from dtolf_mpi.arguments import VECTOR_METRICS, parse_top
+from dtolf_mpi.arguments import parse_top
 from dtolf_mpi.arrays import Floats, Ints
 from dtolf_mpi.cli.opening import Opened, open_inputs
 from dtolf_mpi.cli.table import print_table
 from dtolf_mpi.cli.writing import write_blocks, write_store
 from dtolf_mpi.io.drafts import whole
 from dtolf_mpi.io.output import HDF5_SUFFIXES, Block, as_cells, write_json, write_table
-from dtolf_mpi.lof.job import score_new_rows, score_rows
+from dtolf_mpi.lof.job import score_rows
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.pairs.groups import BYTES_A_ROW, Groups
 from dtolf_mpi.pairs.job import find_pairs
@@ -35,6 +35,11 @@ _log = logging.getLogger(__name__)
 G = TypeVar("G", bound=Geometry)
 
 _REPORTED, _REPORTED_COLUMNS = 1000, 30
+# What decides a result, and so nothing of how it was computed.
+_PARAMETERS = (
+    *("resolution", "scale", "periodic", "order", "k", "duplicates", "top", "within", "metric"),
+    *("rank_by", "smaller_k", "distinct", "hashes", "width", "seed", "version"),
+)
 
 
 def outliers(team: Team, arguments: Namespace) -> None:
@@ -53,12 +58,8 @@ def outliers(team: Team, arguments: Namespace) -> None:
 
 def scores(team: Team, arguments: Namespace) -> None:
     settings = _settings(Settings, arguments)
-    source, *old = _open(team, arguments, settings)
-    blocks = (
-        score_new_rows(source.rows, old[0].rows, settings)
-        if old
-        else score_rows(source.rows, settings)
-    )
+    source, *reference = _open(team, arguments, settings)
+    blocks = score_rows(source.rows, settings, *(each.rows for each in reference))
     found = source.every_row((lof for _, lof in blocks), shape=(len(settings.each_k),))
     is_numbered = arguments.output.suffix.lower() not in HDF5_SUFFIXES
 
@@ -82,7 +83,6 @@ def pairs(team: Team, arguments: Namespace) -> None:
     if arguments.groups:
         team.budget.require(min(2 * count, sum(rows)) * BYTES_A_ROW, "--groups for so many pairs")
     groups = Groups(sum(rows[:-1])) if arguments.groups and team.rank == 0 else None
-
     first = next(blocks)
 
     def as_reported(block: Block) -> Block:
@@ -115,8 +115,8 @@ def pairs(team: Team, arguments: Namespace) -> None:
 
 def partition(team: Team, arguments: Namespace) -> None:
     (source,) = open_inputs(team, arguments)
-    parts = source.rows.in_row_order(), source.column_names, source.ids, source.id_name
-    write = partial(store_rows, *parts, dropped=source.numbering.dropped)
+    rows, names, dropped = source.rows.in_row_order(), source.column_names, source.numbering.dropped
+    write = partial(store_rows, rows, names, source.ids, source.id_name, dropped=dropped)
     write_store(team, arguments.output, write)
     _finish(team, arguments)
 
@@ -130,8 +130,7 @@ def _open(team: Team, arguments: Namespace, settings: Geometry) -> list[Opened]:
     """Also settles what depends on the columns."""
     given = vars(arguments)
     is_alone = not given.get("against") and not given.get("reference")
-    keeps_boxes = is_alone and settings.metric in ("auto", *VECTOR_METRICS)
-    sources = open_inputs(team, arguments, keeps_boxes)
+    sources = open_inputs(team, arguments, keeps_boxes=is_alone and settings.uses_vectors)
     settings.adopt(*(source.column_names for source in sources))
     team.monitor.facts["metric"] = settings.metric
     for source in sources:
@@ -144,7 +143,7 @@ def _open(team: Team, arguments: Namespace, settings: Geometry) -> list[Opened]:
 
 def _report(
     arguments: Namespace,
-    settings: Settings | PairSettings,
+    settings: Geometry,
     sources: list[Opened],
     table: Block,
     total: int,
@@ -160,23 +159,19 @@ def _report(
     stats = gather_stats(team)
     if team.rank == 0:
         close_ups = [replace(each, rows=sources[-1].reported(each.rows)) for each in close_ups]
-        cells = {
-            name: as_cells(table[name][:_REPORTED]) for name in list(table)[:_REPORTED_COLUMNS]
-        }
-        more = f" and {len(arguments.inputs) - 1} more" * (len(arguments.inputs) > 1)
-        subject = "Outliers" if len(ends) == 1 else "Closest pairs"
-        title = f"{subject} of {arguments.inputs[0].name}{more}"
+        names = list(table)[:_REPORTED_COLUMNS]
+        cells = {name: as_cells(table[name][:_REPORTED]) for name in names}
+        first, *others = arguments.inputs
+        title = f"{'Outliers' if len(ends) == 1 else 'Closest pairs'} of {first.name}"
+        if others:
+            title += f" and {len(others)} more"
         page = render(title, _parameters(team, settings), cells, total, picture, close_ups, stats)
         with whole(arguments.report) as draft:
             draft.write_text(page, encoding="utf-8")
 
 
 def _write(
-    team: Team,
-    arguments: Namespace,
-    settings: Settings | PairSettings,
-    blocks: Iterable[Block],
-    rows: int,
+    team: Team, arguments: Namespace, settings: Geometry, blocks: Iterable[Block], rows: int
 ) -> None:
     if arguments.output:
         write_table(arguments.output, blocks, rows, _parameters(team, settings))
@@ -184,26 +179,18 @@ def _write(
         print_table(blocks)
 
 
-def _parameters(team: Team, settings: Settings | PairSettings) -> dict[str, Any]:
-    """What decides the result, and so nothing of how it was computed."""
-    parameters = asdict(settings) | {
-        "width": team.monitor.facts.get("width"),
-        "version": __version__,
-    }
-    del parameters["engine"], parameters["partitions_per_rank"]
+def _parameters(team: Team, settings: Geometry) -> dict[str, Any]:
+    known = vars(settings) | {"width": team.monitor.facts.get("width"), "version": __version__}
     return {
-        name: str(value) if isinstance(value, int) and value >= 2**63 else value
-        for name, value in parameters.items()
-        if value not in (None, ())
+        name: str(value) if isinstance(value, int) and value >= 2**63 else value  # beyond HDF5
+        for name in _PARAMETERS
+        if (value := known.get(name)) not in (None, ())
     }
 
 
 def _finish(team: Team, arguments: Namespace) -> None:
-    facts = ", ".join(
-        f"{name}: {value}"
-        for name, value in team.monitor.facts.items()
-        if not isinstance(value, list | dict)
-    )
+    plain = (fact for fact in team.monitor.facts.items() if not isinstance(fact[1], list | dict))
+    facts = ", ".join(f"{name}: {value}" for name, value in plain)
     _log.info(facts)
     if arguments.stats:
         stats = gather_stats(team)

@@ -24,8 +24,7 @@ Blocks = Iterator[tuple[int, Floats]]  # (row, value) arrays, each after its fir
 
 def rank_outliers(rows: Rows, settings: Settings, top: int) -> Array:
     """The top list, on every rank."""
-    columns = 3 if settings.metric == "haversine" else rows.columns
-    ranking = Ranking(min(top, rows.total_rows), columns, settings)
+    ranking = Ranking(min(top, rows.total_rows), settings.vector_columns(rows.columns), settings)
     rows.team.budget.set_aside(ranking.most_bytes)
     vectors = _start(rows, settings, {"command": "outliers", "top": ranking.length})
     # Where rows are listed, any of a pile's first `top` may be.
@@ -38,8 +37,13 @@ def rank_outliers(rows: Rows, settings: Settings, top: int) -> Array:
         return records
 
 
-def score_rows(rows: Rows, settings: Settings) -> Blocks:
-    """The scores of this rank's rows, with a column for each k. Iterating is local."""
+def score_rows(rows: Rows, settings: Settings, reference: Rows | None = None) -> Blocks:
+    """The scores of this rank's rows, with a column for each k. Iterating is local.
+
+    With a `reference`, each row is scored among those rows alone, which also decide any scaling.
+    """
+    if reference:
+        return _score_new_rows(rows, reference, settings)
     vectors = _start(rows, settings, {"command": "scores"})
     return _in_row_order(vectors, settings, AllScores(rows.team, len(settings.each_k)))
 
@@ -51,19 +55,20 @@ def learn_reference(rows: Rows, settings: Settings) -> tuple[Vectors, Blocks]:
     return vectors, _in_row_order(vectors, settings, AllValues(rows.team, len(settings.each_k)))
 
 
-def score_new_rows(new: Rows, old: Rows, settings: Settings) -> Blocks:
-    """As `score_rows`, but among the `old` rows, which also decide any scaling."""
+def _score_new_rows(new: Rows, old: Rows, settings: Settings) -> Blocks:
     if new.columns != old.columns:
         raise InputError(f"the input has {new.columns} columns, but the reference {old.columns}")
-    measure(new := new.in_row_order())  # bad values are refused before the long part
+    new = new.in_row_order()
+    measure(new)  # bad values are refused before the long part
     vectors, known = learn_reference(old, settings)
-    (queries,) = as_vectors([new], settings, vectors.scaling).inputs
-    shares = queries.in_row_order(), vectors.inputs[0].in_row_order()
-    shares[0].dtype = shares[1].dtype = common_dtype(share.dtype for share in shares)
-    return score_against(*shares, known, settings)
+    queries = as_vectors([new], settings, vectors.scaling).inputs[0].in_row_order()
+    reference = vectors.inputs[0].in_row_order()
+    queries.dtype = reference.dtype = common_dtype([queries.dtype, reference.dtype])
+    return score_against(queries, reference, known, settings)
 
 
 def _start(rows: Rows, settings: Settings, job: dict[str, Any]) -> Vectors:
+    """Refuse a job that cannot be done, and turn its rows into points."""
     settings.require_more_than_k(rows.total_rows, "rows")
     is_wide = may_use_blocks(rows.columns, settings)
     footprint = (block_footprint if is_wide else box_footprint)(rows, settings)
@@ -75,6 +80,7 @@ def _start(rows: Rows, settings: Settings, job: dict[str, Any]) -> Vectors:
 
 
 def _search(vectors: Vectors, settings: Settings, results: Results, travelling: int) -> PileRows:
+    """Steps 1 to 4, which hand the scores to `results`. Step 5, the reduction, is the caller's."""
     (rows,) = vectors.inputs
     projection = choose_engine([rows], settings, Demand(k=settings.k))
     if projection is None:
@@ -83,6 +89,7 @@ def _search(vectors: Vectors, settings: Settings, results: Results, travelling: 
 
 
 def _in_row_order(vectors: Vectors, settings: Settings, results: AllScores) -> Blocks:
-    pile_rows, rows = _search(vectors, settings, results, travelling=1), vectors.inputs[0]
+    (rows,) = vectors.inputs
+    pile_rows = _search(vectors, settings, results, travelling=1)
     with rows.team.monitor.phase("reduce"):
         return results.in_row_order(rows.starts, pile_rows)

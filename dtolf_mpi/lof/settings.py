@@ -3,14 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from dtolf_mpi.arguments import (
-    DUPLICATE_RULES,
-    ENGINES,
-    RANKINGS,
-    VECTOR_METRICS,
-    check_choice,
-    parse_k,
-)
+from dtolf_mpi.arguments import DUPLICATE_RULES, RANKINGS, check_choice, parse_k
 from dtolf_mpi.errors import TooFewLocationsError
 from dtolf_mpi.partition.geometry import Geometry
 
@@ -19,9 +12,6 @@ from dtolf_mpi.partition.geometry import Geometry
 class Settings(Geometry):
     k: Any  # one or several; then the largest, which is the one that is searched for
     duplicates: str = "distinct"
-    metric: str = "euclidean"
-    engine: str = "auto"
-    partitions_per_rank: int | None = None  # None: chosen from the input's size
     rank_by: str = "lof"
     smaller_k: tuple[int, ...] = ()  # ascending
 
@@ -29,10 +19,8 @@ class Settings(Geometry):
         *smaller, self.k = parse_k(self.k)
         self.smaller_k = self.smaller_k or tuple(smaller)
         check_choice("duplicates", self.duplicates, DUPLICATE_RULES)
-        check_choice("metric", self.metric, ("auto", *VECTOR_METRICS))
-        check_choice("engine", self.engine, ENGINES)
         check_choice("rank_by", self.rank_by, RANKINGS)
-        self.check_geometry()
+        super().__post_init__()
 
     @property
     def each_k(self) -> tuple[int, ...]:

@@ -7,7 +7,6 @@ from dataclasses import asdict
 
 import numpy as np
 
-from dtolf_mpi.arguments import VECTOR_METRICS
 from dtolf_mpi.arrays import Array, Floats
 from dtolf_mpi.blocks.meeting import meeting_footprint
 from dtolf_mpi.blocks.planning import Demand, choose_engine, may_use_blocks
@@ -50,7 +49,7 @@ def find_pairs(
     team.budget.set_aside(pairs_held(team, settings.top) * BYTES_A_PAIR)
     job = {"command": "pairs"} | asdict(settings)
     start_job(shares, _footprint(shares[0], settings), list_row_pairs, job)
-    search = _search_vectors if settings.metric in VECTOR_METRICS else _search_signatures
+    search = _search_vectors if settings.uses_vectors else _search_signatures
     collector, distance = search(shares, settings, possible)
     with team.monitor.phase("reduce"):
         count, blocks = collector.finish()
@@ -68,7 +67,7 @@ def find_pairs(
 
 
 def _footprint(rows: Rows, settings: PairSettings) -> Footprint:
-    if settings.metric not in VECTOR_METRICS:
+    if not settings.uses_vectors:
         return signature_footprint(settings.hashes or rows.columns)
     is_wide = may_use_blocks(rows.columns, settings)
     return meeting_footprint(rows) if is_wide else box_footprint(rows)

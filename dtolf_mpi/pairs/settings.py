@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from dtolf_mpi.arguments import ENGINES, PAIR_METRICS, check_choice, check_length, check_whole
+from dtolf_mpi.arguments import PAIR_METRICS, check_length, check_whole
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.partition.geometry import Geometry
 
@@ -11,20 +11,17 @@ _MOST_HASHES = 2**16
 
 @dataclass
 class PairSettings(Geometry):
+    METRICS = PAIR_METRICS
+
     top: int | None = None  # None: 100, or with `within` no limit
     within: float | None = None
-    metric: str = "euclidean"
     distinct: bool = False
     hashes: int | None = None
     width: float | None = None
     seed: int | None = None
-    engine: str = "auto"
-    partitions_per_rank: int | None = None  # None: chosen from the input's size
 
     def __post_init__(self) -> None:
-        check_choice("metric", self.metric, ("auto", *PAIR_METRICS))
-        check_choice("engine", self.engine, ENGINES)
-        self.check_geometry()
+        super().__post_init__()
         if self.within is not None:
             self.within = check_length("within", self.within, may_be_zero=True)
         if self.top is not None or self.within is None:

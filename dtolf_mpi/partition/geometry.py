@@ -1,13 +1,13 @@
-"""What the user asked about distances. Both jobs' settings build on it."""
+"""How distances are measured and space is cut. Both jobs' settings build on it."""
 
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from dtolf_mpi.arguments import ORDERS, SCALES, VECTOR_METRICS, check_choice, check_length
+from dtolf_mpi.arguments import ENGINES, ORDERS, SCALES, VECTOR_METRICS, check_choice, check_length
 from dtolf_mpi.arrays import Floats
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.io.columns import angle_in, plain_names
@@ -18,24 +18,32 @@ EARTH_RADIUS = 6_371_008.8  # metres
 
 _NORMS = {"manhattan": space.SUM, "chebyshev": space.LARGEST}
 _FLAT_METRICS = ("euclidean", *_NORMS)
-
-
-class _Searching:
-    metric: str
-    engine: str
-    names: Sequence[str] = ()  # of the columns
+_OPTION_METRICS = {
+    "resolution": VECTOR_METRICS,
+    "scale": (*_FLAT_METRICS, "cosine"),
+    "periodic": _FLAT_METRICS,
+    "order": ("haversine",),
+}
 
 
 @dataclass(kw_only=True)
-class Geometry(_Searching):
+class Geometry:
     """Values are snapped, then scaled, and then wrapped or put on a sphere."""
 
+    METRICS: ClassVar[Sequence[str]] = VECTOR_METRICS
+
+    metric: str = "euclidean"  # or "auto", which `adopt` settles
     resolution: float | None = None
     scale: str | None = None
     periodic: Any = None  # one period, or one for each column
     order: str | None = None  # of latitude and longitude
+    engine: str = "auto"
+    partitions_per_rank: int | None = None  # None: chosen from the input's size
 
-    def check_geometry(self) -> None:
+    def __post_init__(self) -> None:
+        self.names: Sequence[str] = ()  # of the columns
+        check_choice("metric", self.metric, ("auto", *self.METRICS))
+        check_choice("engine", self.engine, ENGINES)
         if self.resolution is not None:
             self.resolution = check_length("resolution", self.resolution, may_be_zero=False)
         if self.scale is not None:
@@ -49,57 +57,49 @@ class Geometry(_Searching):
             )
             if self.scale:
                 raise InputError("scale would change the periods; give one or the other")
-        for name, metrics in [
-            ("resolution", VECTOR_METRICS),
-            ("scale", (*_FLAT_METRICS, "cosine")),
-            ("periodic", _FLAT_METRICS),
-            ("order", ("haversine",)),
-        ]:
-            if getattr(self, name) is not None and self.metric not in ("auto", *metrics):
-                raise InputError(
-                    f"{name} goes with {', '.join(metrics)}, and not with {self.metric}"
-                )
+        self._check_options_suit_metric()
 
     def adopt(self, names: Sequence[str], *others: Sequence[str]) -> None:
         """Settle all that depends on the input's columns, which any other input must match."""
-        named = [each for each in (names, *others) if list(each) != plain_names(len(each))] or [
-            names
-        ]
-        orders = {",".join(map(angle_in, each)) for each in named} & set(ORDERS)
-        places = {(name, place) for each in named for place, name in enumerate(each)}
-        if len(orders) > 1 or len(dict(places)) < len(places):
-            listed = " and ".join(f"({', '.join(each)})" for each in named)
-            raise InputError(f"the inputs have their columns in different orders: {listed}")
-        self.names, angles = names, min(orders, default="")
+        self.names = names
+        titles, angles = _shared_names([names, *others])
         if self.metric == "auto":
-            is_flat = self.scale or self.periodic or not (self.order or angles in ORDERS)
+            is_flat = self.scale or self.periodic or not (self.order or angles)
             self.metric = "euclidean" if is_flat else "haversine"
-            self.check_geometry()
+            self._check_options_suit_metric()
         if self.metric == "haversine":
-            if {len(names), len(named[0])} != {2}:
-                raise InputError("haversine needs two columns, in each input; see --columns")
-            if not self.order and angles not in ORDERS:
-                raise InputError(
-                    f"haversine cannot tell which of {' and '.join(names)} is the latitude; "
-                    "give --order lat,lon or --order lon,lat"
-                )
-            if self.order and angles in ORDERS and angles != self.order:
-                raise InputError(
-                    f"the order {self.order} contradicts the names {' and '.join(names)}"
-                )
-            self.order = self.order or angles
-            latitude = named[0][self.order.split(",").index("lat")]
-            logging.getLogger(__name__).info(
-                f"haversine, in metres, with {latitude} as the latitude"
-            )
+            self._settle_order(titles, angles)
         if self.periodic is not None:
-            if len(self.periodic) not in (1, len(names)):
-                raise InputError(
-                    f"periodic has {len(self.periodic)} periods for {len(names)} columns"
-                )
-            self.periodic *= len(names) // len(self.periodic)
+            if (count := len(self.periodic)) not in (1, len(names)):
+                raise InputError(f"periodic has {count} periods for {len(names)} columns")
+            self.periodic *= len(names) // count
         if self.engine == "blocks" and not self.suits_blocks:
             raise InputError("the engine blocks knows no manhattan, chebyshev or periodic distance")
+
+    def _check_options_suit_metric(self) -> None:
+        for name, metrics in _OPTION_METRICS.items():
+            if getattr(self, name) is not None and self.metric not in ("auto", *metrics):
+                suited = ", ".join(metrics)
+                raise InputError(f"{name} goes with {suited}, and not with {self.metric}")
+
+    def _settle_order(self, titles: Sequence[str], angles: str) -> None:
+        if {len(self.names), len(titles)} != {2}:
+            raise InputError("haversine needs two columns, in each input; see --columns")
+        self.order, both = self.order or angles, " and ".join(self.names)
+        if not self.order:
+            raise InputError(
+                f"haversine cannot tell which of {both} is the latitude; "
+                "give --order lat,lon or --order lon,lat"
+            )
+        if angles and angles != self.order:
+            raise InputError(f"the order {self.order} contradicts the names {both}")
+        latitude = titles[self.order.split(",").index("lat")]
+        logging.getLogger(__name__).info(f"haversine, in metres, with {latitude} as the latitude")
+
+    @property
+    def uses_vectors(self) -> bool:
+        """Whether rows are points in space, and not signatures."""
+        return self.metric in ("auto", *VECTOR_METRICS)
 
     @property
     def keeps_values(self) -> bool:
@@ -127,6 +127,9 @@ class Geometry(_Searching):
         units = {"euclidean": 1.0, "haversine": 2 * EARTH_RADIUS, "cosine": 0.5 / PLAIN_UNIT}
         return units.get(self.metric, 1 / PLAIN_UNIT)
 
+    def vector_columns(self, columns: int) -> int:
+        return 3 if self.metric == "haversine" else columns
+
     def distance_of(self, squares: Floats) -> Floats:
         """In the metric's own terms: between unit vectors, 1 - cos is half the square."""
         if self.metric == "haversine":
@@ -134,3 +137,14 @@ class Geometry(_Searching):
         if self.metric == "euclidean":
             return np.sqrt(squares)
         return squares / (2 if self.metric == "cosine" else 1)
+
+
+def _shared_names(inputs: list[Sequence[str]]) -> tuple[Sequence[str], str]:
+    """The first input's names that are not made up, and the order of angles that any names give."""
+    named = [names for names in inputs if list(names) != plain_names(len(names))] or inputs[:1]
+    orders = {",".join(map(angle_in, names)) for names in named} & set(ORDERS)
+    places = {(name, place) for names in named for place, name in enumerate(names)}
+    if len(orders) > 1 or len(dict(places)) < len(places):
+        listed = " and ".join(f"({', '.join(names)})" for names in named)
+        raise InputError(f"the inputs have their columns in different orders: {listed}")
+    return named[0], min(orders, default="")

@@ -1,7 +1,7 @@
 """The rows that a rank starts with."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -34,6 +34,7 @@ class Share:
     locate: Callable[[int, int], str]  # names the cell at a row and column
     is_packed: bool = False  # whether the values are the words of signatures
     is_kept: bool = False  # whether the rows are needed again after they are shuffled
+    vectors: "Share | None" = None  # of kept rows, once a job has converted them
 
     @property
     def total_rows(self) -> int:
@@ -74,7 +75,7 @@ class Share:
 
         with self.team.agreeing():
             self.team.run_tasks(task, self.blocks, BLOCK_TASK_BYTES)
-        return replace(self, blocks=blocks, columns=columns, dtype=np.dtype(dtype), is_kept=False)
+        return Share(self.team, blocks, self.starts, columns, np.dtype(dtype), self.locate)
 
     def own_sample(self, wanted: int) -> Iterator[tuple[Ints, Array]]:
         """This rank's part of about `wanted` rows that are the same for any rank count.

@@ -32,7 +32,6 @@ def as_vectors(
     inputs: Sequence[Rows], geometry: Geometry, scaling: Scaling | None = None
 ) -> Vectors:
     """Collective. Any `scaling` that is not given is fitted to all the inputs together."""
-    points = list(inputs)
     with inputs[0].team.monitor.phase("read"):
         if not geometry.keeps_values:
             shares = [rows.in_row_order() for rows in inputs]
@@ -40,11 +39,16 @@ def as_vectors(
                 measure(share, _LARGEST / 4)
             if geometry.scale and not scaling:
                 scaling = _fit(shares, geometry.scale, geometry.resolution)
-            columns = 3 if geometry.metric == "haversine" else shares[0].columns
-            points = [
-                s.converted(partial(_placed, s, geometry, scaling), columns, float) for s in shares
-            ]
-        return Vectors(points, _around([measure_vectors(rows) for rows in points]), scaling)
+            inputs = [_converted(share, geometry, scaling) for share in shares]
+        return Vectors(list(inputs), _around([measure_vectors(rows) for rows in inputs]), scaling)
+
+
+def kept_vectors(rows: Rows, geometry: Geometry) -> Rows:
+    """The points that a finished job measured; for signatures, the values. The rows were kept."""
+    if geometry.keeps_values or not geometry.uses_vectors:
+        return rows
+    assert isinstance(rows, Share) and rows.vectors
+    return rows.vectors
 
 
 def measure_vectors(rows: Rows) -> Box:
@@ -103,12 +107,21 @@ def _snapped(values: Array, step: float | None) -> Floats:
     return snapped
 
 
+def _converted(share: Share, geometry: Geometry, scaling: Scaling | None) -> Share:
+    columns = geometry.vector_columns(share.columns)
+    vectors = share.converted(partial(_placed, share, geometry, scaling), columns, float)
+    if share.is_kept:
+        share.vectors, vectors.is_kept = vectors, True
+    return vectors
+
+
 def _placed(
     share: Share, geometry: Geometry, scaling: Scaling | None, first: int, block: Array
 ) -> Floats:
     if geometry.metric == "haversine":
         column = int(geometry.order == "lon,lat")
-        for row in np.flatnonzero(np.abs(as_floats(block[:, column])) > 90)[:1].tolist():
+        if (is_beyond := np.abs(as_floats(block[:, column])) > 90).any():
+            row = int(is_beyond.argmax())
             raise InputError(
                 f"{share.locate(first + row, column)}: the latitude {block[row, column]} is "
                 "beyond 90 degrees; for coordinates that are not angles, give --metric euclidean"
@@ -143,7 +156,8 @@ def _on_circle(values: Array, start: float, period: float, step: float | None) -
 def _on_sphere(latitude: Array, longitude: Array, step: float | None) -> Floats:
     """The longitude is zero at the poles."""
     latitude, longitude = _snapped(latitude, step), _on_circle(longitude, -180, 360, step)
-    is_pole = np.abs(latitude) >= 90 - 4 * np.spacing(90.0) * bool(step)
+    rounding = 4 * np.spacing(90.0) if step else 0
+    is_pole = np.abs(latitude) >= 90 - rounding
     latitude[is_pole], longitude[is_pole] = np.copysign(90, latitude[is_pole]), 0
     north, east = np.radians(latitude), np.radians(longitude)
     across = np.cos(north)

@@ -4,15 +4,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from dtolf_mpi.arguments import VECTOR_METRICS
 from dtolf_mpi.arrays import Floats, Ints
-from dtolf_mpi.kernels.space import EUCLIDEAN
 from dtolf_mpi.partition.geometry import EARTH_RADIUS, Geometry
 from dtolf_mpi.partition.reading import Rows
 from dtolf_mpi.partition.share import as_floats
-from dtolf_mpi.partition.vectors import as_vectors
+from dtolf_mpi.partition.vectors import kept_vectors
 from dtolf_mpi.report.page import CloseUp, Picture
-from dtolf_mpi.survey.surroundings import find_surroundings, pieces_of, values_of
+from dtolf_mpi.survey.surroundings import find_surroundings, pieces_of, values_of, values_of_each
 
 _BINS, _AROUND = 200, 60
 _COMPONENTS = "principal component 1", "principal component 2"
@@ -28,18 +26,13 @@ def draw(
 
     Locations within `reaches` of an outlier are its neighbours. Signatures are drawn as values.
     """
-    team, is_measured = inputs[0].team, geometry.metric in VECTOR_METRICS
+    team, is_wide = inputs[0].team, inputs[0].columns > 2
     with team.monitor.phase("report"):
-        vectors = as_vectors(inputs, geometry).inputs if is_measured else inputs
-        is_wide = inputs[0].columns > 2
+        vectors = [kept_vectors(rows, geometry) for rows in inputs]
         shown = vectors if is_wide else inputs
-        sides = 0, -1
-        marks = np.stack(
-            [values_of(shown[s], rows) for s, rows in zip(sides, ends, strict=False)], 1
-        )
+        marks = np.stack(list(map(values_of, (shown[0], shown[-1]), ends)), axis=1)
         centres = values_of(vectors[0], ends[0])
-        space = geometry.space if is_measured else EUCLIDEAN
-        around = find_surroundings(vectors[-1], centres, _AROUND, space)
+        around = find_surroundings(vectors[-1], centres, _AROUND, geometry.space)
 
         sample = as_floats(shown[-1].sample(max(16, min(4096, 2**18 // shown[0].columns))))
         sample = team.broadcast(sample)
@@ -49,8 +42,7 @@ def draw(
         close_ups, step = [], max(1, 2**21 // (_AROUND * shown[0].columns))
         for start in range(0, len(around), step):
             own = around[start : start + step]
-            values = values_of(shown[-1], np.concatenate([each.rows for each in own]))
-            parts = np.split(values, np.cumsum([len(each.rows) for each in own])[:-1])
+            parts = values_of_each(shown[-1], [each.rows for each in own])
             for number, (each, points) in enumerate(zip(own, parts, strict=True), start):
                 reach = -1 if reaches is None else reaches[number]
                 is_neighbour = geometry.distance_of(each.squares) <= reach
@@ -59,9 +51,8 @@ def draw(
                     titles, near = _FACING, _facing(marks[number], points)
                 elif geometry.metric == "haversine":
                     titles, near = ("metres east", "metres north"), _local(marks[number, 0], plane)
-                close_ups.append(
-                    CloseUp(titles, near(marks[number]), near(points), each.rows, is_neighbour)
-                )
+                places = near(marks[number]), near(points)
+                close_ups.append(CloseUp(titles, *places, each.rows, is_neighbour))
     return Picture(axes, density, extent, plane(marks)), close_ups
 
 

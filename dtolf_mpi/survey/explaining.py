@@ -7,8 +7,8 @@ import numpy as np
 from dtolf_mpi.arrays import Array, Floats, Ints
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.partition.reading import Rows
-from dtolf_mpi.partition.vectors import as_vectors
-from dtolf_mpi.survey.surroundings import find_surroundings, values_of
+from dtolf_mpi.partition.vectors import kept_vectors
+from dtolf_mpi.survey.surroundings import find_surroundings, values_of, values_of_each
 
 _COLUMNS_NAMED = 3
 
@@ -18,18 +18,16 @@ def explain(
 ) -> dict[str, Array]:
     """Collective. More columns for a top list, under the largest k. The rows must be kept."""
     with rows.team.monitor.phase("explain"):
-        (vectors,) = as_vectors([rows], settings).inputs
+        vectors = kept_vectors(rows, settings)
         centres = values_of(vectors, records["row"])
         around = find_surroundings(vectors, centres, 3 * settings.k, settings.space)
         neighbours = [
             own.rows[own.squares <= reach]
             for own, reach in zip(around, records["square"], strict=True)
         ]
-        is_on_earth = settings.metric == "haversine"
-        source = rows if is_on_earth else vectors
-        own = values_of(source, records["row"])
-        theirs = values_of(source, np.concatenate(neighbours))
-    parts = np.split(theirs, np.cumsum(list(map(len, neighbours)))[:-1])
+        source = rows if settings.metric == "haversine" else vectors  # degrees tell more
+        own = centres if source is vectors else values_of(source, records["row"])
+        parts = values_of_each(source, neighbours)
     offsets = (_offset(point, others, settings) for point, others in zip(own, parts, strict=True))
     return {
         "density": records["density"],

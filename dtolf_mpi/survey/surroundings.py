@@ -1,6 +1,6 @@
 """The locations nearest to a few points, from one more pass. Public functions are collective."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -44,21 +44,26 @@ def values_of(rows: Rows, numbers: Ints) -> Floats:
     return rows.team.reduce(values)[places]
 
 
+def values_of_each(rows: Rows, lists: Sequence[Ints]) -> list[Floats]:
+    """The same for several lists, in one pass."""
+    return np.split(values_of(rows, np.concatenate(lists)), np.cumsum(list(map(len, lists)))[:-1])
+
+
 def find_surroundings(rows: Rows, centres: Floats, count: int, space: Space) -> list[Surroundings]:
     """The first `count` other locations by (distance, row) around each centre, on every rank."""
     team, best, bounds = rows.team, np.empty(0, _FOUND), np.full(len(centres), UNBOUNDED)
     team.budget.require(8 * len(centres) * count * _FOUND.itemsize, "explaining so many results")
     with team.agreeing():
         for numbers, block in pieces_of(rows):
-            tree, runs = build_tree(as_floats(block), labels := numbers.copy(), space)
+            labels = numbers.copy()  # the tree reorders them
+            tree, runs = build_tree(as_floats(block), labels, space)
             lists, bounds = find_nearest(tree, centres, count + 1, bounds)
             found = np.empty(len(lists.others), _FOUND)
             found["centre"] = np.repeat(np.arange(len(centres)), np.diff(lists.offsets))
             found["square"] = lists.squares
             found["row"] = np.minimum.reduceat(labels, runs[:-1])[lists.others]
-            found["location"] = hash_rows(
-                np.ascontiguousarray(tree.coordinates.T[lists.others] + 0.0)
-            )
+            points = np.ascontiguousarray(tree.coordinates.T[lists.others] + 0.0)
+            found["location"] = hash_rows(points)
             best = _first(np.concatenate([best, found[lists.squares > 0]]), count)
     for step in range((team.size - 1).bit_length()):  # each rank has heard from twice as many
         best = _first(np.concatenate([best, team.shift(best, 1 << step)]), count)
