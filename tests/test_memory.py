@@ -26,8 +26,10 @@ def test_a_few_guests_at_a_time_give_the_definition(seed, monkeypatch):
 
 @pytest.mark.parametrize("seed", range(28))
 def test_buckets_meet_where_a_band_would_crowd_a_partition(seed, monkeypatch):
-    meet = by_signatures._meet_by_band
-    monkeypatch.setattr(by_signatures, "_meet_by_band", lambda *given: meet(*given[:-1], 20))
+    meet = by_signatures._Buckets._join_by_band
+    monkeypatch.setattr(
+        by_signatures._Buckets, "_join_by_band", lambda *given: meet(*given[:-1], 40)
+    )
     monkeypatch.setattr(bands, "COMPARISONS_PER_SORT", 8)
     case = make_pair_case(seed)
     check_pairs(case, solve_pairs(case, "boxes"))

@@ -89,11 +89,8 @@ class BandJoin:
             return
         items, runs = self._group(branch, items)
         sizes = runs[:, 2] - runs[:, 0]
-        pairs = (
-            sizes * sizes // 2
-            if self._a is self._b
-            else (runs[:, 1] - runs[:, 0]) * (runs[:, 2] - runs[:, 1])
-        )
+        from_a = runs[:, 1] - runs[:, 0]
+        pairs = sizes * sizes // 2 if self._a is self._b else from_a * (sizes - from_a)
         large = pairs * self._fields.words > sizes * (self._most + 1) * COMPARISONS_PER_SORT // 2
         branches = branch.divide(self._fields, self._most) if large.any() else []
         if branches and self._pays(branches, items, runs[large], pairs[large]):
@@ -119,10 +116,8 @@ class BandJoin:
     def _pays(self, branches: list[Branch], items: Ints, runs: Ints, pairs: Ints) -> bool:
         random = np.random.default_rng(0)
         start, middle, stop = runs[random.choice(len(runs), _TRIAL_PAIRS, p=pairs / pairs.sum())].T
-        a, b = (
-            random.integers(start, middle),
-            random.integers(np.where(middle < stop, middle, start), stop),
-        )
+        a = random.integers(start, middle)
+        b = random.integers(np.where(middle < stop, middle, start), stop)
         return work_left(branches, self._words[items[a]] ^ self._words[items[b]]) < 0.5
 
     def _compare(self, path: Path, items: Ints, runs: Ints) -> None:
@@ -133,9 +128,8 @@ class BandJoin:
         while place[0] < len(runs):
             most, last_row, _ = min(self._collector.cutoff, (self._most, NO_ROW, NO_ROW))
             wanted = self._above, int(most), last_row
-            batch = found.head(
-                compare_runs(
-                    words, items, first_rows, runs, tops, path, wanted, counts, place, found
-                )
+            size = compare_runs(
+                words, items, first_rows, runs, tops, path, wanted, counts, place, found
             )
+            batch = found.head(size)
             self._listing.add(batch._replace(b=batch.b - first_b), self._a.members, self._b.members)

@@ -2,10 +2,11 @@
 
 A pair from two boxes has each of its points within the pair's distance of a face. The limit never
 falls below a listed pair's square, so such points are kept, and one of them travels to the other.
+A point exactly at the limit is kept too, since its pair may win the tie on its rows.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -20,14 +21,14 @@ from dtolf_mpi.kernels.lanes import LANES
 from dtolf_mpi.kernels.search import TINY
 from dtolf_mpi.kernels.space import Space
 from dtolf_mpi.kernels.tree import Tree, build_tree, index_points
-from dtolf_mpi.pairs.collector import Collector, Listing
+from dtolf_mpi.pairs.collector import Collector, Listing, with_first_rows
 from dtolf_mpi.pairs.settings import PairSettings
 from dtolf_mpi.parallel.route import Post
 from dtolf_mpi.partition.boxes import LEAST_ROWS, into_boxes, local_task
 from dtolf_mpi.partition.layout import Box, Layout
 from dtolf_mpi.partition.locations import Locations, Members
 from dtolf_mpi.partition.reading import Rows
-from dtolf_mpi.partition.shuffle import Footprint
+from dtolf_mpi.partition.shuffle import Footprint, Partitions
 from dtolf_mpi.spill.shelf import Shelf
 
 
@@ -52,54 +53,98 @@ def box_footprint(rows: Rows) -> Footprint:
 
 
 def join_by_boxes(inputs: Sequence[Rows], settings: PairSettings, collector: Collector) -> None:
-    """Collective. Empties `inputs`: one, or the two whose crossing pairs are wanted."""
-    team, space, per_rank = inputs[0].team, settings.space, settings.partitions_per_rank
-    remainders: Shelf[int, list[Locations]] = Shelf(team.budget)
-    moving = int(inputs[-1].total_rows < inputs[0].total_rows)  # the smaller input
-    tight_boxes = {}
+    """Collective. Empties `inputs`: one, or the two whose crossing pairs are wanted.
+
+    Step 5 is the collector's, which reduces the top list between the steps and at the end.
+    """
+    team, per_rank = inputs[0].team, settings.partitions_per_rank
+    footprint = box_footprint(inputs[0])
     with team.monitor.phase("partition"):
         if len(inputs) == 2 and collector.top:
-            _limit_from_samples(inputs, space, collector)
-        layout, sides = into_boxes(
-            inputs, box_footprint(inputs[0]), collector.rows_needed, per_rank
-        )
-
-    def local_pass(number: int, listing: Listing) -> tuple[list[Locations], Counter[str]]:
-        indexed, counts = [], Counter(partitions=1)
-        for side, first_row in zip(sides, (0, inputs[0].total_rows), strict=False):
-            points, rows, _, left_behind = side.load(number)
-            indexed.append(_Indexed.of_rows(points, rows + first_row, space))
-            counts.update(
-                rows=len(rows) + left_behind.sum(), locations=len(indexed[-1].members.runs) - 1
-            )
-        if len(sides) == 1:
-            listing.add_copies(indexed[0].members)
-        _join(indexed[0], indexed[-1], listing)
-        near = [_near_faces(side, layout.box(number, space), collector) for side in indexed]
-        counts.update(eliminated=counts["rows"] - sum(len(side.members.rows) for side in near))
-        return near, counts
-
-    def local_or_resumed(number: int) -> None:
-        near, counts = collector.run(local_task(number), partial(local_pass, number))
-        remainders[number], tight_boxes[number] = near, _box_of(near[moving - 1].points)
-        team.monitor.count_all(counts)
-
-    def boundary_pass(number: int) -> None:
-        staying = _Indexed.of_locations(remainders.pop(number)[moving - 1], space)
-        for _, parcel in guests.take(number):
-            team.monitor.count("sent", len(parcel.points))
-            _join(_Indexed.of_locations(parcel, space), staying, Listing(collector, collector.keep))
-
+            _limit_from_samples(inputs, settings.space, collector)
+        layout, sides = into_boxes(inputs, footprint, collector.rows_needed, per_rank)
+    join = _BoxJoin(inputs, layout, sides, settings.space, collector)
     with team.monitor.phase("local"):
-        team.for_own(layout.partitions, local_or_resumed, share=collector.share)
+        team.for_own(layout.partitions, join.local_pass, share=collector.share)
         collector.share()
     with team.monitor.phase("exchange"):
-        boxes = {n: box for own in team.gather_everywhere(tight_boxes) for n, box in own.items()}
-        guests = Post(
-            team, _travellers(layout, remainders, boxes, moving, space, _reach(collector))
-        )
+        guests = join.exchange()
     with team.monitor.phase("boundary"):
-        team.for_own(layout.partitions, boundary_pass)
+        team.for_own(layout.partitions, partial(join.boundary_pass, guests))
+
+
+class _BoxJoin:
+    """Steps 2 to 4, for this rank's partitions. Each has a side for each input."""
+
+    def __init__(
+        self,
+        inputs: Sequence[Rows],
+        layout: Layout,
+        sides: list[Partitions],
+        space: Space,
+        collector: Collector,
+    ) -> None:
+        self._team, self._layout = inputs[0].team, layout
+        self._space, self._collector = space, collector
+        self._sides = list(zip(sides, (first for _, first in with_first_rows(inputs)), strict=True))
+        is_second_smaller = inputs[-1].total_rows < inputs[0].total_rows
+        self._moving, self._staying = (-1, 0) if is_second_smaller else (0, -1)
+        self._remainders: Shelf[int, list[Locations]] = Shelf(self._team.budget)
+        self._covers: dict[int, Box] = {}  # of the remainder that stays, where there is any
+
+    def local_pass(self, number: int) -> None:
+        work = partial(self._join_and_eliminate, number)
+        remainder, counts = self._collector.run(local_task(number), work)
+        self._remainders[number] = remainder
+        if len(points := remainder[self._staying].points):
+            self._covers[number] = _box_of(points)
+        self._team.monitor.count_all(counts)
+
+    def exchange(self) -> Post[Locations]:
+        """Collective."""
+        published = self._team.gather_everywhere(self._covers)
+        covers = {number: box for own in published for number, box in own.items()}
+        return Post(self._team, self._travellers(covers, _reach(self._collector)))
+
+    def boundary_pass(self, guests: Post[Locations], number: int) -> None:
+        hosts = _Indexed.of_locations(self._remainders.pop(number)[self._staying], self._space)
+        for _, parcel in guests.take(number):
+            self._team.monitor.count("sent", len(parcel.points))
+            _join(_Indexed.of_locations(parcel, self._space), hosts, self._collector.listing)
+
+    def _join_and_eliminate(
+        self, number: int, listing: Listing
+    ) -> tuple[list[Locations], Counter[str]]:
+        indexed, counts = [], Counter(partitions=1)
+        for side, first_row in self._sides:
+            points, rows, _, left_behind = side.load(number)
+            indexed.append(_Indexed.of_rows(points, rows + first_row, self._space))
+            locations = len(indexed[-1].members.runs) - 1
+            counts.update(rows=len(rows) + left_behind.sum(), locations=locations)
+        if len(indexed) == 1:
+            listing.add_copies(indexed[0].members)
+        _join(indexed[0], indexed[-1], listing)
+        box = self._layout.box(number, self._space)
+        remainder = [_near_faces(side, box, self._collector) for side in indexed]
+        counts.update(eliminated=counts["rows"] - sum(len(side.members.rows) for side in remainder))
+        return remainder, counts
+
+    def _travellers(
+        self, covers: dict[int, Box], reach: float
+    ) -> Iterator[tuple[int, int, Locations]]:
+        """The moving side, for each cover within reach. One input visits later partitions only."""
+        for home, remainder in self._remainders.items():
+            moving = remainder[self._moving]
+            if not len(moving.points):
+                continue
+            low, high = _box_of(moving.points)
+            hosts = self._layout.within_reach(low[None], high[None], np.array([reach]), self._space)
+            for host, _ in hosts:
+                is_due = host > home or (host < home and len(remainder) == 2)
+                if is_due and host in covers:
+                    near = _within(self._space, reach, covers[host], moving.points)
+                    if len(near):
+                        yield host, home, moving.take(near)
 
 
 def _reach(collector: Collector) -> float:
@@ -112,9 +157,8 @@ def _join(a: _Indexed, b: _Indexed, listing: Listing) -> None:
     found, place = room_for(4096, OVERSHOOT), np.zeros(2, np.int64)
     stack, scanned = np.empty(2 * b.tree.depth + 2, np.int32), np.empty(LANES)
     while place[0] < len(a.tree.leaves) or place[1]:
-        size = join_trees(
-            a.tree, b.tree, a is b, _reach(listing.collector), stack, scanned, place, found
-        )
+        reach = _reach(listing.collector)
+        size = join_trees(a.tree, b.tree, a is b, reach, stack, scanned, place, found)
         refuse_underflow(a.tree.coordinates.T, b.tree.coordinates.T, found.head(size))
         listing.add(found.head(size), a.members, b.members)
 
@@ -126,36 +170,8 @@ def _near_faces(side: _Indexed, box: Box, collector: Collector) -> Locations:
     return Locations(side.tree.coordinates.T[near], side.members.take(near, collector.rows_needed))
 
 
-def _travellers(
-    layout: Layout,
-    remainders: Mapping[int, list[Locations]],
-    boxes: Mapping[int, Box],
-    moving: int,
-    space: Space,
-    reach: float,
-) -> Iterator[tuple[int, int, Locations]]:
-    """The `moving` side, for each partition whose other side has its tight box within reach.
-
-    Within one input, only later partitions are visited.
-    """
-    for home in remainders:
-        sides = remainders[home]
-        points = sides[moving].points
-        low, high = _box_of(points)
-        for host, _ in layout.within_reach(
-            low[None], high[None], np.full(min(len(points), 1), reach), space
-        ):
-            is_due = host > home or (host < home and len(sides) == 2)
-            if (
-                is_due
-                and boxes[host][0][0] < np.inf
-                and len(near := _within(space, reach, boxes[host], points))
-            ):
-                yield host, home, sides[moving].take(near)
-
-
 def _box_of(points: Floats) -> Box:
-    return points.min(axis=0, initial=np.inf), points.max(axis=0, initial=-np.inf)
+    return points.min(axis=0), points.max(axis=0)
 
 
 def _within(space: Space, reach: float, box: Box, points: Floats) -> Ints:
@@ -172,6 +188,6 @@ def _limit_from_samples(inputs: Sequence[Rows], space: Space, collector: Collect
         sample = rows.sample(max(16, min(4096, 2**19 // rows.columns)))
         sides.append(_Indexed.of_rows(sample, np.arange(len(sample)) + number * 2**32, space))
     with team.agreeing():
-        _join(sides[0], sides[1], Listing(trial, trial.keep))
+        _join(sides[0], sides[1], trial.listing)
     trial.share()
     collector.lower_limit(trial.limit)

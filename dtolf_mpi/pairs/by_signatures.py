@@ -10,11 +10,10 @@ from functools import partial
 import numpy as np
 
 from dtolf_mpi.arrays import Array
-from dtolf_mpi.blocks.schedule import meet_all
 from dtolf_mpi.io.source import block_rows
 from dtolf_mpi.pairs import bands
 from dtolf_mpi.pairs.bands import BandJoin, Branch, Pass, work_left
-from dtolf_mpi.pairs.collector import Collector, Listing, meeting_task
+from dtolf_mpi.pairs.collector import Collector, Listing, with_first_rows
 from dtolf_mpi.pairs.settings import PairSettings
 from dtolf_mpi.pairs.signatures import Fields
 from dtolf_mpi.parallel.route import Delivery
@@ -28,7 +27,7 @@ from dtolf_mpi.spill.shelf import Held, Shelf
 _BUCKET_BYTES = 2**27
 _PARTITION_SIGNATURES = 2**18
 
-Buckets = list[Held[Locations]]
+Side = list[Held[Locations]]  # this rank's buckets of one input
 
 
 def signature_footprint(words: int) -> Footprint:
@@ -40,25 +39,15 @@ def join_signatures(
     shares: Sequence[Share], fields: Fields, settings: PairSettings, collector: Collector
 ) -> None:
     """Collective. Empties `shares`: one input, or the two whose crossing pairs are wanted."""
-    team, rows = shares[0].team, sum(share.total_rows for share in shares)
-    footprint, per_rank = signature_footprint(fields.words), settings.partitions_per_rank
+    team, per_rank = shares[0].team, settings.partitions_per_rank
     with team.monitor.phase("partition"):
         trial = _Trial(shares, fields)
-        most_rows = footprint.most_rows(team, rows)
-        inputs = [
-            _fill_buckets(share, footprint, per_rank, collector, first_row)
-            for share, first_row in zip(shares, (0, shares[0].total_rows), strict=False)
-        ]
-        threads = int(team.reduce(team.threads, "MAX"))
-        size = min(_PARTITION_SIGNATURES, most_rows // 2 + 1)
-        per_rank = per_rank or threads * (rows // (team.size * threads * size) + 1)
-        partitions = team.checkpoint.decide("bands", lambda: per_rank * team.size)
+        buckets = _Buckets(shares, signature_footprint(fields.words), per_rank, collector)
     with team.monitor.phase("meetings"):
         above, engines = -1, set()
-        if len(inputs) == 1:
+        if len(shares) == 1:
+            buckets.add_copies()
             above = 0  # equal signatures are one location
-            for bucket in inputs[0]:
-                collector.add_copies(bucket.get().members)
         collector.share()
         while above < (farthest := int(min(collector.limit, fields.positions))):
             most = min(_next_reach(above), farthest) if collector.top else farthest
@@ -68,19 +57,68 @@ def join_signatures(
             search = Pass(fields, trial.root, above, most if engine else farthest, collector)
             if engine == "boxes":
                 for number, branch in enumerate(branches):
-                    task = f"{search.name}-band-{number}"
-                    if not _meet_by_band(team, inputs, search, branch, task, partitions, most_rows):
-                        _meet_by_bucket(team, inputs, search, branch, task)
+                    buckets.meet_by_band(search, branch, f"{search.name}-band-{number}")
             else:
-                _meet_by_bucket(team, inputs, search, trial.root, search.name)
+                buckets.meet_pairwise(search, trial.root, search.name)
             above = search.most
             engines.add(engine or "blocks")
     team.monitor.facts["engine"] = " and ".join(sorted(engines)) or "blocks"
 
 
+class _Buckets:
+    """Each input's locations, and two ways for them to meet. Every method is collective."""
+
+    def __init__(
+        self,
+        shares: Sequence[Share],
+        footprint: Footprint,
+        per_rank: int | None,
+        collector: Collector,
+    ) -> None:
+        team, rows = shares[0].team, sum(share.total_rows for share in shares)
+        self._team, self._collector = team, collector
+        self._most_rows = footprint.most_rows(team, rows)
+        self._sides = [
+            _fill_buckets(share, footprint, per_rank, collector, first_row)
+            for share, first_row in with_first_rows(shares)
+        ]
+        threads = int(team.reduce(team.threads, "MAX"))
+        size = min(_PARTITION_SIGNATURES, self._most_rows // 2 + 1)
+        per_rank = per_rank or threads * (rows // (team.size * threads * size) + 1)
+        self._partitions = team.checkpoint.decide("bands", lambda: per_rank * team.size)
+
+    def add_copies(self) -> None:
+        for bucket in self._sides[0]:
+            self._collector.listing.add_copies(bucket.get().members)
+
+    def meet_pairwise(self, search: Pass, branch: Branch, task: str) -> None:
+        """Each bucket group once."""
+        self._collector.run_meetings(f"{task}-meeting", self._sides, partial(_join, search, branch))
+
+    def meet_by_band(self, search: Pass, branch: Branch, task: str) -> None:
+        """Where one value of the band would crowd a partition, pairwise after all."""
+        if not self._join_by_band(search, branch, task, 2 * self._most_rows):
+            self.meet_pairwise(search, branch, task)
+
+    def _join_by_band(self, search: Pass, branch: Branch, task: str, most_rows: int) -> bool:
+        team, count = self._team, self._partitions
+        sides = [_ByBand(team, buckets, search, branch, count) for buckets in self._sides]
+        if sum(side.largest for side in sides) > most_rows:
+            return False
+
+        def join(number: int) -> None:
+            joined = [side.take(number) for side in sides]
+            work = partial(_join, search, branch, joined[0], joined[-1])
+            self._collector.run(f"{task}-partition-{number}", work)
+
+        team.for_own(count, join)
+        self._collector.share()
+        return True
+
+
 def _fill_buckets(
     share: Share, footprint: Footprint, per_rank: int | None, collector: Collector, first_row: int
-) -> Buckets:
+) -> Side:
     """Collective."""
     team = share.team
     buckets = into_buckets(share, _BUCKET_BYTES, footprint, collector.rows_needed, per_rank)
@@ -104,16 +142,11 @@ class _Trial:
     def __init__(self, shares: Sequence[Share], fields: Fields) -> None:
         self._team, root = shares[0].team, None
         self._words = fields.words * sum(share.total_rows for share in shares)
-        samples = [
-            np.unique(share.sample(max(16, min(1024, 2**17 // fields.words))), axis=0)
-            for share in shares
-        ]
+        wanted = max(16, min(1024, 2**17 // fields.words))
+        samples = [np.unique(share.sample(wanted), axis=0) for share in shares]
         if self._team.rank == 0:
-            random = np.random.default_rng(0)
-            a, b = (
-                random.choice(sample, max(256, min(4096, 2**19 // fields.words)))
-                for sample in (samples[0], samples[-1])
-            )
+            random, count = np.random.default_rng(0), max(256, min(4096, 2**19 // fields.words))
+            a, b = random.choice(samples[0], count), random.choice(samples[-1], count)
             self._sample, self._unequal = np.concatenate(samples), a ^ b
             root = Branch.root(fields, self._unequal[:256])
         self.root: Branch = self._team.broadcast(root)  # type: ignore[assignment]
@@ -133,9 +166,7 @@ class _Trial:
 class _ByBand:
     """One input's locations, sent so that equal bands share a partition. Collective."""
 
-    def __init__(
-        self, team: Team, buckets: Buckets, search: Pass, branch: Branch, count: int
-    ) -> None:
+    def __init__(self, team: Team, buckets: Side, search: Pass, branch: Branch, count: int) -> None:
         no_rows, step = np.empty(0, np.int64), block_rows(search.fields.words + 1)
 
         def labels(words: Array, items: Array) -> Array:
@@ -171,48 +202,5 @@ class _ByBand:
         return Locations(words, group_rows(owners, np.concatenate([firsts, copies]), len(firsts)))
 
 
-def _meet_by_band(
-    team: Team,
-    inputs: list[Buckets],
-    search: Pass,
-    branch: Branch,
-    task: str,
-    partitions: int,
-    most_rows: int,
-) -> bool:
-    """Collective. Does nothing, and returns False, if one value of the band crowds a partition."""
-    sides = [_ByBand(team, buckets, search, branch, partitions) for buckets in inputs]
-    if sum(side.largest for side in sides) > 2 * most_rows:
-        return False
-
-    def join(number: int) -> None:
-        joined = [side.take(number) for side in sides]
-        work = partial(_join, joined[0], joined[-1], search, branch)
-        search.collector.run(f"{task}-partition-{number}", work)
-
-    team.for_own(partitions, join)
-    search.collector.share()
-    return True
-
-
-def _meet_by_bucket(
-    team: Team, inputs: list[Buckets], search: Pass, branch: Branch, task: str
-) -> None:
-    """Collective. Each bucket group once."""
-
-    def meet(host: Held[Locations], guest: Held[Locations]) -> None:
-        a = host.get()
-        work = partial(_join, a, a if host is guest else guest.get(), search, branch)
-        search.collector.run(f"{task}-{meeting_task(host.key, guest.key, len(inputs))}", work)
-
-    meet_all(
-        team,
-        inputs[0],
-        meet,
-        inputs[1] if len(inputs) == 2 else None,
-        between_steps=search.collector.share,
-    )
-
-
-def _join(a: Locations, b: Locations, search: Pass, branch: Branch, listing: Listing) -> None:
+def _join(search: Pass, branch: Branch, a: Locations, b: Locations, listing: Listing) -> None:
     BandJoin(a, b, search, listing).run(branch)

@@ -1,25 +1,29 @@
 """Where close locations go: expanded to pairs of rows, and kept as a top list or in sorted runs."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from dtolf_mpi.arrays import NO_ROW, Array
+from dtolf_mpi.blocks.schedule import meet_all
 from dtolf_mpi.kernels.found import Found, list_row_pairs, room_for
 from dtolf_mpi.parallel.checkpoint import Keep
 from dtolf_mpi.parallel.merging import merge_runs
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.parallel.top import best_of, merge_tops
 from dtolf_mpi.partition.locations import Members
+from dtolf_mpi.partition.reading import Rows
 from dtolf_mpi.spill.runs import Runs
+from dtolf_mpi.spill.shelf import Held
 
 PAIR = np.dtype([("square", "f8"), ("row_a", "i8"), ("row_b", "i8")])
 RUN_PAIRS = 2**20
 BYTES_A_PAIR = 200  # while lists are merged and sorted
 
 R = TypeVar("R")
+SomeRows = TypeVar("SomeRows", bound=Rows)
 
 
 def _by_square(pairs: Array) -> Array:
@@ -36,16 +40,13 @@ def pairs_held(team: Team, top: int | None) -> int:
     return top or min(RUN_PAIRS, max(team.budget.room // BYTES_A_PAIR, 2**15))
 
 
-def meeting_task(host: int, guest: int, inputs: int) -> str:
-    """Within one input, either block may be the host."""
-    return "meeting-{}-{}".format(*(sorted((host, guest)) if inputs == 1 else (host, guest)))
+def with_first_rows(inputs: Sequence[SomeRows]) -> list[tuple[SomeRows, int]]:
+    """Rows of a second input are numbered after those of the first."""
+    return [(rows, number * inputs[0].total_rows) for number, rows in enumerate(inputs)]
 
 
 class Collector:
-    """One rank's first `top` pairs within a limit, or all of them. Threads may share it.
-
-    Rows of a second input are numbered after those of the first.
-    """
+    """One rank's first `top` pairs within a limit, or all of them. Threads may share it."""
 
     def __init__(self, team: Team, top: int | None, limit: float, distinct: bool) -> None:
         self._team, self.top, self.distinct = team, top, distinct
@@ -65,6 +66,11 @@ class Collector:
         """Of a pile, no row after so many is in a listed pair."""
         return 1 if self.distinct else self.top + 1 if self.top else NO_ROW
 
+    @property
+    def listing(self) -> "Listing":
+        """For work that no checkpoint saves."""
+        return Listing(self, self.keep)
+
     def lower_limit(self, limit: float) -> None:
         self.cutoff = min(self.cutoff, (limit, NO_ROW, NO_ROW))
 
@@ -72,8 +78,22 @@ class Collector:
         """Do a piece of the search, or take what it found from the checkpoint."""
         return self._team.checkpoint.run(task, lambda keep: work(Listing(self, keep)), self.keep)
 
-    def add_copies(self, members: Members) -> None:
-        Listing(self, self.keep).add_copies(members)
+    def run_meetings(
+        self, task: str, sides: Sequence[list[Held[R]]], join: Callable[[R, R, "Listing"], None]
+    ) -> None:
+        """Collective. Join each pair of one side's blocks once, or each block with the other's."""
+        guests = sides[1] if len(sides) == 2 else None
+
+        def meet(host: Held[R], guest: Held[R]) -> None:
+            def work(listing: Listing) -> None:
+                a = host.get()
+                join(a, a if host is guest else guest.get(), listing)
+
+            keys = [host.key, guest.key]
+            first, second = sorted(keys) if guests is None else keys  # where either may be the host
+            self.run(f"{task}-{first}-{second}", work)
+
+        meet_all(self._team, sides[0], meet, guests, between_steps=self.share)
 
     def keep(self, pairs: Array) -> None:
         with self._lock:

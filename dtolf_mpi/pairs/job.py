@@ -17,11 +17,12 @@ from dtolf_mpi.kernels.search import UNBOUNDED
 from dtolf_mpi.pairs.by_blocks import join_by_blocks
 from dtolf_mpi.pairs.by_boxes import box_footprint, join_by_boxes
 from dtolf_mpi.pairs.by_signatures import join_signatures, signature_footprint
-from dtolf_mpi.pairs.collector import BYTES_A_PAIR, Collector, pairs_held
+from dtolf_mpi.pairs.collector import BYTES_A_PAIR, Collector, pairs_held, with_first_rows
 from dtolf_mpi.pairs.settings import PairSettings
 from dtolf_mpi.pairs.signatures import euclidean_distances, sign
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.reading import Rows
+from dtolf_mpi.partition.share import Share
 from dtolf_mpi.partition.shuffle import Footprint
 from dtolf_mpi.partition.starting import start_job
 from dtolf_mpi.partition.vectors import as_vectors, note_a_dominant_column
@@ -36,34 +37,44 @@ def find_pairs(
 
     `shares` is one input, or the two whose crossing pairs are wanted. Every rank gets every block.
     """
-    team, rows = shares[0].team, [share.total_rows for share in shares]
     if shares[0].columns != shares[-1].columns:
         raise InputError(
             f"the first input has {shares[0].columns} columns, "
             f"but the one it is matched against has {shares[-1].columns}"
         )
+    team, settings = shares[0].team, copy(settings)
+    settings.top = settings.top and min(settings.top, _possible_pairs(shares), 2**62)
     team.monitor.counts.update(eliminated=0, sent=0)
-    possible = rows[0] * rows[1] if len(rows) == 2 else rows[0] * (rows[0] - 1) // 2
-    settings = copy(settings)
-    settings.top = settings.top and min(settings.top, max(possible, 1), 2**62)
     team.budget.set_aside(pairs_held(team, settings.top) * BYTES_A_PAIR)
     job = {"command": "pairs"} | asdict(settings)
     start_job(shares, _footprint(shares[0], settings), list_row_pairs, job)
     search = _search_vectors if settings.uses_vectors else _search_signatures
-    collector, distance = search(shares, settings, possible)
+    collector, distance = search(shares, settings)
     with team.monitor.phase("reduce"):
         count, blocks = collector.finish()
+    return count, (_as_columns(pairs, shares, settings, distance) for pairs in blocks)
 
-    def columns(pairs: Array) -> dict[str, Array]:
-        row_a, row_b = pairs["row_a"].copy(), pairs["row_b"] - sum(rows[:-1])
-        table = {"row_a": row_a, "row_b": row_b, "distance": distance(pairs["square"])}
-        if settings.metric == "lsh":
-            table["euclidean"] = euclidean_distances(
-                [share.in_row_order() for share in shares], row_a, row_b
-            )
-        return table
 
-    return count, map(columns, blocks)
+def _possible_pairs(shares: Sequence[Rows]) -> int:
+    """At least 1, so that it can stand as a top."""
+    first, last = shares[0].total_rows, shares[-1].total_rows
+    return max(first * last if len(shares) == 2 else first * (first - 1) // 2, 1)
+
+
+def _as_columns(
+    pairs: Array, shares: Sequence[Rows], settings: PairSettings, distance: Distance
+) -> dict[str, Array]:
+    """Collective."""
+    _, first_b = with_first_rows(shares)[-1]
+    row_a, row_b = pairs["row_a"].copy(), pairs["row_b"] - first_b
+    table = {"row_a": row_a, "row_b": row_b, "distance": distance(pairs["square"])}
+    if settings.metric == "lsh":
+        table["euclidean"] = euclidean_distances(_in_row_order(shares), row_a, row_b)
+    return table
+
+
+def _in_row_order(inputs: Sequence[Rows]) -> list[Share]:
+    return [rows.in_row_order() for rows in inputs]
 
 
 def _footprint(rows: Rows, settings: PairSettings) -> Footprint:
@@ -73,9 +84,7 @@ def _footprint(rows: Rows, settings: PairSettings) -> Footprint:
     return meeting_footprint(rows) if is_wide else box_footprint(rows)
 
 
-def _search_vectors(
-    shares: Sequence[Rows], settings: PairSettings, possible: int
-) -> tuple[Collector, Distance]:
+def _search_vectors(shares: Sequence[Rows], settings: PairSettings) -> tuple[Collector, Distance]:
     distance = settings.distance_of
     collector = _collector(shares[0].team, settings, distance)
     vectors, world, _ = as_vectors(shares, settings)
@@ -86,29 +95,23 @@ def _search_vectors(
         if share is not checked:
             share.in_row_order().release()
 
-    demand = Demand(
-        share=settings.top / max(possible, 1) if settings.top else 1.0, limit=collector.limit
-    )
-    projection = choose_engine(vectors, settings, demand)
+    wanted = settings.top / _possible_pairs(shares) if settings.top else 1.0
+    projection = choose_engine(vectors, settings, Demand(share=wanted, limit=collector.limit))
     if projection is None:
         join_by_boxes(vectors, settings, collector)
     else:
-        join_by_blocks(
-            [each.in_row_order() for each in vectors],
-            projection,
-            settings.partitions_per_rank,
-            collector,
-        )
+        join_by_blocks(_in_row_order(vectors), projection, settings.partitions_per_rank, collector)
     return collector, distance
 
 
 def _search_signatures(
-    shares: Sequence[Rows], settings: PairSettings, _: int
+    shares: Sequence[Rows], settings: PairSettings
 ) -> tuple[Collector, Distance]:
-    ordered = [share.in_row_order() for share in shares]
+    ordered = _in_row_order(shares)
     signatures, fields = sign(ordered, settings)
-    for share in ordered if settings.metric != "lsh" else ():
-        share.release()
+    if settings.metric != "lsh":  # whose pairs get their Euclidean distances too
+        for share in ordered:
+            share.release()
 
     def distance(counts: Floats) -> Floats:
         return counts / (1 if settings.metric == "bits" else fields.positions)

@@ -125,9 +125,8 @@ def _packed(shares: Sequence[Share], positions: int, codes: Codes) -> tuple[list
     fields = Fields(positions, 1 << max(needed - 1, 0).bit_length())
 
     def convert(_: int, block: Array) -> Ints:
-        return np.concatenate(
-            [fields.pack((part - low).view(np.uint64)) for part in in_steps(block)]
-        )
+        parts = [fields.pack((part - low).view(np.uint64)) for part in in_steps(block)]
+        return np.concatenate(parts)
 
     return [_as_words(share, convert, fields) for share in shares], fields
 
@@ -192,8 +191,7 @@ def euclidean_distances(shares: Sequence[Share], row_a: Ints, row_b: Ints) -> Fl
     for start in range(0, len(row_a), step):
         own = np.array_split(np.arange(start, min(start + step, len(row_a))), team.size)[team.rank]
         squares = np.empty(len(own))
-        exact_squares(
-            as_floats(shares[0].fetch(row_a[own])), as_floats(shares[-1].fetch(row_b[own])), squares
-        )
+        a, b = shares[0].fetch(row_a[own]), shares[-1].fetch(row_b[own])
+        exact_squares(as_floats(a), as_floats(b), squares)
         distances += team.gather_everywhere(np.sqrt(squares))
     return np.concatenate(distances)
