@@ -30,9 +30,8 @@ class Shape(NamedTuple):
 
 def uniform(shape: Shape) -> Points:
     """Evenly spread over the unit cube."""
-    return lambda items: draws.tiled(shape.seed, items, items, shape.rows, shape.columns)[
-        :, : shape.columns
-    ]
+    rows, columns, seed, _ = shape
+    return lambda items: draws.tiled(seed, items, items, rows, columns)[:, :columns]
 
 
 def clusters(shape: Shape) -> Points:
@@ -45,10 +44,8 @@ def clusters(shape: Shape) -> Points:
 def towns(shape: Shape) -> Points:
     """Strongly skewed: towns with Zipf sizes and log-normal widths, in nearly empty country."""
     random, count = shape.random(), shape.clusters or _TOWNS
-    centres, widths = (
-        random.random((count, shape.columns)),
-        random.lognormal(math.log(1e-3), 1, count),
-    )
+    centres = random.random((count, shape.columns))
+    widths = random.lognormal(math.log(1e-3), 1, count)
     in_towns = shape.rows - int(shape.rows * _COUNTRY_SHARE)
     town = _mixture(shape._replace(rows=in_towns), 1 / np.arange(1, count + 1), centres, widths)
     country = uniform(shape._replace(rows=max(shape.rows - in_towns, 1), seed=shape.seed + 1))

@@ -25,31 +25,17 @@ def main() -> NoReturn:
     parser.add_version()
     parser.set_defaults(run=_generate)
     add, positive, count = parser.add_argument, whole_number(1), whole_number(0)
+    clustered = "for clusters (20), towns (1000) and vectors (100)"
+    orders, twins = ["shuffled", "sorted"], "plant near-duplicates, numbered in 'pair'"
     add("kind", choices=[*kinds.KINDS, "replicate"])
     add("--rows", type=positive, required=True, metavar="N")
     add("-o", "--output", type=path_ending_in(HDF5_SUFFIXES), required=True, metavar="FILE")
     add("--columns", type=positive, metavar="N", help="default: 2; 5 for sky; 256 for vectors")
-    add(
-        "--clusters",
-        type=positive,
-        metavar="N",
-        help="for clusters (20), towns (1000) and vectors (100)",
-    )
+    add("--clusters", type=positive, metavar="N", help=clustered)
     add("--seed", type=count, default=0)
-    add(
-        "--order",
-        choices=["shuffled", "sorted"],
-        default="shuffled",
-        help="sorted keeps near points together",
-    )
+    add("--order", choices=orders, default="shuffled", help="sorted keeps near points together")
     add("--outliers", type=count, default=0, metavar="N", help="plant outliers, marked in 'labels'")
-    add(
-        "--pairs",
-        type=count,
-        default=0,
-        metavar="N",
-        help="plant near-duplicates, numbered in 'pair'",
-    )
+    add("--pairs", type=count, default=0, metavar="N", help=twins)
     add("--dtype", choices=["float64", "float32"], default="float64")
     add("--source", type=Path, metavar="FILE", help="the real points for replicate")
     add("--dataset", metavar="NAME", help="in the source file")
@@ -87,9 +73,8 @@ def _choose_kind(arguments: argparse.Namespace) -> tuple[kinds.Points, kinds.Sha
         raise InputError("--source FILE goes with the kind 'replicate', and only with it")
     if arguments.source is None:
         kind, columns = kinds.KINDS[arguments.kind]
-        shape = kinds.Shape(
-            arguments.rows, arguments.columns or columns, arguments.seed, arguments.clusters
-        )
+        columns = arguments.columns or columns
+        shape = kinds.Shape(arguments.rows, columns, arguments.seed, arguments.clusters)
         return kind(shape), shape, []
     chosen = range(arguments.columns or 0)
     source = open_input([arguments.source], arguments.dataset, chosen, allows_missing=True)
@@ -98,7 +83,8 @@ def _choose_kind(arguments: argparse.Namespace) -> tuple[kinds.Points, kinds.Sha
     original = np.empty((source.rows, source.columns))
     for rows, block in source.read_part(0, 1):
         original[rows] = block
-    for row, column in np.argwhere(~np.isfinite(original))[:1].tolist():
+    if not np.isfinite(original).all():
+        row, column = np.argwhere(~np.isfinite(original))[0].tolist()
         raise InputError(f"{source.locate(row, column)}: the value is {original[row, column]}")
     shape = kinds.Shape(arguments.rows, source.columns, arguments.seed)
     return kinds.replicate(original, arguments.rows), shape, source.files

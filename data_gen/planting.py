@@ -28,14 +28,12 @@ class Planter:
         sample = points(draws.shuffled(shape.seed, np.arange(min(shape.rows, 256)), shape.rows))
         self._corner = sample.max(axis=0)
         self._extent = float(np.linalg.norm(np.ptp(sample, axis=0))) or 1.0
-        gaps = np.concatenate(
-            [np.linalg.norm(sample[:row] - point, axis=1) for row, point in enumerate(sample)]
-        )
+        to_earlier = [np.linalg.norm(sample[:row] - own, axis=1) for row, own in enumerate(sample)]
+        gaps = np.concatenate(to_earlier)
         # In two columns the closest distance falls in step with the rows, and no faster in more.
         shrink = (len(sample) / shape.rows) ** (2 / min(shape.columns, 2))
-        visible = 8 * np.linalg.norm(
-            np.spacing(np.abs(sample).max(axis=0).astype(dtype))
-        )  # or twins would be copies
+        rounding = np.spacing(np.abs(sample).max(axis=0).astype(dtype))
+        visible = 8 * np.linalg.norm(rounding)  # or twins would be copies
         self._jitter = max(0.01 * shrink * gaps[gaps > 0].min(initial=self._extent), float(visible))
 
     def block(self, items: Ints) -> dict[str, Array]:
@@ -48,9 +46,8 @@ class Planter:
         points[twin] += self._noise(items[twin], self._jitter)
         block: dict[str, Array] = {"points": points}
         if self._outliers:
-            planted = (run < self._outliers) & (
-                place <= np.clip(self._run // 2, _LEAST_KNOT, _KNOT_ROWS)
-            )
+            knot = np.clip(self._run // 2, _LEAST_KNOT, _KNOT_ROWS)
+            planted = (run < self._outliers) & (place <= knot)
             outlier = planted & (place == 0)
             spacing = self._extent / self._outliers
             points[planted] = self._corner + self._noise(items[planted], spacing / 4 / _CONTRAST)
@@ -62,6 +59,4 @@ class Planter:
 
     def _noise(self, items: Ints, length: float) -> Array:
         columns = self._shape.columns
-        return np.asarray(
-            draws.normal(self._shape.seed, 3, items, columns) * length / np.sqrt(columns)
-        )
+        return draws.normal(self._shape.seed, 3, items, columns) * length / np.sqrt(columns)

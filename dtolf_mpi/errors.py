@@ -1,5 +1,7 @@
 """The one error that users are meant to see."""
 
+import os
+
 
 class InputError(ValueError):
     """A bad argument, or a bad or damaged input. It is raised on every rank."""
@@ -7,6 +9,13 @@ class InputError(ValueError):
 
 class TooFewLocationsError(InputError):
     count = 0
+
+
+def unreadable(path: os.PathLike[str], error: Exception) -> InputError:
+    """Where the system names no cause, a library has found fault with the content."""
+    if isinstance(error, OSError) and error.errno:
+        return InputError(f"cannot read {path}: {os.strerror(error.errno)}")
+    return InputError(f"cannot read {path}, which may be damaged: {' '.join(str(error).split())}")
 
 
 def underflow_error(point: list[float]) -> InputError:

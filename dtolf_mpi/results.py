@@ -19,12 +19,9 @@ class _Table(ABC):
         """A DataFrame with the columns that the command writes."""
         import pandas
 
-        return pandas.DataFrame(
-            {
-                name: np.char.decode(values, "utf-8") if values.dtype.kind == "S" else values
-                for name, values in self.columns().items()
-            }
-        )
+        table = self.columns()
+        texts = [name for name in table if table[name].dtype.kind == "S"]
+        return pandas.DataFrame(table | {name: np.strings.decode(table[name]) for name in texts})
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +70,7 @@ class Pairs(_Table):
 
         With `against`, `input` is 1 for a row of that input, and 0 otherwise.
         """
-        groups = Groups(first_b=(int(self.row_a.max(initial=0)) + 1) * self.crossing)
+        groups = Groups(first_b=int(self.row_a.max(initial=0)) + 1 if self.crossing else 0)
         groups.add(self.row_a, self.row_b)
         return groups.table()
 
@@ -85,4 +82,5 @@ def score_columns(by_k: Mapping[int, Floats]) -> dict[str, Array]:
 
 def beside(results: Mapping[str, Array], carried: Mapping[str, Array]) -> dict[str, Array]:
     """An input's column that has the name of a result is renamed."""
-    return {**results, **{"input_" * (name in results) + name: v for name, v in carried.items()}}
+    renamed = {f"input_{name}" if name in results else name: carried[name] for name in carried}
+    return {**results, **renamed}

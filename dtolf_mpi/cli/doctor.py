@@ -28,7 +28,7 @@ def examine(team: Team) -> None:
         _try_collectives(team)
     if team.rank:
         return
-    library, launcher = _mpi_library(), shutil.which("mpiexec")
+    library, launcher, budget = _mpi_library(), shutil.which("mpiexec"), team.budget
     python, hdf5, cache = sys.version.split()[0], h5py.version.hdf5_version, cache_root()
     tools = f"Python {python}, NumPy {np.__version__}, numba {numba.__version__}"
     mpi_io = "with" if h5py.get_config().mpi else "without"
@@ -38,9 +38,7 @@ def examine(team: Team) -> None:
     _say("cache", str(cache) if is_writable(cache) else f"{cache} {_NO_CACHE}")
     _say("ranks", f"{team.size}, on {', '.join(sorted(nodes))}")
     _say("threads", f"{counts} a rank, of {os.cpu_count()} cores here")
-    _say(
-        "memory", f"{team.budget.cap >> 20:,} MiB a rank; scratch files go to {team.budget.scratch}"
-    )
+    _say("memory", f"{budget.cap >> 20:,} MiB a rank; scratch files go to {budget.scratch}")
     _say("MPI", library or _NO_MPI)
     _say("mpiexec", launcher or "not on PATH")
     if team.comm:

@@ -47,15 +47,12 @@ def _format_of(files: Files) -> dict[str, str]:
     if isinstance(first, TextTable):
         layout = first.layout
         header = f"header on line {layout.header.line + 1}" if layout.header else "no header"
-        return {
-            "format": f"text; delimiter {layout.delimiter!r}, decimal {layout.decimal!r}, {header}"
-        }
+        marks = f"delimiter {layout.delimiter!r}, decimal {layout.decimal!r}"
+        return {"format": f"text; {marks}, {header}"}
     found = {}
     if isinstance(first, Store):
-        manifest = first.manifest
-        found["store"] = (
-            f"{len(manifest.count):,} partitions, {len(manifest.dropped):,} rows dropped"
-        )
+        partitions, dropped = len(first.manifest.count), len(first.manifest.dropped)
+        found["store"] = f"{partitions:,} partitions, {dropped:,} rows dropped"
     elif first.name:
         with reading(first.path) as file:
             found = {"holds": contents(file), "dataset": first.name}
@@ -73,4 +70,4 @@ def _column_lines(choice: Choice) -> list[str]:
             role = f"{'left out' if verdict.is_sure else 'in doubt'}: {verdict.reason}"
         lines.append(f"{column:>3}  {choice.names[column]:<{width}}  {role}")
     more = len(choice.names) - len(shown)
-    return lines + [f"and {more:,} more, all used"] * (more > 0)
+    return [*lines, f"and {more:,} more, all used"] if more > 0 else lines

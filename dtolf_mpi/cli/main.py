@@ -43,21 +43,12 @@ def make_parser() -> Parser:
     doctor = commands.add_parser("doctor", help="report the MPI, HDF5, cores and cache in use")
     doctor.set_defaults(run=_doctor, quiet=True)
 
-    outliers.add_argument("--top", default="100", help="a count (default: 100), or a share: 0.01%%")
-    outliers.add_argument(
-        "--rank-by", choices=RANKINGS, default="lof", help="k-distance lists the most isolated"
-    )
-    outliers.add_argument(
-        "--explain", action="store_true", help="add neighbours, densities and telling columns"
-    )
-    scores.add_argument(
-        "--reference", nargs="+", type=Path, metavar="INPUT", help="score each row among these"
-    )
-    page = path_ending_in([".html"])
+    _add_outlier_options(outliers)
+    among = "score each row among these"
+    scores.add_argument("--reference", nargs="+", type=Path, metavar="INPUT", help=among)
     for command in (outliers, pairs):
-        command.add_argument(
-            "--report", type=page, metavar="FILE.html", help="write an offline page"
-        )
+        add, page = command.add_argument, path_ending_in([".html"])
+        add("--report", type=page, metavar="FILE.html", help="write an offline page")
     _add_lof_options(outliers)
     _add_lof_options(scores)
     _add_pair_options(pairs)
@@ -71,6 +62,13 @@ def make_parser() -> Parser:
     _add_input_options(info)
     info.set_defaults(run=_info, quiet=True)
     return parser
+
+
+def _add_outlier_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--top", default="100", help="a count (default: 100), or a share: 0.01%%")
+    add("--rank-by", choices=RANKINGS, default="lof", help="k-distance lists the most isolated")
+    add("--explain", action="store_true", help="add neighbours, densities and telling columns")
 
 
 def _add_pair_options(command: argparse.ArgumentParser) -> None:
@@ -87,66 +85,45 @@ def _add_pair_options(command: argparse.ArgumentParser) -> None:
 
 
 def _add_lof_options(command: argparse.ArgumentParser) -> None:
-    command.add_argument(
-        "-k", type=_list_of(int), default=20, help="neighbours (default: 20), or several: 10,20,40"
-    )
-    command.add_argument("--metric", choices=VECTOR_METRICS, default="auto", help=_METRIC)
-    command.add_argument(
-        "--duplicates",
-        choices=DUPLICATE_RULES,
-        default="distinct",
-        help="whether k counts distinct locations (default), or rows as in the textbook rule",
-    )
+    add, integers = command.add_argument, _list_of(int)
+    rules = "whether k counts distinct locations (default), or rows as in the textbook rule"
+    add("-k", type=integers, default=20, help="neighbours (default: 20), or several: 10,20,40")
+    add("--metric", choices=VECTOR_METRICS, default="auto", help=_METRIC)
+    add("--duplicates", choices=DUPLICATE_RULES, default="distinct", help=rules)
 
 
 def _add_search_options(command: argparse.ArgumentParser, may_print: bool) -> None:
-    formats = ".csv, .parquet or .h5" + " (default: a table on stdout)" * may_print
-    command.add_argument(
-        "-o", "--output", type=_TABLE, metavar="FILE", required=not may_print, help=formats
-    )
-    add = command.add_argument
+    add, formats = command.add_argument, ".csv, .parquet or .h5"
+    if may_print:
+        formats += " (default: a table on stdout)"
+    add("-o", "--output", type=_TABLE, metavar="FILE", required=not may_print, help=formats)
+    orders = "|".join(ORDERS)
     add("--scale", choices=SCALES, help="put the columns on one scale first")
     add("--resolution", type=float, metavar="R", help="snap values to a grid of this step first")
     add("--periodic", type=_list_of(float), metavar="L,...", help="the sides of a periodic box")
-    add(
-        "--order",
-        choices=ORDERS,
-        metavar="lat,lon|lon,lat",
-        help="of unnamed angles, for haversine",
-    )
+    add("--order", choices=ORDERS, metavar=orders, help="of unnamed angles, for haversine")
     add("--engine", choices=ENGINES, default="auto", help="changes the speed only")
-    command.add_argument(
-        "--checkpoint", metavar="DIR", help="keep finished work, and resume from it"
-    )
+    add("--checkpoint", metavar="DIR", help="keep finished work, and resume from it")
 
 
 def _add_input_options(command: argparse.ArgumentParser) -> None:
     add, formats = command.add_argument, "CSV, TSV, Parquet, .npy, HDF5 or stores, read as one"
+    columns = "names, numbers from 0, or ranges like 2-9 (default: numbers, but no ids or labels)"
+    missing = "drop leaves out rows with a missing value; the others keep their numbers"
     add("inputs", nargs="+", type=Path, metavar="INPUT", help=formats)
     add("--dataset", metavar="NAME", help="a dataset or group, where HDF5 holds several tables")
-    add(
-        "--columns",
-        type=_column_list,
-        metavar="A,B,...",
-        help="names, numbers from 0, or ranges like 2-9 (default: numbers, but no ids or labels)",
-    )
+    add("--columns", type=_column_list, metavar="A,B,...", help=columns)
     add("--id", metavar="NAME", help="a column or dataset to carry through to the result")
-    add(
-        "--missing",
-        choices=["error", "drop"],
-        default="error",
-        help="drop leaves out rows with a missing value; the others keep their numbers",
-    )
+    add("--missing", choices=["error", "drop"], default="error", help=missing)
     add("--header", type=whole_number(0), metavar="LINE", help="of a text file; 0 if it has none")
     add("--decimal", choices=["point", "comma"], help="of a text file (default: as its first rows)")
 
 
 def _add_common_options(command: argparse.ArgumentParser) -> None:
     add, json = command.add_argument, path_ending_in([".json"])
+    memory = "per rank, such as 500M (default: a share of what is free)"
     add("--threads", type=int, metavar="N", help="per rank (default: the cores given)")
-    add(
-        "--memory", metavar="SIZE", help="per rank, such as 500M (default: a share of what is free)"
-    )
+    add("--memory", metavar="SIZE", help=memory)
     add("--scratch", metavar="DIR", help="for what does not fit (default: TMPDIR or /var/tmp)")
     add("--stats", type=json, metavar="FILE.json", help="write counts, times and loads")
     add("--quiet", action="store_true", help="no progress or messages")

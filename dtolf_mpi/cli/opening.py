@@ -68,9 +68,8 @@ class Opened:
         """Collective. The ids as a column, if there are any. Only rank 0 gets the values."""
         if not self.ids:
             return {}
-        return {
-            self.id_name + suffix: self.ids.fetch(reported[: 0 if self._team.rank else None])[:, 0]
-        }
+        wanted = reported[:0] if self._team.rank else reported
+        return {self.id_name + suffix: self.ids.fetch(wanted)[:, 0]}
 
     def own_ids(self, reported: Ints) -> dict[str, Array]:
         """The same for a block of `every_row`."""

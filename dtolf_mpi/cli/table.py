@@ -10,16 +10,8 @@ _MOST_COLUMNS = 12
 def print_table(blocks: Iterable[Block]) -> None:
     widths = None
     for block in (part for whole in blocks for part in in_parts(whole)):
-        columns = [
-            [
-                name,
-                *(
-                    f"{value:.9g}" if isinstance(value, float) else str(value)
-                    for value in as_cells(values)
-                ),
-            ]
-            for name, values in list(block.items())[:_MOST_COLUMNS]
-        ]
+        names = list(block)[:_MOST_COLUMNS]
+        columns = [[name, *map(_shown, as_cells(block[name]))] for name in names]
         if len(block) > _MOST_COLUMNS:
             columns.append(["..."] * len(columns[0]))
         lines = zip(*columns, strict=True)
@@ -28,3 +20,7 @@ def print_table(blocks: Iterable[Block]) -> None:
         widths = widths or [max(map(len, column)) for column in columns]
         for line in lines:
             print(*map(str.rjust, line, widths), sep="  ")
+
+
+def _shown(value: object) -> str:
+    return f"{value:.9g}" if isinstance(value, float) else str(value)

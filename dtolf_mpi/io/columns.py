@@ -51,10 +51,10 @@ class Choice(NamedTuple):
         if doubts:
             found = listing(f"{self.names[n]!r} {self.left_out[n].reason}" for n in doubts)
             them = "it" if len(doubts) == 1 else "them"
-            without = f"{self._option(self.used)} to leave {them} out, or " * bool(self.used)
-            raise Undecided(
-                f"{path}: {found}; give {without}{self._option(self.used + doubts)} to use {them}"
-            )
+            answers = f"{self._option(self.used + doubts)} to use {them}"
+            if self.used:
+                answers = f"{self._option(self.used)} to leave {them} out, or {answers}"
+            raise Undecided(f"{path}: {found}; give {answers}")
         if not self.used:
             raise Undecided(
                 f"{path} has no column of coordinates, only {self._reasons()}; "
@@ -79,8 +79,8 @@ class Choice(NamedTuple):
 
 def listing(items: Iterable[str]) -> str:
     texts = list(items)
-    more = len(texts) - _MOST_NAMED
-    return ", ".join(texts[:_MOST_NAMED]) + f" and {more} more" * (more > 0)
+    shown, more = ", ".join(texts[:_MOST_NAMED]), len(texts) - _MOST_NAMED
+    return f"{shown} and {more} more" if more > 0 else shown
 
 
 def plain_names(columns: int) -> list[str]:
@@ -89,9 +89,8 @@ def plain_names(columns: int) -> list[str]:
 
 def angle_in(name: str) -> str:
     """Such as "lat" in pickup_latitude or decimalLatitude."""
-    words = set(
-        re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower().replace("ä", "ae"))
-    )
+    spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower().replace("ä", "ae")
+    words = set(re.findall("[a-z]+", spaced))
     return "".join(angle for angle, names in _ANGLES.items() if words & names)
 
 
@@ -115,9 +114,8 @@ def find_columns(path: Path, names: Sequence[str], wanted: Iterable[str | int]) 
         elif span := re.fullmatch(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", str(each)):
             first, last = int(span[1]), int(span[2] or span[1])
             if not first <= last < len(names):
-                raise InputError(
-                    f"{path} has no column {each}: its columns are 0 to {len(names) - 1}"
-                )
+                known = f"its columns are 0 to {len(names) - 1}"
+                raise InputError(f"{path} has no column {each}: {known}")
             found += range(first, last + 1)
         else:
             raise InputError(f"{path} has no column {each!r}: it has {listing(map(repr, names))}")
@@ -129,9 +127,7 @@ def find_columns(path: Path, names: Sequence[str], wanted: Iterable[str | int]) 
 def judge_table(names: Sequence[str], heads: Mapping[int, Floats]) -> dict[int, Verdict]:
     """Among columns of numbers, given by their first rows, those that may be something else."""
     values = {column: head[np.isfinite(head)] for column, head in heads.items()}
-    whole = [
-        column for column, head in values.items() if _is_whole(head) and not angle_in(names[column])
-    ]
+    whole = [n for n, head in values.items() if _is_whole(head) and not angle_in(names[n])]
     verdicts = {}
     for column in whole:
         words = re.sub(r"(?<=[a-z])(?=[A-Z])|[_.:/ -]+", " ", names[column]).lower().strip()
@@ -139,20 +135,22 @@ def judge_table(names: Sequence[str], heads: Mapping[int, Floats]) -> dict[int, 
             verdicts[column] = Verdict("an id, by its name")
         elif _LABEL_NAME.fullmatch(words):
             verdicts[column] = Verdict("a label, by its name")
+    if len(names) == 1:  # a lone column is the data, whatever it looks like
+        return verdicts
     counts = {n: len(np.unique(head)) for n, head in values.items() if n not in verdicts}
     whole = [column for column in whole if column in counts]
     has_fractions = len(whole) < len(counts)
     has_repeats = any(counts[column] < len(values[column]) for column in whole)
     two_valued = [column for column, count in counts.items() if count <= 2]
-    for column in whole if len(names) > 1 else ():
+    for column in whole:
         head, count = values[column], counts[column]
-        if _counts_rows(head) or (len(head) >= _LEAST_ROWS and (head[1:] > head[:-1]).all()):
+        always_rises = len(head) >= _LEAST_ROWS and (head[1:] > head[:-1]).all()
+        stands_out = has_fractions or (two_valued == [column] and len(counts) > 1)
+        if _counts_rows(head) or always_rises:
             verdicts[column] = Verdict("may be a row counter", is_sure=False)
         elif count == len(head) >= _LEAST_ROWS and (has_fractions or has_repeats):
             verdicts[column] = Verdict("may be an id", is_sure=False)
-        elif count <= min(_FEW_VALUES, len(head) // 2) and (
-            has_fractions or (two_valued == [column] and len(counts) > 1)
-        ):
+        elif count <= min(_FEW_VALUES, len(head) // 2) and stands_out:
             verdicts[column] = Verdict("may be a label", is_sure=False)
     return verdicts
 
@@ -178,6 +176,5 @@ def _is_whole(values: Floats) -> bool:
 
 def _counts_rows(values: Floats) -> bool:
     """In any order, as after sorting by another column."""
-    return len(values) > 2 and bool(
-        (np.sort(values) == values.min() + np.arange(len(values))).all()
-    )
+    ordered = np.sort(values)
+    return len(values) > 2 and np.array_equal(ordered, ordered[0] + np.arange(len(values)))

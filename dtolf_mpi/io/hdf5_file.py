@@ -1,6 +1,5 @@
 """Opening HDF5 files: through MPI-IO where h5py and the job have it, and never with locks."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import h5py
 
-from dtolf_mpi.errors import InputError
+from dtolf_mpi.errors import InputError, unreadable
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -46,14 +45,14 @@ def reading(path: Path, in_bulk: bool = False) -> Iterator[h5py.File]:
         with file:
             yield file
     except (OSError, KeyError, RuntimeError) as error:
-        if isinstance(error, OSError) and error.errno:
-            raise InputError(f"cannot read {path}: {os.strerror(error.errno)}") from None
-        if not h5py.is_hdf5(path):
-            raise InputError(f"{path} is not an HDF5 file{_advice(path)}") from None
-        raise InputError(f"cannot read {path}, which may be damaged: {error}") from None
+        if getattr(error, "errno", None) or h5py.is_hdf5(path):
+            raise unreadable(path, error) from None
+        raise InputError(f"{path} is not an HDF5 file{_advice(path)}") from None
 
 
 def _advice(path: Path) -> str:
+    if path.suffix == ".h5":
+        return ""
     if path.suffix.lower() == ".mat":
         return "; in MATLAB, save it with -v7.3"
-    return "; other inputs must end in .csv, .tsv, .txt, .parquet or .npy" * (path.suffix != ".h5")
+    return "; other inputs must end in .csv, .tsv, .txt, .parquet or .npy"

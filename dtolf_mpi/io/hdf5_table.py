@@ -98,7 +98,8 @@ class Table:
                 place = slice(row - start, row - start + len(part)), tile.columns
                 block[place], gaps[place] = part[:, tile.table_columns], False
                 row += len(part)
-        for row, column in np.argwhere(gaps)[:1].tolist():
+        if gaps.any():
+            row, column = np.argwhere(gaps)[0].tolist()
             cell = f"{self.path}, column {column}, row {start + row}"
             raise InputError(f"{cell}: the virtual dataset has no source for this value")
         return block
@@ -123,9 +124,8 @@ def inspect_table(path: Path, name: str, within: tuple[tuple[Path, str], ...] = 
         if not isinstance(dataset, h5py.Dataset):
             raise InputError(f"{path} has no dataset {name!r}; it holds {contents(file)}")
         if not is_table(dataset):
-            raise InputError(
-                f"{path}: {describe_dataset(name, dataset)} is not a table of real numbers"
-            )
+            found = describe_dataset(name, dataset)
+            raise InputError(f"{path}: {found} is not a table of real numbers")
         return table_of(path, name, dataset, within)
 
 
@@ -163,9 +163,9 @@ def _packed_bytes(dataset: h5py.Dataset) -> int:
 def _check_filters(path: Path, dataset: h5py.Dataset) -> None:
     properties = dataset.id.get_create_plist()
     for code, *_ in map(properties.get_filter, range(properties.get_nfilters())):
-        if not h5py.h5z.filter_avail(code) and not (
-            load_hdf5_filters() and h5py.h5z.filter_avail(code)
-        ):
+        if not h5py.h5z.filter_avail(code):
+            load_hdf5_filters()
+        if not h5py.h5z.filter_avail(code):
             raise InputError(
                 f"{path} is compressed with HDF5 filter {code}, which is not installed; "
                 "pip install 'dtolf-mpi[all]' for the usual ones, or point HDF5_PLUGIN_PATH at it"

@@ -45,14 +45,13 @@ class Files:
         _check_alike(self.tables)
         self.first = first = next(filter(_has_rows, self.tables), self.tables[0])
         if not _has_rows(first):
-            where = f"dataset '{first.name}' in " * bool(first.name)
+            where = f"dataset '{first.name}' in " if first.name else ""
             raise InputError(f"{where}{first.path} has no rows")
         stores = [table for table in self.tables if isinstance(table, Store)]
         if not id_name and len(stores) == len(paths) and all(s.manifest.id_name for s in stores):
             id_name = stores[0].manifest.id_name
-        id_column = _id_column(first, id_name) if id_name else None
-        self._id_column = id_column
-        self.id_name = (id_name or "") if id_column is None else first.column_names[id_column]
+        self._id_column = column = _id_column(first, id_name) if id_name else None
+        self.id_name = (id_name or "") if column is None else first.column_names[column]
 
     def choose(self, wanted: Sequence[str | int] | None = None) -> Choice:
         names = self.first.column_names

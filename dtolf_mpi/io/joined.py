@@ -62,7 +62,7 @@ class Input:
         self._parts, self._allows_missing = parts, allows_missing
         tables, first = [part.table for part in parts], parts[0].table
         self._starts = np.cumsum([0] + [table.rows for table in tables]).tolist()
-        self.rows: int = self._starts[-1]
+        self.rows: int = self._starts.pop()
         self.column_names = [first.column_names[column] for column in parts[0].chosen]
         self.columns = len(self.column_names)
         self.dtype = common_dtype(part.dtype for part in parts)
@@ -76,16 +76,18 @@ class Input:
 
     def numbering(self) -> Numbering:
         dropped, before = [np.empty(0, np.int64)], 0
-        for part, first in zip(self._parts, self._starts, strict=False):
+        for part, first in zip(self._parts, self._starts, strict=True):
             if isinstance(part.table, Store):
                 dropped.append(first + before + part.table.manifest.dropped)
                 before += len(dropped[-1])
         return Numbering(np.concatenate(dropped))
 
     def read(self, start: int, stop: int) -> Iterator[Array]:
-        for part, first in zip(self._parts, self._starts, strict=False):
+        for part, first in zip(self._parts, self._starts, strict=True):
             row, last = max(start, first), min(stop, first + part.table.rows)
-            for block in part.read(row - first, last - first) if row < last else ():
+            if row >= last:
+                continue
+            for block in part.read(row - first, last - first):
                 if not self._allows_missing and (cell := first_missing(block)):
                     raise InputError(f"{self.locate(row + cell[0], cell[1])}: {MISSING_VALUE}")
                 yield block
@@ -93,7 +95,7 @@ class Input:
 
     def read_part(self, number: int, count: int) -> Iterator[tuple[Ints, Array]]:
         """One of so many parts, as (rows, values) in no set order. This reads stores too."""
-        for part, first in zip(self._parts, self._starts, strict=False):
+        for part, first in zip(self._parts, self._starts, strict=True):
             if isinstance(part.table, Store):
                 for rows, block in part.table.read_part(number, count):
                     yield first + rows, part.choose(block)

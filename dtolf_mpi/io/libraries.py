@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from contextlib import suppress
 from typing import Any
 
 from dtolf_mpi.errors import InputError
@@ -30,13 +31,10 @@ def plotly() -> None:
         raise InputError(f"a report needs plotly ({error}); {_REMEDY}") from None
 
 
-def load_hdf5_filters() -> bool:
-    """Whether Blosc, LZ4, Zstandard and the like could be added to HDF5."""
-    try:
+def load_hdf5_filters() -> None:
+    """Add Blosc, LZ4, Zstandard and the like to HDF5, if they are installed."""
+    with suppress(ImportError):
         importlib.import_module("hdf5plugin")
-    except ImportError:
-        return False
-    return True
 
 
 def growth_bytes() -> int:

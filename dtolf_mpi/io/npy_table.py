@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from dtolf_mpi.arrays import Array
-from dtolf_mpi.errors import InputError
+from dtolf_mpi.errors import InputError, unreadable
 from dtolf_mpi.io.columns import plain_names
 from dtolf_mpi.io.fields import FieldTable, record_fields
 from dtolf_mpi.io.source import block_rows, is_real
@@ -19,7 +19,7 @@ class NpyTable:
         try:
             array = np.lib.format.open_memmap(path, "r")
         except OSError as error:
-            raise InputError(f"cannot read {path}: {error.strerror}") from None
+            raise unreadable(path, error) from None
         except (ValueError, EOFError) as error:
             raise InputError(f"{path} is damaged, or no .npy file of numbers: {error}") from None
         is_records = array.dtype.names and array.ndim == 1
@@ -56,7 +56,7 @@ class NpyTable:
                     if file.readinto(run.view(np.uint8)) < run.nbytes:
                         raise InputError(f"{self.path} was cut short while it was read")
         except OSError as error:
-            raise InputError(f"cannot read {self.path}: {error.strerror}") from None
+            raise unreadable(self.path, error) from None
         return runs
 
 

@@ -24,9 +24,7 @@ class Numbering:
 
     def are_kept(self, start: int, stop: int) -> Flags:
         """Of a range of the input's rows."""
-        kept, (low, high) = (
-            np.ones(stop - start, np.bool_),
-            self.dropped.searchsorted([start, stop]),
-        )
+        low, high = self.dropped.searchsorted([start, stop])
+        kept = np.ones(stop - start, np.bool_)
         kept[self.dropped[low:high] - start] = False
         return kept

@@ -3,14 +3,14 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from dtolf_mpi.arrays import Array
-from dtolf_mpi.errors import InputError
+from dtolf_mpi.errors import InputError, unreadable
 from dtolf_mpi.io.arrow_arrays import as_numbers, as_texts, dtype_of
 from dtolf_mpi.io.columns import Verdict, distinct_names
 from dtolf_mpi.io.fields import TEXT
@@ -61,7 +61,7 @@ class ParquetTable:
         fields, places = self._fields(columns), [self._places[column] for column in columns]
         lengths = {field: length for field, _, length in places}
         step = min(block_rows(sum(length or 1 for length in lengths.values())), 2**18)
-        edges = enumerate(zip(self._starts, self._starts[1:], strict=False))
+        edges = enumerate(pairwise(self._starts))
         groups = [number for number, (low, high) in edges if max(low, start) < min(high, stop)]
         if not groups:
             return
@@ -103,10 +103,9 @@ class ParquetTable:
             return convert(array)[:, None]
         lengths = as_numbers(array.value_lengths())
         is_there = ~np.isnan(lengths)
-        for other in lengths[is_there & (lengths != length)][:1]:
-            raise InputError(
-                f"{self.path}, column {field!r}: its lists have {length} and {other:.0f} values"
-            )
+        if len(others := lengths[is_there & (lengths != length)]):
+            fault = f"its lists have {length} and {others[0]:.0f} values"
+            raise InputError(f"{self.path}, column {field!r}: {fault}")
         values = convert(array.flatten()).reshape(-1, length)
         if is_there.all():
             return values
@@ -124,10 +123,7 @@ class ParquetTable:
             ):
                 yield file
         except (OSError, KeyError, arrow().ArrowException) as error:
-            if isinstance(error, OSError) and error.errno:
-                raise InputError(f"cannot read {self.path}: {os.strerror(error.errno)}") from None
-            cause = " ".join(str(error).split())
-            raise InputError(f"cannot read {self.path}, which may be damaged: {cause}") from None
+            raise unreadable(self.path, error) from None
 
 
 def _list_length(file: Any, field: Any) -> int:

@@ -109,7 +109,9 @@ class ArraySource:
 
     def refuse_ids(self) -> None:
         """A frame is used whole, so one that plainly holds ids, labels or a counter is refused."""
-        head = self._array[:HEAD_ROWS].astype(np.float64).T if self.is_named else ()
+        if not self.is_named:
+            return
+        head = self._array[:HEAD_ROWS].astype(np.float64).T
         for column, verdict in judge_table(self.column_names, dict(enumerate(head))).items():
             message = (
                 f"the column {self.column_names[column]!r} ({verdict.reason}) would be a "

@@ -64,12 +64,10 @@ class Store:
                     is_typed = datasets[0].dtype == self.dtype and datasets[1].dtype == np.int64
                     if checksums != manifest.checksums[number].tolist() or not is_typed:
                         raise _altered(path)
-                    for span in spans:  # only a large pile has several, and is read twice
-                        yield (
-                            (rows, points)
-                            if len(spans) == 1
-                            else (datasets[1][span], datasets[0][span])
-                        )
+                    for span in spans:
+                        if len(spans) > 1:  # only a large pile has several, and is read twice
+                            points, rows = (dataset[span] for dataset in datasets)
+                        yield rows, points
 
 
 class StoredIds:
@@ -87,7 +85,9 @@ class StoredIds:
         return []
 
     def read(self, start: int, stop: int) -> Iterator[Array]:
-        for first in range(start - start % ID_ROWS, stop, ID_ROWS) if start < stop else ():
+        if start >= stop:
+            return
+        for first in range(start - start % ID_ROWS, stop, ID_ROWS):
             path = _ids_path(self._store.folder, first // ID_ROWS)
             with _reading_block(path) as file:
                 ids = file["ids"][:]
@@ -104,10 +104,8 @@ def write_block(
     partitions: Iterable[Iterable[tuple[Ints, Array]]],
 ) -> list[list[int]]:
     """Write each partition's (rows, points) end to end, and return its two checksums."""
-    table, start = [], 0
-    with _writing(
-        _block_path(folder, number), rows * (8 + empty.itemsize * empty.shape[1])
-    ) as file:
+    table, start, size = [], 0, rows * (8 + empty.itemsize * empty.shape[1])
+    with _writing(_block_path(folder, number), size) as file:
         datasets = (
             file.create_dataset("points", (rows, empty.shape[1]), little_endian(empty).dtype),
             file.create_dataset("rows", (rows,), "<i8"),
@@ -148,9 +146,8 @@ def _reading_block(path: Path) -> Iterator[h5py.File]:
 
 
 def _altered(path: Path) -> InputError:
-    return InputError(
-        f"the block {path} fails its checksum: it was altered, or swapped for another"
-    )
+    fault = "it was altered, or swapped for another"
+    return InputError(f"the block {path} fails its checksum: {fault}")
 
 
 def _checksum(array: Array, start: int = 0) -> int:

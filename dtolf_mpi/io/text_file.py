@@ -2,13 +2,12 @@
 
 import csv
 import io
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dtolf_mpi.errors import InputError
+from dtolf_mpi.errors import unreadable
 from dtolf_mpi.io.libraries import arrow
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat")
@@ -61,9 +60,7 @@ def reading(path: Path, offset: int = 0) -> Iterator[Any]:
                     offset -= skipped
                 yield stream
     except faults as error:
-        if isinstance(error, OSError) and error.errno:
-            raise InputError(f"cannot read {path}: {os.strerror(error.errno)}") from None
-        raise InputError(f"cannot read {path}, which may be damaged: {error}") from None
+        raise unreadable(path, error) from None
 
 
 def records(data: bytes | bytearray, delimiter: str) -> Iterator[Record]:

@@ -1,7 +1,7 @@
 """The chosen columns of one or several text files, which ranks divide by their bytes."""
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -28,15 +28,13 @@ class TextInput:
 
     def spans(self, number: int, count: int, cuts_files: bool) -> Iterator[tuple[int, int, int]]:
         """One of so many even shares of the bytes, as (file, start, stop)."""
-        sizes = [part.table.size for part in self.parts]
-        low, high = (-(-sum(sizes) * each // count) for each in (number, number + 1))
-        for file, (size, first) in enumerate(
-            zip(sizes, accumulate(sizes, initial=0), strict=False)
-        ):
-            if cuts_files and max(low, first) < min(high, first + size):
-                yield file, max(low - first, 0), min(high - first, size)
+        edges = list(accumulate((part.table.size for part in self.parts), initial=0))
+        low, high = (-(-edges[-1] * each // count) for each in (number, number + 1))
+        for file, (first, last) in enumerate(pairwise(edges)):
+            if cuts_files and max(low, first) < min(high, last):
+                yield file, max(low, first) - first, min(high, last) - first
             elif not cuts_files and low <= first < high:
-                yield file, 0, size
+                yield file, 0, last - first
 
     def parse(self, file: int, data: bytearray) -> Parsed:
         table, chosen, id_column = self.parts[file]

@@ -14,7 +14,7 @@ from dtolf_mpi.io.columns import HEAD_ROWS, Undecided
 from dtolf_mpi.io.text_file import Record, reading, records, text_suffix
 
 _MISSING = ("", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "NULL", "null", "None", "?")
-MISSING = frozenset(" " * spaces + word for word in _MISSING for spaces in range(2))
+MISSING = frozenset(space + word for word in _MISSING for space in ("", " "))
 NUMBER = {
     mark: re.compile(
         r"[ \t]*[-+]?"
@@ -81,9 +81,8 @@ def _first_lines(path: Path) -> tuple[bytes, int]:
                 break
             data += more
     if b"\0" in data:
-        raise InputError(
-            f"{path} is not UTF-8 text; save it as 'CSV UTF-8', or convert it by iconv"
-        )
+        remedy = "save it as 'CSV UTF-8', or convert it by iconv"
+        raise InputError(f"{path} is not UTF-8 text; {remedy}")
     if more:
         data = data[: max(map(data.rfind, (b"\n", b"\r"))) + 1]
     text = data.removeprefix(codecs.BOM_UTF8)
@@ -92,7 +91,7 @@ def _first_lines(path: Path) -> tuple[bytes, int]:
 
 def _delimiter(path: Path, data: bytes, hints: Hints) -> str:
     """The one that sets most numbers apart. The comma loses a tie, since it may be decimal."""
-    marks = "\t;|," + " " * (text_suffix(path) in (".txt", ".dat"))
+    marks = "\t;|, " if text_suffix(path) in (".txt", ".dat") else "\t;|,"
     lines = b"".join(data.splitlines(keepends=True)[: 3 * _LEAST_LINES + (hints.header or 0)])
 
     def merit(mark: str) -> tuple[int, bool]:
@@ -123,8 +122,10 @@ def _header(
         return header, header.stop if header else full[0].start
     numbers, words = numbers[:, is_numeric], words[:, is_numeric]
     # A title may have a number in it, such as a year, but not one in every column.
-    for place in np.flatnonzero(words[: numbers.all(axis=1).argmax()].all(axis=1))[:1]:
-        return full[place], full[place].stop
+    is_all_words = words[: numbers.all(axis=1).argmax()].all(axis=1)
+    if is_all_words.any():
+        header = full[is_all_words.argmax()]
+        return header, header.stop
     first = int((numbers.any(axis=1) & ~words.any(axis=1)).argmax())
     best = int(words[: first + 1].sum(axis=1).argmax())
     if words[best].any():
@@ -140,18 +141,26 @@ def _header(
                 f"{path}, line {record.line + 1} does not name the {width} columns below it; if "
                 "the file has no header give --header 0, or for decimal commas --decimal comma"
             )
-    top, *below = (
+    values = [
         [float(cell.replace(",", ".")) for cell in np.array(record.cells)[is_numeric][is_number]]
         for record, is_number in zip(full[first : first + 10], numbers[first:], strict=False)
-    )
-    if _is_series(top) and not any(_is_series(row) and len(row) > 2 for row in below):
-        has_fractions = all(any(value % 1 for value in row) for row in below)
-        if has_fractions and full[first].cells[-len(top) :] == list(map(str, range(len(top)))):
-            return full[first], full[first].stop  # as pandas names the columns of an array
-        are_years = top[0] >= 1900 and top[-1] <= 2100
-        if len(top) > 2 or ((has_fractions or are_years) and not any(n % 1 for n in top)):
-            raise _unsure(path, full[first], "counts upwards, as names of columns may")
+    ]
+    if _names_by_number(path, full[first], *values):
+        return full[first], full[first].stop
     return None, full[first].start
+
+
+def _names_by_number(path: Path, record: Record, top: list[float], *below: list[float]) -> bool:
+    """Whether a first line of numbers is a header, as pandas gives the columns of an array."""
+    if not _is_series(top) or any(_is_series(row) and len(row) > 2 for row in below):
+        return False
+    has_fractions = all(any(value % 1 for value in row) for row in below)
+    if has_fractions and record.cells[-len(top) :] == list(map(str, range(len(top)))):
+        return True
+    are_years = top[0] >= 1900 and top[-1] <= 2100
+    if len(top) > 2 or ((has_fractions or are_years) and not any(n % 1 for n in top)):
+        raise _unsure(path, record, "counts upwards, as names of columns may")
+    return False
 
 
 def _is_series(values: list[float]) -> bool:

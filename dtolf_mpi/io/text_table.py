@@ -82,12 +82,7 @@ class TextTable:
         if text_file.codec_of(path):
             start, stop = layout.start, None if low == 0 < high else layout.start
         else:
-            start, stop = (
-                text_file.line_start(path, edge, layout.newline)
-                if edge > layout.start
-                else layout.start
-                for edge in (low, high)
-            )
+            start, stop = self._line_start(low), self._line_start(high)
         return text_file.chunks(path, start, stop, layout.delimiter, layout.newline)
 
     def parse(
@@ -122,11 +117,15 @@ class TextTable:
         line = next((record.line for record in found), 0)
         return text_file.count_lines(self.path, offset, layout.newline) + line + 1
 
+    def _line_start(self, offset: int) -> int:
+        if offset <= self.layout.start:
+            return self.layout.start
+        return text_file.line_start(self.path, offset, self.layout.newline)
+
     def _note_total(self) -> None:
         """Only a note, since a true row may have such a name."""
-        with text_file.reading(
-            self.path, max(self.size - _TAIL_BYTES, self.layout.start)
-        ) as stream:
+        tail = max(self.size - _TAIL_BYTES, self.layout.start)
+        with text_file.reading(self.path, tail) as stream:
             lines = stream.read().rstrip(b" \t\r\n,;|").splitlines()
         if lines and _TOTAL.match(lines[-1]):
             _log.info(f"{self.path}: the last row looks like a total; if it is one, delete it")
@@ -172,9 +171,10 @@ class TextTable:
                 return BadRow(row, None, f"it has {len(cells)} cells, not {self.columns}")
             for column in columns:
                 if (cell := cells[column]) not in MISSING and not NUMBER[decimal].fullmatch(cell):
-                    hint = f" with the decimal mark {decimal!r}; see --decimal"
-                    hint *= bool(NUMBER[".,"].fullmatch(cell))
-                    return BadRow(row, column, f"{cell[:40]!r} is not a number{hint}")
+                    fault = f"{cell[:40]!r} is not a number"
+                    if NUMBER[".,"].fullmatch(cell):
+                        fault += f" with the decimal mark {decimal!r}; see --decimal"
+                    return BadRow(row, column, fault)
             if id_column is not None and "\ufffd" in cells[id_column]:
                 return BadRow(row, id_column, "this is not UTF-8; save the file as 'CSV UTF-8'")
         return InputError(f"cannot read {self.path} as a table; check its quotes")

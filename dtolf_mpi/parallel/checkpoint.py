@@ -43,7 +43,7 @@ class Checkpoint:
         earlier = self.decide("job", lambda: job)
         for name in job | earlier:
             if earlier.get(name) != job.get(name):
-                values = f" ({earlier.get(name)}, not {job.get(name)})" * (name != "data")
+                values = "" if name == "data" else f" ({earlier.get(name)}, not {job.get(name)})"
                 raise InputError(
                     f"the checkpoint in {self.folder} is of a job that differs in its {name}"
                     f"{values}; use another folder, or remove this one"

@@ -14,9 +14,8 @@ _RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PMI_ID", "P
 
 
 def _first_set(variables: tuple[str, ...]) -> int | None:
-    return next(
-        (int(os.environ[name]) for name in variables if os.getenv(name, "").isdigit()), None
-    )
+    values = (os.getenv(name, "") for name in variables)
+    return next((int(value) for value in values if value.isdecimal()), None)
 
 
 def launched_rank() -> int:

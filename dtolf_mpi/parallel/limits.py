@@ -77,8 +77,10 @@ def _granted_by_slurm(ranks: int) -> list[int]:
 
 def _cgroups() -> list[Path]:
     """The folders of this process's control groups and of those above them, in either version."""
+    if not _OWN_CGROUPS.exists():
+        return []
     groups = []
-    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else ():
+    for line in _OWN_CGROUPS.read_text().splitlines():
         _, controllers, name = line.split(":", 2)
         if {"", "cpu", "memory"} & set(controllers.split(",")):
             own = Path(name.lstrip("/"))

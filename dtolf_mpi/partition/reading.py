@@ -45,7 +45,7 @@ def read_own(team: Team, source: Source, name: str = "points") -> Share:
     dtype = common_dtype(dtype for rows, _, dtype in shapes if rows)
 
     def locate(row: int, column: int) -> str:
-        whose = f" on rank {team.rank}" * (team.size > 1)
+        whose = f" on rank {team.rank}" if team.size > 1 else ""
         return f"{name}{whose}, {source.locate(row - starts[team.rank], column)}"
 
     blocks, _ = _read(team, source, 0, source.rows, shift=int(starts[team.rank]))

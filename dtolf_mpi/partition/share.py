@@ -57,6 +57,10 @@ class Share:
         if emptying:
             self.blocks.clear()
 
+    def pieces(self, emptying: bool = False) -> Iterator[tuple[Ints, Array]]:
+        """Each block, after its rows' numbers."""
+        return ((first + np.arange(len(block)), block) for first, block in self.numbered(emptying))
+
     def release(self) -> None:
         if not self.is_kept:
             self.blocks.clear()
@@ -113,9 +117,9 @@ class Share:
         """Collective. A hash of every value and its place, the same for any rank count."""
         total = 0
         with self.team.agreeing():
-            for first, block in self.numbered():
+            for rows, block in self.pieces():
                 hashes = hash_rows(in_words(block, self.dtype)).view(np.uint64)
-                total += int(scramble(hashes ^ scramble(first + np.arange(len(block)))).sum())
+                total += int(scramble(hashes ^ scramble(rows)).sum())
         return int(self.team.reduce(np.uint64(total % 2**64)))
 
     def take(self, rows: Ints) -> Array:

@@ -24,7 +24,8 @@ def start_job(
     needed = footprint.least_bytes(sum(rows.total_rows for rows in inputs))
     spare = max(team.budget.work - max(needed, team.budget.least_work), 0)
     team.budget.set_aside(_COMPILING_ALL if is_first_run else min(_COMPILING_ONE, spare // 2))
-    team.budget.require(needed, "this job" + ", with its first compiling," * bool(is_first_run))
+    purpose = "this job, with its first compiling," if is_first_run else "this job"
+    team.budget.require(needed, purpose)
     if team.checkpoint.folder:
         team.monitor.counts.update(resumed=0)
         with team.monitor.phase("read"):

@@ -37,11 +37,15 @@ class Stored:
     def fingerprint(self) -> int:
         return self.store.manifest.fingerprint()
 
+    def pieces(self) -> Iterator[tuple[Ints, Array]]:
+        """This rank's part, as (rows, values). Iterating is local, and may fail on one rank."""
+        return self.store.read_part(self.team.rank, self.team.size)
+
     def sample(self, wanted: int) -> Array:
         """About `wanted` rows on rank 0. Unlike a share's, they depend on the rank count."""
         stride, parts, place = -(-self.total_rows // wanted), [self.layout.piles[:0]], 0
         with self.team.agreeing():
-            for _, block in self.store.read_part(self.team.rank, self.team.size):
+            for _, block in self.pieces():
                 parts.append(block[place::stride].copy())
                 place = (place - len(block)) % stride
         return np.concatenate([parts[0], *self.team.gather(np.concatenate(parts))])
@@ -60,15 +64,14 @@ class Stored:
     def partitions(self, depth: int, travelling: int) -> Partitions:
         joined, no_rows = self.layout.partitions >> depth, np.empty(0, np.int64)
 
-        def pieces(number: int) -> Iterator[tuple[Ints, Array]]:
+        def read(number: int) -> Iterator[tuple[Ints, Array]]:
             return self.store.read_partitions(range(number * joined, (number + 1) * joined))
 
         def load(number: int) -> Partition:
             piles = Piles(self.layout.piles, travelling)
-            thinned = (piles.thin(*piece)[:2] for piece in pieces(number))
-            rows, points = map(
-                np.concatenate, zip((no_rows, self.layout.piles[:0]), *thinned, strict=True)
-            )
+            thinned = [(no_rows, self.layout.piles[:0])]
+            thinned += (piles.thin(*piece)[:2] for piece in read(number))
+            rows, points = map(np.concatenate, zip(*thinned, strict=True))
             return Partition.of(points, rows, piles.first_rows, piles.left_behind)
 
         def scan_piles() -> Iterator[tuple[Ints, Ints]]:

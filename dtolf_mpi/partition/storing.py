@@ -75,18 +75,13 @@ def store_rows(
         own[:, 3:] = write_block(folder, number, int(own[:, 0].sum()), share.no_rows, parts)
 
     with team.monitor.phase("write"):
-        team.fit_tasks(
-            blocks.largest * (2 * row_bytes + 8 * share.columns + 32), "the largest block"
-        )
+        task_bytes = blocks.largest * (2 * row_bytes + 8 * share.columns + 32)
+        team.fit_tasks(task_bytes, "the largest block")
         team.for_own(blocks.count, write)
         id_checksums = _write_ids(ids, folder) if ids else np.empty(0, np.int64)
     table = team.reduce(table)
-    team.monitor.count_all(
-        {
-            "rows": np.diff(share.starts)[team.rank],
-            "partitions": per_block * len(team.own(blocks.count)),
-        }
-    )
+    team.monitor.count("rows", int(np.diff(share.starts)[team.rank]))
+    team.monitor.count("partitions", per_block * len(team.own(blocks.count)))
     box_columns, low, high = _boxes(layout if team.rank == 0 else layout.coarsened(0))
     return Manifest(
         column_names=names,
@@ -123,11 +118,8 @@ def _write_ids(ids: Share, folder: Path) -> Ints:
     team, files = ids.team, -(-ids.total_rows // ID_ROWS)
     starts = np.minimum(np.arange(team.size + 1) * files // team.size * ID_ROWS, ids.total_rows)
     team.budget.require(8 * ID_ROWS * ids.dtype.itemsize, "an id of this length")
-    pieces = (
-        (first + np.arange(len(block)), block) for first, block in ids.numbered(emptying=True)
-    )
     checksums = np.zeros(files, np.int64)
-    for first, block in to_row_order(team, starts, ID_ROWS, ids.no_rows, pieces):
+    for first, block in to_row_order(team, starts, ID_ROWS, ids.no_rows, ids.pieces(emptying=True)):
         checksums[first // ID_ROWS] = write_ids(folder, first // ID_ROWS, block[:, 0])
     return team.reduce(checksums)
 

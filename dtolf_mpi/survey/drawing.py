@@ -10,7 +10,7 @@ from dtolf_mpi.partition.reading import Rows
 from dtolf_mpi.partition.share import as_floats
 from dtolf_mpi.partition.vectors import kept_vectors
 from dtolf_mpi.report.page import CloseUp, Picture
-from dtolf_mpi.survey.surroundings import find_surroundings, pieces_of, values_of, values_of_each
+from dtolf_mpi.survey.surroundings import find_surroundings, values_of, values_of_each
 
 _BINS, _AROUND = 200, 60
 _COMPONENTS = "principal component 1", "principal component 2"
@@ -102,7 +102,7 @@ def _density(inputs: Sequence[Rows], plane: Plane, known: Floats) -> tuple[Float
     extent = np.column_stack([low - 0.03 * width, low + 1.03 * width])
     counts = np.zeros(_BINS * _BINS, np.int64)
     with inputs[0].team.agreeing():
-        for _, block in (piece for rows in inputs for piece in pieces_of(rows)):
+        for _, block in (piece for rows in inputs for piece in rows.pieces()):
             cells = (plane(as_floats(block)) - extent[:, 0]) * (_BINS / (1.06 * width))
             x, y = cells[((cells >= 0) & (cells < _BINS)).all(axis=1)].astype(np.int64).T
             counts += np.bincount(y * _BINS + x, minlength=len(counts))

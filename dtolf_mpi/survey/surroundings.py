@@ -1,6 +1,6 @@
 """The locations nearest to a few points, from one more pass. Public functions are collective."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -13,7 +13,6 @@ from dtolf_mpi.kernels.space import Space
 from dtolf_mpi.kernels.tree import build_tree
 from dtolf_mpi.partition.reading import Rows
 from dtolf_mpi.partition.share import as_floats
-from dtolf_mpi.partition.stored import Stored
 from dtolf_mpi.partition.words import hash_rows
 
 _FOUND = np.dtype([("centre", "i8"), ("square", "f8"), ("row", "i8"), ("location", "i8")])
@@ -26,19 +25,12 @@ class Surroundings(NamedTuple):
     squares: Floats
 
 
-def pieces_of(rows: Rows) -> Iterator[tuple[Ints, Array]]:
-    """This rank's part, as (rows, values). Iterating is local, and may fail on one rank alone."""
-    if isinstance(rows, Stored):
-        return rows.store.read_part(rows.team.rank, rows.team.size)
-    return ((first + np.arange(len(block)), block) for first, block in rows.numbered())
-
-
 def values_of(rows: Rows, numbers: Ints) -> Floats:
     """The values of the same rows, on every rank."""
     wanted, places = np.unique(numbers, return_inverse=True)
     values = np.zeros((len(wanted), rows.columns))
     with rows.team.agreeing():
-        for own, block in pieces_of(rows):
+        for own, block in rows.pieces():
             found = np.isin(own, wanted)
             values[np.searchsorted(wanted, own[found])] = block[found]
     return rows.team.reduce(values)[places]
@@ -54,7 +46,7 @@ def find_surroundings(rows: Rows, centres: Floats, count: int, space: Space) -> 
     team, best, bounds = rows.team, np.empty(0, _FOUND), np.full(len(centres), UNBOUNDED)
     team.budget.require(8 * len(centres) * count * _FOUND.itemsize, "explaining so many results")
     with team.agreeing():
-        for numbers, block in pieces_of(rows):
+        for numbers, block in rows.pieces():
             labels = numbers.copy()  # the tree reorders them
             tree, runs = build_tree(as_floats(block), labels, space)
             lists, bounds = find_nearest(tree, centres, count + 1, bounds)
