@@ -51,8 +51,7 @@ def outliers(team: Team, arguments: Namespace) -> None:
     if arguments.report:
         _report(arguments, settings, [source], table, len(found), [found.row], found.k_distance)
     with team.monitor.phase("write"):
-        if team.rank == 0:
-            _write(team, arguments, settings, [table], len(found))
+        _write(team, arguments, settings, [table], len(found))
     _finish(team, arguments)
 
 
@@ -79,32 +78,25 @@ def pairs(team: Team, arguments: Namespace) -> None:
     settings = _settings(PairSettings, arguments)
     sources = _open(team, arguments, settings)
     count, blocks = find_pairs([source.rows for source in sources], settings)
-    a, b, rows = sources[0], sources[-1], [source.total_rows for source in sources]
+    rows, groups = [source.total_rows for source in sources], None
     if arguments.groups:
         team.budget.require(min(2 * count, sum(rows)) * BYTES_A_ROW, "--groups for so many pairs")
-    groups = Groups(sum(rows[:-1])) if arguments.groups and team.rank == 0 else None
+        groups = None if team.rank else Groups(first_b=sum(rows[:-1]))
     first = next(blocks)
-
-    def as_reported(block: Block) -> Block:
-        row_a, row_b = a.reported(block["row_a"]), b.reported(block["row_b"])
-        ids = a.fetch_ids(row_a, "_a") | b.fetch_ids(row_b, "_b")
-        return beside({**block, "row_a": row_a, "row_b": row_b}, ids)
-
-    def watched() -> Iterator[Block]:
-        for block in map(as_reported, chain([first], blocks)):
-            if groups:
-                groups.add(block["row_a"], block["row_b"])
-            yield block
-            team.monitor.advance(len(block["row_a"]))
-
     if arguments.report:
         ends = [first["row_a"], first["row_b"]]
-        _report(arguments, settings, sources, as_reported(first), count, ends)
+        _report(arguments, settings, sources, _as_reported(first, sources), count, ends)
+
+    def tables() -> Iterator[Block]:
+        for block in chain([first], blocks):
+            table = _as_reported(block, sources)
+            if groups:
+                groups.add(table["row_a"], table["row_b"])
+            yield table
+            team.monitor.advance(len(table["row_a"]))
+
     with team.monitor.phase("write", count):
-        if team.rank == 0:
-            _write(team, arguments, settings, watched(), count)
-        else:
-            deque(watched(), maxlen=0)  # every rank takes part in making them
+        _write(team, arguments, settings, tables(), count)
         if groups:
             if count == settings.top:
                 _log.info(f"the groups join the top {count} pairs only; --within R finds them all")
@@ -141,6 +133,14 @@ def _open(team: Team, arguments: Namespace, settings: Geometry) -> list[Opened]:
     return sources
 
 
+def _as_reported(pairs: Block, sources: list[Opened]) -> Block:
+    """Collective. In the inputs' own row numbers, and with their ids."""
+    a, b = sources[0], sources[-1]
+    row_a, row_b = a.reported(pairs["row_a"]), b.reported(pairs["row_b"])
+    ids = a.fetch_ids(row_a, "_a") | b.fetch_ids(row_b, "_b")
+    return beside({**pairs, "row_a": row_a, "row_b": row_b}, ids)
+
+
 def _report(
     arguments: Namespace,
     settings: Geometry,
@@ -173,7 +173,9 @@ def _report(
 def _write(
     team: Team, arguments: Namespace, settings: Geometry, blocks: Iterable[Block], rows: int
 ) -> None:
-    if arguments.output:
+    if team.rank:
+        deque(blocks, maxlen=0)  # every rank may have a part in making them
+    elif arguments.output:
         write_table(arguments.output, blocks, rows, _parameters(team, settings))
     else:
         print_table(blocks)
@@ -189,9 +191,9 @@ def _parameters(team: Team, settings: Geometry) -> dict[str, Any]:
 
 
 def _finish(team: Team, arguments: Namespace) -> None:
-    plain = (fact for fact in team.monitor.facts.items() if not isinstance(fact[1], list | dict))
-    facts = ", ".join(f"{name}: {value}" for name, value in plain)
-    _log.info(facts)
+    facts = team.monitor.facts
+    plain = (name for name in facts if not isinstance(facts[name], list | dict))
+    _log.info(", ".join(f"{name}: {facts[name]}" for name in plain))
     if arguments.stats:
         stats = gather_stats(team)
         if team.rank == 0:

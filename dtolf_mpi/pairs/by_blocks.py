@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from dtolf_mpi.blocks.meeting import Block, close_pairs, make_blocks, meeting_footprint
 from dtolf_mpi.blocks.projection import Projection
-from dtolf_mpi.pairs.collector import Collector, Listing, with_first_rows
+from dtolf_mpi.pairs.collector import Collector, Listing, first_rows
 from dtolf_mpi.partition.share import Share
 from dtolf_mpi.spill.shelf import Held
 
@@ -14,7 +14,7 @@ def join_by_blocks(
 ) -> None:
     """Collective. Empties `shares`: one input, or the two whose crossing pairs are wanted."""
     team, footprint, sides = shares[0].team, meeting_footprint(shares[0]), []
-    for share, first_row in with_first_rows(shares):
+    for share, first_row in zip(shares, first_rows(shares), strict=True):
         before = team.monitor.counts["locations"]
         blocks, count, _ = make_blocks(
             share, projection, footprint, collector.rows_needed, per_rank, first_row

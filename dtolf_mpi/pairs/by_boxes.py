@@ -21,7 +21,7 @@ from dtolf_mpi.kernels.lanes import LANES
 from dtolf_mpi.kernels.search import TINY
 from dtolf_mpi.kernels.space import Space
 from dtolf_mpi.kernels.tree import Tree, build_tree, index_points
-from dtolf_mpi.pairs.collector import Collector, Listing, with_first_rows
+from dtolf_mpi.pairs.collector import Collector, Listing, first_rows
 from dtolf_mpi.pairs.settings import PairSettings
 from dtolf_mpi.parallel.route import Post
 from dtolf_mpi.partition.boxes import LEAST_ROWS, into_boxes, local_task
@@ -86,8 +86,8 @@ class _BoxJoin:
     ) -> None:
         self._team, self._layout = inputs[0].team, layout
         self._space, self._collector = space, collector
-        self._sides = list(zip(sides, (first for _, first in with_first_rows(inputs)), strict=True))
-        is_second_smaller = inputs[-1].total_rows < inputs[0].total_rows
+        self._sides = list(zip(sides, first_rows(inputs), strict=True))
+        is_second_smaller = inputs[-1].total_rows < inputs[0].total_rows  # the smaller one moves
         self._moving, self._staying = (-1, 0) if is_second_smaller else (0, -1)
         self._remainders: Shelf[int, list[Locations]] = Shelf(self._team.budget)
         self._covers: dict[int, Box] = {}  # of the remainder that stays, where there is any

@@ -13,7 +13,7 @@ from dtolf_mpi.arrays import Array
 from dtolf_mpi.io.source import block_rows
 from dtolf_mpi.pairs import bands
 from dtolf_mpi.pairs.bands import BandJoin, Branch, Pass, work_left
-from dtolf_mpi.pairs.collector import Collector, Listing, with_first_rows
+from dtolf_mpi.pairs.collector import Collector, Listing, first_rows
 from dtolf_mpi.pairs.settings import PairSettings
 from dtolf_mpi.pairs.signatures import Fields
 from dtolf_mpi.parallel.route import Delivery
@@ -80,7 +80,7 @@ class _Buckets:
         self._most_rows = footprint.most_rows(team, rows)
         self._sides = [
             _fill_buckets(share, footprint, per_rank, collector, first_row)
-            for share, first_row in with_first_rows(shares)
+            for share, first_row in zip(shares, first_rows(shares), strict=True)
         ]
         threads = int(team.reduce(team.threads, "MAX"))
         size = min(_PARTITION_SIGNATURES, self._most_rows // 2 + 1)

@@ -23,7 +23,6 @@ RUN_PAIRS = 2**20
 BYTES_A_PAIR = 200  # while lists are merged and sorted
 
 R = TypeVar("R")
-SomeRows = TypeVar("SomeRows", bound=Rows)
 
 
 def _by_square(pairs: Array) -> Array:
@@ -40,9 +39,9 @@ def pairs_held(team: Team, top: int | None) -> int:
     return top or min(RUN_PAIRS, max(team.budget.room // BYTES_A_PAIR, 2**15))
 
 
-def with_first_rows(inputs: Sequence[SomeRows]) -> list[tuple[SomeRows, int]]:
+def first_rows(inputs: Sequence[Rows]) -> list[int]:
     """Rows of a second input are numbered after those of the first."""
-    return [(rows, number * inputs[0].total_rows) for number, rows in enumerate(inputs)]
+    return [number * inputs[0].total_rows for number in range(len(inputs))]
 
 
 class Collector:

@@ -17,7 +17,7 @@ from dtolf_mpi.kernels.search import UNBOUNDED
 from dtolf_mpi.pairs.by_blocks import join_by_blocks
 from dtolf_mpi.pairs.by_boxes import box_footprint, join_by_boxes
 from dtolf_mpi.pairs.by_signatures import join_signatures, signature_footprint
-from dtolf_mpi.pairs.collector import BYTES_A_PAIR, Collector, pairs_held, with_first_rows
+from dtolf_mpi.pairs.collector import BYTES_A_PAIR, Collector, first_rows, pairs_held
 from dtolf_mpi.pairs.settings import PairSettings
 from dtolf_mpi.pairs.signatures import euclidean_distances, sign
 from dtolf_mpi.parallel.team import Team
@@ -65,8 +65,7 @@ def _as_columns(
     pairs: Array, shares: Sequence[Rows], settings: PairSettings, distance: Distance
 ) -> dict[str, Array]:
     """Collective."""
-    _, first_b = with_first_rows(shares)[-1]
-    row_a, row_b = pairs["row_a"].copy(), pairs["row_b"] - first_b
+    row_a, row_b = pairs["row_a"].copy(), pairs["row_b"] - first_rows(shares)[-1]
     table = {"row_a": row_a, "row_b": row_b, "distance": distance(pairs["square"])}
     if settings.metric == "lsh":
         table["euclidean"] = euclidean_distances(_in_row_order(shares), row_a, row_b)
