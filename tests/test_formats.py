@@ -2,6 +2,7 @@
 
 import pickle
 import sys
+import uuid
 
 import h5py
 import hdf5plugin
@@ -120,6 +121,21 @@ def test_a_file_that_is_cut_short_is_refused(name, tmp_path):
         read(path)
 
 
+def test_a_parquet_page_that_fails_its_checksum_is_refused(tmp_path):
+    options = {"write_page_checksum": True, "compression": "none"}
+    pq.write_table(pa.table({"x": POINTS[:, 0]}), path := tmp_path / "a.parquet", **options)
+    assert_array_equal(read(path)[1], POINTS[:, :1])
+    path.write_bytes(path.read_bytes().replace(POINTS[100, 0].tobytes(), bytes(8)))
+    with pytest.raises(InputError, match=r"may be damaged.*checksum"):
+        read(path)
+
+
+def test_records_of_many_members(tmp_path):
+    values = np.random.default_rng(0).normal(size=(3, 784))
+    np.save(tmp_path / "a.npy", values.view([(f"pixel{n}", "f8") for n in range(784)])[:, 0])
+    assert_array_equal(read(tmp_path / "a.npy")[1], values)
+
+
 def test_nulls_in_parquet_are_missing_values_and_spoil_no_id(tmp_path):
     table = pa.table({"x": [1, 5, None, 2], "key": [2**60 + 1, None, 3, 4]})
     pq.write_table(table, path := tmp_path / "a.parquet")
@@ -128,6 +144,13 @@ def test_nulls_in_parquet_are_missing_values_and_spoil_no_id(tmp_path):
     found = opened(path, "--id", "key", "--missing", "drop")
     assert values_of(found.rows)[:, 0].tolist() == [1, 5, 2]
     assert values_of(found.ids)[:2, 0].tolist() == [b"%d" % (2**60 + 1), b""]
+
+
+def test_uuids_are_ids(tmp_path):
+    key = uuid.UUID(int=2**128 - 7)
+    table = pa.table({"x": [0.5, 1.5], "key": pa.array([key.bytes, None], pa.uuid())})
+    pq.write_table(table, path := tmp_path / "a.parquet")
+    assert values_of(opened(path, "--id", "key").ids)[:, 0].tolist() == [str(key).encode(), b""]
 
 
 def test_a_snapshot_is_read_in_the_order_of_its_numbers(tmp_path):
@@ -190,6 +213,12 @@ def test_results_in_each_format_carry_the_ids(tmp_path):
     assert [name.decode() for name in load(tmp_path / "lof.h5", "name")] == names
     command("pairs", path, "--id", "name", "--within", 0, "-o", tmp_path / "none.parquet")
     assert pq.read_table(tmp_path / "none.parquet").shape == (0, 5)
+
+
+def test_any_names_of_columns_can_be_written_to_hdf5(tmp_path):
+    table = dict(zip(["m/s", "m_s", "."], POINTS.T, strict=True))
+    output.write_table(path := tmp_path / "a.h5", [table], 300, {})
+    assert_array_equal([load(path, name) for name in ("m_s", "m_s_1", "_")], POINTS.T)
 
 
 def test_parquet_does_not_depend_on_the_blocks(tmp_path, monkeypatch):

@@ -25,12 +25,8 @@ def joined(tmp_path, points):
     tiles = []
     for number, part in enumerate(np.split(points, 100)):
         save(tmp_path / "data" / f"{number}.h5", part)
-        tiles.append(
-            (
-                slice(6 * number, 6 * number + 6),
-                h5py.VirtualSource(f"{number}.h5", "points", (6, 2)),
-            )
-        )
+        source = h5py.VirtualSource(f"{number}.h5", "points", (6, 2))
+        tiles.append((slice(6 * number, 6 * number + 6), source))
     return virtual(tmp_path / "data" / "joined.h5", points.shape, tiles)
 
 
@@ -41,33 +37,42 @@ def test_more_sources_than_file_descriptors(joined, points, tmp_path):
 
 def test_a_missing_source_is_not_taken_from_the_current_folder(joined, tmp_path):
     (tmp_path / "data" / "42.h5").rename(tmp_path / "42.h5")
-    assert (
-        "data/42.h5: No such file"
-        in run("dtolf", "outliers", joined, cwd=tmp_path, status=2).stderr
-    )
+    done = run("dtolf", "outliers", joined, cwd=tmp_path, status=2)
+    assert "data/42.h5: No such file" in done.stderr
 
 
 def test_a_source_is_an_input_too(joined):
-    assert (
-        "it is an input"
-        in run("dtolf", "scores", joined, "-o", joined.with_name("3.h5"), status=2).stderr
-    )
+    done = run("dtolf", "scores", joined, "-o", joined.with_name("3.h5"), status=2)
+    assert "it is an input" in done.stderr
 
 
 def test_columns_and_slices_of_sources_are_put_in_place_and_gaps_are_refused(tmp_path, points):
     save(tmp_path / "stored.h5", x=points[:, 0], both=points)
-    x, both = (
-        h5py.VirtualSource("stored.h5", "x", (600,)),
-        h5py.VirtualSource("stored.h5", "both", (600, 2)),
-    )
+    x = h5py.VirtualSource("stored.h5", "x", (600,))
+    both = h5py.VirtualSource("stored.h5", "both", (600, 2))
     path = virtual(tmp_path / "v.h5", (600, 2), [(np.s_[:, 1], x), (np.s_[:500, 0], both[100:, 1])])
-    source, expected = (
-        open_input([path], None, [0, 1]),
-        np.column_stack([points[100:, 1], points[:500, 0]]),
-    )
+    source = open_input([path], None, [0, 1])
+    expected = np.column_stack([points[100:, 1], points[:500, 0]])
     assert_array_equal(np.concatenate(list(source.read(3, 490))), expected[3:490])
     with pytest.raises(InputError, match="column 0, row 500: the virtual dataset has no source"):
         list(source.read(3, 590))
+
+
+def test_a_percent_sign_in_a_source_is_read_as_hdf5_reads_it(tmp_path, points):
+    save(tmp_path / "50%.h5", points)
+    source = h5py.VirtualSource("50%%.h5", "points", points.shape)
+    path = virtual(tmp_path / "v.h5", points.shape, [(np.s_[:], source)])
+    assert_array_equal(load(path), points)
+    assert_array_equal(next(open_input([path]).read(0, 600)), points)
+
+
+def test_a_source_that_may_grow_is_refused_with_the_remedy(tmp_path, points_file):
+    rows, layout = np.s_[: h5py.h5s.UNLIMITED], h5py.VirtualLayout((600, 2), "f8", (None, 2))
+    layout[rows] = h5py.VirtualSource(points_file, "points", (600, 2), maxshape=(None, 2))[rows]
+    with h5py.File(tmp_path / "v.h5", "w") as file:
+        file.create_virtual_dataset("points", layout)
+    with pytest.raises(InputError, match="give the source files as inputs"):
+        open_input([tmp_path / "v.h5"])
 
 
 def test_interleaved_and_shortened_sources_are_refused(tmp_path, points_file):

@@ -36,6 +36,8 @@ def as_numbers(array: Any) -> Array:
 def as_texts(array: Any) -> Array:
     """UTF-8 of one width. Nulls become empty."""
     pyarrow = arrow()
+    if getattr(array.type, "extension_name", "") == "arrow.uuid":  # which no cast spells out
+        return np.array([str(value or "") for value in array.to_pylist()], "S36")
     if array.type not in (pyarrow.string(), pyarrow.binary()):
         array = array.cast(pyarrow.string())
     _, offsets, data = array.buffers()

@@ -190,10 +190,12 @@ def _tile(
     dataset: h5py.Dataset, source: h5py.VirtualSource, within: tuple[tuple[Path, str], ...]
 ) -> _Tile:
     path = Path(dataset.file.filename)
+    # HDF5 takes these names as patterns, in which % is doubled.
+    file_name, name = (each.replace("%%", "%") for each in (source.file_name, source.dset_name))
     # Beside the virtual file and nowhere else: HDF5 would also try the current folder.
-    stored_in = path if source.file_name == "." else path.resolve().parent / source.file_name
+    stored_in = path if file_name == "." else path.resolve().parent / file_name
     try:
-        table = inspect_table(stored_in, source.dset_name, within)
+        table = inspect_table(stored_in, name, within)
     except InputError as error:
         raise InputError(f"{path} is virtual, and one of its sources fails: {error}") from None
     here = _rectangle(source.vspace, (*dataset.shape, 1)[:2])
@@ -213,6 +215,9 @@ def _rectangle(space: h5py.h5s.SpaceID, shape: tuple[int, ...]) -> list[range] |
         return [range(size) for size in shape]
     if space.get_select_type() == h5py.h5s.SEL_NONE:
         return [range(0), range(0)]
+    is_regular = space.get_select_type() == h5py.h5s.SEL_HYPERSLABS and space.is_regular_hyperslab()
+    if is_regular and h5py.h5s.UNLIMITED in sum(space.get_regular_hyperslab(), ()):
+        return None
     corners = zip(*((*corner, 0)[:2] for corner in space.get_select_bounds()), strict=True)
     spans = [
         range(first, min(last + 1, size))

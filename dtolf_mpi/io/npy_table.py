@@ -11,13 +11,15 @@ from dtolf_mpi.io.columns import plain_names
 from dtolf_mpi.io.fields import FieldTable, record_fields
 from dtolf_mpi.io.source import block_rows, is_real
 
+_HEADER_BYTES = 2**18  # NumPy's own limit refuses records of more than some 500 members
+
 
 class NpyTable:
     name, is_named, rereads, buffer_bytes = "", False, True, 0
 
     def __init__(self, path: Path) -> None:
         try:
-            array = np.lib.format.open_memmap(path, "r")
+            array = np.lib.format.open_memmap(path, "r", max_header_size=_HEADER_BYTES)
         except OSError as error:
             raise unreadable(path, error) from None
         except (ValueError, EOFError) as error:

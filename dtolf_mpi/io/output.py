@@ -12,6 +12,7 @@ import h5py
 
 from dtolf_mpi.arrays import Array
 from dtolf_mpi.io.arrow_arrays import from_numpy
+from dtolf_mpi.io.columns import distinct_names
 from dtolf_mpi.io.drafts import whole
 from dtolf_mpi.io.libraries import arrow
 
@@ -49,14 +50,14 @@ def write_json(path: Path, content: Mapping[str, Any]) -> None:
 
 def create_columns(file: h5py.File, like: Block, rows: int, attributes: Mapping[str, Any]) -> None:
     file.attrs.update(attributes)
-    for name, values in like.items():
-        file.create_dataset(_as_link(name), (rows, *values.shape[1:]), values.dtype)
+    for link, values in _by_link(like):
+        file.create_dataset(link, (rows, *values.shape[1:]), values.dtype)
 
 
 def fill_columns(file: h5py.File, start: int, block: Block) -> int:
     """Returns the row after the block."""
-    for name, values in block.items():
-        file[_as_link(name)][start : start + len(values)] = values
+    for link, values in _by_link(block):
+        file[link][start : start + len(values)] = values
     return start + len(values)
 
 
@@ -66,8 +67,10 @@ def as_cells(values: Array) -> list[Any]:
     return [cell.decode(errors="replace") for cell in cells] if values.dtype.kind == "S" else cells
 
 
-def _as_link(name: str) -> str:
-    return name.replace("/", "_")
+def _by_link(block: Block) -> Iterator[tuple[str, Array]]:
+    """In HDF5 a slash starts a group, and a lone dot is the group itself."""
+    links = distinct_names("_" if name == "." else name.replace("/", "_") for name in block)
+    return zip(links, block.values(), strict=True)
 
 
 def _write_hdf5(

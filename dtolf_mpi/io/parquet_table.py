@@ -18,6 +18,8 @@ from dtolf_mpi.io.libraries import arrow
 from dtolf_mpi.io.source import block_rows, common_dtype
 
 _PAGE_BYTES = 3 * 2**20  # for each column: a page as stored, unpacked, and a dictionary
+# By default pyarrow holds whole row groups, and ignores the checksums that a file may have.
+_READING = {"buffer_size": 2**16, "pre_buffer": False, "page_checksum_verification": True}
 
 
 class ParquetTable:
@@ -116,10 +118,9 @@ class ParquetTable:
     @contextmanager
     def _reading(self) -> Iterator[Any]:
         try:
-            options = {"buffer_size": 2**16, "pre_buffer": False}  # or it holds whole row groups
             with (
                 arrow().OSFile(os.fsencode(self.path)) as stream,
-                arrow("parquet").ParquetFile(stream, **options) as file,
+                arrow("parquet").ParquetFile(stream, **_READING) as file,
             ):
                 yield file
         except (OSError, KeyError, arrow().ArrowException) as error:
