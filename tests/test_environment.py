@@ -42,6 +42,21 @@ def test_limits_follow_what_was_given(variables, files, cores, mebibytes, monkey
     assert limits.find_limits(None) == (cores, mebibytes << 20)
 
 
+def test_ranks_within_one_task_of_slurm_share_its_cores(monkeypatch):
+    monkeypatch.setattr(os, "environ", {"SLURM_CPUS_ON_NODE": "8", "SLURM_CPUS_PER_TASK": "8"})
+    assert min(limits._granted_cores([], ranks=4)) == 2
+
+
+def test_the_peak_is_not_that_of_the_program_that_started_the_job():
+    job = (
+        "from dtolf_mpi.parallel import stats, team;"
+        "print(stats.gather_stats(team.Team(None))['ranks'][0]['peak_bytes'])"
+    )
+    starter = "import os, sys; held = b'x' * (200 << 20); os.execv(sys.argv[1], sys.argv[1:])"
+    peak = int(run(sys.executable, "-c", starter, sys.executable, "-c", job).stdout)
+    assert 10 << 20 < peak < 150 << 20
+
+
 def test_the_doctor_tries_collectives_alone_and_on_ranks():
     assert "work on 2 ranks started by" in run("dtolf", "doctor").stdout
     assert run("dtolf", "doctor", ranks=3).stdout.count("work on 3 ranks") == 1
@@ -60,13 +75,8 @@ def test_a_full_disk_is_named_and_leaves_the_earlier_result(name, tmp_path):
     save(tmp_path / "points.h5", np.random.default_rng(0).random(50_000))
     run("dtolf", "scores", "points.h5", "-k", 2, "-o", name, cwd=tmp_path)
     earlier = (tmp_path / name).read_bytes()
-    done = run(
-        "sh",
-        "-c",
-        f"ulimit -f 100; dtolf scores points.h5 --quiet -o {name}",
-        cwd=tmp_path,
-        status=1,
-    )
+    command = f"ulimit -f 100; dtolf scores points.h5 --quiet -o {name}"
+    done = run("sh", "-c", command, cwd=tmp_path, status=1)
     assert done.stderr == f"dtolf: error: cannot write {name}: File too large\n"
     assert (tmp_path / name).read_bytes() == earlier
     assert sorted(os.listdir(tmp_path)) == [name, "points.h5"]
@@ -87,18 +97,8 @@ main()
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_to_the_writing_rank_ends_the_job(number, points_file, tmp_path):
     (tmp_path / "lof.csv").write_text("earlier")
-    command = [
-        "mpiexec",
-        "-n",
-        "2",
-        sys.executable,
-        "-c",
-        STALLING,
-        "scores",
-        points_file,
-        "-o",
-        "lof.csv",
-    ]
+    program = sys.executable, "-c", STALLING
+    command = "mpiexec", "-n", "2", *program, "scores", points_file, "-o", "lof.csv"
     pid = tmp_path / "pid"
     with subprocess.Popen(command, cwd=tmp_path, env=os.environ | {"PATH": PATH}) as job:
         while job.poll() is None and not (pid.exists() and pid.read_text()):

@@ -58,9 +58,9 @@ def _slurm(name: str) -> int:
 
 def _granted_cores(groups: list[Path], ranks: int) -> list[int]:
     """Neither Slurm without task binding nor a container's quota shows in the affinity."""
-    limits = []
-    if _slurm("CPUS_PER_TASK") or _slurm("CPUS_ON_NODE"):
-        limits.append(_slurm("CPUS_PER_TASK") or _slurm("CPUS_ON_NODE") // ranks)
+    limits = [_slurm("CPUS_PER_TASK")] if _slurm("CPUS_PER_TASK") else []
+    if _slurm("CPUS_ON_NODE"):  # mpiexec may start more ranks than Slurm has tasks
+        limits.append(_slurm("CPUS_ON_NODE") // ranks)
     for group in groups:
         quota = _words(group / "cpu.max") or [
             word for part in ("quota", "period") for word in _words(group / f"cpu.cfs_{part}_us")

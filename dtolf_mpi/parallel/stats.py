@@ -2,6 +2,8 @@
 
 import resource
 import sys
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from dtolf_mpi.parallel.team import Team
@@ -34,5 +36,8 @@ def gather_stats(team: Team) -> dict[str, Any]:
 
 
 def _peak_bytes() -> int:
+    """On Linux, `ru_maxrss` survives exec, and so may be that of whatever started this process."""
+    with suppress(OSError, IndexError):
+        return int(Path("/proc/self/status").read_bytes().split(b"VmHWM:")[1].split()[0]) * 1024
     unit = 1 if sys.platform == "darwin" else 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
