@@ -18,7 +18,7 @@ from dtolf_mpi.lof.job import rank_outliers, score_rows
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.pairs.job import find_pairs
 from dtolf_mpi.pairs.settings import PairSettings
-from dtolf_mpi.parallel.launcher import refuse_lone_copies
+from dtolf_mpi.parallel.launcher import private_copy, refuse_lone_copies
 from dtolf_mpi.parallel.resources import Resources, use_resources
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.geometry import Geometry
@@ -167,6 +167,7 @@ def prepare(
         if not hasattr(comm, "Alltoallv"):
             raise InputError(f"comm must be an mpi4py communicator, not {comm!r}")
         refuse_lone_copies()
+        comm = private_copy(comm)
     team = Team(comm, shared_errors=Exception)  # a library may not abort its caller's job
     given: dict[str, Any] = {"metric": "auto", **options}
     use_resources(team, **{name: given.pop(name, None) for name in Resources.__annotations__})
@@ -185,7 +186,8 @@ def prepare(
     shares = [read_own(team, source, name) for name, source in sources.items()]
     # A rank with no rows may know no names.
     holders = [int(np.flatnonzero(np.diff(share.starts))[0]) for share in shares]
-    settings.adopt(*map(team.broadcast, (each.column_names for each in sources.values()), holders))
+    own_names = [source.column_names for source in sources.values()]
+    settings.adopt(*map(team.broadcast, own_names, holders))
     return shares, settings
 
 

@@ -1,10 +1,12 @@
 """The parts of tests that run on every rank: python on_ranks.py FUNCTION ARGUMENT..."""
 
+import io
 import itertools
 import os
 import pickle
 import signal
 import sys
+from contextlib import redirect_stderr
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +22,7 @@ from dtolf_mpi.api import collect_pairs, collect_scores, find_outliers
 from dtolf_mpi.blocks.schedule import meet_all
 from dtolf_mpi.pairs import bands, collector
 from dtolf_mpi.pairs.settings import PairSettings
+from dtolf_mpi.parallel.launcher import private_copy
 from dtolf_mpi.parallel.route import Delivery
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.parallel.top import merge_tops
@@ -75,6 +78,19 @@ def public_functions():
     assert_array_equal(closest_pairs(points[own], 9, comm).row_b, closest_pairs(points, 9).row_b)
     half = comm.Split(comm.rank % 2)
     assert top_outliers(points + half.rank * 1e-3, 3, 500, half).row.max() == 50 * half.size - 1
+
+
+def the_callers_messages_are_left_alone():
+    points = np.random.default_rng(comm.rank).normal(size=(50, 2))
+    request = comm.isend(f"from {comm.rank}", (comm.rank + 1) % comm.size)
+    closest_pairs(points, 5, comm, engine="blocks")  # which passes blocks around the ring
+    assert comm.recv() == f"from {(comm.rank - 1) % comm.size}"
+    request.wait()
+    own = comm.Dup()
+    copy = private_copy(own)
+    assert private_copy(own) is copy
+    own.Free()
+    assert copy == MPI.COMM_NULL
 
 
 def errors_reach_every_rank():
@@ -187,6 +203,23 @@ def resuming_on_other_ranks_changes_nothing(first, stop, folder):
     for seed in range(int(first), int(stop)):
         both_jobs(seed)
     assert comm.rank == 0 or resumed > int(stop) - int(first)
+
+
+def end_each_command(output, *lines):
+    """For each: every rank's exit status and what it said, and whether the folder is as it was."""
+    from dtolf_mpi.cli.main import main
+
+    def files():
+        return {} if comm.rank else {path: path.stat().st_mtime_ns for path in Path().iterdir()}
+
+    endings = {}
+    for line in lines:
+        sys.argv[1:], before = [*line.split(), "--quiet"], files()
+        with redirect_stderr(io.StringIO()) as said, pytest.raises(SystemExit) as ending:
+            main()
+        endings[line] = comm.allgather((ending.value.code, said.getvalue())), files() == before
+    if comm.rank == 0:
+        Path(output).write_bytes(pickle.dumps(endings))
 
 
 def kill_one_rank(phase, *arguments):

@@ -1,9 +1,11 @@
 """One message that names the cause, exit status 2 on every rank, and nothing lost."""
 
+import pickle
+
 import h5py
 import numpy as np
 import pytest
-from running import run, save
+from running import on_ranks, run, save
 
 from dtolf_mpi import InputError, lof_scores, top_outliers
 
@@ -89,14 +91,33 @@ MESSAGES = {
 }
 
 
+@pytest.fixture(scope="module")
+def endings(folder, tmp_path_factory):
+    """One pair of ranks runs them all, so a command that left the ranks out of step would show."""
+    output = tmp_path_factory.mktemp("endings") / "endings"
+    done = on_ranks(2, "end_each_command", output, *MESSAGES, cwd=folder)
+    assert done.stdout + done.stderr == ""
+    return pickle.loads(output.read_bytes())
+
+
 @pytest.mark.parametrize("arguments", MESSAGES)
-def test_bad_input_on_two_ranks(arguments, folder):
-    before = {path: path.stat().st_mtime_ns for path in folder.iterdir()}
+def test_bad_input_on_two_ranks(arguments, endings):
+    ((status, message), other_rank), folder_is_unchanged = endings[arguments]
+    assert (status, other_rank) == (2, (2, ""))
+    assert len(message.splitlines()) == 1
+    assert MESSAGES[arguments] in message
+    assert folder_is_unchanged
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    ["outliers good.h5 -k many", "outliers damaged.h5", "pairs close.h5 --engine blocks"],
+)
+def test_each_process_ends_with_status_2(arguments, folder):
     done = run("sh", "-c", f'dtolf {arguments} --quiet; printf "%s" $?', ranks=2, cwd=folder)
     assert done.stdout == "22"
     assert len(done.stderr.splitlines()) == 1
     assert MESSAGES[arguments] in done.stderr
-    assert {path: path.stat().st_mtime_ns for path in folder.iterdir()} == before
 
 
 @pytest.mark.parametrize(

@@ -29,23 +29,14 @@ def test_resuming_on_other_ranks_changes_nothing(tmp_path):
 def test_a_rank_is_killed_in_each_phase_and_the_job_resumes(phase, tmp_path):
     save(tmp_path / "points.h5", POINTS)
     (tmp_path / "lof.h5").write_text("earlier")
-    arguments = [
-        "scores",
-        "points.h5",
-        "-o",
-        "lof.h5",
-        "--checkpoint",
-        "saved",
-        "--stats",
-        "stats.json",
-    ]
+    arguments = "scores", "points.h5", "-o", "lof.h5", "--checkpoint", "saved", "--stats", "s.json"
     command = sys.executable, ON_RANKS, "kill_one_rank", phase, *arguments
     assert run(*command, ranks=2, cwd=tmp_path, status=None, timeout=60).returncode
     assert (tmp_path / "lof.h5").read_text() == "earlier"
 
     run("dtolf", *arguments, ranks=3 if phase == "local" else None, cwd=tmp_path)
     np.testing.assert_array_equal(load(tmp_path / "lof.h5", "lof"), lof_scores(POINTS))
-    stats = json.loads((tmp_path / "stats.json").read_text())
+    stats = json.loads((tmp_path / "s.json").read_text())
     assert (stats["resumed"] > 0) == (phase not in ("read", "partition"))
     assert stats["rows"] == len(POINTS)
     assert not (tmp_path / "saved").exists()

@@ -30,20 +30,8 @@ def test_several_files_give_the_same_bytes_on_any_ranks_and_threads(tmp_path, po
     ]
     outputs = set()
     for ranks, threads in [(None, 1), (None, 3), (2, 2), (3, 1)]:
-        run(
-            "dtolf",
-            "outliers",
-            *parts,
-            "-k",
-            5,
-            "--top",
-            "5%",
-            "--threads",
-            threads,
-            "-o",
-            tmp_path / "top.csv",
-            ranks=ranks,
-        )
+        options = "-k", 5, "--top", "5%", "--threads", threads, "-o", tmp_path / "top.csv"
+        run("dtolf", "outliers", *parts, *options, ranks=ranks)
         outputs.add((tmp_path / "top.csv").read_bytes())
     assert len(outputs) == 1
     table, expected = read_csv(tmp_path / "top.csv"), top_outliers(points, 5, 30)
@@ -56,18 +44,8 @@ def test_several_files_give_the_same_bytes_on_any_ranks_and_threads(tmp_path, po
 def test_scores_are_in_row_order_with_their_parameters(ranks, tmp_path):
     points = np.random.default_rng(0).integers(2000, size=(1_700_000 if ranks else 900, 2))
     source = save(tmp_path / "points.h5", points)
-    run(
-        "dtolf",
-        "scores",
-        source,
-        "-k",
-        2,
-        "--duplicates",
-        "count",
-        "-o",
-        tmp_path / "lof.h5",
-        ranks=ranks,
-    )
+    options = "-k", 2, "--duplicates", "count", "-o", tmp_path / "lof.h5"
+    run("dtolf", "scores", source, *options, ranks=ranks)
     with h5py.File(tmp_path / "lof.h5") as file:
         assert (file.attrs["k"], file.attrs["duplicates"]) == (2, "count")
         assert file["lof"].dtype == np.float64
@@ -86,19 +64,8 @@ def test_either_command_writes_either_format(tmp_path, points, points_file):
 
 def test_one_rank_prints_the_chosen_dataset_and_columns(tmp_path, points):
     path = save(tmp_path / "two.h5", other=points[::-1], **{"group/wanted": points})
-    done = run(
-        "dtolf",
-        "outliers",
-        path,
-        "--dataset",
-        "group/wanted",
-        "--columns",
-        1,
-        "--top",
-        3,
-        "--quiet",
-        ranks=2,
-    )
+    options = "--dataset", "group/wanted", "--columns", 1, "--top", 3, "--quiet"
+    done = run("dtolf", "outliers", path, *options, ranks=2)
     header, *lines = map(str.split, done.stdout.splitlines())
     assert header == ["row", "lof", "k_distance", "copies", "x1"]
     assert [int(line[0]) for line in lines] == list(top_outliers(points[:, 1], top=3).row)
@@ -109,23 +76,13 @@ def test_pairs_and_their_groups(tmp_path):
     path = save(tmp_path / "line.h5", [0.0, 50, 1, 20, 50, 2.5, 90])
     outputs = "-o", tmp_path / "pairs.csv", "--groups", tmp_path / "groups.csv"
     done = run("dtolf", "pairs", path, "--within", 1.5, *outputs, ranks=2)
-    assert (
-        tmp_path / "pairs.csv"
-    ).read_text() == "row_a,row_b,distance\n1,4,0.0\n0,2,1.0\n2,5,1.5\n"
+    written = (tmp_path / "pairs.csv").read_text()
+    assert written == "row_a,row_b,distance\n1,4,0.0\n0,2,1.0\n2,5,1.5\n"
     assert read_csv(tmp_path / "groups.csv") == {"group": [0, 0, 0, 1, 1], "row": [0, 2, 5, 1, 4]}
     assert "engine: boxes" in done.stderr
 
-    run(
-        "dtolf",
-        "pairs",
-        path,
-        "--against",
-        save(tmp_path / "other.h5", [89, 50]),
-        "--top",
-        3,
-        *outputs,
-        ranks=3,
-    )
+    other = save(tmp_path / "other.h5", [89, 50])
+    run("dtolf", "pairs", path, "--against", other, "--top", 3, *outputs, ranks=3)
     assert read_csv(tmp_path / "pairs.csv") == {
         "row_a": [1, 4, 6],
         "row_b": [1, 1, 0],
@@ -143,16 +100,8 @@ def test_pairs_and_their_groups(tmp_path):
 
 def test_more_pairs_than_fit_a_run_are_streamed_in_order(tmp_path):
     points = np.random.default_rng(0).integers(60, size=(2400, 2))
-    run(
-        "dtolf",
-        "pairs",
-        save(tmp_path / "all.h5", points),
-        "--within",
-        1000,
-        "-o",
-        tmp_path / "pairs.h5",
-        ranks=2,
-    )
+    path = save(tmp_path / "all.h5", points)
+    run("dtolf", "pairs", path, "--within", 1000, "-o", tmp_path / "pairs.h5", ranks=2)
     for name, expected in oracle.pairs([points], within=1000).items():
         assert_array_equal(load(tmp_path / "pairs.h5", name), expected)
 
@@ -188,10 +137,8 @@ def test_lone_copies_are_refused_from_python_too():
     code = (
         "from mpi4py import MPI; import dtolf_mpi; dtolf_mpi.lof_scores([1, 2], 1, MPI.COMM_WORLD)"
     )
-    assert (
-        "sees only one"
-        in run(sys.executable, "-c", code, env={"OMPI_COMM_WORLD_SIZE": "4"}, status=1).stderr
-    )
+    done = run(sys.executable, "-c", code, env={"OMPI_COMM_WORLD_SIZE": "4"}, status=1)
+    assert "sees only one" in done.stderr
 
 
 def test_a_long_run_shows_progress_on_stderr(points_file):

@@ -41,7 +41,13 @@ def test_each_pair_of_blocks_meets_once(ranks):
 
 @pytest.mark.parametrize(
     "function",
-    ["public_functions", "errors_reach_every_rank", "long_and_many_reductions", "bounded_rounds"],
+    [
+        "public_functions",
+        "the_callers_messages_are_left_alone",
+        "errors_reach_every_rank",
+        "long_and_many_reductions",
+        "bounded_rounds",
+    ],
 )
 def test_on_three_ranks(function):
     assert on_ranks(3, function, status=None).returncode == 0
@@ -56,18 +62,8 @@ def test_an_unexpected_error_on_one_rank_ends_the_job(points_file, tmp_path):
 
 
 def stats_of(tmp_path, path, ranks):
-    run(
-        "dtolf",
-        "outliers",
-        path,
-        "-k",
-        6,
-        "--threads",
-        1,
-        "--stats",
-        tmp_path / "stats.json",
-        ranks=ranks,
-    )
+    options = "-k", 6, "--threads", 1, "--stats", tmp_path / "stats.json"
+    run("dtolf", "outliers", path, *options, ranks=ranks)
     return json.loads((tmp_path / "stats.json").read_text())
 
 

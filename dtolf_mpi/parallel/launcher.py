@@ -1,7 +1,8 @@
-"""Finding out whether a launcher started this process, and with how many others."""
+"""The communicator to work on: a launcher's world, if there is one, or a copy of a caller's."""
 
+import functools
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from dtolf_mpi.errors import InputError
 
@@ -50,3 +51,20 @@ def refuse_lone_copies() -> None:
             "use that library's own mpiexec, "
             "or srun with --mpi=pmi2 (MPICH) or --mpi=pmix (Open MPI)"
         )
+
+
+def private_copy(comm: "Intracomm") -> "Intracomm":
+    """Collective. The same ranks, where the caller's messages and ours cannot meet.
+
+    It is made once, kept as an attribute of `comm`, and freed with it.
+    """
+    if comm.Get_attr(_copy_key()) is None:
+        comm.Set_attr(_copy_key(), comm.Dup())
+    return cast("Intracomm", comm.Get_attr(_copy_key()))
+
+
+@functools.cache
+def _copy_key() -> int:
+    from mpi4py import MPI
+
+    return MPI.Comm.Create_keyval(delete_fn=lambda _comm, _key, copy: copy.Free())
