@@ -1,34 +1,164 @@
-"""The manual's examples run as they are written."""
+"""The manual's examples run as they are written, and give what the text says.
+
+Every sample table holds the same points, so a result's name says what it must hold. Lines that
+install, build or submit are passed over.
+"""
 
 import re
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+import oracle
+import pandas as pd
 import pytest
-from running import run, save
+from numpy.testing import assert_allclose, assert_array_equal
+from running import load, run, save
 
 ROOT = Path(__file__).parent.parent
+PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in ROOT.glob("docs/*.md"))]
+
+POINTS = np.random.default_rng(0).normal(size=(300, 2))
+EMBEDDINGS = np.random.default_rng(1).normal(size=(200, 24))
+TEXTS = {"a cat": [1.0, 0], "a dog": [0, 1.0], "the cat": [1.0, 0.1]}
+PHOTOS = {"a.jpg": 0, "b.jpg": 40, "c.jpg": 3}  # how many of a hash's first bits are set
 
 
 def examples(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
+def commands(page):
+    lines = "".join(examples(page, "sh")).replace("\\\n", "").splitlines()
+    return [line for line in lines if line.startswith(("dtolf", "mpiexec"))]
+
+
+def run_commands(page):
+    """What each printed."""
+    return [run("sh", "-c", line) for line in commands(page)]
+
+
+def run_python(page):
+    """The variables that each example leaves. One that needs ranks has a test of its own."""
+    found = []
+    for code in examples(page, "python"):
+        if "mpi4py" not in code:
+            exec(code, variables := {})
+            found.append(SimpleNamespace(**variables))
+    return found
+
+
+@pytest.fixture(autouse=True)
+def samples(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame = pd.DataFrame(POINTS, columns=["x", "y"])
+    frame.assign(name=[f"n{row}" for row in frame.index]).to_csv("stations.csv", index=False)
+    np.save("embeddings.npy", EMBEDDINGS)
+    save("points.h5", POINTS)
+    for day, rows in enumerate(np.split(frame.index.to_numpy(), 2)):
+        save(f"day-{day}.h5", POINTS[rows], serial=1000 + rows)
+        frame.loc[rows].to_parquet(f"day-{day}.parquet")
+    pd.DataFrame({"x": [np.nan], "y": [0.5]}).to_parquet("day-2.parquet")
+
+
+def check_top(table, points=POINTS, top=100):
+    scores = oracle.lof_by_tree(points, 20)
+    assert_array_equal(table["row"], np.argsort(-scores)[:top])
+    assert_allclose(table["lof"], scores[table["row"]], rtol=1e-8)
+
+
+def test_the_readme():
+    (example,) = run_python("README.md")
+    points = np.random.default_rng(0).normal(size=(100_000, 2))
+    check_top(example.top.columns(), points, 10)
+
+    explained, *_ = run_commands("README.md")
+    assert explained.stdout.split()[:4] == ["row", "lof", "k_distance", "copies"]
+    assert "Outliers of stations.csv" in Path("report.html").read_text()
+    check_top(pd.read_csv("top.csv"))
+    expected = pd.DataFrame(oracle.pairs([EMBEDDINGS], 1000, metric="cosine"))
+    assert_allclose(pd.read_csv("pairs.csv"), expected, rtol=1e-12)
+
+
+@pytest.mark.slow
+def test_running_alone_and_on_ranks():
+    alone, _ = run_commands("docs/usage.md")
+    rows, scores = np.loadtxt(alone.stdout.splitlines()[1:], usecols=(0, 1), unpack=True)
+    check_top({"row": rows.astype(int), "lof": scores})
+    check_top(pd.read_csv("top.csv"))
+
+
+def test_the_functions_and_the_estimator():
+    functions, estimator = run_python("docs/usage.md")
+    assert_array_equal(functions.top.row, np.argsort(-functions.scores)[:10])
+    pairs, points = functions.pairs, functions.points
+    assert len(pairs) == 10
+    assert_allclose(pairs.distance, np.hypot(*(points[pairs.row_a] - points[pairs.row_b]).T))
+    assert 0 < len(estimator.top) < len(estimator.new) / 20
+    assert np.median(np.hypot(*estimator.top.T)) > 2
+
+
+@pytest.mark.slow
+def test_each_rank_passes_its_own_rows():
+    (code,) = (code for code in examples("docs/usage.md", "python") if "mpi4py" in code)
+    Path("script.py").write_text(f"{code}top.to_pandas().to_csv(f'{{comm.rank}}.csv')\n")
+    run(sys.executable, "-m", "mpi4py", "script.py", ranks=2)
+    points = np.vstack([np.random.default_rng(rank).normal(size=(100_000, 2)) for rank in (0, 1)])
+    check_top(pd.read_csv("0.csv"), points)
+    assert Path("0.csv").read_text() == Path("1.csv").read_text()
+
+
+@pytest.mark.slow
+def test_files():
+    info, _, scores = run_commands("docs/files.md")
+    assert re.search(r"name +left out: text", info.stdout)
+    check_top(top := pd.read_csv("top.csv"))
+    assert top["name"].tolist() == [f"n{row}" for row in top["row"]]
+    assert "dropped 1 of 301 rows" in scores.stderr
+    assert_allclose(pd.read_parquet("lof.parquet")["lof"], [*oracle.lof(POINTS, 20)[0], np.nan])
+
+
+@pytest.mark.slow
+def test_the_store():
+    run_commands("docs/store.md")
+    check_top(top := pd.read_csv("top.csv"))
+    assert_array_equal(top["serial"], 1000 + top["row"])
+    (first,) = run_python("docs/store.md")
+    assert 0 < len(first.rows) < len(POINTS)
+    assert_array_equal(first.points, POINTS[first.rows])
+
+
+def test_three_tasks_with_pairs(monkeypatch):
+    """The model and the image libraries are stand-ins."""
+    model = SimpleNamespace(encode=lambda texts: np.array([TEXTS[text] for text in texts]))
+    hashes = {name: SimpleNamespace(hash=np.arange(64) < bits) for name, bits in PHOTOS.items()}
+    for name, members in {
+        "sentence_transformers": {"SentenceTransformer": lambda _: model},
+        "PIL": {"Image": SimpleNamespace(open=lambda path: path.name)},
+        "imagehash": {"phash": hashes.get},
+    }.items():
+        monkeypatch.setitem(sys.modules, name, SimpleNamespace(**members))
+    Path("texts.txt").write_text("\n".join(TEXTS))
+    Path("photos").mkdir()
+    for name in PHOTOS:
+        Path("photos", name).touch()
+    save("optical.h5", ra=[10, 359.9999, 200], dec=[5.0, 0, -80])
+    save("radio.h5", ra=[0.0001, 10], dec=[0, 5.001])
+
+    run_python("docs/tasks.md")
+    run_commands("docs/tasks.md")
+    assert Path("kept.txt").read_text() == "a cat\na dog\n"
+    assert_allclose(pd.read_csv("matches.csv"), [[1, 0, np.radians(0.0002)]], rtol=1e-6)
+    assert load("hashes.h5", "hashes").shape == (3, 8)
+    assert Path("pairs.csv").read_text() == "row_a,row_b,distance\n0,2,3.0\n"
+    assert Path("groups.csv").read_text() == "group,row\n0,0\n0,2\n"
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    "code", examples("README.md", "python") + examples("docs/usage.md", "python")
+    "page", [page for page in PAGES if not re.search("README|usage|files|store|tasks", page)]
 )
-def test_python_examples(code):
-    done = run(
-        sys.executable, "-c", f"{code}\nassert len(top)", ranks=2 if "comm" in code else None
-    )
-    assert "Traceback" not in done.stderr
-
-
-def test_matching_catalogues_across_the_seam_of_the_sky(tmp_path):
-    save(tmp_path / "optical.h5", ra=[10, 359.9999, 200], dec=[5.0, 0, -80])
-    save(tmp_path / "radio.h5", ra=[0.0001, 10], dec=[0, 5.001])
-    run(sys.executable, "-c", examples("docs/tasks.md", "python")[1], cwd=tmp_path)
-    run("sh", "-c", examples("docs/tasks.md", "sh")[0], cwd=tmp_path)
-    matches = np.loadtxt(tmp_path / "matches.csv", delimiter=",", skiprows=1)
-    np.testing.assert_allclose(matches, [1, 0, np.radians(0.0002)], rtol=1e-6)
+def test_any_example_on_another_page_runs(page):
+    run_commands(page)
+    run_python(page)
