@@ -68,9 +68,8 @@ class FieldTable:
                 key: np.concatenate(list(holder.read(first, min(first + step, stop))))
                 for key, holder in holders.items()
             }
-            yield np.column_stack(
-                [_plain(f.take(*(blocks[id(each)] for each in f.holders))) for f in fields]
-            )
+            taken = (field.take(*(blocks[id(each)] for each in field.holders)) for field in fields)
+            yield np.column_stack(list(map(_plain, taken)))
 
 
 def record_fields(holder: Holder) -> dict[str, list[Field]]:

@@ -113,12 +113,12 @@ def _write_csv(path: Path, blocks: Iterable[Block]) -> None:
             if number == 0:
                 writer.writerow(map(_as_text, block))
             for part in in_parts(block):
-                # A Python float prints as the shortest text that reads back exactly.
-                columns = (
-                    map(_as_text, as_cells(values)) if values.dtype.kind == "S" else values.tolist()
-                    for values in part.values()
-                )
-                writer.writerows(zip(*columns, strict=True))
+                writer.writerows(zip(*map(_csv_cells, part.values()), strict=True))
+
+
+def _csv_cells(values: Array) -> Iterable[object]:
+    """A Python float prints as the shortest text that reads back exactly."""
+    return map(_as_text, as_cells(values)) if values.dtype.kind == "S" else values.tolist()
 
 
 def in_parts(block: Block) -> Iterator[Block]:

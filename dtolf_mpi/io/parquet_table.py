@@ -86,9 +86,8 @@ class ParquetTable:
         types, kind = arrow().types, self._types[column]
         if types.is_nested(kind):
             raise InputError(f"{self.path}: {self.column_names[column]!r} is nested, and so no id")
-        is_text = types.is_decimal(kind) or (
-            (types.is_integer(kind) or types.is_boolean(kind)) and self._has_nulls(column)
-        )
+        is_whole = types.is_integer(kind) or types.is_boolean(kind)
+        is_text = types.is_decimal(kind) or (is_whole and self._has_nulls(column))
         return TEXT if is_text else self.dtype_of([column])
 
     def _has_nulls(self, column: int) -> bool:

@@ -13,12 +13,11 @@ def join_by_blocks(
     shares: Sequence[Share], projection: Projection, per_rank: int | None, collector: Collector
 ) -> None:
     """Collective. Empties `shares`: one input, or the two whose crossing pairs are wanted."""
-    team, footprint, sides = shares[0].team, meeting_footprint(shares[0]), []
+    team, footprint, needed = shares[0].team, meeting_footprint(shares[0]), collector.rows_needed
+    sides = []
     for share, first_row in zip(shares, first_rows(shares), strict=True):
         before = team.monitor.counts["locations"]
-        blocks, count, _ = make_blocks(
-            share, projection, footprint, collector.rows_needed, per_rank, first_row
-        )
+        blocks, count, _ = make_blocks(share, projection, footprint, needed, per_rank, first_row)
         sides.append([Held(blocks, number) for number in team.own(count)])
     visits = team.size // 2 if len(shares) == 1 else team.size - 1
     team.monitor.count("sent", visits * (team.monitor.counts["locations"] - before))

@@ -125,9 +125,7 @@ def _collector(team: Team, settings: PairSettings, distance: Distance) -> Collec
     limit = UNBOUNDED
     if settings.within is not None:
         floats = range(int(np.array(UNBOUNDED).view(np.int64)) + 1)  # their bits ascend with them
-        beyond = bisect.bisect_right(
-            floats, settings.within, key=lambda bits: float(distance(_float_of(bits)))
-        )
+        beyond = bisect.bisect(floats, settings.within, key=lambda n: float(distance(_float_of(n))))
         limit = float(_float_of(beyond - 1))
     return Collector(team, settings.top, limit, settings.distinct)
 

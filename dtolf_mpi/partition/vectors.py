@@ -90,9 +90,7 @@ def _around(boxes: list[Box]) -> Box:
 
 def _fit(shares: list[Share], scale: str, step: float | None) -> Scaling:
     if step:
-        shares = [
-            s.converted(lambda _, block: _snapped(block, step), s.columns, float) for s in shares
-        ]
+        shares = [s.converted(lambda _, x: _snapped(x, step), s.columns, float) for s in shares]
     return fit_scaling(shares, scale, _around([measure(share, _LARGEST / 4) for share in shares]))
 
 
