@@ -98,7 +98,8 @@ class Table:
                 place = slice(row - start, row - start + len(part)), tile.columns
                 block[place], gaps[place] = part[:, tile.table_columns], False
                 row += len(part)
-        for row, column in np.argwhere(gaps)[:1].tolist():
+        if gaps.any():
+            row, column = np.argwhere(gaps)[0].tolist()
             cell = f"{self.path}, column {column}, row {start + row}"
             raise InputError(f"{cell}: the virtual dataset has no source for this value")
         return block
@@ -123,9 +124,8 @@ def inspect_table(path: Path, name: str, within: tuple[tuple[Path, str], ...] = 
         if not isinstance(dataset, h5py.Dataset):
             raise InputError(f"{path} has no dataset {name!r}; it holds {contents(file)}")
         if not is_table(dataset):
-            raise InputError(
-                f"{path}: {describe_dataset(name, dataset)} is not a table of real numbers"
-            )
+            found = describe_dataset(name, dataset)
+            raise InputError(f"{path}: {found} is not a table of real numbers")
         return table_of(path, name, dataset, within)
 
 
@@ -163,9 +163,9 @@ def _packed_bytes(dataset: h5py.Dataset) -> int:
 def _check_filters(path: Path, dataset: h5py.Dataset) -> None:
     properties = dataset.id.get_create_plist()
     for code, *_ in map(properties.get_filter, range(properties.get_nfilters())):
-        if not h5py.h5z.filter_avail(code) and not (
-            load_hdf5_filters() and h5py.h5z.filter_avail(code)
-        ):
+        if not h5py.h5z.filter_avail(code):
+            load_hdf5_filters()
+        if not h5py.h5z.filter_avail(code):
             raise InputError(
                 f"{path} is compressed with HDF5 filter {code}, which is not installed; "
                 "pip install 'dtolf-mpi[all]' for the usual ones, or point HDF5_PLUGIN_PATH at it"
@@ -190,10 +190,12 @@ def _tile(
     dataset: h5py.Dataset, source: h5py.VirtualSource, within: tuple[tuple[Path, str], ...]
 ) -> _Tile:
     path = Path(dataset.file.filename)
+    # HDF5 takes these names as patterns, in which % is doubled.
+    file_name, name = (each.replace("%%", "%") for each in (source.file_name, source.dset_name))
     # Beside the virtual file and nowhere else: HDF5 would also try the current folder.
-    stored_in = path if source.file_name == "." else path.resolve().parent / source.file_name
+    stored_in = path if file_name == "." else path.resolve().parent / file_name
     try:
-        table = inspect_table(stored_in, source.dset_name, within)
+        table = inspect_table(stored_in, name, within)
     except InputError as error:
         raise InputError(f"{path} is virtual, and one of its sources fails: {error}") from None
     here = _rectangle(source.vspace, (*dataset.shape, 1)[:2])
@@ -213,6 +215,9 @@ def _rectangle(space: h5py.h5s.SpaceID, shape: tuple[int, ...]) -> list[range] |
         return [range(size) for size in shape]
     if space.get_select_type() == h5py.h5s.SEL_NONE:
         return [range(0), range(0)]
+    is_regular = space.get_select_type() == h5py.h5s.SEL_HYPERSLABS and space.is_regular_hyperslab()
+    if is_regular and h5py.h5s.UNLIMITED in sum(space.get_regular_hyperslab(), ()):
+        return None
     corners = zip(*((*corner, 0)[:2] for corner in space.get_select_bounds()), strict=True)
     spans = [
         range(first, min(last + 1, size))

@@ -6,10 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from dtolf_mpi.arrays import Array
-from dtolf_mpi.errors import InputError
+from dtolf_mpi.errors import InputError, unreadable
 from dtolf_mpi.io.columns import plain_names
 from dtolf_mpi.io.fields import FieldTable, record_fields
 from dtolf_mpi.io.source import block_rows, is_real
+
+_HEADER_BYTES = 2**18  # NumPy's own limit refuses records of more than some 500 members
 
 
 class NpyTable:
@@ -17,9 +19,9 @@ class NpyTable:
 
     def __init__(self, path: Path) -> None:
         try:
-            array = np.lib.format.open_memmap(path, "r")
+            array = np.lib.format.open_memmap(path, "r", max_header_size=_HEADER_BYTES)
         except OSError as error:
-            raise InputError(f"cannot read {path}: {error.strerror}") from None
+            raise unreadable(path, error) from None
         except (ValueError, EOFError) as error:
             raise InputError(f"{path} is damaged, or no .npy file of numbers: {error}") from None
         is_records = array.dtype.names and array.ndim == 1
@@ -56,7 +58,7 @@ class NpyTable:
                     if file.readinto(run.view(np.uint8)) < run.nbytes:
                         raise InputError(f"{self.path} was cut short while it was read")
         except OSError as error:
-            raise InputError(f"cannot read {self.path}: {error.strerror}") from None
+            raise unreadable(self.path, error) from None
         return runs
 
 

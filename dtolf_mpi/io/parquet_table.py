@@ -3,14 +3,14 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from dtolf_mpi.arrays import Array
-from dtolf_mpi.errors import InputError
+from dtolf_mpi.errors import InputError, unreadable
 from dtolf_mpi.io.arrow_arrays import as_numbers, as_texts, dtype_of
 from dtolf_mpi.io.columns import Verdict, distinct_names
 from dtolf_mpi.io.fields import TEXT
@@ -18,6 +18,8 @@ from dtolf_mpi.io.libraries import arrow
 from dtolf_mpi.io.source import block_rows, common_dtype
 
 _PAGE_BYTES = 3 * 2**20  # for each column: a page as stored, unpacked, and a dictionary
+# By default pyarrow holds whole row groups, and ignores the checksums that a file may have.
+_READING = {"buffer_size": 2**16, "pre_buffer": False, "page_checksum_verification": True}
 
 
 class ParquetTable:
@@ -61,7 +63,7 @@ class ParquetTable:
         fields, places = self._fields(columns), [self._places[column] for column in columns]
         lengths = {field: length for field, _, length in places}
         step = min(block_rows(sum(length or 1 for length in lengths.values())), 2**18)
-        edges = enumerate(zip(self._starts, self._starts[1:], strict=False))
+        edges = enumerate(pairwise(self._starts))
         groups = [number for number, (low, high) in edges if max(low, start) < min(high, stop)]
         if not groups:
             return
@@ -84,9 +86,8 @@ class ParquetTable:
         types, kind = arrow().types, self._types[column]
         if types.is_nested(kind):
             raise InputError(f"{self.path}: {self.column_names[column]!r} is nested, and so no id")
-        is_text = types.is_decimal(kind) or (
-            (types.is_integer(kind) or types.is_boolean(kind)) and self._has_nulls(column)
-        )
+        is_whole = types.is_integer(kind) or types.is_boolean(kind)
+        is_text = types.is_decimal(kind) or (is_whole and self._has_nulls(column))
         return TEXT if is_text else self.dtype_of([column])
 
     def _has_nulls(self, column: int) -> bool:
@@ -103,10 +104,9 @@ class ParquetTable:
             return convert(array)[:, None]
         lengths = as_numbers(array.value_lengths())
         is_there = ~np.isnan(lengths)
-        for other in lengths[is_there & (lengths != length)][:1]:
-            raise InputError(
-                f"{self.path}, column {field!r}: its lists have {length} and {other:.0f} values"
-            )
+        if len(others := lengths[is_there & (lengths != length)]):
+            fault = f"its lists have {length} and {others[0]:.0f} values"
+            raise InputError(f"{self.path}, column {field!r}: {fault}")
         values = convert(array.flatten()).reshape(-1, length)
         if is_there.all():
             return values
@@ -117,17 +117,13 @@ class ParquetTable:
     @contextmanager
     def _reading(self) -> Iterator[Any]:
         try:
-            options = {"buffer_size": 2**16, "pre_buffer": False}  # or it holds whole row groups
             with (
                 arrow().OSFile(os.fsencode(self.path)) as stream,
-                arrow("parquet").ParquetFile(stream, **options) as file,
+                arrow("parquet").ParquetFile(stream, **_READING) as file,
             ):
                 yield file
         except (OSError, KeyError, arrow().ArrowException) as error:
-            if isinstance(error, OSError) and error.errno:
-                raise InputError(f"cannot read {self.path}: {os.strerror(error.errno)}") from None
-            cause = " ".join(str(error).split())
-            raise InputError(f"cannot read {self.path}, which may be damaged: {cause}") from None
+            raise unreadable(self.path, error) from None
 
 
 def _list_length(file: Any, field: Any) -> int:

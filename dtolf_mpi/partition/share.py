@@ -1,7 +1,7 @@
 """The rows that a rank starts with."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -34,6 +34,7 @@ class Share:
     locate: Callable[[int, int], str]  # names the cell at a row and column
     is_packed: bool = False  # whether the values are the words of signatures
     is_kept: bool = False  # whether the rows are needed again after they are shuffled
+    vectors: "Share | None" = None  # of kept rows, once a job has converted them
 
     @property
     def total_rows(self) -> int:
@@ -56,6 +57,10 @@ class Share:
         if emptying:
             self.blocks.clear()
 
+    def pieces(self, emptying: bool = False) -> Iterator[tuple[Ints, Array]]:
+        """Each block, after its rows' numbers."""
+        return ((first + np.arange(len(block)), block) for first, block in self.numbered(emptying))
+
     def release(self) -> None:
         if not self.is_kept:
             self.blocks.clear()
@@ -74,7 +79,7 @@ class Share:
 
         with self.team.agreeing():
             self.team.run_tasks(task, self.blocks, BLOCK_TASK_BYTES)
-        return replace(self, blocks=blocks, columns=columns, dtype=np.dtype(dtype), is_kept=False)
+        return Share(self.team, blocks, self.starts, columns, np.dtype(dtype), self.locate)
 
     def own_sample(self, wanted: int) -> Iterator[tuple[Ints, Array]]:
         """This rank's part of about `wanted` rows that are the same for any rank count.
@@ -112,9 +117,9 @@ class Share:
         """Collective. A hash of every value and its place, the same for any rank count."""
         total = 0
         with self.team.agreeing():
-            for first, block in self.numbered():
+            for rows, block in self.pieces():
                 hashes = hash_rows(in_words(block, self.dtype)).view(np.uint64)
-                total += int(scramble(hashes ^ scramble(first + np.arange(len(block)))).sum())
+                total += int(scramble(hashes ^ scramble(rows)).sum())
         return int(self.team.reduce(np.uint64(total % 2**64)))
 
     def take(self, rows: Ints) -> Array:
