@@ -1,6 +1,7 @@
 """scikit-learn's LocalOutlierFactor, on this package's search."""
 
 import warnings
+from contextlib import nullcontext
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,13 +14,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dtolf_mpi.api import Options, prepare
 from dtolf_mpi.arguments import DUPLICATE_RULES, check_whole
-from dtolf_mpi.arrays import Array, Floats
+from dtolf_mpi.arrays import Array, Floats, Ints
+from dtolf_mpi.blocks.edges import Edges
+from dtolf_mpi.blocks.schedule import one_blas_thread
 from dtolf_mpi.errors import InputError, TooFewLocationsError
 from dtolf_mpi.kernels.lists import Neighbours
-from dtolf_mpi.kernels.nearest import find_nearest
 from dtolf_mpi.kernels.tree import index_points
 from dtolf_mpi.lof.job import learn_reference
-from dtolf_mpi.lof.reference import Reference
+from dtolf_mpi.lof.reference import Reference, score_new
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.geometry import EARTH_RADIUS
@@ -71,14 +73,13 @@ class LocalOutlierFactor(neighbors.LocalOutlierFactor):  # type: ignore[misc]
         self.effective_metric_params_: dict[str, Any] = {}
         points = self._validated(X, reset=True, ensure_min_samples=2)
         self.n_samples_fit_ = len(points)
+        k = min(self.n_neighbors, len(points) - 1)
         try:
-            self._learn(points, min(self.n_neighbors, len(points) - 1))
+            self._learn(points, k)
         except TooFewLocationsError as error:
             # Where all rows are equal, only the textbook rule has an answer: that all score 1.
             self._learn(points, max(error.count - 1, 1), "count" if error.count < 2 else None)
-        if self.n_neighbors_ < min(self.n_neighbors, len(points) - 1) or self.n_neighbors > len(
-            points
-        ):
+        if self.n_neighbors_ < k or self.n_neighbors > len(points):
             message = f"n_neighbors ({self.n_neighbors}) is too many for the distinct samples"
             warnings.warn(f"{message}; it will be set to {self.n_neighbors_}", stacklevel=2)
         self.negative_outlier_factor_ = -self._known[:, 0].astype(points.dtype)
@@ -96,8 +97,8 @@ class LocalOutlierFactor(neighbors.LocalOutlierFactor):  # type: ignore[misc]
         points, reference = self._validated(X, reset=False), self._reference()
 
         def scores(batch: Floats) -> Floats:
-            lists, _ = reference.nearest(batch, self.n_neighbors_)
-            return reference.scores(lists, self._settings)[0]
+            lists, _ = reference.nearest(batch, self.n_neighbors_ + 1)
+            return score_new(lists, reference.known, self._settings)[0]
 
         return -self._in_batches(self._placed(points), scores, ()).astype(points.dtype)
 
@@ -117,7 +118,7 @@ class LocalOutlierFactor(neighbors.LocalOutlierFactor):  # type: ignore[misc]
             raise InputError(f"n_neighbors = {count}, but n_samples_fit = {self.n_samples_fit_}")
 
         def nearest(batch: Floats) -> Floats:
-            return _first_rows(reference, find_nearest(reference.tree, batch, wanted)[0], wanted)
+            return _first_rows(reference, reference.nearest(batch, wanted)[0], wanted)
 
         points = self._points if X is None else self._placed(self._validated(X, reset=False))
         found = self._in_batches(points, nearest, (wanted, 2))
@@ -133,15 +134,17 @@ class LocalOutlierFactor(neighbors.LocalOutlierFactor):  # type: ignore[misc]
     def _metric(self) -> str:
         parameters = dict(self.metric_params or {})
         power = parameters.pop("p", self.p)
-        name = (
-            _POWERS.get(power) if self.metric in ("minkowski", "p") else _METRICS.get(self.metric)
-        )
+        has_power = self.metric in ("minkowski", "p")
+        name = _POWERS.get(power) if has_power else _METRICS.get(self.metric)
         if not name or any(value is not None for value in parameters.values()):
             raise InputError(
                 f"metric must be minkowski with p 1, 2 or inf, or one of {', '.join(_METRICS)}, "
                 "with no other metric_params"
             )
         return name
+
+    def _threads(self) -> int | None:
+        return self.n_jobs if self.n_jobs and self.n_jobs > 0 else None
 
     def _validated(self, X: ArrayLike, **checks: Any) -> Array:
         points = validate_data(
@@ -152,13 +155,11 @@ class LocalOutlierFactor(neighbors.LocalOutlierFactor):  # type: ignore[misc]
     def _prepared(
         self, points: Array, k: int, duplicates: str | None = None
     ) -> tuple[Share, Settings]:
-        options: Options = {"metric": self.effective_metric_}
+        options: Options = {"metric": self.effective_metric_, "threads": self._threads()}
         if self.effective_metric_ == "haversine":
             is_pole = np.abs(points) == points.dtype.type(np.pi / 2)  # in float32, just beyond it
             points = np.where(is_pole, np.copysign(90.0, points), np.degrees(points, dtype=float))
             options["order"] = "lat,lon"
-        if self.n_jobs and self.n_jobs > 0:
-            options["threads"] = self.n_jobs
         (share,), settings = prepare(
             None,
             {"X": points},
@@ -173,30 +174,28 @@ class LocalOutlierFactor(neighbors.LocalOutlierFactor):  # type: ignore[misc]
 
     def _learn(self, points: Array, k: int, duplicates: str | None = None) -> None:
         share, self._settings = self._prepared(points, k, duplicates)
-        vectors, known = learn_reference(share, self._settings)
+        vectors, self._filter, known = learn_reference(share, self._settings)
         self.n_neighbors_, self._known = k, np.concatenate([block for _, block in known])
         self._points = _gathered(vectors.inputs[0])
-        self._indexed = (
-            [Reference.of(self._points, self._known, self._settings)] if self.novelty else []
-        )
+        self._index: Reference | None = None
+        if self.novelty:
+            self._index = self._reference()
 
     def _reference(self) -> Reference:
-        return (
-            self._indexed[0]
-            if self._indexed
-            else Reference.of(self._points, self._known, self._settings)
-        )
+        return self._index or Reference.of(self._points, self._known, self._filter, self._settings)
 
     def _in_batches(self, points: Array, answer: Any, shape: tuple[int, ...]) -> Floats:
         """`answer` on threads, for near points together."""
         team = Team(None)
-        team.threads = self.n_jobs if self.n_jobs and self.n_jobs > 0 else team.threads
+        team.threads = self._threads() or team.threads
         answers, order = np.empty((len(points), *shape)), index_points(points[:, :8])[1]
 
-        def batch(start: int) -> None:
-            answers[order[start : start + _BATCH]] = answer(points[order[start : start + _BATCH]])
+        def batch(own: Ints) -> None:
+            answers[own] = answer(points[own])
 
-        team.run_tasks(batch, range(0, len(points), _BATCH))
+        batches = min(team.threads * (len(points) // (team.threads * _BATCH) + 1), len(points))
+        with one_blas_thread() if self._filter else nullcontext():
+            team.run_tasks(batch, np.array_split(order, batches))
         return answers
 
 
@@ -207,9 +206,7 @@ def _gathered(rows: Rows) -> Floats:
 def _first_rows(reference: Reference, lists: Neighbours, count: int) -> Floats:
     """(point, place, square + row): the first rows of the listed locations."""
     members = reference.members.take(lists.others.astype(np.int64), count)
-    owners = np.repeat(
-        np.repeat(np.arange(len(lists.offsets) - 1), np.diff(lists.offsets)), members.sizes
-    )
+    owners = np.repeat(Edges.of(lists).points, members.sizes)
     squares = np.repeat(lists.squares, members.sizes)
     order = np.lexsort((members.rows, squares, owners))
     chosen = order[members.runs[lists.offsets[:-1], None] + np.arange(count)]

@@ -1,4 +1,4 @@
-"""One meeting of two blocks of vectors: filter in float32, then decide in float64."""
+"""One meeting of two blocks of vectors: filter coarsely, then decide in float64."""
 
 import zlib
 from collections.abc import Callable, Iterator
@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Ints
-from dtolf_mpi.blocks.projection import Projection, opposite
+from dtolf_mpi.blocks.filters import Filter
 from dtolf_mpi.errors import underflow_error
 from dtolf_mpi.kernels.found import Found, room_for
 from dtolf_mpi.kernels.lanes import LANES
 from dtolf_mpi.kernels.search import TINY
-from dtolf_mpi.kernels.tiles import Side, decide_tile
+from dtolf_mpi.kernels.tiles import Margin, Side, decide_tile, set_limits
 from dtolf_mpi.kernels.tree import index_points
 from dtolf_mpi.partition.buckets import LEAST_ROWS, into_buckets, merge_copies, storage_of
-from dtolf_mpi.partition.locations import Locations
+from dtolf_mpi.partition.locations import Members
 from dtolf_mpi.partition.reading import Rows
 from dtolf_mpi.partition.share import Share
 from dtolf_mpi.partition.shuffle import Footprint, PileRows
@@ -27,25 +27,31 @@ _TILE = 512  # its bounds stay in a core's own cache
 
 
 class Block(NamedTuple):
-    locations: Locations
-    copies: Ints  # with those that were left behind
+    points: Array  # (location, column)
     factors: Array
-    gain: float
+    slack: float
 
-    def stamp(self) -> str:
-        """Tells apart orders of the locations, which BLAS may change on another machine."""
-        rows, runs = self.locations.members
-        return f"{zlib.crc32(rows[runs[:-1]].data):08x}"
+    @staticmethod
+    def of(filter: Filter, points: Array) -> "Block":
+        return Block(points, *filter.factors(points))
 
     def side(self, nearest: Floats | None = None) -> Side:
         """The block with the heaps that a meeting will update, if any."""
-        points = self.locations.points
-        filters = np.full(len(points) + LANES, -np.inf, np.float32)
-        if nearest is None:
-            return Side(points, np.empty((len(points), 0)), filters)
-        with np.errstate(over="ignore"):
-            filters[: len(points)] = nearest[:, 0] * self.gain
-        return Side(points, nearest, filters)
+        heaps = np.empty((len(self.points), 0)) if nearest is None else nearest
+        return Side(self.points, heaps, np.full(len(self.points) + LANES, -np.inf, np.float32))
+
+
+class Bucket(NamedTuple):
+    """A block, and the rows that its locations stand for."""
+
+    block: Block
+    members: Members
+    copies: Ints  # with those that were left behind
+
+    def stamp(self) -> str:
+        """Tells apart orders of the locations, which BLAS may change on another machine."""
+        rows, runs = self.members
+        return f"{zlib.crc32(rows[runs[:-1]].data):08x}"
 
 
 def meeting_footprint(rows: Rows) -> Footprint:
@@ -55,15 +61,15 @@ def meeting_footprint(rows: Rows) -> Footprint:
 
 def make_blocks(
     share: Share,
-    projection: Projection,
+    filter: Filter,
     footprint: Footprint,
     travelling: int,
     per_rank: int | None,
     first_row: int = 0,
-) -> tuple[Shelf[int, Block], int, PileRows]:
+) -> tuple[Shelf[int, Bucket], int, PileRows]:
     """Collective. Empties `share`. This rank's blocks, and the count of all ranks'."""
     team = share.team
-    blocks: Shelf[int, Block] = Shelf(team.budget)
+    blocks: Shelf[int, Bucket] = Shelf(team.budget)
 
     def prepare(number: int) -> None:
         partition = buckets.load(number)
@@ -71,11 +77,11 @@ def make_blocks(
         copies = partition.copies(members)
         del partition
         return_free_pages()
-        factors = projection.factors(points)
+        factors, slack = filter.factors(points)
         # With near points in the same tile, the first tiles give tight limits.
-        _, order = index_points(factors[:, :-2][:, :8])
-        locations = Locations(points[order], members.take(order))
-        blocks[number] = Block(locations, copies[order], factors[order], projection.gain)
+        _, order = index_points(filter.components_of(factors)[:, :8])
+        block = Block(points[order], factors[order], slack)
+        blocks[number] = Bucket(block, members.take(order), copies[order])
 
     with team.monitor.phase("partition"):
         buckets = into_buckets(share, _BLOCK_BYTES, footprint, travelling, per_rank)
@@ -84,35 +90,39 @@ def make_blocks(
 
 
 def close_pairs(
-    a: Block, b: Block, side_a: Side, side_b: Side, limit: Callable[[], float] = lambda: 0.0
+    filter: Filter,
+    a: Block,
+    b: Block,
+    sides: tuple[Side, Side],
+    limit: Callable[[], float] = lambda: 0.0,
 ) -> Iterator[Found]:
     """Batches of the pairs within `limit()` or either side's heaps. Each overwrites the last.
 
     A block that meets itself gives each pair once.
     """
+    margin = Margin(filter.space, filter.gain, a.slack + b.slack)
+    for side in sides:
+        set_limits(side, margin)
     # Heaps tighten as the kernel goes, but a limit only between batches.
-    right, found = opposite(b.factors), room_for(16384 if side_a.nearest.size else 256, _TILE)
-    room = np.zeros(_TILE * _TILE + LANES, np.float32)
-    tiles = [
-        (i, j)
-        for i in range(0, len(a.factors), _TILE)
-        for j in range(i if a is b else 0, len(right), _TILE)
+    found = room_for(16384 if sides[0].nearest.size else 256, _TILE)
+    room, place = np.zeros((_TILE + 1) * (_TILE + LANES), np.float32), np.zeros(2, np.int64)
+    starts = range(0, len(b.points), _TILE)
+    opposites = {j: filter.opposite(b.factors[j : j + _TILE]) for j in starts}
+    corners = [
+        (i, j) for i in range(0, len(a.points), _TILE) for j in starts if j >= i or a is not b
     ]
-    place = np.zeros(2, np.int64)
 
     def batch() -> Found:
         full, place[1] = found.head(place[1]), 0
-        refuse_underflow(side_a.points, side_b.points, full)
+        refuse_underflow(a.points, b.points, full)
         return full
 
-    for i, j in sorted(tiles, key=lambda corner: corner[0] != corner[1]):  # the likeliest first
-        rows, columns = a.factors[i : i + _TILE], right[j : j + _TILE]
-        bounds = room[: len(rows) * len(columns)].reshape(len(rows), len(columns))
-        np.matmul(rows, columns.T, out=bounds)
-        corner, place[0] = (i, j, a is b and i == j), 0
-        while place[0] < len(rows):
+    for i, j in sorted(corners, key=lambda corner: abs(corner[0] - corner[1])):  # likeliest first
+        tile, place[0] = filter.squares(a.factors[i : i + _TILE], opposites[j], room), 0
+        corner = i, j, min(_TILE, len(b.points) - j), a is b and i == j
+        while place[0] < len(tile):
             reach = max(limit(), TINY)  # so that every distance that underflows is met
-            decide_tile(bounds, side_a, side_b, corner, reach, a.gain, place, found)
+            decide_tile(tile, *sides, corner, reach, margin, place, found)
             if place[1] >= found.room:
                 yield batch()
     yield batch()
@@ -123,5 +133,5 @@ def refuse_underflow(a: Array, b: Array, found: Found) -> None:
     close = found.squares < TINY
     if close.any():
         first, second = a[found.a[close]], b[found.b[close]]
-        for point in first[(first != second).any(axis=1)][:1]:
-            raise underflow_error((point + 0.0).tolist())
+        if (differ := (first != second).any(axis=1)).any():
+            raise underflow_error((first[differ.argmax()] + 0.0).tolist())

@@ -1,4 +1,4 @@
-"""Choosing the engine, and the block engine's prefix, from a sample. Only speed depends on it."""
+"""Choosing the engine, and the block engine's filter, from a sample. Only speed depends on it."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,7 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats
+from dtolf_mpi.blocks.filters import Bytes, Filter, Products
 from dtolf_mpi.blocks.projection import Projection
+from dtolf_mpi.kernels.lanes import has_byte_products
+from dtolf_mpi.kernels.space import SUM_OF_SQUARES, Space
 from dtolf_mpi.kernels.tree import index_points
 from dtolf_mpi.partition.geometry import Geometry
 from dtolf_mpi.partition.reading import Rows
@@ -27,8 +30,10 @@ class Demand(NamedTuple):
 
 
 # Nanoseconds, measured on one machine. Only their ratios matter.
-def _product_cost(components: int) -> float:
-    return 0.5 + 0.039 * components
+def _filter_cost(filter: Filter) -> float:
+    if isinstance(filter, Products):
+        return 0.5 + 0.039 * filter.projection.components
+    return 0.4 + (0.011 if has_byte_products() else 0.08) * filter.projection.components
 
 
 def _decision_cost(columns: int) -> float:
@@ -45,41 +50,46 @@ def may_use_blocks(columns: int, geometry: Geometry) -> bool:
     return geometry.engine == "blocks" or (geometry.engine == "auto" and is_wide)
 
 
-def choose_engine(inputs: Sequence[Rows], geometry: Geometry, demand: Demand) -> Projection | None:
-    """Collective. The block engine's projection, or None for boxes.
+def choose_engine(inputs: Sequence[Rows], geometry: Geometry, demand: Demand) -> Filter | None:
+    """Collective. The block engine's filter, or None for boxes.
 
     Queries are rows of the first input, and targets of the last.
     """
     team, columns = inputs[0].team, inputs[0].columns
 
-    def plan() -> Projection | None:
+    def plan() -> Filter | None:
         values = min(_SAMPLE_VALUES, team.budget.work // 64)
         samples = [
             as_floats(rows.sample(max(16, min(_SAMPLE, values // columns)))) for rows in inputs
         ]
         best = None
         if team.rank == 0:
-            trial = _Trial(samples, inputs[-1].total_rows, demand)
-            cost, best = trial.best_projection()
+            trial = _Trial(samples, inputs[-1].total_rows, demand, geometry.space)
+            cost, best = trial.best_filter()
             if geometry.engine == "auto" and trial.cost_of_boxes() < cost:
                 best = None
         return team.broadcast(best)
 
-    projection = None
+    filter = None
     if may_use_blocks(columns, geometry):
         with team.monitor.phase("plan"):
-            projection = team.checkpoint.decide("engine", plan)
-    team.monitor.facts["engine"] = "boxes" if projection is None else "blocks"
-    if projection is not None:
-        team.monitor.facts["components"] = projection.components
-    return projection
+            filter = team.checkpoint.decide("engine", plan)
+    team.monitor.facts["engine"] = "blocks" if filter else "boxes"
+    if filter:
+        name = type(filter).__name__.lower()
+        team.monitor.facts.update(filter=name, components=filter.projection.components)
+    return filter
 
 
 class _Trial:
-    """A search among sampled rows, and what one query would cost among all `rows`."""
+    """A search among sampled rows, and what one query would cost among all `rows`.
 
-    def __init__(self, samples: list[Floats], rows: int, demand: Demand) -> None:
-        self._rows, self._k = rows, demand.k
+    It is Euclidean in any space, which is near enough for a choice.
+    """
+
+    def __init__(self, samples: list[Floats], rows: int, demand: Demand, space: Space) -> None:
+        self._rows, self._k, self._space = rows, demand.k, space
+        self._is_euclidean = space.norm == SUM_OF_SQUARES
         self._whole = Projection.around(np.concatenate([_thinned(s, _QUERIES) for s in samples]))
         self._queries = self._whole.centred(_thinned(samples[0], _QUERIES))
         self._sample = self._whole.centred(samples[-1])
@@ -92,19 +102,25 @@ class _Trial:
             self._limits = _nth(squares, 3 * demand.k * len(self._targets) // rows)
         else:
             limit = _nth(squares.reshape(1, -1), int(16 * demand.share * squares.size)).item()
-            self._limits = np.full(len(squares), min(limit, demand.limit * self._whole.scale**2))
+            if self._is_euclidean:
+                limit = min(limit, demand.limit * self._whole.scale**2)
+            self._limits = np.full(len(squares), limit)
 
-    def best_projection(self) -> tuple[float, Projection]:
+    def best_filter(self) -> tuple[float, Filter]:
         columns = self._whole.components
-        best, least = self._whole, self._cost_per_pair(columns, self._squares)
+        least, best = self._cheapest(self._whole, self._targets, self._squares)
+        if not self._is_euclidean:  # a rotation would change the distances
+            return least * self._rows / 2, best
         axes = _leading_axes(self._sample)
         queries, targets = self._queries @ axes, self._targets @ axes
-        for prefix in _PREFIXES:
-            if prefix > min(axes.shape[1], columns - 1) or _product_cost(prefix) > least:
-                break
-            cost = self._cost_per_pair(prefix, _squares(queries[:, :prefix], targets[:, :prefix]))
+        for prefix in (each for each in _PREFIXES if each <= min(axes.shape[1], columns - 1)):
+            squares = _squares(queries[:, :prefix], targets[:, :prefix])
+            projection = self._whole.onto(axes[:, :prefix])
+            cost, filter = self._cheapest(projection, targets[:, :prefix], squares)
             if cost < least:
-                best, least = self._whole.onto(axes[:, :prefix]), cost
+                least, best = cost, filter
+            if _filter_cost(filter) > 0.8 * least:  # more components could gain little
+                break
         return least * self._rows / 2, best
 
     def cost_of_boxes(self) -> float:
@@ -112,11 +128,27 @@ class _Trial:
         fewer, more = self._leaves_in_reach(4), self._leaves_in_reach(1)
         growth = np.clip(np.log(more / fewer) / np.log(4), 0, 1)
         leaves = more * (self._rows / len(self._targets)) ** growth
-        return leaves * _leaf_cost(self._whole.components)
+        return leaves * _leaf_cost(self._whole.components) * (1 if self._is_euclidean else 4)
 
-    def _cost_per_pair(self, components: int, bounds: Floats) -> float:
-        passing = np.mean((bounds <= self._limits[:, None]) & (self._squares < np.inf))
-        return _product_cost(components) + passing * _decision_cost(self._whole.components)
+    def _cheapest(
+        self, projection: Projection, targets: Floats, squares: Floats
+    ) -> tuple[float, Filter]:
+        """The cost of a pair under the better filter, given the projected targets and squares."""
+        widest = _nth(
+            np.abs(_thinned(targets, 256).T), len(_thinned(targets, 256)) * 99 // 100
+        ).max()
+        step = max(float(widest) / 127, 2.0**-20)
+        slacks: list[tuple[Filter, float]] = [(Products(projection), 0.0)] * self._is_euclidean
+        slacks.append(
+            (Bytes(projection, self._space, step), 0.7 * step * projection.components**0.5)
+        )
+
+        def cost(filter: Filter, slack: float) -> float:
+            limits = np.square(np.sqrt(np.maximum(self._limits, 0)) + slack)
+            passing = np.mean((squares <= limits[:, None]) & (self._squares < np.inf))
+            return _filter_cost(filter) + passing * _decision_cost(self._whole.components)
+
+        return min(((cost(*each), each[0]) for each in slacks), key=lambda each: each[0])
 
     def _leaves_in_reach(self, stride: int) -> float:
         tree, _ = index_points(self._targets[::stride])

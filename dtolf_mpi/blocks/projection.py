@@ -1,13 +1,10 @@
-"""Lower bounds on squared distances, from one float32 matrix product.
+"""Fewer and tamer columns for the filters, in which no two points are farther apart.
 
 Points are centred, scaled and clipped to z, which brings none farther apart, and rotated onto the
-leading m components as y, which stretches no distance by more than 1 + the rotation's measured
-defect. Half of |y_a - y_b|^2 is then the product of [y_a, h_a, 1] and [-y_b, 1, h_b], with
-h = |y|^2 / 2. Rounding y costs at most 2^-22 (|z_a|^2 + |z_b|^2) of that half, and the product,
-summed in any order, at most (m + 3) 2^-24 times the same. Each h is lowered by more than its part
-of both, and by more than underflow can cost, so no product exceeds the exact square times `gain`.
+leading components as y, which stretches no distance by more than 1 + the rotation's measured defect.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +13,6 @@ from dtolf_mpi.arrays import Array, Floats
 from dtolf_mpi.io.source import block_rows
 
 _CLIP = 2.0**40  # keeps a far point's square finite in float32
-_UNDERFLOW = 2.0**-100
 
 
 class Projection(NamedTuple):
@@ -42,30 +38,18 @@ class Projection(NamedTuple):
 
     @property
     def gain(self) -> float:
-        """The last factor covers the rounding of the exact square, and of a limit to float32."""
-        return self.scale**2 / 2 * (1 + self.defect) ** 2 * (1 + 1e-6)
+        """The last factor covers the rounding of exact squares, and of others to float32."""
+        return self.scale * (1 + self.defect) * (1 + 1e-6)
 
-    def centred(self, points: Array) -> Floats:
+    def centred(self, points: Array, clip: float = _CLIP) -> Floats:
         with np.errstate(over="ignore"):
-            return np.clip(
-                (points[:, : len(self.centre)] - self.centre) * self.scale, -_CLIP, _CLIP
-            )
+            values = (points[:, : len(self.centre)] - self.centre) * self.scale
+        return values.clip(-clip, clip, out=values)
 
-    def factors(self, points: Array) -> Array:
-        """[y, h, 1] for each point."""
-        components = self.components
-        factors, step = (
-            np.ones((len(points), components + 2), np.float32),
-            block_rows(len(self.centre)),
-        )
+    def parts(self, points: Array, clip: float = _CLIP) -> Iterator[tuple[slice, Floats, Floats]]:
+        """Some points at a time: their places, their |z|^2 and their y."""
+        step = block_rows(4 * len(self.centre))
         for start in range(0, len(points), step):
-            z, part = self.centred(points[start : start + step]), factors[start : start + step]
-            part[:, :-2] = y = z if self.rotation is None else z @ self.rotation
-            margin = (components + 16) * 2.0**-23 * np.einsum("ij,ij->i", z, z) + _UNDERFLOW
-            part[:, -2] = np.einsum("ij,ij->i", y, y) / 2 - margin
-        return factors
-
-
-def opposite(factors: Array) -> Array:
-    """[-y, 1, h], from [y, h, 1]."""
-    return np.column_stack([-factors[:, :-2], factors[:, -1], factors[:, -2]])
+            z = self.centred(points[start : start + step], clip)
+            y = z if self.rotation is None else z @ self.rotation
+            yield slice(start, start + step), np.einsum("ij,ij->i", z, z), y

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from itertools import product
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -17,6 +18,13 @@ class Errand(NamedTuple, Generic[T]):
     deliver: Callable[[T, Any], None]
 
 
+def one_blas_thread() -> AbstractContextManager[object]:
+    """Our own threads fill the cores."""
+    from threadpoolctl import threadpool_limits
+
+    return threadpool_limits(1, "blas")
+
+
 def meet_all(
     team: Team,
     hosts: Sequence[T],
@@ -30,8 +38,6 @@ def meet_all(
     With no `guests`, hosts meet each other once and themselves, as `meet(host, host)`. A visitor is
     a pickled copy.
     """
-    from threadpoolctl import threadpool_limits
-
     count = len(hosts)
     at_home: Iterable[tuple[T, T]]
     if guests is None:  # nearest first, as a block's own points set its first limits
@@ -55,7 +61,7 @@ def meet_all(
     team.monitor.done = 0
     team.monitor.steps = sum(len(hosts_for(*visit)) for visit in visits)
     team.monitor.steps += count * (count + 1) // 2 if guests is None else count * len(guests)
-    background = ThreadPoolExecutor(1)
+    background = ThreadPoolExecutor(1)  # its thread ends with it, and no error waits for that
 
     def step(meetings: Iterable[tuple[T, T]], number: int) -> list[T]:
         """Hold the meetings while the visitor of visit `number` travels. Returns it, if any."""
@@ -68,7 +74,7 @@ def meet_all(
         between_steps()
         return arrival
 
-    with threadpool_limits(1, "blas"):  # our own threads fill the cores
+    with one_blas_thread():
         arrival = step(at_home, 0)
         for number, (shift, traveller) in enumerate(visits, 1):
             visitors = arrival
@@ -76,4 +82,3 @@ def meet_all(
             if errand:
                 for report in team.shift(list(map(errand.report, visitors)), -shift):
                     errand.deliver(travellers[traveller], report)
-    background.shutdown()

@@ -13,12 +13,13 @@ from typing import Any
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 16
 
 _IS_ARM = binding.get_process_triple().startswith(("aarch64", "arm64"))
-_I32, _I64 = ir.IntType(32), ir.IntType(64)
+_I8, _I32, _I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 
 
 class _Lanes(types.Type):  # type: ignore[misc]
@@ -34,7 +35,7 @@ class _Model(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, lanes, _vector(element))
 
 
-_FLOATS, _KEYS = _Lanes(types.float64), _Lanes(types.int32)
+_FLOATS, _SINGLES, _WORDS = _Lanes(types.float64), _Lanes(types.float32), _Lanes(types.int32)
 
 
 def _vector(element: Any) -> Any:
@@ -173,7 +174,7 @@ def shift_in_at_most(builder: Any, bits: Any, a: Any, b: Any) -> Any:
     return builder.add(builder.add(bits, bits), bit)
 
 
-@_instruction(lambda squares: _KEYS)
+@_instruction(lambda squares: _WORDS)
 def to_keys(builder: Any, squares: Any) -> Any:
     """The high words of non-negative floats: half the width, and never out of order."""
     bits = builder.bitcast(squares, _vector(_I64))
@@ -190,6 +191,65 @@ def from_keys(builder: Any, keys: Any) -> Any:
     )
 
 
+@_instruction(lambda words: _SINGLES)
+def to_singles(builder: Any, words: Any) -> Any:
+    return builder.sitofp(words, _vector(ir.FloatType()))
+
+
+@_instruction(lambda a, b: a)
+def byte_steps(builder: Any, a: Any, b: Any) -> Any:
+    """|a - b| for each unsigned byte of the words."""
+    pair = [builder.bitcast(words, ir.VectorType(_I8, 4 * LANES)) for words in (a, b)]
+    high, low = (
+        _call(builder, f"llvm.{name}.{_suffix(pair[0])}", pair[0].type, *pair)
+        for name in ("umax", "umin")
+    )
+    return builder.bitcast(builder.sub(high, low), a.type)
+
+
+@_instruction(lambda totals, a, b: totals)
+def add_byte_products(builder: Any, totals: Any, a: Any, b: Any) -> Any:
+    """Add to each lane the products of the four unsigned bytes of its words."""
+    if has_byte_products():
+        return _by_registers(builder, "llvm.aarch64.neon.udot.v4i32.v16i8", totals, a, b)
+    for shift in range(0, 32, 8):
+        shifted = (builder.lshr(words, ir.Constant(a.type, shift)) for words in (a, b))
+        product = builder.mul(*(builder.and_(each, ir.Constant(a.type, 255)) for each in shifted))
+        totals = builder.add(totals, product)
+    return totals
+
+
+@functools.cache
+def has_byte_products() -> bool:
+    """Whether numba's target has Arm's `udot`. LLVM's list of features leaves that out."""
+    if not _IS_ARM:
+        return False
+    probe = binding.parse_assembly("""
+        define <4 x i32> @probe(<4 x i32> %totals, <16 x i8> %bytes) {
+            %words = zext <16 x i8> %bytes to <16 x i32>
+            %sum = call <4 x i32> @llvm.vector.partial.reduce.add(<4 x i32> %totals, <16 x i32> %words)
+            ret <4 x i32> %sum
+        }""")
+    triple, cpu, features = cpu_target.target_context.codegen().magic_tuple()
+    machine = binding.Target.from_triple(triple).create_target_machine(cpu, features)
+    return "udot" in machine.emit_assembly(probe)
+
+
+def _by_registers(builder: Any, name: str, totals: Any, *words: Any) -> Any:
+    """Apply one of Arm's instructions on words and bytes, to four lanes at a time."""
+
+    def lanes(first: Any, second: Any, start: int, count: int) -> Any:
+        chosen = ir.Constant(ir.VectorType(_I32, count), list(range(start, start + count)))
+        return builder.shuffle_vector(first, second, chosen)
+
+    parts = []
+    for start in range(0, LANES, 4):
+        own, *others = (lanes(value, value, start, 4) for value in (totals, *words))
+        as_bytes = (builder.bitcast(value, _vector(_I8)) for value in others)
+        parts.append(_call(builder, name, own.type, own, *as_bytes))
+    return lanes(lanes(parts[0], parts[1], 0, 8), lanes(parts[2], parts[3], 0, 8), 0, LANES)
+
+
 @_instruction(lambda mask: types.int64)
 def first_lane(builder: Any, mask: Any) -> Any:
     """The lowest lane of a mask that is not empty."""
@@ -201,13 +261,14 @@ def lane_count(builder: Any, mask: Any) -> Any:
     return builder.ctpop(mask)
 
 
-def _define_operator(function: Any, instruction: str) -> None:
-    type_callable(function)(lambda _: lambda a, b: a if a == b == _FLOATS else None)
-    lower_builtin(function, _Lanes, _Lanes)(
-        lambda _, builder, __, values: getattr(builder, instruction)(*values)
-    )
+def _define_operator(function: Any) -> None:
+    def generate(_: Any, builder: Any, signature: Any, values: Any) -> Any:
+        prefix = "" if signature.return_type == _WORDS else "f"
+        return getattr(builder, prefix + function.__name__)(*values)
+
+    type_callable(function)(lambda _: lambda a, b: a if a == b and isinstance(a, _Lanes) else None)
+    lower_builtin(function, _Lanes, _Lanes)(generate)
 
 
-_define_operator(operator.add, "fadd")
-_define_operator(operator.sub, "fsub")
-_define_operator(operator.mul, "fmul")
+for _function in (operator.add, operator.sub, operator.mul):
+    _define_operator(_function)

@@ -1,4 +1,4 @@
-"""Deciding the pairs that a tile of float32 lower bounds lets through."""
+"""Deciding the pairs that a tile of coarse squares lets through."""
 
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ from dtolf_mpi.arrays import Array, Floats, Ints
 from dtolf_mpi.kernels.found import Found, record
 from dtolf_mpi.kernels.jit import helper, kernel, reordering_helper, unsigned
 from dtolf_mpi.kernels.lanes import LANES, at_most, first_lane, larger, load, spread
+from dtolf_mpi.kernels.space import Space, grown, step_between, term
 
 
 class Side(NamedTuple):
@@ -15,49 +16,74 @@ class Side(NamedTuple):
 
     points: Array  # (location, column)
     nearest: Floats  # (location, k): a max-heap of the least squares so far; k may be 0
-    filters: Array  # (location + padding,): the heap's top, in the float32 units of the bounds
+    limits: Array  # (location + padding,): the heap's top, as a coarse square
+
+
+class Margin(NamedTuple):
+    """Points at distance d have at most the coarse square of d * gain + slack."""
+
+    space: Space
+    gain: float
+    slack: float
+
+
+@helper
+def _coarse(margin: Margin, square: float) -> np.float32:
+    distance = np.sqrt(square) if len(margin.space.norm) == 1 else square
+    return np.float32(term(margin.space, distance * margin.gain + margin.slack))
+
+
+@helper
+def _top(side: Side, point: int) -> float:
+    return side.nearest[point, 0] if side.nearest.shape[1] else 0.0
+
+
+@kernel
+def set_limits(side: Side, margin: Margin) -> None:
+    for point in range(len(side.points)):
+        side.limits[point] = _coarse(margin, _top(side, point))
 
 
 @kernel
 def decide_tile(
-    bounds: Array,
+    tile: Array,
     a: Side,
     b: Side,
-    corner: tuple[int, int, bool],
+    corner: tuple[int, int, int, bool],
     limit: float,
-    gain: float,
+    margin: Margin,
     place: Ints,
     found: Found,
 ) -> None:
     """Record each pair whose square is within `limit` or within a heap of either location.
 
-    `bounds` has lower bounds on square * gain, from the `corner` (first a, first b, whether only
-    b > a counts), and is followed by padding. `place` holds the row to go on from, and the pairs
-    recorded so far.
+    `tile` is followed by padding. Its `corner` has the first a, the first b, how many b there are,
+    and whether only b > a counts. `place` holds the row to go on from, and the pairs recorded.
     """
-    first_a, first_b, triangular = corner
-    rows, columns = bounds.shape
-    size, k = place[1], a.nearest.shape[1]
-    while place[0] < rows and size < found.room:
+    first_a, first_b, columns, triangular = corner
+    size, coarse_limit = place[1], _coarse(margin, limit)
+    while place[0] < len(tile) and size < found.room:
         row = place[0]
         i, place[0] = first_a + row, row + 1
-        own = max(a.filters[i], np.float32(limit * gain))
+        own = max(a.limits[i], coarse_limit)
         for column in range(row + 1 if triangular else 0, columns, LANES):
-            filters = larger(load(b.filters, first_b + column), spread(own))
-            hits = at_most(load(bounds, row * columns + column), filters)
+            limits = larger(load(b.limits, first_b + column), spread(own))
+            hits = at_most(load(tile[row], column), limits)
             while hits:
                 lane = column + first_lane(hits)
                 hits &= hits - 1
                 if lane >= columns:
                     break
                 j = first_b + lane
-                reach = max(a.nearest[i, 0], b.nearest[j, 0]) if k else limit
-                square = _square_within(a.points[i], b.points[j], reach)
+                reach = max(_top(a, i), _top(b, j), limit)
+                square = _square_within(margin.space, a.points[i], b.points[j], reach)
                 if square <= reach:
                     size = record(found, size, i, j, square)
-                    if k:
-                        own = a.filters[i] = np.float32(offer(a.nearest[i], square) * gain)
-                        b.filters[j] = offer(b.nearest[j], square) * gain
+                    if square < _top(a, i):
+                        a.limits[i] = _coarse(margin, offer(a.nearest[i], square))
+                        own = max(a.limits[i], coarse_limit)
+                    if square < _top(b, j):
+                        b.limits[j] = _coarse(margin, offer(b.nearest[j], square))
     place[1] = size
 
 
@@ -68,42 +94,43 @@ def offer_squares(nearest: Floats, points: Ints, squares: Floats) -> None:
 
 
 @kernel
-def exact_squares(a: Floats, b: Floats, squares: Floats) -> None:
+def exact_squares(space: Space, a: Floats, b: Floats, squares: Floats) -> None:
     for row in range(len(a)):
-        squares[row] = _exact_square(a[row], b[row])
+        squares[row] = _exact_square(space, a[row], b[row])
 
 
 @helper
-def _exact_square(a: Array, b: Array) -> float:
+def _exact_square(space: Space, a: Array, b: Array) -> float:
     """The formula that decides ties, as in `tree.squares_to_point`."""
     total = 0.0
     for column in range(len(a)):
-        step = np.float64(a[column]) - np.float64(b[column])
-        total += step * step
+        step = step_between(space, np.float64(a[column]), np.float64(b[column]), np.inf)
+        total = grown(space, total, step)
     return total
 
 
 @helper
-def _square_within(a: Array, b: Array, reach: float) -> float:
+def _square_within(space: Space, a: Array, b: Array, reach: float) -> float:
     """The exact square, or infinity where a faster sum shows it to be beyond `reach`."""
     if a.itemsize == 1:  # whole numbers, so every order gives the same sum
         total = np.int32(0)
         for column in range(len(a)):
             step = np.int32(a[column]) - np.int32(b[column])
-            total = np.int32(total + step * step)
+            total = np.int32(total + term(space, abs(step)))
         return np.float64(total)
     # In float32, each step, product and sum may round up by 2^-24, or by a denormal, or overflow.
-    rough = np.float64(_rough_square(a, b))
+    rough = np.float64(_rough_square(space, a, b))
     if reach < (rough - len(a) * 2.0**-148) * max(0.0, 1 - (len(a) + 4) * 2.0**-23) < np.inf:
         return np.inf
-    return _exact_square(a, b)
+    return _exact_square(space, a, b)
 
 
 @reordering_helper
-def _rough_square(a: Array, b: Array) -> float:
+def _rough_square(space: Space, a: Array, b: Array) -> float:
     total = np.float32(0)
     for column in range(len(a)):
-        total += (a[column] - b[column]) * (a[column] - b[column])
+        step = a[column] - b[column]
+        total += step * step if len(space.norm) == 1 else abs(step)
     return float(total)
 
 

@@ -2,15 +2,16 @@
 
 import threading
 from collections.abc import Iterator, MutableMapping
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Ints
-from dtolf_mpi.blocks.meeting import Block, close_pairs, make_blocks, meeting_footprint
-from dtolf_mpi.blocks.projection import Projection
+from dtolf_mpi.blocks.edges import NO_EDGES, Edges, edges_between, joined
+from dtolf_mpi.blocks.filters import Filter
+from dtolf_mpi.blocks.meeting import Block, Bucket, make_blocks, meeting_footprint
 from dtolf_mpi.blocks.schedule import Errand, meet_all
-from dtolf_mpi.kernels.lists import Neighbours
 from dtolf_mpi.kernels.scores import UNFINISHED, Values
 from dtolf_mpi.kernels.search import UNBOUNDED
 from dtolf_mpi.kernels.tiles import offer_squares
@@ -29,29 +30,10 @@ from dtolf_mpi.spill.shelf import Held, Shelf
 _BLOCK = 2**32  # a location is numbered block * _BLOCK + its place there
 
 
-class _Edges(NamedTuple):
-    points: Ints  # within one block
-    others: Ints
-    squares: Floats
-
-    def within(self, nearest: Floats) -> "_Edges":
-        """Those that are within their point's k-th least square. An equal one ties, and stays."""
-        kept = self.squares <= nearest[self.points, 0]
-        return _Edges._make(array[kept] for array in self)
-
-
-_NO_EDGES = _Edges(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
-
-
-def _joined(parts: list[_Edges], nearest: Floats) -> _Edges:
-    kept = (part.within(nearest) for part in parts)
-    return _Edges._make(map(np.concatenate, zip(_NO_EDGES, *kept, strict=True)))
-
-
 class _Seeker:
     """A block and the best neighbours met so far. A visitor takes the squares, but no edges."""
 
-    def __init__(self, block: Held[Block], state: MutableMapping[tuple[int, str], Any]) -> None:
+    def __init__(self, block: Held[Bucket], state: MutableMapping[tuple[int, str], Any]) -> None:
         self.block, self.number, self._state = block, block.key, state
         self._lock = threading.Lock()
 
@@ -63,15 +45,15 @@ class _Seeker:
         with self._lock:
             return self._state[self.number, "nearest"].copy()
 
-    def edges(self) -> _Edges:
-        return self._state.get((self.number, "edges"), _NO_EDGES)
+    def edges(self) -> Edges:
+        return self._state.get((self.number, "edges"), NO_EDGES)
 
-    def absorb(self, edges: _Edges) -> None:
+    def absorb(self, edges: Edges) -> None:
         with self._lock:
             nearest = self._state[self.number, "nearest"]
             offer_squares(nearest, edges.points, edges.squares)
             self._state[self.number, "nearest"] = nearest
-            self._state[self.number, "edges"] = _joined([self.edges(), edges], nearest)
+            self._state[self.number, "edges"] = joined([self.edges(), edges], nearest)
 
 
 def block_footprint(rows: Rows, settings: Settings) -> Footprint:
@@ -83,12 +65,12 @@ def block_footprint(rows: Rows, settings: Settings) -> Footprint:
 
 
 def score_by_blocks(
-    share: Share, projection: Projection, settings: Settings, results: Results, travelling: int
+    share: Share, filter: Filter, settings: Settings, results: Results, travelling: int
 ) -> PileRows:
     """Collective. Empties `share`, and hands every score to `results`."""
     team, footprint = share.team, block_footprint(share, settings)
     blocks, count, pile_rows = make_blocks(
-        share, projection, footprint, travelling, settings.partitions_per_rank
+        share, filter, footprint, travelling, settings.partitions_per_rank
     )
     locations = int(team.reduce(team.monitor.counts["locations"]))
     settings.require_locations(locations)
@@ -103,7 +85,8 @@ def score_by_blocks(
         first = a.block.get()
         second = first if a is b else b.block.get()
         task = f"meeting-{a.number}-{first.stamp()}-{b.number}-{second.stamp()}"
-        of_a, of_b = team.checkpoint.once(task, lambda: _edges_between(a, first, b, second))
+        work = partial(_edges_between, filter, a, first.block, b, second.block)
+        of_a, of_b = team.checkpoint.once(task, work)
         a.absorb(of_a)
         b.absorb(of_b)
 
@@ -137,20 +120,17 @@ def score_by_blocks(
     return pile_rows
 
 
-def _edges_between(a: _Seeker, first: Block, b: _Seeker, second: Block) -> list[_Edges]:
-    side_a = first.side(a.nearest())
-    sides = side_a, side_a if a is b else second.side(b.nearest())
-    edges: list[list[_Edges]] = [[], []]
-    for found in close_pairs(first, second, *sides):
-        directions = (found.a, found.b + b.number * _BLOCK), (found.b, found.a + a.number * _BLOCK)
-        for parts, side, ends in zip(edges, sides, directions, strict=True):
-            parts.append(_Edges(*ends, found.squares).within(side.nearest))
-            # Most early edges have been beaten since.
-            if sum(len(part.points) for part in parts[1:]) > max(
-                side.nearest.size, len(parts[0].points)
-            ):
-                parts[:] = [_joined(parts, side.nearest)]
-    return [_joined(parts, side.nearest) for parts, side in zip(edges, sides, strict=True)]
+def _edges_between(
+    filter: Filter, a: _Seeker, first: Block, b: _Seeker, second: Block
+) -> list[Edges]:
+    side = first.side(a.nearest())
+    edges = edges_between(
+        filter, first, second, (side, side if a is b else second.side(b.nearest()))
+    )
+    return [
+        own._replace(others=own.others + other.number * _BLOCK)
+        for own, other in zip(edges, (b, a), strict=True)
+    ]
 
 
 def _neighbourhood(
@@ -158,13 +138,11 @@ def _neighbourhood(
 ) -> Neighbourhood:
     """Its lists number the block's own locations first, and then the foreign ones."""
     block, edges = seeker.block.get(), seeker.edges()
-    own, order = np.arange(len(block.copies)), np.argsort(edges.points)
-    homes, others = np.divmod(edges.others[order], _BLOCK)
+    own, (homes, others) = np.arange(len(block.copies)), np.divmod(edges.others, _BLOCK)
     is_foreign = homes != seeker.number
-    foreign, places = np.unique(edges.others[order[is_foreign]], return_inverse=True)
+    foreign, places = np.unique(edges.others[is_foreign], return_inverse=True)
     others[is_foreign] = len(own) + places
-    offsets = np.concatenate([[0], np.cumsum(np.bincount(edges.points, minlength=len(own)))])
-    lists = Neighbours(offsets, others.astype(np.int32), edges.squares[order])
+    lists = edges._replace(others=others).as_lists(len(own))
 
     copies, squares = np.concatenate([block.copies, *foreign_copies]), seeker.nearest()[:, 0].copy()
     squares = np.concatenate([squares, np.zeros(len(foreign))])
@@ -176,9 +154,7 @@ def _neighbourhood(
     levels = with_smaller_k(Level(lists, values), unfinished_like(values, settings), settings)
     senders, guests = foreign // _BLOCK, np.arange(len(foreign))
     return Neighbourhood(
-        Locations(
-            np.ascontiguousarray(block.locations.points[:, :columns]), block.locations.members
-        ),
+        Locations(np.ascontiguousarray(block.block.points[:, :columns]), block.members),
         [Values._make(array[: len(own)].copy() for array in level.values) for level in levels],
         own,
         own,

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from dtolf_mpi.arrays import Array, Floats
+from dtolf_mpi.blocks.filters import Filter
 from dtolf_mpi.blocks.planning import Demand, choose_engine, may_use_blocks
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.io.source import common_dtype
@@ -28,7 +29,8 @@ def rank_outliers(rows: Rows, settings: Settings, top: int) -> Array:
     rows.team.budget.set_aside(ranking.most_bytes)
     vectors = _start(rows, settings, {"command": "outliers", "top": ranking.length})
     # Where rows are listed, any of a pile's first `top` may be.
-    _search(vectors, settings, ranking, travelling=ranking.length if settings.counts_rows else 1)
+    travelling = ranking.length if settings.counts_rows else 1
+    _search(vectors, _plan(vectors, settings), settings, ranking, travelling)
     with rows.team.monitor.phase("reduce"):
         records = ranking.share(rows.team).copy()
         if not settings.keeps_values:  # users want their own values
@@ -45,14 +47,17 @@ def score_rows(rows: Rows, settings: Settings, reference: Rows | None = None) ->
     if reference:
         return _score_new_rows(rows, reference, settings)
     vectors = _start(rows, settings, {"command": "scores"})
-    return _in_row_order(vectors, settings, AllScores(rows.team, len(settings.each_k)))
+    results = AllScores(rows.team, len(settings.each_k))
+    return _in_row_order(vectors, _plan(vectors, settings), settings, results)
 
 
-def learn_reference(rows: Rows, settings: Settings) -> tuple[Vectors, Blocks]:
-    """The rows as a kept share of vectors, and `AllValues` of this rank's. Iterating is local."""
+def learn_reference(rows: Rows, settings: Settings) -> tuple[Vectors, Filter | None, Blocks]:
+    """The rows as a kept share of vectors, their filter if blocks suit them, and `AllValues` of
+    this rank's. Iterating is local."""
     vectors = _start(rows.in_row_order(), settings, {"command": "reference"})
     vectors.inputs[0].in_row_order().is_kept = True
-    return vectors, _in_row_order(vectors, settings, AllValues(rows.team, len(settings.each_k)))
+    filter, results = _plan(vectors, settings), AllValues(rows.team, len(settings.each_k))
+    return vectors, filter, _in_row_order(vectors, filter, settings, results)
 
 
 def _score_new_rows(new: Rows, old: Rows, settings: Settings) -> Blocks:
@@ -60,11 +65,11 @@ def _score_new_rows(new: Rows, old: Rows, settings: Settings) -> Blocks:
         raise InputError(f"the input has {new.columns} columns, but the reference {old.columns}")
     new = new.in_row_order()
     measure(new)  # bad values are refused before the long part
-    vectors, known = learn_reference(old, settings)
+    vectors, filter, known = learn_reference(old, settings)
     queries = as_vectors([new], settings, vectors.scaling).inputs[0].in_row_order()
     reference = vectors.inputs[0].in_row_order()
     queries.dtype = reference.dtype = common_dtype([queries.dtype, reference.dtype])
-    return score_against(queries, reference, known, settings)
+    return score_against(queries, reference, known, filter, settings)
 
 
 def _start(rows: Rows, settings: Settings, job: dict[str, Any]) -> Vectors:
@@ -79,17 +84,24 @@ def _start(rows: Rows, settings: Settings, job: dict[str, Any]) -> Vectors:
     return vectors
 
 
-def _search(vectors: Vectors, settings: Settings, results: Results, travelling: int) -> PileRows:
+def _plan(vectors: Vectors, settings: Settings) -> Filter | None:
+    return choose_engine(vectors.inputs, settings, Demand(k=settings.k))
+
+
+def _search(
+    vectors: Vectors, filter: Filter | None, settings: Settings, results: Results, travelling: int
+) -> PileRows:
     """Steps 1 to 4, which hand the scores to `results`. Step 5, the reduction, is the caller's."""
     (rows,) = vectors.inputs
-    projection = choose_engine([rows], settings, Demand(k=settings.k))
-    if projection is None:
+    if filter is None:
         return score_by_boxes(rows, vectors.world, settings, results, travelling)
-    return score_by_blocks(rows.in_row_order(), projection, settings, results, travelling)
+    return score_by_blocks(rows.in_row_order(), filter, settings, results, travelling)
 
 
-def _in_row_order(vectors: Vectors, settings: Settings, results: AllScores) -> Blocks:
+def _in_row_order(
+    vectors: Vectors, filter: Filter | None, settings: Settings, results: AllScores
+) -> Blocks:
     (rows,) = vectors.inputs
-    pile_rows = _search(vectors, settings, results, travelling=1)
+    pile_rows = _search(vectors, filter, settings, results, travelling=1)
     with rows.team.monitor.phase("reduce"):
         return results.in_row_order(rows.starts, pile_rows)

@@ -1,23 +1,24 @@
 """Closest pairs of vectors on the block engine."""
 
 from collections.abc import Sequence
+from functools import partial
 
-from dtolf_mpi.blocks.meeting import Block, close_pairs, make_blocks, meeting_footprint
-from dtolf_mpi.blocks.projection import Projection
+from dtolf_mpi.blocks.filters import Filter
+from dtolf_mpi.blocks.meeting import Bucket, close_pairs, make_blocks, meeting_footprint
 from dtolf_mpi.pairs.collector import Collector, Listing, first_rows
 from dtolf_mpi.partition.share import Share
 from dtolf_mpi.spill.shelf import Held
 
 
 def join_by_blocks(
-    shares: Sequence[Share], projection: Projection, per_rank: int | None, collector: Collector
+    shares: Sequence[Share], filter: Filter, per_rank: int | None, collector: Collector
 ) -> None:
     """Collective. Empties `shares`: one input, or the two whose crossing pairs are wanted."""
     team, footprint, needed = shares[0].team, meeting_footprint(shares[0]), collector.rows_needed
     sides = []
     for share, first_row in zip(shares, first_rows(shares), strict=True):
         before = team.monitor.counts["locations"]
-        blocks, count, _ = make_blocks(share, projection, footprint, needed, per_rank, first_row)
+        blocks, count, _ = make_blocks(share, filter, footprint, needed, per_rank, first_row)
         sides.append([Held(blocks, number) for number in team.own(count)])
     visits = team.size // 2 if len(shares) == 1 else team.size - 1
     team.monitor.count("sent", visits * (team.monitor.counts["locations"] - before))
@@ -25,11 +26,12 @@ def join_by_blocks(
     with team.monitor.phase("meetings"):
         if len(sides) == 1:
             for block in sides[0]:
-                collector.listing.add_copies(block.get().locations.members)
+                collector.listing.add_copies(block.get().members)
         collector.share()
-        collector.run_meetings("meeting", sides, _join)
+        collector.run_meetings("meeting", sides, partial(_join, filter))
 
 
-def _join(a: Block, b: Block, listing: Listing) -> None:
-    for found in close_pairs(a, b, a.side(), b.side(), lambda: listing.collector.limit):
-        listing.add(found, a.locations.members, b.locations.members)
+def _join(filter: Filter, a: Bucket, b: Bucket, listing: Listing) -> None:
+    sides = a.block.side(), b.block.side()
+    for found in close_pairs(filter, a.block, b.block, sides, lambda: listing.collector.limit):
+        listing.add(found, a.members, b.members)

@@ -95,11 +95,11 @@ def _search_vectors(shares: Sequence[Rows], settings: PairSettings) -> tuple[Col
             share.in_row_order().release()
 
     wanted = settings.top / _possible_pairs(shares) if settings.top else 1.0
-    projection = choose_engine(vectors, settings, Demand(share=wanted, limit=collector.limit))
-    if projection is None:
+    filter = choose_engine(vectors, settings, Demand(share=wanted, limit=collector.limit))
+    if filter is None:
         join_by_boxes(vectors, settings, collector)
     else:
-        join_by_blocks(_in_row_order(vectors), projection, settings.partitions_per_rank, collector)
+        join_by_blocks(_in_row_order(vectors), filter, settings.partitions_per_rank, collector)
     return collector, distance
 
 

@@ -12,6 +12,7 @@ from dtolf_mpi.arrays import Array, Floats, Ints
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.kernels.lanes import LANES
 from dtolf_mpi.kernels.search import UNBOUNDED
+from dtolf_mpi.kernels.space import EUCLIDEAN
 from dtolf_mpi.kernels.tiles import exact_squares
 from dtolf_mpi.kernels.words import project_rows
 from dtolf_mpi.pairs.settings import PairSettings
@@ -178,7 +179,7 @@ def _choose_width(shares: Sequence[Share]) -> float:
     sample = np.concatenate([as_floats(share.sample(wanted)) for share in shares])
     nearest, squares = [], np.empty(len(sample))
     for point in sample[:: len(sample) // 64 + 1]:
-        exact_squares(sample, np.tile(point, (len(sample), 1)), squares)
+        exact_squares(EUCLIDEAN, sample, np.tile(point, (len(sample), 1)), squares)
         nearest.append(squares[squares > 0].min(initial=UNBOUNDED))
     typical = sorted(square for square in nearest if square < UNBOUNDED) or [1.0]
     return shares[0].team.broadcast(float(f"{np.sqrt(typical[len(typical) // 2]):.2g}"))
@@ -192,6 +193,6 @@ def euclidean_distances(shares: Sequence[Share], row_a: Ints, row_b: Ints) -> Fl
         own = np.array_split(np.arange(start, min(start + step, len(row_a))), team.size)[team.rank]
         squares = np.empty(len(own))
         a, b = shares[0].fetch(row_a[own]), shares[-1].fetch(row_b[own])
-        exact_squares(as_floats(a), as_floats(b), squares)
+        exact_squares(EUCLIDEAN, as_floats(a), as_floats(b), squares)
         distances += team.gather_everywhere(np.sqrt(squares))
     return np.concatenate(distances)

@@ -74,7 +74,7 @@ class Geometry:
                 raise InputError(f"periodic has {count} periods for {len(names)} columns")
             self.periodic *= len(names) // count
         if self.engine == "blocks" and not self.suits_blocks:
-            raise InputError("the engine blocks knows no manhattan, chebyshev or periodic distance")
+            raise InputError("the engine blocks knows no chebyshev or periodic distance")
 
     def _check_options_suit_metric(self) -> None:
         for name, metrics in _OPTION_METRICS.items():
@@ -108,7 +108,7 @@ class Geometry:
 
     @property
     def suits_blocks(self) -> bool:
-        return self.metric not in _NORMS and not self.periodic
+        return self.metric != "chebyshev" and not self.periodic
 
     @property
     def space(self) -> space.Space:

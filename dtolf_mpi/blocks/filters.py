@@ -1,0 +1,99 @@
+"""Coarse squares, a tile at a time, which rule out most pairs.
+
+A filter turns each point into *factors*, with some *slack*. Between points at distance d, the coarse
+square is at most that of the distance d * `gain` + the slack of both.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dtolf_mpi.arrays import Array
+from dtolf_mpi.blocks.projection import Projection
+from dtolf_mpi.kernels.codes import MOST_COLUMNS, square_codes
+from dtolf_mpi.kernels.lanes import LANES
+from dtolf_mpi.kernels.space import EUCLIDEAN, SUM_OF_SQUARES, Space
+
+_UNDERFLOW = 2.0**-100
+_BYTE_CLIP = 2.0**10  # or rotating one far point would round by many steps
+
+
+class Products(NamedTuple):
+    """One float32 matrix product, which suits points at any scale. It is Euclidean.
+
+    Half of |y_a - y_b|^2 is the product of [y_a, h_a, 1] and [-y_b, 1, h_b], with h = |y|^2 / 2.
+    Rounding y costs at most 2^-22 (|z_a|^2 + |z_b|^2) of that half, and the product over m
+    components, summed in any order, at most (m + 3) 2^-24 times the same. Each h is lowered by more
+    than its part of both, and by more than underflow can cost, so no slack is needed.
+    """
+
+    projection: Projection
+    space: Space = EUCLIDEAN
+
+    @property
+    def gain(self) -> float:
+        return self.projection.gain * 0.5**0.5
+
+    def factors(self, points: Array) -> tuple[Array, float]:
+        components = self.projection.components
+        factors = np.ones((len(points), components + 2), np.float32)
+        for own, norms, y in self.projection.parts(points):
+            margin = (components + 16) * 2.0**-23 * norms + _UNDERFLOW
+            factors[own, :-2], factors[own, -2] = y, np.einsum("ij,ij->i", y, y) / 2 - margin
+        return factors, 0.0
+
+    def components_of(self, factors: Array) -> Array:
+        return factors[:, :-2]
+
+    def opposite(self, factors: Array) -> Array:
+        return np.column_stack([-factors[:, :-2], factors[:, -1], factors[:, -2]])
+
+    def squares(self, factors: Array, opposite: Array, room: Array) -> Array:
+        tile = room[: len(factors) * len(opposite)].reshape(len(factors), -1)
+        return np.matmul(factors, opposite.T, out=tile)
+
+
+class Bytes(NamedTuple):
+    """Each component in whole steps of one byte, which is faster where points are well apart.
+
+    Clipping to a byte's range brings no points farther apart. Rounding then moves each by a distance
+    that is measured, and by the triangle inequality two of those bound the error of a pair.
+    """
+
+    projection: Projection  # with no rotation, unless the space is Euclidean
+    space: Space
+    step: float
+
+    @property
+    def gain(self) -> float:
+        return self.projection.gain / self.step
+
+    def factors(self, points: Array) -> tuple[Array, float]:
+        components, slack = min(self.projection.components, MOST_COLUMNS), 0.0
+        factors = np.zeros((len(points), -(-components // 4) + 1), np.int32)
+        for own, norms, y in self.projection.parts(points, _BYTE_CLIP):
+            steps = np.clip(y[:, :components] / self.step, -128, 127) + 128
+            codes = np.rint(steps)
+            factors.view(np.uint8)[own, :components] = codes
+            factors[own, -1] = np.einsum("ij,ij->i", codes, codes)
+            moved = np.linalg.norm(steps - codes, 2 if self.space.norm == SUM_OF_SQUARES else 1, 1)
+            # Each of the steps has rounded in float64 too, by far less than this.
+            rounding = (points.shape[1] + 256) * 2.0**-48 * (np.sqrt(norms.max()) / self.step + 1)
+            slack = max(slack, float(moved.max()) * (1 + 1e-6) + components * rounding)
+        return factors, slack
+
+    def components_of(self, factors: Array) -> Array:
+        return factors.view(np.uint8)[:, :-4]
+
+    def opposite(self, factors: Array) -> Array:
+        padded = np.pad(factors, [(0, -len(factors) % LANES), (0, 0)])
+        return padded.reshape(-1, LANES, factors.shape[1]).transpose(0, 2, 1).copy()
+
+    def squares(self, factors: Array, opposite: Array, room: Array) -> Array:
+        """With up to a group of columns too many."""
+        tile = room[: len(factors) * len(opposite) * LANES].reshape(len(factors), -1)
+        square_codes(self.space, factors, opposite, tile)
+        return tile
+
+
+Filter = Products | Bytes

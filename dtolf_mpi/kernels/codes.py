@@ -1,0 +1,57 @@
+"""Squares between points that were rounded to a byte a column, a tile at a time.
+
+A point's *code* is 32-bit words of four columns each, and then one word with its squared norm.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from dtolf_mpi.arrays import Array, Indices
+from dtolf_mpi.kernels.jit import helper, kernel
+from dtolf_mpi.kernels.lanes import (
+    LANES,
+    add_byte_products,
+    byte_steps,
+    load,
+    spread,
+    store,
+    to_singles,
+)
+from dtolf_mpi.kernels.space import Space
+
+MOST_COLUMNS = 2**14  # so that every sum fits a word
+
+
+@kernel
+def square_codes(space: Space, rows: Indices, groups: Indices, squares: Array) -> None:
+    """From (row, word) codes to (group, word, lane) ones: exact, but for rounding to float32."""
+    words, last = rows.shape[1] - 1, len(rows) - 1
+    for a in range(0, len(rows), 4):  # four rows at a time fill the registers
+        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+        for group in range(len(groups)):
+            codes = groups[group]
+            of_a = of_b = of_c = of_d = spread(np.int32(0))
+            for word in range(words):
+                theirs = load(codes, word * LANES)
+                of_a = _grown(space, of_a, spread(rows[a, word]), theirs)
+                of_b = _grown(space, of_b, spread(rows[b, word]), theirs)
+                of_c = _grown(space, of_c, spread(rows[c, word]), theirs)
+                of_d = _grown(space, of_d, spread(rows[d, word]), theirs)
+            norms = load(codes, words * LANES)
+            store(squares[a], group * LANES, _square(space, of_a, rows[a, words], norms))
+            store(squares[b], group * LANES, _square(space, of_b, rows[b, words], norms))
+            store(squares[c], group * LANES, _square(space, of_c, rows[c, words], norms))
+            store(squares[d], group * LANES, _square(space, of_d, rows[d, words], norms))
+
+
+@helper
+def _grown(space: Space, totals: Any, own: Any, theirs: Any) -> Any:
+    if len(space.norm) == 1:
+        return add_byte_products(totals, own, theirs)
+    return add_byte_products(totals, byte_steps(own, theirs), spread(np.int32(0x01010101)))
+
+
+@helper
+def _square(space: Space, totals: Any, norm: int, norms: Any) -> Any:
+    return to_singles(spread(norm) - totals + (norms - totals) if len(space.norm) == 1 else totals)
