@@ -1,6 +1,6 @@
 """Each job as users do it today, and as dtolf's Python calls do it: a whole program for each.
 
-For pairs, a peer finds each row's one nearest neighbour, which is less than an exact top list needs.
+For pairs, a peer finds each row's one nearest neighbour: less than an exact top list needs.
 The job `new` scores the second half of the rows among the first.
 """
 
@@ -124,7 +124,8 @@ def read(path):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    for name, kind in dict(contender=str, job=str, input=Path, k=int, top=int, metric=str).items():
+    kinds = {"contender": str, "job": str, "input": Path, "k": int, "top": int, "metric": str}
+    for name, kind in kinds.items():
         parser.add_argument(name, type=kind)
     parser.add_argument("-o", type=Path, help="without it, print the seconds of one warm call")
     given = parser.parse_args()

@@ -6,6 +6,9 @@ import pytest
 from cases import clusters
 from running import save
 
+from dtolf_mpi.blocks import planning
+from dtolf_mpi.blocks.filters import Bytes, Products
+
 
 @pytest.fixture
 def points():
@@ -15,6 +18,13 @@ def points():
 @pytest.fixture
 def points_file(tmp_path, points):
     return save(tmp_path / "points.h5", points)
+
+
+@pytest.fixture
+def either_filter(seed, monkeypatch):
+    """The seed picks the filter, however badly it suits the data."""
+    unwanted = [Bytes, Products][np.random.default_rng([seed, 9]).integers(2)]
+    monkeypatch.setattr(planning, "_filter_cost", lambda filter: 1e9 * isinstance(filter, unwanted))
 
 
 @pytest.fixture(scope="session")

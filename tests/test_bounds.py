@@ -1,13 +1,17 @@
 """Each bound against the truth. test_unsound_bounds.py shows that these tests can fail."""
 
+import sys
+
 import numpy as np
 import oracle
 import pytest
 from cases import Case, make_case
 from numpy.testing import assert_array_equal
-from running import solve
+from running import run, solve
 
-from dtolf_mpi.blocks.projection import Projection, opposite
+from dtolf_mpi.blocks.filters import Bytes, Products
+from dtolf_mpi.blocks.projection import Projection
+from dtolf_mpi.kernels.space import EUCLIDEAN, SUM
 from dtolf_mpi.lof import pruning
 from dtolf_mpi.lof.elimination import find_unsafe, keep_remainder
 from dtolf_mpi.lof.local import search_partition
@@ -159,13 +163,37 @@ def test_only_a_band_along_the_faces_is_unsafe():
     assert len(corner.needed_rows()) <= len(corner.unsafe_rows()) < 0.25 * len(corner.rows)
 
 
+def coarse_squares(filter, points):
+    """And the slack of a pair."""
+    factors, slack = filter.factors(points)
+    room = np.empty(len(points) * (len(points) + 16), np.float32)
+    return filter.squares(factors, filter.opposite(factors), room)[:, : len(points)], 2 * slack
+
+
 @pytest.mark.parametrize("seed", range(48))
-def test_no_float32_bound_exceeds_its_square(seed):
+def test_no_coarse_square_exceeds_its_limit(seed):
     points = make_case(seed).points.astype(float)
     axes = np.linalg.qr(np.random.default_rng(seed).normal(size=(points.shape[1],) * 2))[0]
-    squares = np.array([oracle.squared_distances(point, points) for point in points])
-    whole = Projection.around(points)
+    distances = np.sqrt([oracle.squared_distances(point, points) for point in points])
+    whole, step = Projection.around(points), [0.3, 0.01, 2.0**-20][seed % 3]
     for projection in (whole, whole.onto(axes[:, :3]), whole.onto(axes * 1.01)):
-        factors = projection.factors(points)
-        with np.errstate(over="ignore"):
-            assert (factors @ opposite(factors).T <= np.float32(squares * projection.gain)).all()
+        for filter in (Products(projection), Bytes(projection, EUCLIDEAN, step)):
+            squares, slack = coarse_squares(filter, points)
+            with np.errstate(over="ignore"):
+                assert (squares <= np.float32((distances * filter.gain + slack) ** 2)).all()
+    filter = Bytes(whole, EUCLIDEAN._replace(norm=SUM), step)
+    sums, slack = coarse_squares(filter, points)
+    assert (sums <= np.abs(points[:, None] - points).sum(axis=2) * filter.gain + slack).all()
+
+
+def test_byte_codes_of_whole_steps_give_exact_squares():
+    points = np.random.default_rng(0).integers(-128, 128, (37, 21)).astype(float)
+    unchanged, steps = Projection(np.zeros(21), 1.0, None), points[:, None] - points
+    for space, truth in [(EUCLIDEAN, steps**2), (EUCLIDEAN._replace(norm=SUM), np.abs(steps))]:
+        assert_array_equal(coarse_squares(Bytes(unchanged, space, 1.0), points)[0], truth.sum(2))
+
+
+@pytest.mark.slow
+def test_a_processor_without_byte_products_gives_the_same_squares():
+    test = f"{__file__}::{test_byte_codes_of_whole_steps_give_exact_squares.__name__}"
+    run(sys.executable, "-m", "pytest", test, env={"NUMBA_CPU_NAME": "generic"})

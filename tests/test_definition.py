@@ -59,7 +59,7 @@ def test_any_partitioning_gives_the_definition_and_the_same_bits(seed):
 
 
 @pytest.mark.parametrize("seed", range(300, 428))
-def test_blocks_give_the_definition_and_the_same_bits(seed, monkeypatch):
+def test_blocks_give_the_definition_and_the_same_bits(seed, monkeypatch, either_filter):
     monkeypatch.setattr(meeting, "_TILE", [512, 37][seed % 2])
     case = make_case(seed)
     scores, outliers = solve(case, threads=1 + seed % 3, engine="blocks")

@@ -41,6 +41,19 @@ def test_tie_free_data_gives_what_scikit_learn_gives(options):
     assert_array_equal(ours.kneighbors_graph().toarray(), theirs.kneighbors_graph().toarray())
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+def test_wide_rows_give_what_scikit_learn_gives(metric):
+    old, new = np.split(np.random.default_rng(1).normal(size=(1500, 80)), [1200])
+    ours, theirs = (
+        kind(7, novelty=True, metric=metric).fit(old)
+        for kind in (LocalOutlierFactor, neighbors.LocalOutlierFactor)
+    )
+    assert ours._filter  # or the tree would be tested again
+    ours = pickle.loads(pickle.dumps(ours))
+    assert_allclose(ours.score_samples(new), theirs.score_samples(new), rtol=1e-7)
+    assert_allclose(ours.kneighbors(new, 3), theirs.kneighbors(new, 3), rtol=1e-7)
+
+
 def test_pipelines_clones_and_pickles():
     pipeline = clone(make_pipeline(StandardScaler(), LocalOutlierFactor(5, novelty=True)))
     restored = pickle.loads(pickle.dumps(pipeline.fit(OLD)))

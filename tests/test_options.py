@@ -18,7 +18,7 @@ CLOUD = np.random.default_rng(0).normal(size=(300, 2))
 
 
 @pytest.mark.parametrize("seed", range(96))
-def test_options_equal_their_oracle(seed):
+def test_options_equal_their_oracle(seed, either_filter):
     option_cases.check(seed)
 
 
@@ -86,7 +86,7 @@ def test_a_dominant_column_is_named_unless_it_is_scaled(caplog):
         (CLOUD, {"periodic": 0}, "above 0"),
         (CLOUD, {"periodic": 1, "metric": "cosine"}, "not with cosine"),
         (CLOUD, {"periodic": 1, "scale": "robust"}, "one or the other"),
-        (CLOUD, {"metric": "manhattan", "engine": "blocks"}, "knows no manhattan"),
+        (CLOUD, {"metric": "chebyshev", "engine": "blocks"}, "knows no chebyshev"),
         (CLOUD, {"resolution": 1e-320}, "too small"),
         (CLOUD, {"k": []}, "1 to 16 values"),
         (CLOUD, {"reference": CLOUD[:, :1]}, "2 columns, but the reference 1"),

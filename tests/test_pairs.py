@@ -24,7 +24,7 @@ def check_pairs(case, *answers):
 
 
 @pytest.mark.parametrize("seed", range(168))
-def test_both_engines_equal_brute_force(seed, monkeypatch):
+def test_both_engines_equal_brute_force(seed, monkeypatch, either_filter):
     if seed % 2:  # so that small inputs are divided, tiled and spilled too
         monkeypatch.setattr(bands, "COMPARISONS_PER_SORT", 8)
         monkeypatch.setattr(collector, "RUN_PAIRS", 300)

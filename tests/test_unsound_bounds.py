@@ -70,8 +70,9 @@ FAULTS = {  # file, sound code, unsound code, the test that must notice
     "any norm": ("kernels/regions.py", "reach + margin)", "reach / 2)", OPTIONS),
     "sphere": ("kernels/regions.py", "farthest < 1 - 1e-12", "nearest < 1", OPTIONS),
     "wrap": ("partition/layout.py", "np.minimum(to_upper, lows)", "to_upper", OPTIONS),
-    "float32": ("blocks/projection.py", "/ 2 - margin", "/ 2", "float32_bound"),
-    "rotation": ("blocks/projection.py", "(1 + self.defect)", "1", "float32_bound"),
+    "float32": ("blocks/filters.py", "/ 2 - margin", "/ 2", "coarse_square"),
+    "bytes": ("blocks/filters.py", "moved.max()", "moved.min()", "coarse_square"),
+    "rotation": ("blocks/projection.py", "(1 + self.defect)", "1", "coarse_square"),
     "rough sum": ("kernels/tiles.py", "(len(a) + 4) * 2.0**-23", "0", PAIRS),
     "band count": (
         "pairs/bands.py",

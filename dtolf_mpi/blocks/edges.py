@@ -9,7 +9,9 @@ from dtolf_mpi.arrays import Array, Floats, Ints
 from dtolf_mpi.blocks.filters import Filter
 from dtolf_mpi.blocks.meeting import Block, close_pairs
 from dtolf_mpi.kernels.lists import Neighbours
-from dtolf_mpi.kernels.tiles import Side
+from dtolf_mpi.kernels.tiles import Side, exact_squares, offer_squares
+
+_QUERIES = 4096  # at a time, since the edges that are beaten later take memory
 
 
 class Edges(NamedTuple):
@@ -31,7 +33,9 @@ class Edges(NamedTuple):
         """Those that are within the top of their point's heap. An equal square ties, and stays."""
         if not nearest.size:
             return self.take(self.points[:0])
-        return self.take(np.flatnonzero(self.squares <= nearest[:, 0].copy().take(self.points)))
+        return self.take(
+            np.flatnonzero(self.squares <= nearest.take(self.points * nearest.shape[1]))
+        )
 
     def as_lists(self, count: int) -> Neighbours:
         order = np.argsort(self.points.astype(np.min_scalar_type(count)), kind="stable")
@@ -48,7 +52,7 @@ def joined(parts: Iterable[Edges], nearest: Floats) -> Edges:
 
 
 def edges_between(filter: Filter, a: Block, b: Block, sides: tuple[Side, Side]) -> list[Edges]:
-    """From each block to the other. Updates the heaps of the `sides`."""
+    """From each block to the other: all that may enter the heaps, which it spends."""
     edges = [NO_EDGES], [NO_EDGES]
     for found in close_pairs(filter, a, b, sides):
         directions = (found.a, found.b), (found.b, found.a)
@@ -57,13 +61,26 @@ def edges_between(filter: Filter, a: Block, b: Block, sides: tuple[Side, Side]) 
             fresh = sum(len(part.points) for part in parts[1:])
             if fresh > max(side.nearest.size, len(parts[0].points)):  # most early ones are beaten
                 parts[:] = [joined(parts, side.nearest)]
-    return [joined(parts, side.nearest) for parts, side in zip(edges, sides, strict=True)]
+    return [
+        _decided(filter, joined(parts, side.nearest), side, other)
+        for parts, side, other in zip(edges, sides, sides[::-1], strict=True)
+    ]
+
+
+def _decided(filter: Filter, edges: Edges, own: Side, other: Side) -> Edges:
+    ends = own.points, other.points, edges.points, edges.others
+    return edges._replace(squares=exact_squares(filter.space, *ends))
 
 
 def nearest_in(
     filter: Filter, targets: Block, points: Floats, count: int, bounds: Floats
 ) -> tuple[Neighbours, Floats]:
     """As `kernels.nearest.find_nearest`, among a block's locations."""
-    queries, nearest = Block.of(filter, points), np.repeat(bounds[:, None], count, axis=1)
-    edges, _ = edges_between(filter, queries, targets, (queries.side(nearest), targets.side()))
-    return edges.as_lists(len(points)), nearest[:, 0].copy()
+    parts, nearest = [NO_EDGES], np.repeat(bounds[:, None], count, axis=1)
+    for start in range(0, len(points), _QUERIES):
+        queries = Block.of(filter, points[start : start + _QUERIES])
+        sides = queries.side(nearest[start : start + _QUERIES].copy()), targets.side()
+        edges, _ = edges_between(filter, queries, targets, sides)
+        parts.append(edges._replace(points=edges.points + start))
+        offer_squares(nearest, parts[-1].points, edges.squares)
+    return joined(parts, nearest).as_lists(len(points)), nearest[:, 0].copy()

@@ -1,7 +1,7 @@
 """Coarse squares, a tile at a time, which rule out most pairs.
 
-A filter turns each point into *factors*, with some *slack*. Between points at distance d, the coarse
-square is at most that of the distance d * `gain` + the slack of both.
+A filter turns each point into *factors*, with some *slack*. Between points at distance d, the
+coarse square is at most that of the distance d * `gain` + the slack of both.
 """
 
 from typing import NamedTuple
@@ -56,8 +56,8 @@ class Products(NamedTuple):
 class Bytes(NamedTuple):
     """Each component in whole steps of one byte, which is faster where points are well apart.
 
-    Clipping to a byte's range brings no points farther apart. Rounding then moves each by a distance
-    that is measured, and by the triangle inequality two of those bound the error of a pair.
+    Clipping to a byte's range brings no points farther apart. Rounding then moves each by a
+    distance that is measured, and by the triangle inequality two of those bound a pair's error.
     """
 
     projection: Projection  # with no rotation, unless the space is Euclidean

@@ -96,9 +96,9 @@ def close_pairs(
     sides: tuple[Side, Side],
     limit: Callable[[], float] = lambda: 0.0,
 ) -> Iterator[Found]:
-    """Batches of the pairs within `limit()` or either side's heaps. Each overwrites the last.
+    """Batches of the pairs that may be within `limit()` or either side's heaps, with lower bounds.
 
-    A block that meets itself gives each pair once.
+    Each batch overwrites the last. A block that meets itself gives each pair once.
     """
     margin = Margin(filter.space, filter.gain, a.slack + b.slack)
     for side in sides:

@@ -16,8 +16,8 @@ from dtolf_mpi.partition.reading import Rows
 from dtolf_mpi.partition.share import as_floats
 
 _FEW_COLUMNS = 8  # boxes win or come close, and planning would show in a short run
-_SAMPLE, _SAMPLE_VALUES = 8192, 2**22  # for the principal components
-_QUERIES, _TARGETS = 512, 2048  # for trying them out
+_SAMPLE, _SAMPLE_VALUES = 8192, 2**21  # for the principal components
+_QUERIES, _TARGETS = 256, 2048  # for trying them out
 _PREFIXES = (8, 16, 24, 32, 48, 64, 96, 128, 160, 192, 256)
 
 
@@ -37,7 +37,7 @@ def _filter_cost(filter: Filter) -> float:
 
 
 def _decision_cost(columns: int) -> float:
-    return 40 + 0.2 * columns
+    return 60 + 0.3 * columns
 
 
 def _leaf_cost(columns: int) -> float:

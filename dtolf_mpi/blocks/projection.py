@@ -1,7 +1,7 @@
 """Fewer and tamer columns for the filters, in which no two points are farther apart.
 
 Points are centred, scaled and clipped to z, which brings none farther apart, and rotated onto the
-leading components as y, which stretches no distance by more than 1 + the rotation's measured defect.
+leading components as y, which stretches no distance by more than 1 + its measured defect.
 """
 
 from collections.abc import Iterator

@@ -75,7 +75,8 @@ def meet_all(
         return arrival
 
     with one_blas_thread():
-        arrival = step(at_home, 0)
+        step(at_home, len(visits))  # first, so that visitors bring tight limits along
+        arrival = step((), 0)
         for number, (shift, traveller) in enumerate(visits, 1):
             visitors = arrival
             arrival = step(product(hosts_for(shift, traveller), visitors), number)

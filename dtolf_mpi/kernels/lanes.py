@@ -226,9 +226,9 @@ def has_byte_products() -> bool:
         return False
     probe = binding.parse_assembly("""
         define <4 x i32> @probe(<4 x i32> %totals, <16 x i8> %bytes) {
-            %words = zext <16 x i8> %bytes to <16 x i32>
-            %sum = call <4 x i32> @llvm.vector.partial.reduce.add(<4 x i32> %totals, <16 x i32> %words)
-            ret <4 x i32> %sum
+            %all = zext <16 x i8> %bytes to <16 x i32>
+            %s = call <4 x i32> @llvm.vector.partial.reduce.add(<4 x i32> %totals, <16 x i32> %all)
+            ret <4 x i32> %s
         }""")
     triple, cpu, features = cpu_target.target_context.codegen().magic_tuple()
     machine = binding.Target.from_triple(triple).create_target_machine(cpu, features)

@@ -15,7 +15,7 @@ class Side(NamedTuple):
     """One block in a meeting."""
 
     points: Array  # (location, column)
-    nearest: Floats  # (location, k): a max-heap of the least squares so far; k may be 0
+    nearest: Floats  # (location, k): a max-heap of the least upper bounds on squares; k may be 0
     limits: Array  # (location + padding,): the heap's top, as a coarse square
 
 
@@ -55,7 +55,7 @@ def decide_tile(
     place: Ints,
     found: Found,
 ) -> None:
-    """Record each pair whose square is within `limit` or within a heap of either location.
+    """Record a lower bound on each square that may be within `limit`, or either location's heap.
 
     `tile` is followed by padding. Its `corner` has the first a, the first b, how many b there are,
     and whether only b > a counts. `place` holds the row to go on from, and the pairs recorded.
@@ -75,15 +75,14 @@ def decide_tile(
                 if lane >= columns:
                     break
                 j = first_b + lane
-                reach = max(_top(a, i), _top(b, j), limit)
-                square = _square_within(margin.space, a.points[i], b.points[j], reach)
-                if square <= reach:
-                    size = record(found, size, i, j, square)
-                    if square < _top(a, i):
-                        a.limits[i] = _coarse(margin, offer(a.nearest[i], square))
+                lower, upper = _square_range(margin.space, a.points[i], b.points[j])
+                if lower <= max(_top(a, i), _top(b, j), limit):
+                    size = record(found, size, i, j, lower)
+                    if upper < _top(a, i):
+                        a.limits[i] = _coarse(margin, offer(a.nearest[i], upper))
                         own = max(a.limits[i], coarse_limit)
-                    if square < _top(b, j):
-                        b.limits[j] = _coarse(margin, offer(b.nearest[j], square))
+                    if upper < _top(b, j):
+                        b.limits[j] = _coarse(margin, offer(b.nearest[j], upper))
     place[1] = size
 
 
@@ -93,15 +92,29 @@ def offer_squares(nearest: Floats, points: Ints, squares: Floats) -> None:
         offer(nearest[points[number]], squares[number])
 
 
+def exact_squares(space: Space, a: Array, b: Array, in_a: Ints, in_b: Ints) -> Floats:
+    """Between the chosen rows of two (row, column) arrays."""
+    squares = np.empty(len(in_a))
+    _exact_squares(space, a, b, in_a, in_b, squares)
+    return squares
+
+
 @kernel
-def exact_squares(space: Space, a: Floats, b: Floats, squares: Floats) -> None:
-    for row in range(len(a)):
-        squares[row] = _exact_square(space, a[row], b[row])
+def _exact_squares(
+    space: Space, a: Array, b: Array, in_a: Ints, in_b: Ints, squares: Floats
+) -> None:
+    for pair in range(len(squares)):
+        squares[pair] = _exact_square(space, a[in_a[pair]], b[in_b[pair]])
 
 
 @helper
 def _exact_square(space: Space, a: Array, b: Array) -> float:
     """The formula that decides ties, as in `tree.squares_to_point`."""
+    if a.itemsize == 1:  # whole numbers, so every order gives the same sum
+        whole = np.int32(0)
+        for column in range(len(a)):
+            whole = np.int32(whole + term(space, abs(np.int32(a[column]) - np.int32(b[column]))))
+        return np.float64(whole)
     total = 0.0
     for column in range(len(a)):
         step = step_between(space, np.float64(a[column]), np.float64(b[column]), np.inf)
@@ -110,19 +123,18 @@ def _exact_square(space: Space, a: Array, b: Array) -> float:
 
 
 @helper
-def _square_within(space: Space, a: Array, b: Array, reach: float) -> float:
-    """The exact square, or infinity where a faster sum shows it to be beyond `reach`."""
-    if a.itemsize == 1:  # whole numbers, so every order gives the same sum
-        total = np.int32(0)
-        for column in range(len(a)):
-            step = np.int32(a[column]) - np.int32(b[column])
-            total = np.int32(total + term(space, abs(step)))
-        return np.float64(total)
-    # In float32, each step, product and sum may round up by 2^-24, or by a denormal, or overflow.
-    rough = np.float64(_rough_square(space, a, b))
-    if reach < (rough - len(a) * 2.0**-148) * max(0.0, 1 - (len(a) + 4) * 2.0**-23) < np.inf:
-        return np.inf
-    return _exact_square(space, a, b)
+def _square_range(space: Space, a: Array, b: Array) -> tuple[float, float]:
+    """Bounds on the exact square, from a faster sum. Most pairs are beaten before it is needed.
+
+    In float32, each step, product and sum may round by 2^-24. Beside a sum above 2^-80, underflow
+    costs less than one such rounding, and overflow shows.
+    """
+    if a.itemsize > 1 and len(a) < 2**20:
+        rough, error = np.float64(_rough_square(space, a, b)), (len(a) + 4) * 2.0**-23
+        if 2.0**-80 < rough < np.inf:
+            return rough * (1 - error), rough * (1 + error)
+    square = _exact_square(space, a, b)
+    return square, square
 
 
 @reordering_helper

@@ -5,7 +5,7 @@ p's partition publishes. It therefore arrives as a *guest*, and the search over 
 its guests is exact. A guest's own k-distance and density are finished at home, and follow it.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -18,8 +18,7 @@ from dtolf_mpi.kernels.search import SKIP, TINY
 from dtolf_mpi.kernels.space import Space
 from dtolf_mpi.kernels.tree import index_points
 from dtolf_mpi.lof.elimination import Remainder
-from dtolf_mpi.lof.finishing import Neighbourhood, Neighbourhoods
-from dtolf_mpi.lof.results import Results
+from dtolf_mpi.lof.finishing import Neighbourhood
 from dtolf_mpi.lof.scoring import Level, search, with_smaller_k
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.parallel.route import Post, Route
@@ -35,39 +34,19 @@ class _Guests(NamedTuple):
     positions: Ints
 
 
-def finish_boundary(
-    team: Team,
-    layout: Layout,
-    remainders: MutableMapping[int, Remainder],
-    most_guests: int,
-    settings: Settings,
-    results: Results,
-) -> None:
-    """Collective. Empties `remainders`, and hands every unfinished score to `results`."""
-    route = Route(team)
+def route_unsafe(
+    team: Team, layout: Layout, remainders: Mapping[int, Remainder], settings: Settings
+) -> Route:
+    """Collective. For each unsafe location, to the partitions whose covers it lies under."""
+    route, covers = Route(team), Post(team, _covers(layout, remainders, settings.space))
 
     def answer(number: int) -> None:
         for host, travellers in _under_covers(remainders[number], covers.take(number), settings):
             route.add(number, host, travellers)
             team.monitor.count("sent", len(travellers))
 
-    def unsafe_points(number: int) -> tuple[Floats, Ints]:
-        remainder = remainders[number]
-        return remainder.points, remainder.values.copies
-
-    def meet(number: int) -> None:
-        found = _meet(remainders.pop(number), guests.take(number), most_guests, settings)
-        neighbourhoods.add(number, found)
-
-    with team.monitor.phase("exchange"):
-        covers = Post(team, _covers(layout, remainders, settings.space))
-        team.for_own(layout.partitions, answer)
-        guests = route.carry(unsafe_points)
-    with team.monitor.phase("boundary"):
-        neighbourhoods = Neighbourhoods(team, route)
-        team.for_own(layout.partitions, meet)
-        remainders.clear()
-        neighbourhoods.finish(layout.partitions, settings, results)
+    team.for_own(layout.partitions, answer)
+    return route
 
 
 def _covers(
@@ -98,7 +77,7 @@ def _unpack(boxes: Floats) -> tuple[Floats, Floats, Floats]:
     return boxes[:, :columns].copy(), boxes[:, columns:-1].copy(), boxes[:, -1].copy()
 
 
-def _meet(
+def meet(
     remainder: Remainder, parcels: Iterable[tuple[int, list[Array]]], most: int, settings: Settings
 ) -> Neighbourhood:
     """Search among the guests, about `most` new ones at a time.

@@ -20,6 +20,7 @@ from dtolf_mpi.lof.results import Results
 from dtolf_mpi.lof.scoring import Level, cut_to, unfinished_like, with_smaller_k
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.parallel.route import Post, Route
+from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.locations import Locations
 from dtolf_mpi.partition.reading import Rows
 from dtolf_mpi.partition.share import Share
@@ -33,12 +34,12 @@ _BLOCK = 2**32  # a location is numbered block * _BLOCK + its place there
 class _Seeker:
     """A block and the best neighbours met so far. A visitor takes the squares, but no edges."""
 
-    def __init__(self, block: Held[Bucket], state: MutableMapping[tuple[int, str], Any]) -> None:
-        self.block, self.number, self._state = block, block.key, state
+    def __init__(self, bucket: Held[Bucket], state: MutableMapping[tuple[int, str], Any]) -> None:
+        self.bucket, self.number, self._state = bucket, bucket.key, state
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Seeker, (self.block, {(self.number, "nearest"): self.nearest()})
+        return _Seeker, (self.bucket, {(self.number, "nearest"): self.nearest()})
 
     def nearest(self) -> Floats:
         """A copy of the heaps, so that a block can be in several meetings at once."""
@@ -68,31 +69,53 @@ def score_by_blocks(
     share: Share, filter: Filter, settings: Settings, results: Results, travelling: int
 ) -> PileRows:
     """Collective. Empties `share`, and hands every score to `results`."""
-    team, footprint = share.team, block_footprint(share, settings)
-    blocks, count, pile_rows = make_blocks(
-        share, filter, footprint, travelling, settings.partitions_per_rank
+    team, footprint, per_rank = (
+        share.team,
+        block_footprint(share, settings),
+        settings.partitions_per_rank,
     )
+    buckets, count, pile_rows = make_blocks(share, filter, footprint, travelling, per_rank)
     locations = int(team.reduce(team.monitor.counts["locations"]))
     settings.require_locations(locations)
-    state: Shelf[tuple[int, str], Any] = Shelf(team.budget)
-    for number in blocks:
-        shape = len(blocks[number].copies), min(settings.k, locations)
-        state[number, "nearest"] = np.full(shape, UNBOUNDED)
-    seekers = {number: _Seeker(Held(blocks, number), state) for number in team.own(count)}
-
-    def meet(*pair: _Seeker) -> None:
-        a, b = sorted(pair, key=lambda seeker: seeker.number)
-        first = a.block.get()
-        second = first if a is b else b.block.get()
-        task = f"meeting-{a.number}-{first.stamp()}-{b.number}-{second.stamp()}"
-        work = partial(_edges_between, filter, a, first.block, b, second.block)
-        of_a, of_b = team.checkpoint.once(task, work)
-        a.absorb(of_a)
-        b.absorb(of_b)
-
     with team.monitor.phase("meetings"):
-        meet_all(team, list(seekers.values()), meet, errand=Errand(_Seeker.edges, _Seeker.absorb))
-    team.monitor.count("sent", team.monitor.counts["locations"] * (team.size // 2))
+        state: Shelf[tuple[int, str], Any] = Shelf(team.budget)
+        for number, bucket in buckets.items():
+            heaps = len(bucket.copies), min(settings.k, locations)
+            state[number, "nearest"] = np.full(heaps, UNBOUNDED)
+        seekers = {number: _Seeker(Held(buckets, number), state) for number in team.own(count)}
+        errand = Errand(_Seeker.edges, _Seeker.absorb)
+        meet_all(team, list(seekers.values()), partial(_meet, team, filter), errand=errand)
+        team.monitor.count("sent", team.monitor.counts["locations"] * (team.size // 2))
+
+    def list_neighbours(number: int) -> Neighbourhood:
+        foreign = [parcel for _, (parcel,) in copies.take(number)]
+        found = _neighbourhood(seekers[number], foreign, share.columns, settings)
+        del buckets[number], state[number, "nearest"]
+        state.pop((number, "edges"), None)
+        return found
+
+    with team.monitor.phase("boundary"):
+        route = _route_neighbours(team, seekers, count)
+        copies = route.carry(lambda number: [buckets[number].copies])
+        neighbourhoods = Neighbourhoods(team, route, count, settings)
+        neighbourhoods.find(list_neighbours)
+        neighbourhoods.finish(results)
+    return pile_rows
+
+
+def _meet(team: Team, filter: Filter, *pair: _Seeker) -> None:
+    a, b = sorted(pair, key=lambda seeker: seeker.number)
+    first = a.bucket.get()
+    second = first if a is b else b.bucket.get()
+    task = f"meeting-{a.number}-{first.stamp()}-{b.number}-{second.stamp()}"
+    work = partial(_edges_between, filter, a, first.block, b, second.block)
+    of_a, of_b = team.checkpoint.once(task, work)
+    a.absorb(of_a)
+    b.absorb(of_b)
+
+
+def _route_neighbours(team: Team, seekers: dict[int, _Seeker], count: int) -> Route:
+    """Collective. For each location, to the other blocks that have it as a neighbour."""
 
     def requests() -> Iterator[tuple[int, int, Ints]]:
         for number, seeker in seekers.items():
@@ -101,23 +124,11 @@ def score_by_blocks(
                 if home != number:
                     yield home, number, others[own] % _BLOCK
 
-    def list_neighbours(number: int) -> None:
-        foreign = [parcel for _, (parcel,) in copies.take(number)]
-        found = _neighbourhood(seekers[number], foreign, share.columns, settings)
-        neighbourhoods.add(number, found)
-        del blocks[number], state[number, "nearest"]
-        state.pop((number, "edges"), None)
-
-    with team.monitor.phase("boundary"):
-        route, asked = Route(team), Post(team, requests())
-        for home in seekers:
-            for host, places in asked.take(home):
-                route.add(home, host, places)
-        copies = route.carry(lambda number: [blocks[number].copies])
-        neighbourhoods = Neighbourhoods(team, route)
-        team.for_own(count, list_neighbours)
-        neighbourhoods.finish(count, settings, results)
-    return pile_rows
+    route, asked = Route(team), Post(team, requests())
+    for home in seekers:
+        for host, places in asked.take(home):
+            route.add(home, host, places)
+    return route
 
 
 def _edges_between(
@@ -137,14 +148,17 @@ def _neighbourhood(
     seeker: _Seeker, foreign_copies: list[Array], columns: int, settings: Settings
 ) -> Neighbourhood:
     """Its lists number the block's own locations first, and then the foreign ones."""
-    block, edges = seeker.block.get(), seeker.edges()
-    own, (homes, others) = np.arange(len(block.copies)), np.divmod(edges.others, _BLOCK)
+    bucket, edges = seeker.bucket.get(), seeker.edges()
+    own, (homes, others) = np.arange(len(bucket.copies)), np.divmod(edges.others, _BLOCK)
     is_foreign = homes != seeker.number
     foreign, places = np.unique(edges.others[is_foreign], return_inverse=True)
     others[is_foreign] = len(own) + places
     lists = edges._replace(others=others).as_lists(len(own))
 
-    copies, squares = np.concatenate([block.copies, *foreign_copies]), seeker.nearest()[:, 0].copy()
+    copies, squares = (
+        np.concatenate([bucket.copies, *foreign_copies]),
+        seeker.nearest()[:, 0].copy(),
+    )
     squares = np.concatenate([squares, np.zeros(len(foreign))])
     values = Values(
         copies, squares, np.ones(len(copies), np.bool_), np.full(len(copies), UNFINISHED)
@@ -154,7 +168,7 @@ def _neighbourhood(
     levels = with_smaller_k(Level(lists, values), unfinished_like(values, settings), settings)
     senders, guests = foreign // _BLOCK, np.arange(len(foreign))
     return Neighbourhood(
-        Locations(np.ascontiguousarray(block.block.points[:, :columns]), block.members),
+        Locations(np.ascontiguousarray(bucket.block.points[:, :columns]), bucket.members),
         [Values._make(array[: len(own)].copy() for array in level.values) for level in levels],
         own,
         own,

@@ -1,23 +1,26 @@
 """The pipeline on box partitions."""
 
 from collections import Counter
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from dtolf_mpi.lof.boundary import finish_boundary
+from dtolf_mpi.lof.boundary import meet, route_unsafe
 from dtolf_mpi.lof.elimination import Remainder, find_unsafe, keep_remainder
+from dtolf_mpi.lof.finishing import Neighbourhoods
 from dtolf_mpi.lof.local import search_partition
 from dtolf_mpi.lof.pruning import finish_contenders
 from dtolf_mpi.lof.results import Ranking, Results
 from dtolf_mpi.lof.scoring import Scored
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.parallel.checkpoint import Keep
+from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.boxes import LEAST_ROWS, into_boxes, local_task
-from dtolf_mpi.partition.layout import Box
+from dtolf_mpi.partition.layout import Box, Layout
 from dtolf_mpi.partition.reading import Rows
-from dtolf_mpi.partition.shuffle import Footprint, PileRows
+from dtolf_mpi.partition.shuffle import Footprint, Partitions, PileRows
 from dtolf_mpi.spill.shelf import Shelf
 
 
@@ -31,40 +34,68 @@ def box_footprint(rows: Rows, settings: Settings) -> Footprint:
 def score_by_boxes(
     rows: Rows, world: Box, settings: Settings, results: Results, travelling: int
 ) -> PileRows:
-    """Collective. Empties `rows`, and hands to `results` every score that it may need."""
-    team, footprint = rows.team, box_footprint(rows, settings)
-    remainders: Shelf[int, Remainder] = Shelf(team.budget)
+    """Collective. Empties `rows`, and hands to `results` every score that it may need.
+
+    These are the first four steps. The fifth, the reduction, is that of `results`.
+    """
+    team, footprint, per_rank = (
+        rows.team,
+        box_footprint(rows, settings),
+        settings.partitions_per_rank,
+    )
     with team.monitor.phase("partition"):
-        layout, (partitions,) = into_boxes(
-            [rows], footprint, travelling, settings.partitions_per_rank
+        layout, (partitions,) = into_boxes([rows], footprint, travelling, per_rank)
+    with team.monitor.phase("local"):
+        local = _LocalPasses(team, layout, partitions, world, settings, results)
+        team.for_own(layout.partitions, local.run_or_resume, share=lambda: results.share(team))
+    settings.require_locations(int(team.reduce(team.monitor.counts["locations"])))
+    with team.monitor.phase("exchange"):
+        route = route_unsafe(team, layout, local.remainders, settings)
+        guests = route.carry(lambda number: local.remainders[number].as_guests())
+    with team.monitor.phase("boundary"):
+        most_guests = team.budget.work // (team.threads * footprint.row_bytes)
+        neighbourhoods = Neighbourhoods(team, route, layout.partitions, settings)
+        neighbourhoods.find(
+            lambda n: meet(local.remainders.pop(n), guests.take(n), most_guests, settings)
         )
+        local.remainders.clear()
+        neighbourhoods.finish(results)
+    return partitions.pile_rows
 
-    def local_pass(number: int, keep: Keep[Any]) -> tuple[Remainder, Counter[str]]:
+
+@dataclass
+class _LocalPasses:
+    """Steps 2 and 3 on each of this rank's partitions, which leave its remainder."""
+
+    team: Team
+    layout: Layout
+    partitions: Partitions
+    world: Box
+    settings: Settings
+    results: Results
+
+    def __post_init__(self) -> None:
+        self.remainders: Shelf[int, Remainder] = Shelf(self.team.budget)
+
+    def run_or_resume(self, number: int) -> None:
+        task, work = local_task(number), partial(self._run, number)
+        self.remainders[number], counts = self.team.checkpoint.run(task, work, self.results.keep)
+        self.team.monitor.count_all(counts)
+
+    def _run(self, number: int, keep: Keep[Any]) -> tuple[Remainder, Counter[str]]:
         def add(scored: Scored) -> None:
-            keep(results.select(scored))
+            keep(self.results.select(scored))
 
-        box, counts = layout.box(number, settings.space), Counter(partitions=1)
-        searched = search_partition(partitions.load(number), box, settings)
+        box, counts = self.layout.box(number, self.settings.space), Counter(partitions=1)
+        searched = search_partition(self.partitions.load(number), box, self.settings)
         count = len(searched.values.copies)
-        if isinstance(results, Ranking):
-            unfinished = finish_contenders(searched, results, add, counts)
+        if isinstance(self.results, Ranking):
+            unfinished = finish_contenders(searched, self.results, add, counts)
         else:
             unfinished = searched.finish(np.arange(count), add)
-        unsafe = find_unsafe(searched.tree, count, box, world, settings)
+        unsafe = find_unsafe(searched.tree, count, box, self.world, self.settings)
         remainder = keep_remainder(searched, unsafe, unfinished)
         counts.update(rows=searched.values.copies.sum(), rows_held=len(searched.members.rows))
         counts.update(locations=count, unsafe=len(unsafe))
         counts.update(eliminated=counts["rows"] - remainder.values.copies.sum())
         return remainder, counts
-
-    def local_or_resumed(number: int) -> None:
-        work = partial(local_pass, number)
-        remainders[number], counts = team.checkpoint.run(local_task(number), work, results.keep)
-        team.monitor.count_all(counts)
-
-    with team.monitor.phase("local"):
-        team.for_own(layout.partitions, local_or_resumed, share=lambda: results.share(team))
-    settings.require_locations(int(team.reduce(team.monitor.counts["locations"])))
-    most_guests = team.budget.work // (team.threads * footprint.row_bytes)
-    finish_boundary(team, layout, remainders, most_guests, settings, results)
-    return partitions.pile_rows

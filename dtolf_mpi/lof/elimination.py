@@ -34,6 +34,10 @@ class Remainder:
     def values(self) -> Values:
         return self.known[-1]
 
+    def as_guests(self) -> tuple[Floats, Ints]:
+        """What a host needs first of any of these locations."""
+        return self.points, self.values.copies
+
 
 def find_unsafe(tree: Tree, count: int, box: Box, world: Box, settings: Settings) -> Ints:
     """The locations that a foreign point may have as a neighbour.

@@ -1,5 +1,7 @@
 """The end of step 4, for both engines: k-distances and then densities follow their points."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -39,39 +41,42 @@ class Neighbourhood(NamedTuple):
 class Neighbourhoods:
     """One for each of this rank's partitions, and the route that their guests came by."""
 
-    def __init__(self, team: Team, route: Route) -> None:
-        self._team, self._route = team, route
+    def __init__(self, team: Team, route: Route, partitions: int, settings: Settings) -> None:
+        self._team, self._route, self._partitions = team, route, partitions
+        self._settings = settings
         self._waiting: Shelf[int, Neighbourhood] = Shelf(team.budget)
         self._published: Shelf[int, list[Floats]] = Shelf(team.budget)
 
-    def add(self, number: int, neighbourhood: Neighbourhood) -> None:
-        self._waiting[number] = neighbourhood
-        self._published[number] = [known.squares for known in neighbourhood.known]
+    def find(self, search: Callable[[int], Neighbourhood]) -> None:
+        """Collective."""
 
-    def finish(self, partitions: int, settings: Settings, results: Results) -> None:
+        def add(number: int) -> None:
+            self._waiting[number] = found = search(number)
+            self._published[number] = [known.squares for known in found.known]
+
+        self._team.for_own(self._partitions, add)
+
+    def finish(self, results: Results) -> None:
         """Collective. Hand every unfinished score to `results`."""
+        squares = self._route.carry(self._published.__getitem__)
+        self._team.for_own(self._partitions, partial(self._finish_densities, squares))
+        del squares
+        densities = self._route.carry(self._published.__getitem__)
+        self._team.for_own(self._partitions, partial(self._finish_scores, densities, results))
 
-        def densities(number: int) -> None:
-            own = self._waiting[number]
-            own.receive(post, number, "squares")
-            queries = own.places[own.queries]
-            for level, known in zip(own.levels, own.known, strict=True):
-                finish_densities(*level, queries, settings.form)
-                known.density[own.queries] = level.values.density[queries]
-            self._waiting[number] = own
-            self._published[number] = [known.density for known in own.known]
+    def _finish_densities(self, squares: Post[list[Array]], number: int) -> None:
+        own = self._waiting[number]
+        own.receive(squares, number, "squares")
+        queries = own.places[own.queries]
+        for level, known in zip(own.levels, own.known, strict=True):
+            finish_densities(*level, queries, self._settings.form)
+            known.density[own.queries] = level.values.density[queries]
+        self._waiting[number] = own
+        self._published[number] = [known.density for known in own.known]
 
-        def scores(number: int) -> None:
-            own = self._waiting.pop(number)
-            own.receive(post, number, "density")
-            found = np.array(
-                [score(level, own.places[own.unfinished], settings) for level in own.levels]
-            )
-            points, members = own.locations
-            results.keep(
-                results.select(Scored(found, own.unfinished, points.T, own.known, members))
-            )
-
-        for step in (densities, scores):
-            post = self._route.carry(self._published.__getitem__)
-            self._team.for_own(partitions, step)
+    def _finish_scores(self, densities: Post[list[Array]], results: Results, number: int) -> None:
+        own = self._waiting.pop(number)
+        own.receive(densities, number, "density")
+        unfinished, (points, members) = own.places[own.unfinished], own.locations
+        found = np.array([score(level, unfinished, self._settings) for level in own.levels])
+        results.keep(results.select(Scored(found, own.unfinished, points.T, own.known, members)))

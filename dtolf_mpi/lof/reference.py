@@ -59,7 +59,7 @@ class Reference(NamedTuple):
 
 
 def score_new(lists: Neighbours, known: Floats, settings: Settings) -> Floats:
-    """(k, point), given each point's k + 1 nearest, of which one may coincide. Changes the lists."""
+    """(k, point), given each point's k + 1 nearest, as one may coincide. Changes the lists."""
     count, levels, scores = len(lists.offsets) - 1, len(settings.each_k), []
     coincide = np.minimum.reduceat(lists.squares, lists.offsets[:-1]) == 0
     lists.others[:] += count  # the points come first among the values

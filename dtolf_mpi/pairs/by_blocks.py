@@ -5,6 +5,7 @@ from functools import partial
 
 from dtolf_mpi.blocks.filters import Filter
 from dtolf_mpi.blocks.meeting import Bucket, close_pairs, make_blocks, meeting_footprint
+from dtolf_mpi.kernels.tiles import exact_squares
 from dtolf_mpi.pairs.collector import Collector, Listing, first_rows
 from dtolf_mpi.partition.share import Share
 from dtolf_mpi.spill.shelf import Held
@@ -34,4 +35,5 @@ def join_by_blocks(
 def _join(filter: Filter, a: Bucket, b: Bucket, listing: Listing) -> None:
     sides = a.block.side(), b.block.side()
     for found in close_pairs(filter, a.block, b.block, sides, lambda: listing.collector.limit):
-        listing.add(found, a.members, b.members)
+        squares = exact_squares(filter.space, a.block.points, b.block.points, found.a, found.b)
+        listing.add(found._replace(squares=squares), a.members, b.members)

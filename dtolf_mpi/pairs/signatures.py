@@ -177,9 +177,9 @@ def _choose_width(shares: Sequence[Share]) -> float:
     """
     wanted = max(16, min(1024, 2**20 // shares[0].columns))
     sample = np.concatenate([as_floats(share.sample(wanted)) for share in shares])
-    nearest, squares = [], np.empty(len(sample))
-    for point in sample[:: len(sample) // 64 + 1]:
-        exact_squares(EUCLIDEAN, sample, np.tile(point, (len(sample), 1)), squares)
+    nearest, rows = [], np.arange(len(sample))
+    for row in rows[:: len(sample) // 64 + 1]:
+        squares = exact_squares(EUCLIDEAN, sample, sample, rows, np.full_like(rows, row))
         nearest.append(squares[squares > 0].min(initial=UNBOUNDED))
     typical = sorted(square for square in nearest if square < UNBOUNDED) or [1.0]
     return shares[0].team.broadcast(float(f"{np.sqrt(typical[len(typical) // 2]):.2g}"))
@@ -191,8 +191,7 @@ def euclidean_distances(shares: Sequence[Share], row_a: Ints, row_b: Ints) -> Fl
     step = max(team.size, 2**19 // shares[0].columns)
     for start in range(0, len(row_a), step):
         own = np.array_split(np.arange(start, min(start + step, len(row_a))), team.size)[team.rank]
-        squares = np.empty(len(own))
         a, b = shares[0].fetch(row_a[own]), shares[-1].fetch(row_b[own])
-        exact_squares(EUCLIDEAN, as_floats(a), as_floats(b), squares)
+        squares = exact_squares(EUCLIDEAN, as_floats(a), as_floats(b), *[np.arange(len(own))] * 2)
         distances += team.gather_everywhere(np.sqrt(squares))
     return np.concatenate(distances)
