@@ -12,14 +12,14 @@ from test_pairs import check_pairs
 
 from dtolf_mpi import InputError, top_outliers
 from dtolf_mpi.arguments import parse_memory
-from dtolf_mpi.lof import boundary
+from dtolf_mpi.lof import boundary, by_boxes
 from dtolf_mpi.pairs import bands, by_signatures
 
 
 @pytest.mark.parametrize("seed", range(300, 340))
 def test_a_few_guests_at_a_time_give_the_definition(seed, monkeypatch):
-    meet = boundary._meet
-    monkeypatch.setattr(boundary, "_meet", lambda own, guests, _, how: meet(own, guests, 1, how))
+    meet = boundary.meet
+    monkeypatch.setattr(by_boxes, "meet", lambda own, guests, _, how: meet(own, guests, 1, how))
     case = make_case(seed)._replace(partitions=7)
     check(case, *solve(case))
 

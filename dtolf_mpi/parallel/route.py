@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -13,6 +14,8 @@ from dtolf_mpi.spill.bins import Bins, slices_of, sort_rows
 from dtolf_mpi.spill.shelf import Shelf
 
 T = TypeVar("T")
+
+_BATCH_BYTES = 2**26  # for a thread that sorts one
 
 
 class Delivery:
@@ -35,18 +38,18 @@ class Delivery:
         keys = (ranks * slots + bins).astype(np.min_scalar_type(slots * team.size))
         names = np.arange(slots, dtype=np.min_scalar_type(slots))
 
-        def packets() -> Iterator[tuple[int, list[Array]]]:
-            for labels, *arrays in batches:
-                arrays = [a.astype(e.dtype, copy=False) for a, e in zip(arrays, empty, strict=True)]
-                if not team.comm:
-                    yield 0, [labels, *arrays]
-                    continue
-                edges, arrays = sort_rows(keys.take(labels), slots * team.size, arrays)
-                sizes = np.diff(edges).reshape(team.size, slots)
-                for rank, rows in slices_of(edges[::slots]):
-                    yield rank, [names.repeat(sizes[rank]), *(array[rows] for array in arrays)]
+        def sort(batch: Sequence[Array]) -> list[tuple[int, list[Array]]]:
+            labels, *arrays = batch
+            arrays = [a.astype(e.dtype, copy=False) for a, e in zip(arrays, empty, strict=True)]
+            edges, arrays = sort_rows(keys.take(labels), slots * team.size, arrays)
+            sizes = np.diff(edges).reshape(team.size, slots)
+            return [
+                (rank, [names.repeat(sizes[rank]), *(array[rows] for array in arrays)])
+                for rank, rows in slices_of(edges[::slots])
+            ]
 
-        exchange(team, packets(), lambda rows: self._bins.add(*rows))
+        packets = chain.from_iterable(team.in_turn(sort, batches, _BATCH_BYTES))
+        exchange(team, packets, lambda rows: self._bins.add(*rows))
         self._bins.flush()
         self.largest = int(team.reduce(self._bins.sizes.max(initial=0), "MAX"))
 

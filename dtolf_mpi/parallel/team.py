@@ -1,6 +1,7 @@
 """The ranks and threads that share a job. A lone process is a team too, and needs no MPI."""
 
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from mpi4py.MPI import Datatype, Intracomm
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 
 class Team:
@@ -83,6 +85,19 @@ class Team:
         finally:
             waiting = iter(())  # an error must not wait for the rest
             pool.shutdown(wait=False)
+
+    def in_turn(self, task: Callable[[T], R], items: Iterable[T], size: int) -> Iterator[R]:
+        """`map`, while the threads that have `size` bytes work ahead. The task must not use MPI."""
+        threads = min(self.threads, self.budget.work // size)
+        if threads <= 1:
+            yield from map(task, items)
+            return
+        with ThreadPoolExecutor(threads) as pool:
+            futures = (pool.submit(task, item) for item in items)
+            started = deque(islice(futures, threads))
+            while started:
+                started.extend(islice(futures, 1))
+                yield started.popleft().result()
 
     def for_own(
         self,

@@ -1,5 +1,6 @@
 """Putting values back in row order."""
 
+import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -28,12 +29,13 @@ def to_row_order(
     count = -(-int(np.diff(starts).max()) // step) * team.size
     delivery = Delivery(team, count, [np.empty(0, np.int64), empty], batches())
 
-    def blocks() -> Iterator[tuple[int, Array]]:
-        start, stop = starts[team.rank : team.rank + 2].tolist()
-        for number, first in zip(team.own(count), range(start, stop, step), strict=False):
-            rows, values = delivery.take(number)
-            block = np.empty_like(values, shape=(min(step, stop - first), *values.shape[1:]))
-            block[rows - first] = values
-            yield first, block
+    row_bytes = 8 + empty.itemsize * math.prod(empty.shape[1:])
+    start, stop = starts[team.rank : team.rank + 2].tolist()
 
-    return blocks()
+    def gather(first: int) -> tuple[int, Array]:
+        rows, values = delivery.take((first - start) // step * team.size + team.rank)
+        block = np.empty_like(values, shape=(min(step, stop - first), *values.shape[1:]))
+        block[rows - first] = values
+        return first, block
+
+    return team.in_turn(gather, range(start, stop, step), 4 * step * row_bytes)

@@ -14,7 +14,7 @@ from dtolf_mpi.partition.geometry import Geometry
 from dtolf_mpi.partition.layout import Box
 from dtolf_mpi.partition.reading import Rows
 from dtolf_mpi.partition.scaling import Scaling, fit_scaling
-from dtolf_mpi.partition.share import Share, as_floats
+from dtolf_mpi.partition.share import BLOCK_TASK_BYTES, Share, as_floats
 from dtolf_mpi.partition.stored import Stored
 
 _LARGEST = float(np.finfo(np.float64).max)
@@ -60,14 +60,21 @@ def measure_vectors(rows: Rows) -> Box:
 
 def measure(share: Share, limit: float = _LARGEST) -> Box:
     """Collective. The box of all rows, which must have no magnitude beyond `limit`."""
-    low, high = np.full(share.columns, np.inf), np.full(share.columns, -np.inf)
+    nowhere = np.full(share.columns, np.inf), np.full(share.columns, -np.inf)
+
+    def box_of(numbered: tuple[int, Array]) -> Box:
+        first, block = numbered
+        values, (low, high) = as_floats(block), map(np.copy, nowhere)
+        if not widen_box(values, limit, low, high):
+            row, column = np.argwhere(~(np.abs(values) <= limit))[0].tolist()
+            fault = _fault(block[row, column], limit)
+            raise InputError(f"{share.locate(first + row, column)}: {fault}")
+        return low, high
+
+    low, high = nowhere
     with share.team.agreeing():
-        for first, block in share.numbered():
-            values = as_floats(block)
-            if not widen_box(values, limit, low, high):
-                row, column = np.argwhere(~(np.abs(values) <= limit))[0].tolist()
-                fault = _fault(block[row, column], limit)
-                raise InputError(f"{share.locate(first + row, column)}: {fault}")
+        for box in share.team.in_turn(box_of, share.numbered(), BLOCK_TASK_BYTES):
+            low, high = np.minimum(low, box[0]), np.maximum(high, box[1])
     return share.team.reduce(low, "MIN"), share.team.reduce(high, "MAX")
 
 

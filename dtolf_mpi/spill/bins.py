@@ -9,7 +9,7 @@ from dtolf_mpi.spill.budget import Budget
 from dtolf_mpi.spill.packing import size_of
 from dtolf_mpi.spill.scratch import ScratchFile
 
-_PIECE_BYTES = 2**15  # enough to hide Python's own time and memory
+_PIECE_BYTES = 2**13  # enough to hide Python's own time and memory
 
 
 class Bins:
