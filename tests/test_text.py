@@ -107,6 +107,8 @@ def test_a_bad_row_is_named(cells, message, row, tmp_path):
         ("Title\n1.5,7\n3.5,2\n", "--header 0", "--header 0", [[1.5, 7], [3.5, 2]]),
         ("x\ty\n1,250\t7\n3,500\t2\n", "or thousands", "--decimal comma", [[1.25, 7], [3.5, 2]]),
         ("x,y\n$1.50,7.5\n$3,2\n", r"'\$1.50'.*--columns y ", "--columns y", [[7.5], [2]]),
+        ("x;y\n1.250;7\n500;2\n", "or thousands", "--decimal point", [[1.25, 7], [500, 2]]),
+        ("day,y\n45352,7.5\n45352,2\n", "'day' may be dates", "--columns y", [[7.5], [2]]),
     ],
 )  # fmt: skip
 def test_what_is_unclear_is_asked(text, message, options, expected, tmp_path):
@@ -132,6 +134,8 @@ def test_a_file_without_rows(text, tmp_path):
 def test_other_encodings_are_refused_where_they_would_matter(tmp_path):
     with pytest.raises(InputError, match="not UTF-8"):
         read(write(tmp_path, CLEAN.encode("utf-16")))
+    with pytest.raises(InputError, match="line 11 has a zero byte"):
+        read(write(tmp_path, CLEAN.replace("n9,", "\0,")))
     path = write(tmp_path, CLEAN.replace("n9,", "é,").encode("cp1252"))
     assert_array_equal(read(path)[1], POINTS)
     with pytest.raises(InputError, match="column 'name', row 9, line 11: this is not UTF-8"):
@@ -145,3 +149,11 @@ def test_integers_stay_exact_until_a_fraction_comes(tmp_path):
     source = opened(write(tmp_path, "x\n" + "7\n" * 5000 + "0.5\n"))
     assert source.rows.dtype == np.float64
     assert values_of(source.rows)[-2:, 0].tolist() == [7, 0.5]
+
+
+@pytest.mark.parametrize("cell", ["0x10", "0X1F", "0b1", "1_000", "1d3", "true"])
+def test_numbers_in_other_notations_are_text(cell, tmp_path):
+    text = "name,x\n" + f"{cell},{2**60 + 1}\n" * 1200
+    assert read(write(tmp_path, text))[1].tolist() == [[2**60 + 1]] * 1200
+    with pytest.raises(InputError, match=f"row 1200, line 1202: '{cell}' is not a number"):
+        read(write(tmp_path, f"{text}a,{cell}\n"))

@@ -24,6 +24,8 @@ _ID_NAME = re.compile(
 _LABEL_NAME = re.compile(
     r"(.* )?(labels?|class|target|category|cluster|group|type|flag|outlier|anomaly)|(is|has) .*"
 )
+_DATE_NAME = re.compile(r"(.* )?(date|day|datum|datetime|timestamp)|date .*")
+_LEAST_DATE = 10_000  # 1927, as spreadsheets count days; 20240506 and Unix times are larger
 _ANGLES = {
     "lat": {"lat", "latitude", "breite"},
     "lon": {"lon", "lng", "long", "longitude", "laenge"},
@@ -130,13 +132,16 @@ def judge_table(names: Sequence[str], heads: Mapping[int, Floats]) -> dict[int, 
     whole = [n for n, head in values.items() if _is_whole(head) and not angle_in(names[n])]
     verdicts = {}
     for column in whole:
-        words = re.sub(r"(?<=[a-z])(?=[A-Z])|[_.:/ -]+", " ", names[column]).lower().strip()
+        words = _words(names[column])
         if _ID_NAME.fullmatch(words):
             verdicts[column] = Verdict("an id, by its name")
         elif _LABEL_NAME.fullmatch(words):
             verdicts[column] = Verdict("a label, by its name")
     if len(names) == 1:  # a lone column is the data, whatever it looks like
         return verdicts
+    for column, head in values.items():
+        if len(head) and head.min() >= _LEAST_DATE and _DATE_NAME.fullmatch(_words(names[column])):
+            verdicts.setdefault(column, Verdict("may be dates", is_sure=False))
     counts = {n: len(np.unique(head)) for n, head in values.items() if n not in verdicts}
     whole = [column for column in whole if column in counts]
     has_fractions = len(whole) < len(counts)
@@ -168,6 +173,10 @@ def judge_array(head: Floats) -> dict[int, Verdict]:
         elif whole == [column] and np.unique(head[:, column]).tolist() in ([0, 1], [-1, 1]):
             verdicts[column] = Verdict("may be a label", is_sure=False)
     return verdicts
+
+
+def _words(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[_.:/ -]+", " ", name).lower().strip()
 
 
 def _is_whole(values: Floats) -> bool:

@@ -26,6 +26,7 @@ NUMBER = {
 
 _HEAD_BYTES, _HEAD_CELLS, _LEAST_LINES = 2**18, 50_000, 30
 _THOUSANDS = re.compile(r"\s*[-+]?[1-9][0-9]{0,2},[0-9]{3}\s*")
+_POINT_THOUSANDS = re.compile(r"\s*[-+]?[1-9][0-9]{0,2}(\.[0-9]{3})?\s*|0")
 
 
 class Hints(NamedTuple):
@@ -81,8 +82,11 @@ def _first_lines(path: Path) -> tuple[bytes, int]:
                 break
             data += more
     if b"\0" in data:
-        remedy = "save it as 'CSV UTF-8', or convert it by iconv"
-        raise InputError(f"{path} is not UTF-8 text; {remedy}")
+        line = len(data[: data.index(b"\0") + 1].splitlines())
+        raise InputError(
+            f"{path}, line {line} has a zero byte, so it is damaged or not UTF-8 text; "
+            "save it as 'CSV UTF-8', or convert it by iconv"
+        )
     if more:
         data = data[: max(map(data.rfind, (b"\n", b"\r"))) + 1]
     text = data.removeprefix(codecs.BOM_UTF8)
@@ -185,6 +189,8 @@ def _decimal(path: Path, head: list[list[str]], delimiter: str) -> str:
         [cell for cell in cells if mark in cell and NUMBER[mark].fullmatch(cell)] for mark in ",."
     )
     if len(commas) <= len(points):
+        for column in zip(*head, strict=True):
+            _refuse_point_thousands(path, [cell for cell in column if cell not in MISSING])
         return "."
     if delimiter != ";" and all(map(_THOUSANDS.fullmatch, commas)):
         raise Undecided(
@@ -192,3 +198,14 @@ def _decimal(path: Path, head: list[list[str]], delimiter: str) -> str:
             "give --decimal comma, or save the numbers without thousands separators"
         )
     return ","
+
+
+def _refuse_point_thousands(path: Path, column: list[str]) -> None:
+    """Whatever writes decimals as 1.250 would also write 500.000, and not 500."""
+    if all(map(_POINT_THOUSANDS.fullmatch, column)):
+        padded = [cell for cell in column if "." in cell and cell.endswith("0")]
+        if padded and any(cell.isdecimal() and cell != "0" for cell in column):
+            raise Undecided(
+                f"{path}: the point in {padded[0]!r} may mark decimals or thousands; "
+                "give --decimal point, or save the numbers without thousands separators"
+            )

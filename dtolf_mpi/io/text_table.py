@@ -139,6 +139,10 @@ class TextTable:
     ) -> Any:
         """An Arrow table, or None if a row does not fit."""
         pyarrow, csv = arrow(), arrow("csv")
+        # pyarrow reads 0x10 as an integer, but not as a float. A lone letter is faster to seek.
+        may_be_hex = dtype.kind != "f" and any(x in data and b"0" + x in data for x in (b"x", b"X"))
+        if may_be_hex and self._try(data, columns, id_column, np.dtype(np.float64)) is None:
+            return None
         types = {} if id_column is None else {str(id_column): pyarrow.string()}
         types |= dict.fromkeys(map(str, columns), pyarrow.from_numpy_dtype(dtype))
         names = list(map(str, range(self.columns)))
