@@ -50,6 +50,26 @@ def as_texts(array: Any) -> Array:
     return cells.view(f"S{width}")[:, 0]
 
 
+def is_binary(kind: Any) -> bool:
+    """Of any width or layout, also as the values of a dictionary."""
+    kind = kind.value_type if arrow().types.is_dictionary(kind) else kind
+    return "binary" in str(kind).partition("<")[0]
+
+
+def is_text(binary: Any) -> bool:
+    """Whether all its values are UTF-8, and free of zero bytes."""
+    try:
+        texts = binary.cast("binary").cast("string")
+    except arrow().ArrowInvalid:
+        return False
+    return not arrow("compute").match_substring(texts, "\0").true_count
+
+
+def as_hex(array: Any) -> Array:
+    """Nulls become empty."""
+    return np.array([(value or b"").hex() for value in array.to_pylist()], "S")
+
+
 def from_numpy(values: Array) -> Any:
     pyarrow = arrow()
     if values.dtype.kind == "S":

@@ -1,17 +1,18 @@
 """Parquet files, through pyarrow."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dtolf_mpi.arrays import Array
 from dtolf_mpi.errors import InputError, unreadable
-from dtolf_mpi.io.arrow_arrays import as_numbers, as_texts, dtype_of
+from dtolf_mpi.io.arrow_arrays import as_hex, as_numbers, as_texts, dtype_of, is_binary, is_text
 from dtolf_mpi.io.columns import Verdict, distinct_names
 from dtolf_mpi.io.fields import TEXT
 from dtolf_mpi.io.libraries import arrow
@@ -22,8 +23,19 @@ _PAGE_BYTES = 3 * 2**20  # for each column: a page as stored, unpacked, and a di
 _READING = {"buffer_size": 2**16, "pre_buffer": False, "page_checksum_verification": True}
 
 
+class _Field(NamedTuple):
+    name: str
+    namesakes: int  # the fields of that name before it
+
+    def within(self, batch: Any) -> Any:
+        return batch.column(batch.schema.get_all_field_indices(self.name)[self.namesakes])
+
+    def batches(self, file: Any, rows: int = 2**16) -> Iterator[Any]:
+        return map(self.within, file.iter_batches(rows, columns=[self.name], use_threads=False))
+
+
 class ParquetTable:
-    """A column of lists of one length, as embeddings are kept, counts as so many columns."""
+    """A column of tensors or equal lists, as embeddings are kept, counts as so many columns."""
 
     name, is_named, rereads = "", True, False
 
@@ -31,15 +43,18 @@ class ParquetTable:
         if path.is_dir():
             raise InputError(f"{path} is a folder; name its files, as in {path}/*.parquet")
         self.path = path
-        self._places: list[tuple[str, int, int]] = []  # field, place in its lists, their length
-        self._types, names = [], []
+        self._places: list[tuple[_Field, int, int]] = []  # field, place in its lists, their length
+        self._types, names, seen = [], [], Counter[str]()
+        self._hex_columns: set[int] = set()
         with self._reading() as file:
             groups = list(map(file.metadata.row_group, range(file.num_row_groups)))
-            for field in file.schema_arrow:
-                length = _list_length(file, field)
-                self._places += [(field.name, place, length) for place in range(length or 1)]
-                self._types += [field.type.value_type if length else field.type] * (length or 1)
-                names += [f"{field.name}_{place}" for place in range(length)] or [field.name]
+            for name, kind in zip(file.schema_arrow.names, file.schema_arrow.types, strict=True):
+                field, stored = _Field(name, seen[name]), getattr(kind, "storage_type", kind)
+                seen[name] += 1
+                length = _list_length(file, field, stored)
+                self._places += [(field, place, length) for place in range(length or 1)]
+                self._types += [stored.value_type] * length if length else [kind]
+                names += [f"{name}_{place}" for place in range(length)] or [name]
             self._starts = list(accumulate((group.num_rows for group in groups), initial=0))
             self._largest_group = max((group.total_byte_size for group in groups), default=0)
         self.rows, self.columns = self._starts[-1], len(names)
@@ -51,7 +66,7 @@ class ParquetTable:
         return [self.path]
 
     def buffer_bytes_of(self, columns: Sequence[int]) -> int:
-        return min(len(self._fields(columns)) * _PAGE_BYTES, 2 * self._largest_group)
+        return min(len(self._names(columns)) * _PAGE_BYTES, 2 * self._largest_group)
 
     def dtype_of(self, columns: Sequence[int]) -> np.dtype[Any]:
         return common_dtype(dtype_of(self._types[column]) or TEXT for column in columns)
@@ -60,7 +75,9 @@ class ParquetTable:
         self, start: int, stop: int, columns: Sequence[int], as_text: bool = False
     ) -> Iterator[Array]:
         convert = as_texts if as_text or self.dtype_of(columns) == TEXT else as_numbers
-        fields, places = self._fields(columns), [self._places[column] for column in columns]
+        if self._hex_columns.issuperset(columns):
+            convert = as_hex
+        names, places = self._names(columns), [self._places[column] for column in columns]
         lengths = {field: length for field, _, length in places}
         step = min(block_rows(sum(length or 1 for length in lengths.values())), 2**18)
         edges = enumerate(pairwise(self._starts))
@@ -69,7 +86,7 @@ class ParquetTable:
             return
         row = self._starts[groups[0]]
         with self._reading() as file:
-            for batch in file.iter_batches(step, groups, fields, use_threads=False):
+            for batch in file.iter_batches(step, groups, names, use_threads=False):
                 first, row = row, row + len(batch)
                 if row > start:
                     own = batch[max(start - first, 0) : stop - first]
@@ -82,31 +99,36 @@ class ParquetTable:
                     return
 
     def id_dtype(self, column: int) -> np.dtype[Any]:
-        """Text for decimals, and for integers with nulls: as floats, these would lose digits."""
+        """Text for decimals, and for integers with nulls: as floats, these would lose digits.
+
+        This also decides whether bytes are text, or are to be read as their hexadecimal digits.
+        """
         types, kind = arrow().types, self._types[column]
         if types.is_nested(kind):
             raise InputError(f"{self.path}: {self.column_names[column]!r} is nested, and so no id")
         is_whole = types.is_integer(kind) or types.is_boolean(kind)
-        is_text = types.is_decimal(kind) or (is_whole and self._has_nulls(column))
-        return TEXT if is_text else self.dtype_of([column])
+        if is_binary(kind) and self._has_any(column, lambda array: not is_text(array)):
+            self._hex_columns.add(column)
+        has_nulls = is_whole and self._has_any(column, lambda array: array.null_count)
+        return TEXT if types.is_decimal(kind) or has_nulls else self.dtype_of([column])
 
-    def _has_nulls(self, column: int) -> bool:
+    def _has_any(self, column: int, test: Callable[[Any], bool]) -> bool:
         with self._reading() as file:
-            batches = file.iter_batches(columns=self._fields([column]), use_threads=False)
-            return any(batch.column(0).null_count for batch in batches)
+            return any(map(test, self._places[column][0].batches(file)))
 
-    def _fields(self, columns: Sequence[int]) -> list[str]:
-        return list(dict.fromkeys(self._places[column][0] for column in columns))
+    def _names(self, columns: Sequence[int]) -> list[str]:
+        return list(dict.fromkeys(self._places[column][0].name for column in columns))
 
-    def _values(self, batch: Any, field: str, length: int, convert: Any) -> Array:
-        array = batch.column(field)
+    def _values(self, batch: Any, field: _Field, length: int, convert: Any) -> Array:
+        array = field.within(batch)
         if not length:
             return convert(array)[:, None]
+        array = getattr(array, "storage", array)
         lengths = as_numbers(array.value_lengths())
         is_there = ~np.isnan(lengths)
         if len(others := lengths[is_there & (lengths != length)]):
             fault = f"its lists have {length} and {others[0]:.0f} values"
-            raise InputError(f"{self.path}, column {field!r}: {fault}")
+            raise InputError(f"{self.path}, column {field.name!r}: {fault}")
         values = convert(array.flatten()).reshape(-1, length)
         if is_there.all():
             return values
@@ -126,14 +148,14 @@ class ParquetTable:
             raise unreadable(self.path, error) from None
 
 
-def _list_length(file: Any, field: Any) -> int:
+def _list_length(file: Any, field: _Field, kind: Any) -> int:
     """Of the first list in a column of lists of numbers; otherwise 0."""
-    types, kind = arrow().types, field.type
+    types = arrow().types
     is_list = types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
     if not is_list or not dtype_of(kind.value_type):
         return 0
-    batches = file.iter_batches(64, columns=[field.name], use_threads=False)
-    return next((len(cell) for batch in batches for cell in batch.column(0) if cell.is_valid), 0)
+    arrays = (getattr(array, "storage", array) for array in field.batches(file, 64))
+    return next((len(cell) for array in arrays for cell in array if cell.is_valid), 0)
 
 
 def _kind_of(kind: Any) -> str:
