@@ -16,7 +16,7 @@ from opening import command, opened, read, read_csv, values_of
 from running import load, run, save
 
 from dtolf_mpi import InputError, lof_scores
-from dtolf_mpi.io import output, source
+from dtolf_mpi.io import libraries, output, source
 from dtolf_mpi.io.inputs import open_input
 from dtolf_mpi.io.source import ArraySource
 
@@ -31,6 +31,7 @@ FRAME = pd.DataFrame(
     {"x": POINTS[:, 0], "name": NAMES, "y": POINTS[:, 1].astype(int), "z": POINTS[:, 2]}
 ).assign(day=pd.Timestamp("2024-05-06"), seen=True, label=POINTS[:, 1].astype(int) % 2)
 RECORDS = np.rec.fromarrays([*POINTS.T, np.array(NAMES, "S")], names="x,y,z,name")
+TENSORS = pa.FixedShapeTensorArray.from_numpy_ndarray(POINTS.reshape(-1, 3, 1))
 
 
 def matlab(path):
@@ -72,6 +73,7 @@ PLAIN = {
     "fortran.npy": lambda path: np.save(path, np.asfortranarray(POINTS.astype(">f8"))),
     "unnamed.csv": pd.DataFrame(POINTS).to_csv,
     "lists.parquet": lambda path: pq.write_table(pa.table({"v": list(POINTS)}), path),
+    "tensors.parquet": lambda path: pq.write_table(pa.table({"v": TENSORS}), path),
     "a.mat": matlab,
     "blosc.h5": blosc,
 }
@@ -151,6 +153,29 @@ def test_uuids_are_ids(tmp_path):
     table = pa.table({"x": [0.5, 1.5], "key": pa.array([key.bytes, None], pa.uuid())})
     pq.write_table(table, path := tmp_path / "a.parquet")
     assert values_of(opened(path, "--id", "key").ids)[:, 0].tolist() == [str(key).encode(), b""]
+
+
+@pytest.mark.parametrize(
+    "kind", [pa.binary(), pa.large_binary(), pa.binary(2), pa.dictionary(pa.int8(), pa.binary())]
+)
+def test_binary_ids_are_hexadecimal_unless_all_are_text(kind, tmp_path):
+    for last, expected in [
+        (b"cd", [b"ab", b"", b"cd"]),
+        (b"\xff\xfe", [b"6162", b"", b"fffe"]),
+        (b"c\0", [b"6162", b"", b"6300"]),
+    ]:
+        table = pa.table({"x": [0.5, 1.5, 4], "key": pa.array([b"ab", None, last], kind)})
+        pq.write_table(table, path := tmp_path / "a.parquet", row_group_size=2)
+        assert values_of(opened(path, "--id", "key").ids)[:, 0].tolist() == expected
+
+
+def test_parquet_columns_may_share_a_name(tmp_path):
+    columns = [POINTS[:, 0], NAMES, POINTS[:, 1] + 0.5, list(POINTS[:, 2:])]
+    pq.write_table(pa.table(columns, names=["x", "x", "y", "x"]), path := tmp_path / "a.parquet")
+    found = opened(path, "--id", "x_1")
+    assert found.column_names == ["x", "y", "x_0"]
+    assert_array_equal(values_of(found.rows), np.add(POINTS, [0, 0.5, 0]))
+    assert values_of(found.ids)[:, 0].astype(str).tolist() == NAMES
 
 
 def test_a_snapshot_is_read_in_the_order_of_its_numbers(tmp_path):
@@ -233,17 +258,20 @@ def test_parquet_does_not_depend_on_the_blocks(tmp_path, monkeypatch):
 def test_libraries_are_loaded_only_for_files_that_need_them(tmp_path):
     code = (
         "import sys; from dtolf_mpi.cli.main import main\n"
+        "from dtolf_mpi.io import libraries; libraries._MANY_ROWS = 1\n"
         "try: main()\n"
         "finally: print('loaded:', *sorted({'hdf5plugin', 'pandas', 'pyarrow'} & set(sys.modules)))"
     )
-    for name, options, loaded in [
-        ("a.npy", [], ""),
-        ("blosc.h5", [], " hdf5plugin"),
-        ("a.csv", ["--id", "name", "-o", "top.parquet"], " pyarrow"),
-        ("a.parquet", ["--id", "day"], " pyarrow"),
+    for line, loaded in [
+        ("outliers a.npy -o top.csv", ""),
+        ("pairs blosc.h5 -o top.csv", " hdf5plugin"),
+        ("scores a.csv --id name -o lof.parquet", " pyarrow"),
+        ("scores a.parquet --id day -o lof.csv", " pyarrow"),
+        ("pairs a.npy --within 9 -o all.csv", " pyarrow"),
     ]:
+        name = line.split()[1]
         (NAMED | PLAIN)[name](tmp_path / name)
-        done = run(sys.executable, "-c", code, "outliers", name, *options, cwd=tmp_path)
+        done = run(sys.executable, "-c", code, *line.split(), cwd=tmp_path)
         assert done.stdout.endswith(f"loaded:{loaded}\n")
 
 
@@ -265,3 +293,48 @@ def test_data_frames():
     frame.loc[7, "y"] = pd.NA
     with pytest.raises(InputError, match="column 'y', row 7: the value is NaN"):
         lof_scores(frame)
+
+
+def csv_both_ways(folder, table):
+    """The file, after checking that neither the writer nor the blocks change a byte."""
+    rows = len(next(iter(table.values())))
+    parts = zip(*(np.split(values, [0, 5, 5, 14]) for values in table.values()), strict=True)
+    blocks = (dict(zip(table, part, strict=True)) for part in parts)
+    output.write_table(folder / "a.csv", [table], rows, {})
+    output.write_table(folder / "b.csv", blocks, rows, {}, by_arrow=True)
+    assert (folder / "a.csv").read_bytes() == (folder / "b.csv").read_bytes()
+    return folder / "a.csv"
+
+
+def test_csv_reads_back_exactly_and_as_floats(tmp_path):
+    floats = np.random.default_rng(0).integers(2**64, size=1000, dtype=np.uint64).view("f8")
+    floats[:8] = np.nan, np.inf, -np.inf, -0.0, 5e-324, 1e-5, 1e15, -7
+    table = {
+        "any": floats,
+        "whole": np.arange(-500.0, 500),
+        "single": np.float32(0.1) * np.arange(1000, dtype="f4"),
+        "round": np.outer(10.0 ** np.arange(-25, 25), np.arange(-10, 10)).ravel(),
+        "hash": floats.view(np.uint64).astype(">u8"),
+    }
+    csv_both_ways(tmp_path, table)
+    assert pd.read_csv(tmp_path / "a.csv").dtypes.tolist() == ["f8"] * 4 + ["u8"]
+    for name, cells in read_csv(tmp_path / "a.csv").items():
+        assert_array_equal(list(map(int if name == "hash" else float, cells)), table[name].tolist())
+
+
+def test_csv_quotes_text_and_disarms_formulas(tmp_path):
+    kept = ["plain", "", "a,b", 'a "b"', '"', "a\nb", "a\rb", " é", "-1.5", "a=b"]
+    formulas = ["=1+1", "+a", "-a", "@a", " =a", "\u00a0=a", "\ta", "\ra", '=f("a",1)']
+    texts = np.array([*map(str.encode, kept + formulas), b"\xff"])
+    path = csv_both_ways(tmp_path, {"is_empty": texts == b"", "=a,b": texts})
+    assert read_csv(path)["'=a,b"] == [*kept, *(f"'{text}" for text in formulas), "\ufffd"]
+
+
+def test_scores_are_written_to_csv_without_pyarrow(tmp_path, monkeypatch):
+    np.save(path := tmp_path / "a.npy", POINTS)
+    monkeypatch.setattr(libraries, "_MANY_ROWS", 1)
+    assert not libraries.suits_arrow(300, idle_bytes=50 << 20)
+    command("scores", path, "-o", tmp_path / "with.csv")
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    command("scores", path, "-o", tmp_path / "without.csv")
+    assert (tmp_path / "with.csv").read_bytes() == (tmp_path / "without.csv").read_bytes()

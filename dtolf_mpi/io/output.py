@@ -1,9 +1,7 @@
 """Result files."""
 
-import csv
 import json
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,6 +11,7 @@ import h5py
 from dtolf_mpi.arrays import Array
 from dtolf_mpi.io.arrow_arrays import from_numpy
 from dtolf_mpi.io.columns import distinct_names
+from dtolf_mpi.io.csv_lines import header_line, lines_by_arrow, lines_by_python
 from dtolf_mpi.io.drafts import whole
 from dtolf_mpi.io.libraries import arrow
 
@@ -23,7 +22,6 @@ PARQUET_SUFFIXES = (".parquet", ".pq")
 TABLE_SUFFIXES = (".csv", *PARQUET_SUFFIXES, *HDF5_SUFFIXES)
 
 _CELLS, _GROUP_CELLS = 2**16, 2**19
-_FORMULA = re.compile(r"(?![-+][0-9.]*\Z)(\s*[-+=@]|[\t\r])")  # a signed number is harmless
 
 
 def write_table(
@@ -32,15 +30,19 @@ def write_table(
     rows: int,
     attributes: Mapping[str, Any],
     draft: Path | None = None,
+    by_arrow: bool = False,
 ) -> None:
-    """Write `rows` rows in the format that the suffix names. CSV has no place for attributes."""
+    """Write `rows` rows in the format that the suffix names. CSV has no place for attributes.
+
+    `by_arrow` makes CSV faster, and changes no byte.
+    """
     with whole(path, draft) as draft:
         if path.suffix.lower() in HDF5_SUFFIXES:
             _write_hdf5(draft, blocks, rows, attributes)
         elif path.suffix.lower() in PARQUET_SUFFIXES:
             _write_parquet(draft, blocks, attributes)
         else:
-            _write_csv(draft, blocks)
+            _write_csv(draft, blocks, by_arrow)
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
@@ -59,12 +61,6 @@ def fill_columns(file: h5py.File, start: int, block: Block) -> int:
     for link, values in _by_link(block):
         file[link][start : start + len(values)] = values
     return start + len(values)
-
-
-def as_cells(values: Array) -> list[Any]:
-    """Text is held as UTF-8."""
-    cells = values.tolist()
-    return [cell.decode(errors="replace") for cell in cells] if values.dtype.kind == "S" else cells
 
 
 def _by_link(block: Block) -> Iterator[tuple[str, Array]]:
@@ -106,19 +102,13 @@ def _write_parquet(path: Path, blocks: Iterable[Block], attributes: Mapping[str,
             writer.write_table(waiting.combine_chunks(), step)
 
 
-def _write_csv(path: Path, blocks: Iterable[Block]) -> None:
-    with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file, lineterminator="\n")
+def _write_csv(path: Path, blocks: Iterable[Block], by_arrow: bool) -> None:
+    lines = lines_by_arrow if by_arrow else lines_by_python
+    with path.open("wb") as file:
         for number, block in enumerate(blocks):
             if number == 0:
-                writer.writerow(map(_as_text, block))
-            for part in in_parts(block):
-                writer.writerows(zip(*map(_csv_cells, part.values()), strict=True))
-
-
-def _csv_cells(values: Array) -> Iterable[object]:
-    """A Python float prints as the shortest text that reads back exactly."""
-    return map(_as_text, as_cells(values)) if values.dtype.kind == "S" else values.tolist()
+                file.write(header_line(block))
+            file.writelines(lines(part.values()) for part in in_parts(block))
 
 
 def in_parts(block: Block) -> Iterator[Block]:
@@ -126,8 +116,3 @@ def in_parts(block: Block) -> Iterator[Block]:
     step = max(1, _CELLS // len(block))
     for start in range(0, max(1, *map(len, block.values())), step):
         yield {name: values[start : start + step] for name, values in block.items()}
-
-
-def _as_text(cell: str) -> str:
-    """An apostrophe keeps a spreadsheet from taking the cell for a formula."""
-    return f"'{cell}" if _FORMULA.match(cell) else cell
