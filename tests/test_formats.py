@@ -16,7 +16,7 @@ from opening import command, opened, read, read_csv, values_of
 from running import load, run, save
 
 from dtolf_mpi import InputError, lof_scores
-from dtolf_mpi.io import libraries, output, source
+from dtolf_mpi.io import output, source
 from dtolf_mpi.io.inputs import open_input
 from dtolf_mpi.io.source import ArraySource
 
@@ -295,17 +295,6 @@ def test_data_frames():
         lof_scores(frame)
 
 
-def csv_both_ways(folder, table):
-    """The file, after checking that neither the writer nor the blocks change a byte."""
-    rows = len(next(iter(table.values())))
-    parts = zip(*(np.split(values, [0, 5, 5, 14]) for values in table.values()), strict=True)
-    blocks = (dict(zip(table, part, strict=True)) for part in parts)
-    output.write_table(folder / "a.csv", [table], rows, {})
-    output.write_table(folder / "b.csv", blocks, rows, {}, by_arrow=True)
-    assert (folder / "a.csv").read_bytes() == (folder / "b.csv").read_bytes()
-    return folder / "a.csv"
-
-
 def test_csv_reads_back_exactly_and_as_floats(tmp_path):
     floats = np.random.default_rng(0).integers(2**64, size=1000, dtype=np.uint64).view("f8")
     floats[:8] = np.nan, np.inf, -np.inf, -0.0, 5e-324, 1e-5, 1e15, -7
@@ -316,7 +305,7 @@ def test_csv_reads_back_exactly_and_as_floats(tmp_path):
         "round": np.outer(10.0 ** np.arange(-25, 25), np.arange(-10, 10)).ravel(),
         "hash": floats.view(np.uint64).astype(">u8"),
     }
-    csv_both_ways(tmp_path, table)
+    output.write_table(tmp_path / "a.csv", [table], 1000, {})
     assert pd.read_csv(tmp_path / "a.csv").dtypes.tolist() == ["f8"] * 4 + ["u8"]
     for name, cells in read_csv(tmp_path / "a.csv").items():
         assert_array_equal(list(map(int if name == "hash" else float, cells)), table[name].tolist())
@@ -326,15 +315,6 @@ def test_csv_quotes_text_and_disarms_formulas(tmp_path):
     kept = ["plain", "", "a,b", 'a "b"', '"', "a\nb", "a\rb", " é", "-1.5", "a=b"]
     formulas = ["=1+1", "+a", "-a", "@a", " =a", "\u00a0=a", "\ta", "\ra", '=f("a",1)']
     texts = np.array([*map(str.encode, kept + formulas), b"\xff"])
-    path = csv_both_ways(tmp_path, {"is_empty": texts == b"", "=a,b": texts})
+    table = {"is_empty": texts == b"", "=a,b": texts}
+    output.write_table(path := tmp_path / "a.csv", [table], len(texts), {})
     assert read_csv(path)["'=a,b"] == [*kept, *(f"'{text}" for text in formulas), "\ufffd"]
-
-
-def test_scores_are_written_to_csv_without_pyarrow(tmp_path, monkeypatch):
-    np.save(path := tmp_path / "a.npy", POINTS)
-    monkeypatch.setattr(libraries, "_MANY_ROWS", 1)
-    assert not libraries.suits_arrow(300, idle_bytes=50 << 20)
-    command("scores", path, "-o", tmp_path / "with.csv")
-    monkeypatch.setitem(sys.modules, "pyarrow", None)
-    command("scores", path, "-o", tmp_path / "without.csv")
-    assert (tmp_path / "with.csv").read_bytes() == (tmp_path / "without.csv").read_bytes()

@@ -15,10 +15,8 @@ from dtolf_mpi.arrays import Floats, Ints
 from dtolf_mpi.cli.opening import Opened, open_inputs
 from dtolf_mpi.cli.table import print_table
 from dtolf_mpi.cli.writing import write_blocks, write_store
-from dtolf_mpi.io.csv_lines import as_cells
 from dtolf_mpi.io.drafts import whole
-from dtolf_mpi.io.libraries import suits_arrow
-from dtolf_mpi.io.output import HDF5_SUFFIXES, Block, write_json, write_table
+from dtolf_mpi.io.output import HDF5_SUFFIXES, Block, as_cells, write_json, write_table
 from dtolf_mpi.lof.job import score_rows
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.pairs.groups import BYTES_A_ROW, Groups
@@ -81,10 +79,8 @@ def pairs(team: Team, arguments: Namespace) -> None:
     sources = _open(team, arguments, settings)
     count, blocks = find_pairs([source.rows for source in sources], settings)
     rows, groups = [source.total_rows for source in sources], None
-    group_bytes = min(2 * count, sum(rows)) * BYTES_A_ROW if arguments.groups else 0
-    by_arrow = not settings.top and suits_arrow(count, team.budget.work - group_bytes)
     if arguments.groups:
-        team.budget.require(group_bytes, "--groups for so many pairs")
+        team.budget.require(min(2 * count, sum(rows)) * BYTES_A_ROW, "--groups for so many pairs")
         groups = None if team.rank else Groups(first_b=sum(rows[:-1]))
     first = next(blocks)
     if arguments.report:
@@ -100,12 +96,12 @@ def pairs(team: Team, arguments: Namespace) -> None:
             team.monitor.advance(len(table["row_a"]))
 
     with team.monitor.phase("write", count):
-        _write(team, arguments, settings, tables(), count, by_arrow)
+        _write(team, arguments, settings, tables(), count)
         if groups:
             if count == settings.top:
                 _log.info(f"the groups join the top {count} pairs only; --within R finds them all")
-            table, parameters = groups.table(), _parameters(team, settings)
-            write_table(arguments.groups, [table], len(table["row"]), parameters, by_arrow=by_arrow)
+            table = groups.table()
+            write_table(arguments.groups, [table], len(table["row"]), _parameters(team, settings))
     _finish(team, arguments)
 
 
@@ -175,17 +171,12 @@ def _report(
 
 
 def _write(
-    team: Team,
-    arguments: Namespace,
-    settings: Geometry,
-    blocks: Iterable[Block],
-    rows: int,
-    by_arrow: bool = False,
+    team: Team, arguments: Namespace, settings: Geometry, blocks: Iterable[Block], rows: int
 ) -> None:
     if team.rank:
         deque(blocks, maxlen=0)  # every rank may have a part in making them
     elif arguments.output:
-        write_table(arguments.output, blocks, rows, _parameters(team, settings), by_arrow=by_arrow)
+        write_table(arguments.output, blocks, rows, _parameters(team, settings))
     else:
         print_table(blocks)
 

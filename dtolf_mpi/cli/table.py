@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 
-from dtolf_mpi.io.csv_lines import as_cells
-from dtolf_mpi.io.output import Block, in_parts
+from dtolf_mpi.io.output import Block, as_cells, in_parts
 
 _MOST_COLUMNS = 12
 

@@ -13,7 +13,6 @@ from typing import Any
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.io import drafts
 from dtolf_mpi.io.hdf5_file import has_mpi_io, open_file
-from dtolf_mpi.io.libraries import suits_arrow
 from dtolf_mpi.io.manifest import Manifest, read_manifest, write_manifest
 from dtolf_mpi.io.output import HDF5_SUFFIXES, Block, create_columns, fill_columns, write_table
 from dtolf_mpi.parallel.stream import stream_to_root
@@ -37,7 +36,6 @@ def write_blocks(
                 _write_in_parallel(team, path, draft, own_blocks, rows, attributes)
         else:
             write = partial(write_table, path, rows=rows, attributes=attributes, draft=draft)
-            write = partial(write, by_arrow=suits_arrow(rows, team.budget.work))
             stream_to_root(team, owners, blocks, write)
         team.reduce(0)
 

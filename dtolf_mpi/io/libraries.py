@@ -1,6 +1,6 @@
 """Optional libraries, imported by the first file that needs one."""
 
-import importlib.util
+import importlib
 import sys
 from contextlib import suppress
 from typing import Any
@@ -8,8 +8,6 @@ from typing import Any
 from dtolf_mpi.errors import InputError
 
 _GROWTH = {"pyarrow": 24 * 2**20, "plotly": 64 * 2**20}
-_MANY_ROWS = 100_000  # Python formats fewer in the time that pyarrow takes to load
-_AMPLE_BYTES = 112 * 2**20  # pyarrow takes about 40 MiB, and the blocks being written need room
 _REMEDY = "install dtolf-mpi with its extra 'all'"
 
 
@@ -24,12 +22,6 @@ def arrow(part: str = "") -> Any:
         raise InputError(
             f"reading text, and reading or writing Parquet, needs pyarrow ({error}); {_REMEDY}"
         ) from None
-
-
-def suits_arrow(rows: int, idle_bytes: int) -> bool:
-    """Whether to load pyarrow once a job is done, only to write so many rows of CSV faster."""
-    is_worthwhile = rows >= _MANY_ROWS and idle_bytes >= _AMPLE_BYTES
-    return is_worthwhile and importlib.util.find_spec("pyarrow") is not None
 
 
 def plotly() -> None:

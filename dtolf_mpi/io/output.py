@@ -2,16 +2,18 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import h5py
+import numpy as np
+import orjson
 
 from dtolf_mpi.arrays import Array
 from dtolf_mpi.io.arrow_arrays import from_numpy
 from dtolf_mpi.io.columns import distinct_names
-from dtolf_mpi.io.csv_lines import header_line, lines_by_arrow, lines_by_python
 from dtolf_mpi.io.drafts import whole
 from dtolf_mpi.io.libraries import arrow
 
@@ -22,6 +24,8 @@ PARQUET_SUFFIXES = (".parquet", ".pq")
 TABLE_SUFFIXES = (".csv", *PARQUET_SUFFIXES, *HDF5_SUFFIXES)
 
 _CELLS, _GROUP_CELLS = 2**16, 2**19
+_FORMULA = re.compile(r"(?![-+][0-9.]*\Z)(\s*[-+=@]|[\t\r])")  # a signed number is harmless
+_NEEDS_QUOTES = re.compile(r'[",\r\n]')
 
 
 def write_table(
@@ -30,19 +34,15 @@ def write_table(
     rows: int,
     attributes: Mapping[str, Any],
     draft: Path | None = None,
-    by_arrow: bool = False,
 ) -> None:
-    """Write `rows` rows in the format that the suffix names. CSV has no place for attributes.
-
-    `by_arrow` makes CSV faster, and changes no byte.
-    """
+    """Write `rows` rows in the format that the suffix names. CSV has no place for attributes."""
     with whole(path, draft) as draft:
         if path.suffix.lower() in HDF5_SUFFIXES:
             _write_hdf5(draft, blocks, rows, attributes)
         elif path.suffix.lower() in PARQUET_SUFFIXES:
             _write_parquet(draft, blocks, attributes)
         else:
-            _write_csv(draft, blocks, by_arrow)
+            _write_csv(draft, blocks)
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
@@ -61,6 +61,12 @@ def fill_columns(file: h5py.File, start: int, block: Block) -> int:
     for link, values in _by_link(block):
         file[link][start : start + len(values)] = values
     return start + len(values)
+
+
+def as_cells(values: Array) -> list[Any]:
+    """Text is held as UTF-8."""
+    cells = values.tolist()
+    return [cell.decode(errors="replace") for cell in cells] if values.dtype.kind == "S" else cells
 
 
 def _by_link(block: Block) -> Iterator[tuple[str, Array]]:
@@ -102,13 +108,25 @@ def _write_parquet(path: Path, blocks: Iterable[Block], attributes: Mapping[str,
             writer.write_table(waiting.combine_chunks(), step)
 
 
-def _write_csv(path: Path, blocks: Iterable[Block], by_arrow: bool) -> None:
-    lines = lines_by_arrow if by_arrow else lines_by_python
+def _write_csv(path: Path, blocks: Iterable[Block]) -> None:
     with path.open("wb") as file:
         for number, block in enumerate(blocks):
             if number == 0:
-                file.write(header_line(block))
-            file.writelines(lines(part.values()) for part in in_parts(block))
+                file.write(b",".join(map(_text_cell, block)) + b"\n")
+            for part in in_parts(block):
+                rows = zip(*map(_csv_cells, part.values()), strict=True)
+                file.write(b"\n".join([*map(b",".join, rows), b""]))
+
+
+def _csv_cells(values: Array) -> list[bytes]:
+    """orjson too gives the fewest digits that read back exactly, in a tenth of Python's time."""
+    if values.dtype.kind == "S" or not len(values):
+        return list(map(_text_cell, as_cells(values)))
+    numbers = np.ascontiguousarray(values, values.dtype.kind.replace("b", "u") + "8")
+    cells = orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
+    for place in np.flatnonzero(~np.isfinite(numbers)).tolist():  # JSON has no word for these
+        cells[place] = b"%f" % numbers[place]
+    return cells
 
 
 def in_parts(block: Block) -> Iterator[Block]:
@@ -116,3 +134,9 @@ def in_parts(block: Block) -> Iterator[Block]:
     step = max(1, _CELLS // len(block))
     for start in range(0, max(1, *map(len, block.values())), step):
         yield {name: values[start : start + step] for name, values in block.items()}
+
+
+def _text_cell(text: str) -> bytes:
+    """An apostrophe keeps a spreadsheet from taking the cell for a formula."""
+    text = f"'{text}" if _FORMULA.match(text) else text
+    return ('"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text).encode()

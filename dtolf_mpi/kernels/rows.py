@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Indices, Ints
-from dtolf_mpi.kernels.jit import kernel, unsigned
+from dtolf_mpi.kernels.jit import kernel, unsigned, unsigned32
 from dtolf_mpi.kernels.lanes import larger
 
 
@@ -51,12 +51,20 @@ def normalise(block: Floats) -> int:
 
 @kernel
 def label_rows(block: Floats, cuts: Cuts, labels: Indices) -> None:
-    leaves = unsigned(len(cuts.partition))
-    for row in range(len(block)):
-        node = unsigned(1)
-        while node < leaves:
-            node += node + unsigned(block[row, unsigned(cuts.column[node])] >= cuts.value[node])
-        labels[row] = cuts.partition[node - leaves]
+    """A level at a time for many rows, since each row's own steps wait for one another."""
+    leaves = len(cuts.partition)
+    for first in range(0, len(block), 256):
+        nodes, points, level = labels[first : first + 256], block[first:], 1
+        for row in range(len(nodes)):
+            nodes[row] = 1
+        while level < leaves:
+            for row in range(len(nodes)):
+                node = unsigned32(nodes[row])
+                is_upper = points[row, unsigned(cuts.column[node])] >= cuts.value[node]
+                nodes[row] = 2 * node + is_upper
+            level *= 2
+        for row in range(len(nodes)):
+            nodes[row] = cuts.partition[unsigned(nodes[row] - leaves)]
 
 
 @kernel

@@ -35,7 +35,11 @@ class Members(NamedTuple):
         runs = self.runs.astype(np.int64, copy=False)
         if len(self.rows) < len(runs):
             return Members(self.rows, runs)
-        return group_rows(np.repeat(np.arange(len(runs) - 1), self.sizes), self.rows, len(runs) - 1)
+        piles = np.flatnonzero(self.sizes > 1)
+        piled = Members(np.arange(len(self.rows)), runs).take(piles)
+        owners, rows = np.repeat(np.arange(len(piles)), piled.sizes), self.rows.copy()
+        rows[piled.rows] = group_rows(owners, rows[piled.rows], len(piles)).rows
+        return Members(rows, runs)
 
 
 def group_rows(owners: Array, rows: Ints, locations: int) -> Members:

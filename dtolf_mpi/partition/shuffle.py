@@ -92,6 +92,7 @@ def shuffle(
     """
     team, piles = share.team, Piles(layout.piles, travelling)
     copies: Shelf[int, tuple[Ints, Ints]] = Shelf(team.budget)
+    no_numbers = np.empty(0, np.uint32 if share.total_rows < 2**32 else np.int64)
 
     def batches() -> Iterator[tuple[Array, Array, Ints]]:
         for first, block in share.numbered(emptying=True):
@@ -104,12 +105,12 @@ def shuffle(
                 labels, block, rows = labels[wanted], block[wanted], rows[wanted]
             yield labels, block, rows
 
-    delivery = Delivery(team, layout.partitions, [share.no_rows, np.empty(0, np.int64)], batches())
+    delivery = Delivery(team, layout.partitions, [share.no_rows, no_numbers], batches())
     first_rows, left_behind = team.reduce(piles.first_rows, "MIN"), team.reduce(piles.left_behind)
 
     def load(number: int) -> Partition:
         points, rows = delivery.take(number)
-        return Partition.of(points, rows, first_rows, left_behind)
+        return Partition.of(points, rows.astype(np.int64, copy=False), first_rows, left_behind)
 
     pile_rows = PileRows(len(layout.piles), lambda: iter(copies.values()))
     return Partitions(layout.partitions, delivery.largest, load, pile_rows)
