@@ -267,7 +267,7 @@ def test_libraries_are_loaded_only_for_files_that_need_them(tmp_path):
         ("pairs blosc.h5 -o top.csv", " hdf5plugin"),
         ("scores a.csv --id name -o lof.parquet", " pyarrow"),
         ("scores a.parquet --id day -o lof.csv", " pyarrow"),
-        ("pairs a.npy --within 9 -o all.csv", " pyarrow"),
+        ("pairs a.npy --within 9 -o all.csv", ""),
     ]:
         name = line.split()[1]
         (NAMED | PLAIN)[name](tmp_path / name)

@@ -1,11 +1,12 @@
 """Upper bounds on scores that need k-distances only.
 
-Let S hold p and its neighbours. Every reach(p, q) is at most the largest k-distance in S. The ball
-of any o holds k + 1 points, so k_distance(q) <= d(q, o) + k_distance(o) <= 2 reach(q, o): no
-density in S exceeds 2 / the least k-distance in S. Hence lof(p) <= 2 * largest / least, and any
-superset of S gives a valid, looser bound. p must be settled, or S is not known.
+The ball of any o holds k + 1 points, so k_distance(q) <= d(q, o) + k_distance(o) <= 2 reach(q, o):
+the density of q is at most 2 / k_distance(q). Hence, over the neighbours q of a settled p,
 
-Cosine distance is a square of a metric, so the same argument gives it the square of that bound.
+    lof(p) <= 2 * mean(reach(p, q)) * mean(1 / k_distance(q)).
+
+A mean of roots is at most the root of the mean, so squares may stand in, with one root at the end.
+For a cell, the largest and the least k-distance around it stand in for both means.
 """
 
 import numpy as np
@@ -14,7 +15,7 @@ from dtolf_mpi.arrays import Floats, Indices, Ints
 from dtolf_mpi.kernels.jit import helper, kernel, unsigned, unsigned32
 from dtolf_mpi.kernels.lanes import larger, smaller
 from dtolf_mpi.kernels.lists import Neighbours, entries
-from dtolf_mpi.kernels.scores import ROOT, Values, length
+from dtolf_mpi.kernels.scores import PLAIN, Values
 from dtolf_mpi.kernels.search import NEAR_LEAVES
 from dtolf_mpi.kernels.space import Space, square_between, term
 from dtolf_mpi.kernels.tree import Tree
@@ -57,7 +58,7 @@ def cell_ranges(tree: Tree, values: Values, floors: Floats, ranges: Floats) -> N
 def bound_cells(
     tree: Tree, near: Indices, ranges: Floats, factor: float, form: int, ceilings: Floats
 ) -> None:
-    """Bound all the settled locations of a leaf at once, with the `near` leaves as S."""
+    """Bound all the settled locations of a leaf at once, whose neighbours are in `near`."""
     for number in range(len(tree.leaves)):
         least, largest = 0.0, 1.0
         if near[number, 0] <= NEAR_LEAVES:
@@ -75,26 +76,29 @@ def bound_cells(
 def bound_points(
     lists: Neighbours,
     values: Values,
-    floors: Floats,
+    inverses: Floats,
     factor: float,
     form: int,
     points: Ints,
     ceilings: Floats,
 ) -> None:
-    """Bound each of the settled `points`, with S exactly."""
+    """Bound each of the settled `points`. `inverses` are at least 1 / the squared k-distances."""
     for number in range(len(points)):
         point = points[number]
-        least, largest = floors[point], values.squares[point]
+        rows = np.float64(values.copies[point] - 1)
+        reaches, densities = rows * values.squares[point], rows * inverses[point]
         for entry in entries(lists, point):
             other = unsigned32(lists.others[entry])
-            least, largest = smaller(least, floors[other]), larger(largest, values.squares[other])
-        ceilings[number] = _ceiling(largest, least, factor, form)
+            copies = np.float64(values.copies[other])
+            reaches += copies * larger(values.squares[other], lists.squares[entry])
+            densities += copies * inverses[other]
+            rows += copies
+        ceilings[number] = _ceiling(reaches / rows, rows / densities, factor, form)
 
 
 @helper
-def _ceiling(largest_square: float, least_square: float, factor: float, form: int) -> float:
-    if least_square <= 0:
+def _ceiling(reach: float, k_distance: float, factor: float, form: int) -> float:
+    """Both are squares."""
+    if not k_distance > 0:
         return np.inf
-    if form == ROOT:
-        return factor * np.sqrt(largest_square / least_square)
-    return factor * (length(largest_square, form) / length(least_square, form))
+    return factor * (reach / k_distance if form == PLAIN else np.sqrt(reach / k_distance))

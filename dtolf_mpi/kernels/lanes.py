@@ -256,6 +256,12 @@ def first_lane(builder: Any, mask: Any) -> Any:
     return builder.cttz(mask, ir.IntType(1)(1))
 
 
+@_instruction(lambda mask: mask)
+def without_first(builder: Any, mask: Any) -> Any:
+    """For masks of 64 bits, where numba's subtraction could overflow, which is undefined."""
+    return builder.and_(mask, builder.sub(mask, _I64(1)))
+
+
 @_instruction(lambda mask: types.int64)
 def lane_count(builder: Any, mask: Any) -> Any:
     return builder.ctpop(mask)

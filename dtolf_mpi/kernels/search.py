@@ -25,6 +25,7 @@ from dtolf_mpi.kernels.lanes import (
     spread,
     store,
     to_keys,
+    without_first,
 )
 from dtolf_mpi.kernels.lists import Neighbours, trim
 from dtolf_mpi.kernels.tree import (
@@ -104,7 +105,7 @@ def _blank_notes(k: int, rows: int, depth: int) -> _Notes:
         np.empty(LANES * LANES),
         np.empty(LANES, np.int64),
         np.empty(depth + 2, np.int32),
-        np.empty((rows // 32 + 1) * LANES, np.int32),
+        np.empty((rows // 32 + 2) * LANES, np.int32),
     )
 
 
@@ -244,7 +245,7 @@ def _tighten(notes: _Notes, k: int, start: int, stop: int) -> float:
 @helper
 def _select(notes: _Notes, rows: int) -> None:
     limits = load(notes.bounds, 0)
-    for word in range((rows + 31) // 32):
+    for word in range((rows + 63) // 64 * 2):
         bits = spread(np.int32(0))
         for row in range(min(32 * word + 32, rows) - 1, 32 * word - 1, -1):
             bits = shift_in_at_most(bits, to_keys(load(notes.squares, row * LANES)), limits)
@@ -266,12 +267,13 @@ def _list_neighbours(
     start = stop = unsigned(lists.offsets[query])
     nearest, farthest = np.inf, 0.0
     itself = 1 << lane  # the query's own leaf fills the first rows
-    for word in range((rows + 31) // 32):
-        bits = signed(unsigned32(notes.within[word * LANES + lane])) & ~itself
-        itself = 0
+    for first in range(0, rows, 64):  # mostly once, so the loop below runs a predictable k times
+        place = unsigned(first // 32 * LANES + lane)
+        low, high = notes.within[place], notes.within[place + unsigned(LANES)]
+        bits, itself = (signed(unsigned32(low)) | signed(high) << 32) & ~itself, 0
         while bits:
-            position = unsigned((32 * word + first_lane(bits)) * LANES + lane)
-            bits &= bits - 1
+            position = unsigned((first + first_lane(bits)) * LANES + lane)
+            bits = without_first(bits)
             square = notes.squares[position]
             lists.squares[stop], lists.others[stop] = square, notes.others[position]
             nearest, farthest = smaller(nearest, square), larger(farthest, square)

@@ -18,6 +18,9 @@ from dtolf_mpi.kernels.lanes import (
     load,
     smaller,
     spread,
+    store,
+    to_keys,
+    without_first,
 )
 from dtolf_mpi.kernels.space import (
     EUCLIDEAN,
@@ -55,7 +58,7 @@ def build_tree(points: Array, labels: Ints, space: Space = EUCLIDEAN) -> tuple[T
 
     Also returns `runs`: location i stands for the points `labels[runs[i] : runs[i + 1]]`.
     """
-    columns, most_nodes = points.shape[1], 2 * len(labels) + 1
+    columns, most_nodes = points.shape[1], 2 * len(labels) + LANES
     coordinates = np.empty((columns, len(labels) + LANES))  # so that lanes can load from the last
     coordinates[:, : len(labels)], coordinates[:, len(labels) :] = points.T, 0.0
     # Only the pages that the build touches cost memory.
@@ -163,7 +166,10 @@ def _build(
         low, high = tree.low[node, column], tree.high[node, column]
         if stop - start <= LANES or low == high:
             tree.child[node], tree.leaves[leaves], tree.start[node] = 0, node, locations
-            locations = _merge_copies(tree.coordinates, labels, start, stop, runs, locations)
+            copied = stop - start > LANES or _may_repeat(tree, node, start, stop, depths[waiting:])
+            locations = _merge_copies(
+                tree.coordinates, labels, start, stop, copied, runs, locations
+            )
             tree.stop[node] = locations
             leaves, deepest = leaves + 1, max(deepest, depth)
             continue
@@ -270,12 +276,7 @@ def _split(
             lowers = ~words[back]
         a, b = start + 64 * front + first_lane(uppers), start + 64 * back + first_lane(lowers)
         _swap(coordinates, labels, unsigned(a), unsigned(b))
-        uppers, lowers = _without_first(uppers), _without_first(lowers)
-
-
-@helper
-def _without_first(word: int) -> int:
-    return word & signed(unsigned(word) - unsigned(1))  # signed overflow is undefined
+        uppers, lowers = without_first(uppers), without_first(lowers)
 
 
 @helper
@@ -292,21 +293,37 @@ def _swap(coordinates: Floats, labels: Ints, a: Any, b: Any) -> None:
 
 
 @helper
+def _may_repeat(tree: Tree, leaf: int, start: int, stop: int, room: Indices) -> bool:
+    """Copies agree in any mix of their columns, and few other points do."""
+    mix = spread(0.0)
+    for column in range(min(len(tree.coordinates), 3)):
+        offsets = load(tree.coordinates[column], start) - spread(tree.low[leaf, column])
+        mix = mix * spread(0.6180339887) + offsets
+    keys, same = to_keys(mix), 0
+    store(room, 0, keys)
+    for lane in range(stop - start):
+        same |= equal(keys, spread(room[lane])) & ~(-1 << lane)
+    return same != 0
+
+
+@helper
 def _merge_copies(
-    coordinates: Floats, labels: Ints, start: int, stop: int, runs: Indices, locations: int
+    coordinates: Floats,
+    labels: Ints,
+    start: int,
+    stop: int,
+    copied: bool,
+    runs: Indices,
+    locations: int,
 ) -> int:
     """Append a leaf's distinct points to the `locations` so far. Returns the new count."""
-    copied = stop - start > LANES  # a leaf this large is one pile
-    if not copied:
-        for point in range(start, stop - 1):
-            copied |= _later_copies(coordinates, point, stop, min(len(coordinates), 2)) != 0
     point = start
     while point < stop:
         end = point + 1
-        if stop - start > LANES:
+        if stop - start > LANES:  # a leaf this large is one pile
             end = stop
         elif copied:
-            same = _later_copies(coordinates, point, stop, len(coordinates))
+            same = _later_copies(coordinates, point, stop)
             while same:
                 _swap(
                     coordinates, labels, unsigned32(end), unsigned32(point + 1 + first_lane(same))
@@ -322,10 +339,10 @@ def _merge_copies(
 
 
 @helper
-def _later_copies(coordinates: Floats, point: int, stop: int, columns: int) -> int:
-    """The mask of the points after `point` that equal it in the first `columns`."""
+def _later_copies(coordinates: Floats, point: int, stop: int) -> int:
+    """The mask of the points after `point` that equal it."""
     same = (1 << (stop - point - 1)) - 1
-    for column in range(columns):
+    for column in range(len(coordinates)):
         values = coordinates[column]
         same &= equal(load(values, point + 1), spread(values[unsigned(point)]))
     return same

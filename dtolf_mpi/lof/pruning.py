@@ -11,10 +11,10 @@ import numpy as np
 
 from dtolf_mpi.arrays import Floats, Ints
 from dtolf_mpi.kernels.bounds import bound_cells, bound_points, cell_ranges
+from dtolf_mpi.kernels.search import TINY
 from dtolf_mpi.lof.local import Searched
 from dtolf_mpi.lof.results import Ranking
 from dtolf_mpi.lof.scoring import Level, Scored
-from dtolf_mpi.lof.settings import Settings
 
 # The proof's 2, and far more than rounding can add to a distance or a score.
 FACTOR = 2 * (1 + 1e-6)
@@ -23,30 +23,36 @@ FACTOR = 2 * (1 + 1e-6)
 def cell_ceilings(searched: Searched) -> Floats:
     """A cell is a leaf. Its bound uses real k-distances, over all columns, so it holds however
     the columns that were not cut behave."""
-    tree, settings = searched.tree, searched.settings
+    tree, settings, factor = searched.tree, searched.settings, _factor(searched)
 
     def of_level(level: Level, floors: Floats) -> Floats:
         ranges, ceilings = np.empty((len(tree.child), 2)), np.empty(len(floors))
         cell_ranges(tree, level.values, floors, ranges)
-        bound_cells(tree, searched.near, ranges, _factor(settings), settings.form, ceilings)
+        bound_cells(tree, searched.near, ranges, factor, settings.form, ceilings)
         return ceilings
 
     return _highest(searched, of_level)
 
 
 def point_ceilings(searched: Searched, points: Ints) -> Floats:
-    settings = searched.settings
+    settings, factor = searched.settings, _factor(searched)
 
     def of_level(level: Level, floors: Floats) -> Floats:
         ceilings = np.empty(len(points))
-        bound_points(*level, floors, _factor(settings), settings.form, points, ceilings)
+        with np.errstate(divide="ignore", over="ignore"):
+            bound_points(*level, 1 / floors, factor, settings.form, points, ceilings)
         return ceilings
 
     return _highest(searched, of_level)
 
 
-def _factor(settings: Settings) -> float:
-    return FACTOR**2 if settings.metric == "cosine" else FACTOR
+def _factor(searched: Searched) -> float:
+    if searched.settings.metric == "cosine":  # the square of a metric
+        return FACTOR**2
+    if searched.settings.metric == "haversine":  # bounded by chords; the longest arc gains most
+        sine = np.sqrt(searched.values.squares.max(initial=TINY)).clip(max=2) / 2
+        return FACTOR * float(np.arcsin(sine) / sine)
+    return FACTOR
 
 
 def _highest(searched: Searched, of_level: Callable[[Level, Floats], Floats]) -> Floats:
@@ -65,6 +71,8 @@ def finish_contenders(
     unfinished = [np.flatnonzero(~settled)]  # their neighbours are not known, so no bound holds
 
     if searched.settings.rank_by == "lof":
+        if 0 < ranking.threshold < FACTOR:  # no ceiling is so low
+            return searched.finish(np.arange(len(copies)), add)
         in_dropped_cell = (cell_ceilings(searched) < ranking.threshold) & settled
         counts["pruned_by_cell"] = copies.dot(in_dropped_cell)
         points = np.flatnonzero(settled & ~in_dropped_cell)
