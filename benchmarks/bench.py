@@ -27,8 +27,9 @@ GENERATED = {  # the arguments of dtolf-gen
 
 
 def piles(random, rows, columns):
-    """Nine rows in ten are copies, in piles of Zipf sizes."""
-    return random.normal(size=(rows // 10, columns))[random.zipf(1.1, rows) % (rows // 10)]
+    """Nine rows in ten are copies, in piles of up to some thousands."""
+    locations = random.normal(size=(rows // 10, columns))
+    return locations[(random.random(rows) ** 2 * len(locations)).astype(int)]
 
 
 def hashes(random, rows, columns):

@@ -70,6 +70,7 @@ GROUPS = {
     "columns": [
         *(Cell(job, "clusters", 500_000, 4) for job in JOBS[::2]),
         *(Cell(job, "clusters", 200_000, 8) for job in JOBS[::2]),
+        Cell("outliers", "noise", 60_000, 8, peers=("pykdtree", "faiss")),
         *(Cell(job, "clusters", 60_000, 16, peers=("pykdtree", "faiss")) for job in JOBS[::2]),
         *(wide(job, 32, "noise", 60_000) for job in JOBS[::2]),
         *(wide(job, 784, rows=20_000) for job in JOBS),
@@ -94,7 +95,7 @@ GROUPS = {
         Cell(input="uniform", rows=MILLION, columns=3, metric="periodic", peers=SCIPY),
         *(wide(job, 128, metric="cosine") for job in JOBS[::2]),
         *(wide(job, 64, metric="manhattan") for job in JOBS[::2]),
-        wide("outliers", 64, metric="chebyshev"),
+        wide("outliers", 64, metric="chebyshev", peers=SCIPY),
         wide("pairs", 1, "hashes", 100_000, metric="bits"),
         wide("pairs", 32, "answers", 50_000, metric="hamming"),
         wide("pairs", 64, "planted vectors", 50_000, metric="lsh"),

@@ -127,7 +127,7 @@ def main():
     kinds = {"contender": str, "job": str, "input": Path, "k": int, "top": int, "metric": str}
     for name, kind in kinds.items():
         parser.add_argument(name, type=kind)
-    parser.add_argument("-o", type=Path, help="without it, print the seconds of one warm call")
+    parser.add_argument("-o", type=Path, help="without it, also print the seconds of one warm call")
     given = parser.parse_args()
 
     def call(points):
@@ -138,17 +138,19 @@ def main():
         rows = rows[np.argsort(-values[rows])]
         return np.column_stack([rows, np.abs(values[rows])])
 
-    points = read(given.input)
+    points, seconds = read(given.input), []
     if not given.o:
         call(points[:5000])
         start = time.perf_counter()
         call(points)
-        print(time.perf_counter() - start)
+        seconds.append(time.perf_counter() - start)
     elif given.job == "scores":
         with h5py.File(given.o.with_suffix(".h5"), "w") as file:
             file["lof"] = call(points)
     else:
         np.savetxt(given.o, call(points), ["%d", "%.17g"], ",")
+    status = Path("/proc/self/status").read_text()
+    print(1024 * int(status.split("VmHWM:")[1].split()[0]), *seconds)
 
 
 if __name__ == "__main__":

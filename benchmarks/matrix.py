@@ -5,18 +5,18 @@ the folder DTOLF_DATA/data, and `embeddings.h5` from embed.py; one that is absen
 """
 
 import functools
-import statistics
-import subprocess
 import sys
 from pathlib import Path
 
 from bench import TWO_RANKS, Bench, main, print_header, print_row
 from cells import GROUPS, LONG, MILLION
-from measure import ENVIRONMENT, Measurement, measure, measure_peer, wants_more
+from measure import measure, measure_contender
 
 CONTENDERS = sys.executable, "-Wignore", Path(__file__).with_name("contenders.py")
 CALLS = "function", "estimator"
 METRIC_OPTIONS = {"haversine": ["--order", "lon,lat"], "periodic": ["--periodic", 1]}
+
+measure_once = functools.cache(measure_contender)  # cells may have a peer's run in common
 
 
 class Matrix(Bench):
@@ -66,20 +66,8 @@ class Matrix(Bench):
             "euclidean" if cell.metric == "lsh" else cell.metric
         )  # the pairs that it stands for
         command = *CONTENDERS, name, cell.job, path, cell.k, cell.top, metric
-        if cell.through in CALLS:
-            return time_call(command, self.repeats)
-        threads = 1 if cell.through == "1 rank" else 2
-        return time_program((*command, "-o", self.output), self.repeats, threads)
-
-
-time_program = functools.cache(measure_peer)  # several cells may have the same peer's run
-
-
-def time_call(command, repeats):
-    times = []
-    while wants_more(times, repeats):
-        times.append(float(subprocess.check_output(list(map(str, command)), env=ENVIRONMENT)))
-    return Measurement(statistics.median(times), 0)
+        command += () if cell.through in CALLS else ("-o", self.output)
+        return measure_once(command, self.repeats, threads=1 if cell.through == "1 rank" else 2)
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ class Measurement(NamedTuple):
 
     def cells(self):
         seconds = f"{self.seconds:.2f}" if self.seconds >= 0.1 else f"{self.seconds:.2g}"
-        return seconds, f"{self.peak_bytes >> 20:,}" if self.peak_bytes else ""
+        return seconds, f"{self.peak_bytes >> 20:,}"
 
 
 def wants_more(times, repeats):
@@ -62,14 +62,12 @@ def measure(command, repeats, **variables):
     return Measurement(statistics.median(times), peak)
 
 
-def measure_peer(command, repeats, threads):
-    """A peer is one process, so the system can report its peak, on Linux in KiB."""
+def measure_contender(command, repeats, threads):
+    """A contender is one process. It prints its peak, and its seconds if only a call counts."""
     variables = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], str(threads))
-    environment, times, words = ENVIRONMENT | variables, [], list(map(str, command))
+    times, words = [], list(map(str, command))
     while wants_more(times, repeats):
         start = time.perf_counter()
-        _, status, usage = os.wait4(os.posix_spawn(words[0], words, environment), 0)
-        times.append(time.perf_counter() - start)
-        if status:
-            raise subprocess.CalledProcessError(status, command)
-    return Measurement(statistics.median(times), 1024 * usage.ru_maxrss)
+        peak, *seconds = subprocess.check_output(words, env=ENVIRONMENT | variables).split()
+        times.append(float(seconds[0]) if seconds else time.perf_counter() - start)
+    return Measurement(statistics.median(times), int(peak))

@@ -57,7 +57,7 @@ def check(seed, comm=None):
     random, threads = np.random.default_rng(seed), 1 + seed // 3 % 2
     each_k = [[3], [1, 4, 9], [2, 7]][random.integers(3)]
     duplicates, rank_by = random.choice(["distinct", "count"]), random.choice(["lof", "k-distance"])
-    can_use_blocks = options["metric"] != "chebyshev" and "periodic" not in options
+    can_use_blocks = "periodic" not in options
     how = {
         "engine": "blocks" if can_use_blocks and seed % 7 < 2 else "boxes",
         "partitions_per_rank": int(random.choice([1, 3, 6])),

@@ -11,7 +11,7 @@ from running import run, solve
 
 from dtolf_mpi.blocks.filters import Bytes, Products
 from dtolf_mpi.blocks.projection import Projection
-from dtolf_mpi.kernels.space import EUCLIDEAN, SUM
+from dtolf_mpi.kernels.space import EUCLIDEAN, LARGEST, SUM, SUM_OF_SQUARES
 from dtolf_mpi.lof import pruning
 from dtolf_mpi.lof.elimination import find_unsafe, keep_remainder
 from dtolf_mpi.lof.local import search_partition
@@ -181,16 +181,19 @@ def test_no_coarse_square_exceeds_its_limit(seed):
             squares, slack = coarse_squares(filter, points)
             with np.errstate(over="ignore"):
                 assert (squares <= np.float32((distances * filter.gain + slack) ** 2)).all()
-    filter = Bytes(whole, EUCLIDEAN._replace(norm=SUM), step)
-    sums, slack = coarse_squares(filter, points)
-    assert (sums <= np.abs(points[:, None] - points).sum(axis=2) * filter.gain + slack).all()
+    for norm, total in [(SUM, np.sum), (LARGEST, np.max)]:
+        filter = Bytes(whole, EUCLIDEAN._replace(norm=norm), step)
+        coarse, slack = coarse_squares(filter, points)
+        assert (coarse <= total(np.abs(points[:, None] - points), 2) * filter.gain + slack).all()
 
 
 def test_byte_codes_of_whole_steps_give_exact_squares():
     points = np.random.default_rng(0).integers(-128, 128, (37, 21)).astype(float)
-    unchanged, steps = Projection(np.zeros(21), 1.0, None), points[:, None] - points
-    for space, truth in [(EUCLIDEAN, steps**2), (EUCLIDEAN._replace(norm=SUM), np.abs(steps))]:
-        assert_array_equal(coarse_squares(Bytes(unchanged, space, 1.0), points)[0], truth.sum(2))
+    unchanged, steps = Projection(np.zeros(21), 1.0, None), np.abs(points[:, None] - points)
+    truths = {SUM_OF_SQUARES: (steps**2).sum(2), SUM: steps.sum(2), LARGEST: steps.max(2)}
+    for norm, truth in truths.items():
+        filter = Bytes(unchanged, EUCLIDEAN._replace(norm=norm), 1.0)
+        assert_array_equal(coarse_squares(filter, points)[0], truth)
 
 
 @pytest.mark.slow

@@ -41,7 +41,7 @@ def test_tie_free_data_gives_what_scikit_learn_gives(options):
     assert_array_equal(ours.kneighbors_graph().toarray(), theirs.kneighbors_graph().toarray())
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev", "cosine"])
 def test_wide_rows_give_what_scikit_learn_gives(metric):
     old, new = np.split(np.random.default_rng(1).normal(size=(1500, 80)), [1200])
     ours, theirs = (

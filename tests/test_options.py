@@ -7,6 +7,7 @@ import numpy as np
 import option_cases
 import pandas as pd
 import pytest
+from cases import offset_1e7, pixels, twins
 from numpy.testing import assert_allclose, assert_array_equal
 from running import on_ranks, read
 
@@ -15,6 +16,15 @@ from dtolf_mpi.api import find_outliers
 from dtolf_mpi.lof.settings import Settings
 
 CLOUD = np.random.default_rng(0).normal(size=(300, 2))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("metric", ["manhattan", "chebyshev"])
+def test_wide_rows_of_any_dtype_give_the_same_bits_in_both_engines(metric, seed):
+    points = [pixels, twins, offset_1e7][seed](np.random.default_rng(seed), 300, 2)
+    scores = (lof_scores(points, 5, metric=metric, engine=each) for each in ("boxes", "blocks"))
+    assert_array_equal(*scores)
 
 
 @pytest.mark.parametrize("seed", range(96))
@@ -86,7 +96,7 @@ def test_a_dominant_column_is_named_unless_it_is_scaled(caplog):
         (CLOUD, {"periodic": 0}, "above 0"),
         (CLOUD, {"periodic": 1, "metric": "cosine"}, "not with cosine"),
         (CLOUD, {"periodic": 1, "scale": "robust"}, "one or the other"),
-        (CLOUD, {"metric": "chebyshev", "engine": "blocks"}, "knows no chebyshev"),
+        (CLOUD, {"periodic": 9, "engine": "blocks"}, "knows no periodic"),
         (CLOUD, {"resolution": 1e-320}, "too small"),
         (CLOUD, {"k": []}, "1 to 16 values"),
         (CLOUD, {"reference": CLOUD[:, :1]}, "2 columns, but the reference 1"),

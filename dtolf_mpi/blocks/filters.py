@@ -12,7 +12,7 @@ from dtolf_mpi.arrays import Array
 from dtolf_mpi.blocks.projection import Projection
 from dtolf_mpi.kernels.codes import MOST_COLUMNS, square_codes
 from dtolf_mpi.kernels.lanes import LANES
-from dtolf_mpi.kernels.space import EUCLIDEAN, SUM_OF_SQUARES, Space
+from dtolf_mpi.kernels.space import EUCLIDEAN, Space
 
 _UNDERFLOW = 2.0**-100
 _BYTE_CLIP = 2.0**10  # or rotating one far point would round by many steps
@@ -76,7 +76,7 @@ class Bytes(NamedTuple):
             codes = np.rint(steps)
             factors.view(np.uint8)[own, :components] = codes
             factors[own, -1] = np.einsum("ij,ij->i", codes, codes)
-            moved = np.linalg.norm(steps - codes, 2 if self.space.norm == SUM_OF_SQUARES else 1, 1)
+            moved = np.linalg.norm(steps - codes, self.space.power, axis=1)
             # Each of the steps has rounded in float64 too, by far less than this.
             rounding = (points.shape[1] + 256) * 2.0**-48 * (np.sqrt(norms.max()) / self.step + 1)
             slack = max(slack, float(moved.max()) * (1 + 1e-6) + components * rounding)

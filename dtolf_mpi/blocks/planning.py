@@ -8,14 +8,15 @@ import numpy as np
 from dtolf_mpi.arrays import Array, Floats
 from dtolf_mpi.blocks.filters import Bytes, Filter, Products
 from dtolf_mpi.blocks.projection import Projection
-from dtolf_mpi.kernels.lanes import has_byte_products
-from dtolf_mpi.kernels.space import SUM_OF_SQUARES, Space
+from dtolf_mpi.kernels.bytewise import has_byte_products
+from dtolf_mpi.kernels.space import SUM, SUM_OF_SQUARES, Space
 from dtolf_mpi.kernels.tree import index_points
 from dtolf_mpi.partition.geometry import Geometry
 from dtolf_mpi.partition.reading import Rows
 from dtolf_mpi.partition.share import as_floats
 
-_FEW_COLUMNS = 8  # boxes win or come close, and planning would show in a short run
+# Up to these, boxes win or come close, and planning would show in a short run.
+_FEW_COLUMNS, _SOME_COLUMNS, _FEW_ROWS = 5, 8, 20_000
 _SAMPLE, _SAMPLE_VALUES = 8192, 2**21  # for the principal components
 _QUERIES, _TARGETS = 256, 2048  # for trying them out
 _PREFIXES = (8, 16, 24, 32, 48, 64, 96, 128, 160, 192, 256)
@@ -45,8 +46,9 @@ def _leaf_cost(columns: int) -> float:
     return (40 + 6 * columns) * (1 + columns / 32)
 
 
-def may_use_blocks(columns: int, geometry: Geometry) -> bool:
-    is_wide = columns > _FEW_COLUMNS and geometry.suits_blocks
+def may_use_blocks(rows: Rows, geometry: Geometry) -> bool:
+    few = _SOME_COLUMNS if rows.total_rows <= _FEW_ROWS else _FEW_COLUMNS
+    is_wide = rows.columns > few and not geometry.periodic
     return geometry.engine == "blocks" or (geometry.engine == "auto" and is_wide)
 
 
@@ -71,7 +73,7 @@ def choose_engine(inputs: Sequence[Rows], geometry: Geometry, demand: Demand) ->
         return team.broadcast(best)
 
     filter = None
-    if may_use_blocks(columns, geometry):
+    if may_use_blocks(inputs[-1], geometry):
         with team.monitor.phase("plan"):
             filter = team.checkpoint.decide("engine", plan)
     team.monitor.facts["engine"] = "blocks" if filter else "boxes"
@@ -128,7 +130,7 @@ class _Trial:
         fewer, more = self._leaves_in_reach(4), self._leaves_in_reach(1)
         growth = np.clip(np.log(more / fewer) / np.log(4), 0, 1)
         leaves = more * (self._rows / len(self._targets)) ** growth
-        return leaves * _leaf_cost(self._whole.components) * (1 if self._is_euclidean else 4)
+        return leaves * _leaf_cost(self._whole.components) * (4 if self._space.norm == SUM else 1)
 
     def _cheapest(
         self, projection: Projection, targets: Floats, squares: Floats

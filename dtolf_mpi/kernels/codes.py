@@ -8,16 +8,15 @@ from typing import Any
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Indices
-from dtolf_mpi.kernels.jit import helper, kernel
-from dtolf_mpi.kernels.lanes import (
-    LANES,
+from dtolf_mpi.kernels.bytewise import (
     add_byte_products,
     byte_steps,
-    load,
-    spread,
-    store,
+    larger_bytes,
+    largest_byte,
     to_singles,
 )
+from dtolf_mpi.kernels.jit import helper, kernel
+from dtolf_mpi.kernels.lanes import LANES, load, spread, store
 from dtolf_mpi.kernels.space import Space
 
 MOST_COLUMNS = 2**14  # so that every sum fits a word
@@ -49,9 +48,13 @@ def square_codes(space: Space, rows: Indices, groups: Indices, squares: Array) -
 def _grown(space: Space, totals: Any, own: Any, theirs: Any) -> Any:
     if len(space.norm) == 1:
         return add_byte_products(totals, own, theirs)
+    if len(space.norm) == 3:
+        return larger_bytes(totals, byte_steps(own, theirs))
     return add_byte_products(totals, byte_steps(own, theirs), spread(np.int32(0x01010101)))
 
 
 @helper
 def _square(space: Space, totals: Any, norm: int, norms: Any) -> Any:
-    return to_singles(spread(norm) - totals + (norms - totals) if len(space.norm) == 1 else totals)
+    if len(space.norm) == 1:
+        return to_singles(spread(norm) - totals + (norms - totals))
+    return to_singles(largest_byte(totals) if len(space.norm) == 3 else totals)

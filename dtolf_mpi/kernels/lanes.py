@@ -13,13 +13,12 @@ from typing import Any
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
-from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 16
 
-_IS_ARM = binding.get_process_triple().startswith(("aarch64", "arm64"))
-_I8, _I32, _I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+IS_ARM = binding.get_process_triple().startswith(("aarch64", "arm64"))
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
 class _Lanes(types.Type):  # type: ignore[misc]
@@ -32,17 +31,17 @@ class _Lanes(types.Type):  # type: ignore[misc]
 class _Model(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, lanes: _Lanes) -> None:
         element = manager.lookup(lanes.dtype).get_value_type()
-        super().__init__(manager, lanes, _vector(element))
+        super().__init__(manager, lanes, vector_of(element))
 
 
-_FLOATS, _SINGLES, _WORDS = _Lanes(types.float64), _Lanes(types.float32), _Lanes(types.int32)
+_FLOATS, SINGLES, _WORDS = _Lanes(types.float64), _Lanes(types.float32), _Lanes(types.int32)
 
 
-def _vector(element: Any) -> Any:
+def vector_of(element: Any) -> Any:
     return ir.VectorType(element, LANES)
 
 
-def _instruction(result_type: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+def instruction(result_type: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
     """Turn `emit(builder, *values)` into a function for compiled code.
 
     `result_type` maps the argument types to the result's. An array arrives as its data pointer.
@@ -68,10 +67,10 @@ def _instruction(result_type: Callable[..., Any]) -> Callable[[Callable[..., Any
 
 
 def _address(builder: Any, data: Any, position: Any) -> Any:
-    return builder.bitcast(builder.gep(data, [position]), _vector(data.type.pointee).as_pointer())
+    return builder.bitcast(builder.gep(data, [position]), vector_of(data.type.pointee).as_pointer())
 
 
-def _call(builder: Any, name: str, result: Any, *values: Any, **options: Any) -> Any:
+def call_llvm(builder: Any, name: str, result: Any, *values: Any, **options: Any) -> Any:
     kind = ir.FunctionType(result, [value.type for value in values])
     return builder.call(
         cgutils.get_or_insert_function(builder.module, kind, name), values, **options
@@ -79,190 +78,135 @@ def _call(builder: Any, name: str, result: Any, *values: Any, **options: Any) ->
 
 
 def _spread(builder: Any, value: Any) -> Any:
-    empty = ir.Constant(_vector(value.type), None)
+    empty = ir.Constant(vector_of(value.type), None)
     first = builder.insert_element(empty, value, _I32(0))
-    return builder.shuffle_vector(first, empty, ir.Constant(_vector(_I32), None))
+    return builder.shuffle_vector(first, empty, ir.Constant(vector_of(_I32), None))
 
 
 def _compare(builder: Any, relation: str, a: Any, b: Any) -> Any:
-    compare = builder.icmp_signed if a.type == _vector(_I32) else builder.fcmp_ordered
+    compare = builder.icmp_signed if a.type == vector_of(_I32) else builder.fcmp_ordered
     flags, word = compare(relation, a, b), ir.IntType(LANES)
-    if not _IS_ARM:
+    if not IS_ARM:
         return builder.zext(builder.bitcast(flags, word), _I64)
     # Arm has no instruction for that cast, and this sum is shorter than what LLVM makes of it.
-    bits = ir.Constant(_vector(word), [1 << lane for lane in range(LANES)])
+    bits = ir.Constant(vector_of(word), [1 << lane for lane in range(LANES)])
     bits = builder.select(flags, bits, ir.Constant(bits.type, None))
-    return builder.zext(_call(builder, f"llvm.vector.reduce.add.{_suffix(bits)}", word, bits), _I64)
+    return builder.zext(
+        call_llvm(builder, f"llvm.vector.reduce.add.{suffix_of(bits)}", word, bits), _I64
+    )
 
 
 def _reduce(builder: Any, name: str, lanes: Any) -> Any:
     name = f"llvm.vector.reduce.f{name}.v{LANES}f64"
-    return _call(builder, name, ir.DoubleType(), lanes, fastmath=("nnan", "nsz"))
+    return call_llvm(builder, name, ir.DoubleType(), lanes, fastmath=("nnan", "nsz"))
 
 
 def _extreme(builder: Any, name: str, a: Any, b: Any) -> Any:
-    if a.type == _vector(_I32):
-        return _call(builder, f"llvm.s{name}.v{LANES}i32", a.type, a, b)
-    return _call(builder, f"llvm.{name}num.{_suffix(a)}", a.type, a, b, fastmath=("nnan", "nsz"))
+    if a.type == vector_of(_I32):
+        return call_llvm(builder, f"llvm.s{name}.v{LANES}i32", a.type, a, b)
+    return call_llvm(
+        builder, f"llvm.{name}num.{suffix_of(a)}", a.type, a, b, fastmath=("nnan", "nsz")
+    )
 
 
-def _suffix(value: Any) -> str:
+def suffix_of(value: Any) -> str:
     """How the names of LLVM's functions spell the value's type."""
     if isinstance(value.type, ir.VectorType):
         return f"v{value.type.count}{value.type.element.intrinsic_name}"
     return value.type.intrinsic_name
 
 
-@_instruction(lambda array, position: _Lanes(array.dtype))
+@instruction(lambda array, position: _Lanes(array.dtype))
 def load(builder: Any, array: Any, position: Any) -> Any:
     """The 16 elements from flat `position` of a C-ordered array."""
     return builder.load(_address(builder, array, position), align=4)
 
 
-@_instruction(lambda array, position, lanes: types.none)
+@instruction(lambda array, position, lanes: types.none)
 def store(builder: Any, array: Any, position: Any, lanes: Any) -> None:
     builder.store(lanes, _address(builder, array, position), align=4)
 
 
-@_instruction(_Lanes)
+@instruction(_Lanes)
 def spread(builder: Any, value: Any) -> Any:
     """`value` in every lane."""
     return _spread(builder, value)
 
 
-@_instruction(lambda a, b: a)
+@instruction(lambda a, b: a)
 def smaller(builder: Any, a: Any, b: Any) -> Any:
     """Of lanes or of two floats: one instruction, where `min` must also handle NaN."""
     return _extreme(builder, "min", a, b)
 
 
-@_instruction(lambda a, b: a)
+@instruction(lambda a, b: a)
 def larger(builder: Any, a: Any, b: Any) -> Any:
     return _extreme(builder, "max", a, b)
 
 
-@_instruction(lambda a: a)
+@instruction(lambda a: a)
 def absolute(builder: Any, a: Any) -> Any:
-    return _call(builder, f"llvm.fabs.{_suffix(a)}", a.type, a)
+    return call_llvm(builder, f"llvm.fabs.{suffix_of(a)}", a.type, a)
 
 
-@_instruction(lambda a, b: types.int64)
+@instruction(lambda a, b: types.int64)
 def at_most(builder: Any, a: Any, b: Any) -> Any:
     """The mask of the lanes where a <= b."""
     return _compare(builder, "<=", a, b)
 
 
-@_instruction(lambda a, b: types.int64)
+@instruction(lambda a, b: types.int64)
 def equal(builder: Any, a: Any, b: Any) -> Any:
     return _compare(builder, "==", a, b)
 
 
-@_instruction(lambda lanes: types.float64)
+@instruction(lambda lanes: types.float64)
 def least(builder: Any, lanes: Any) -> Any:
     return _reduce(builder, "min", lanes)
 
 
-@_instruction(lambda lanes: types.float64)
+@instruction(lambda lanes: types.float64)
 def greatest(builder: Any, lanes: Any) -> Any:
     return _reduce(builder, "max", lanes)
 
 
-@_instruction(lambda bits, a, b: bits)
+@instruction(lambda bits, a, b: bits)
 def shift_in_at_most(builder: Any, bits: Any, a: Any, b: Any) -> Any:
     """Append to each lane's bits whether its key in `a` is at most that in `b`."""
     bit = builder.zext(builder.icmp_signed("<=", a, b), bits.type)
     return builder.add(builder.add(bits, bits), bit)
 
 
-@_instruction(lambda squares: _WORDS)
+@instruction(lambda squares: _WORDS)
 def to_keys(builder: Any, squares: Any) -> Any:
     """The high words of non-negative floats: half the width, and never out of order."""
-    bits = builder.bitcast(squares, _vector(_I64))
-    return builder.trunc(builder.lshr(bits, ir.Constant(bits.type, 32)), _vector(_I32))
+    bits = builder.bitcast(squares, vector_of(_I64))
+    return builder.trunc(builder.lshr(bits, ir.Constant(bits.type, 32)), vector_of(_I32))
 
 
-@_instruction(lambda keys: _FLOATS)
+@instruction(lambda keys: _FLOATS)
 def from_keys(builder: Any, keys: Any) -> Any:
     """The largest floats that have these keys."""
-    wide = _vector(_I64)
+    wide = vector_of(_I64)
     high = builder.shl(builder.zext(keys, wide), ir.Constant(wide, 32))
     return builder.bitcast(
-        builder.or_(high, ir.Constant(wide, 2**32 - 1)), _vector(ir.DoubleType())
+        builder.or_(high, ir.Constant(wide, 2**32 - 1)), vector_of(ir.DoubleType())
     )
 
 
-@_instruction(lambda words: _SINGLES)
-def to_singles(builder: Any, words: Any) -> Any:
-    return builder.sitofp(words, _vector(ir.FloatType()))
-
-
-@_instruction(lambda a, b: a)
-def byte_steps(builder: Any, a: Any, b: Any) -> Any:
-    """|a - b| for each unsigned byte of the words."""
-    pair = [builder.bitcast(words, ir.VectorType(_I8, 4 * LANES)) for words in (a, b)]
-    high, low = (
-        _call(builder, f"llvm.{name}.{_suffix(pair[0])}", pair[0].type, *pair)
-        for name in ("umax", "umin")
-    )
-    return builder.bitcast(builder.sub(high, low), a.type)
-
-
-@_instruction(lambda totals, a, b: totals)
-def add_byte_products(builder: Any, totals: Any, a: Any, b: Any) -> Any:
-    """Add to each lane the products of the four unsigned bytes of its words."""
-    if has_byte_products():
-        return _by_registers(builder, "llvm.aarch64.neon.udot.v4i32.v16i8", totals, a, b)
-    for shift in range(0, 32, 8):
-        shifted = (builder.lshr(words, ir.Constant(a.type, shift)) for words in (a, b))
-        product = builder.mul(*(builder.and_(each, ir.Constant(a.type, 255)) for each in shifted))
-        totals = builder.add(totals, product)
-    return totals
-
-
-@functools.cache
-def has_byte_products() -> bool:
-    """Whether numba's target has Arm's `udot`. LLVM's list of features leaves that out."""
-    if not _IS_ARM:
-        return False
-    probe = binding.parse_assembly("""
-        define <4 x i32> @probe(<4 x i32> %totals, <16 x i8> %bytes) {
-            %all = zext <16 x i8> %bytes to <16 x i32>
-            %s = call <4 x i32> @llvm.vector.partial.reduce.add(<4 x i32> %totals, <16 x i32> %all)
-            ret <4 x i32> %s
-        }""")
-    triple, cpu, features = cpu_target.target_context.codegen().magic_tuple()
-    machine = binding.Target.from_triple(triple).create_target_machine(cpu, features)
-    return "udot" in machine.emit_assembly(probe)
-
-
-def _by_registers(builder: Any, name: str, totals: Any, *words: Any) -> Any:
-    """Apply one of Arm's instructions on words and bytes, to four lanes at a time."""
-
-    def lanes(first: Any, second: Any, start: int, count: int) -> Any:
-        chosen = ir.Constant(ir.VectorType(_I32, count), list(range(start, start + count)))
-        return builder.shuffle_vector(first, second, chosen)
-
-    parts = []
-    for start in range(0, LANES, 4):
-        own, *others = (lanes(value, value, start, 4) for value in (totals, *words))
-        as_bytes = (builder.bitcast(value, _vector(_I8)) for value in others)
-        parts.append(_call(builder, name, own.type, own, *as_bytes))
-    return lanes(lanes(parts[0], parts[1], 0, 8), lanes(parts[2], parts[3], 0, 8), 0, LANES)
-
-
-@_instruction(lambda mask: types.int64)
+@instruction(lambda mask: types.int64)
 def first_lane(builder: Any, mask: Any) -> Any:
     """The lowest lane of a mask that is not empty."""
     return builder.cttz(mask, ir.IntType(1)(1))
 
 
-@_instruction(lambda mask: mask)
+@instruction(lambda mask: mask)
 def without_first(builder: Any, mask: Any) -> Any:
     """For masks of 64 bits, where numba's subtraction could overflow, which is undefined."""
     return builder.and_(mask, builder.sub(mask, _I64(1)))
 
 
-@_instruction(lambda mask: types.int64)
+@instruction(lambda mask: types.int64)
 def lane_count(builder: Any, mask: Any) -> Any:
     return builder.ctpop(mask)
 

@@ -27,6 +27,10 @@ class Space(NamedTuple):
         """The least square of points that are so far apart in one column."""
         return steps * steps if self.norm == SUM_OF_SQUARES else steps
 
+    @property
+    def power(self) -> float:
+        return (2, 1, np.inf)[len(self.norm) - 1]
+
 
 EUCLIDEAN = Space(SUM_OF_SQUARES, OPEN, np.empty(0))
 

@@ -113,7 +113,8 @@ def _exact_square(space: Space, a: Array, b: Array) -> float:
     if a.itemsize == 1:  # whole numbers, so every order gives the same sum
         whole = np.int32(0)
         for column in range(len(a)):
-            whole = np.int32(whole + term(space, abs(np.int32(a[column]) - np.int32(b[column]))))
+            step = np.int32(term(space, abs(np.int32(a[column]) - np.int32(b[column]))))
+            whole = max(whole, step) if len(space.norm) == 3 else np.int32(whole + step)
         return np.float64(whole)
     total = 0.0
     for column in range(len(a)):
@@ -141,8 +142,9 @@ def _square_range(space: Space, a: Array, b: Array) -> tuple[float, float]:
 def _rough_square(space: Space, a: Array, b: Array) -> float:
     total = np.float32(0)
     for column in range(len(a)):
-        step = a[column] - b[column]
-        total += step * step if len(space.norm) == 1 else abs(step)
+        step = np.float32(abs(a[column] - b[column]))
+        step = step * step if len(space.norm) == 1 else step  # not `term`, which may not be fused
+        total = larger(total, step) if len(space.norm) == 3 else total + step
     return float(total)
 
 

@@ -75,7 +75,7 @@ def _score_new_rows(new: Rows, old: Rows, settings: Settings) -> Blocks:
 def _start(rows: Rows, settings: Settings, job: dict[str, Any]) -> Vectors:
     """Refuse a job that cannot be done, and turn its rows into points."""
     settings.require_more_than_k(rows.total_rows, "rows")
-    is_wide = may_use_blocks(rows.columns, settings)
+    is_wide = may_use_blocks(rows, settings)
     footprint = (block_footprint if is_wide else box_footprint)(rows, settings)
     start_job([rows], footprint, finish_scores, job | asdict(settings))
     rows.team.monitor.counts.update(eliminated=0, sent=0, pruned_by_cell=0, pruned_by_point=0)

@@ -79,7 +79,7 @@ def _in_row_order(inputs: Sequence[Rows]) -> list[Share]:
 def _footprint(rows: Rows, settings: PairSettings) -> Footprint:
     if not settings.uses_vectors:
         return signature_footprint(settings.hashes or rows.columns)
-    is_wide = may_use_blocks(rows.columns, settings)
+    is_wide = may_use_blocks(rows, settings)
     return meeting_footprint(rows) if is_wide else box_footprint(rows)
 
 

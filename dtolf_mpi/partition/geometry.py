@@ -73,8 +73,8 @@ class Geometry:
             if (count := len(self.periodic)) not in (1, len(names)):
                 raise InputError(f"periodic has {count} periods for {len(names)} columns")
             self.periodic *= len(names) // count
-        if self.engine == "blocks" and not self.suits_blocks:
-            raise InputError("the engine blocks knows no chebyshev or periodic distance")
+        if self.engine == "blocks" and self.periodic:
+            raise InputError("the engine blocks knows no periodic distance")
 
     def _check_options_suit_metric(self) -> None:
         for name, metrics in _OPTION_METRICS.items():
@@ -105,10 +105,6 @@ class Geometry:
     def keeps_values(self) -> bool:
         """Whether distances are between the input's own values."""
         return self.metric in _FLAT_METRICS and not (self.resolution or self.scale or self.periodic)
-
-    @property
-    def suits_blocks(self) -> bool:
-        return self.metric != "chebyshev" and not self.periodic
 
     @property
     def space(self) -> space.Space:
