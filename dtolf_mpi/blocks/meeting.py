@@ -24,6 +24,7 @@ from dtolf_mpi.spill.shelf import Shelf
 
 _BLOCK_BYTES = 2**24
 _TILE = 512  # its bounds stay in a core's own cache
+_LEADING = 8  # components, by which points and tiles are ordered
 
 
 class Block(NamedTuple):
@@ -79,7 +80,7 @@ def make_blocks(
         return_free_pages()
         factors, slack = filter.factors(points)
         # With near points in the same tile, the first tiles give tight limits.
-        _, order = index_points(filter.components_of(factors)[:, :8])
+        _, order = index_points(filter.components_of(factors)[:, :_LEADING])
         block = Block(points[order], factors[order], slack)
         blocks[number] = Bucket(block, members.take(order), copies[order])
 
@@ -106,19 +107,15 @@ def close_pairs(
     # Heaps tighten as the kernel goes, but a limit only between batches.
     found = room_for(16384 if sides[0].nearest.size else 256, _TILE)
     room, place = np.zeros((_TILE + 1) * (_TILE + LANES), np.float32), np.zeros(2, np.int64)
-    starts = range(0, len(b.points), _TILE)
-    opposites = {j: filter.opposite(b.factors[j : j + _TILE]) for j in starts}
-    corners = [
-        (i, j) for i in range(0, len(a.points), _TILE) for j in starts if j >= i or a is not b
-    ]
+    opposites = [filter.opposite(b.factors[j : j + _TILE]) for j in range(0, len(b.points), _TILE)]
 
     def batch() -> Found:
         full, place[1] = found.head(place[1]), 0
         refuse_underflow(a.points, b.points, full)
         return full
 
-    for i, j in sorted(corners, key=lambda corner: abs(corner[0] - corner[1])):  # likeliest first
-        tile, place[0] = filter.squares(a.factors[i : i + _TILE], opposites[j], room), 0
+    for i, j in _tiles_in_order(filter, a, b):
+        tile, place[0] = filter.squares(a.factors[i : i + _TILE], opposites[j // _TILE], room), 0
         corner = i, j, min(_TILE, len(b.points) - j), a is b and i == j
         while place[0] < len(tile):
             reach = max(limit(), TINY)  # so that every distance that underflows is met
@@ -126,6 +123,20 @@ def close_pairs(
             if place[1] >= found.room:
                 yield batch()
     yield batch()
+
+
+def _tiles_in_order(filter: Filter, a: Block, b: Block) -> Iterator[list[int]]:
+    """The corners, with the nearest centres first, since those tighten the limits most."""
+
+    def centres(block: Block) -> Floats:
+        leading = filter.components_of(block.factors)[:, :_LEADING]
+        parts = (leading[start : start + _TILE] for start in range(0, len(leading), _TILE))
+        return np.array([part.mean(axis=0, dtype=float) for part in parts])
+
+    if len(a.points) and len(b.points):
+        gaps = np.square(centres(a)[:, None] - centres(b)).sum(axis=2)
+        corners = np.column_stack(np.unravel_index(gaps.argsort(axis=None), gaps.shape)) * _TILE
+        yield from (corner for corner in corners.tolist() if corner[0] <= corner[1] or a is not b)
 
 
 def refuse_underflow(a: Array, b: Array, found: Found) -> None:
