@@ -1,7 +1,7 @@
 """Section V of the DTOLF paper at a workstation's scale: tables, and the plots in FOLDER/paper.png.
 
-As there, k is 6 and N is 0.0001% of the rows unless they vary, and larger inputs are shifted copies
-of real ones. It needs the real inputs of DTOLF_DATA/data. The quick form has a tenth of the rows.
+As there, k is 6 and N is 0.0001% of the rows unless they vary, and the map and the roads are
+shifted copies of real ones, from DTOLF_DATA/data. The quick form has a tenth of the rows.
 """
 
 import sys
@@ -13,16 +13,20 @@ from bench import TWO_RANKS, Bench, main, print_header, print_row
 from measure import seconds_of
 
 MILLION = 10**6
-SOURCES = {"map": "osm_nodes", "road": "tiger_segments", "sky": "sdss_quasars"}
+SOURCES = {"map": "osm_nodes", "road": "tiger_segments"}
 PHASES = "read", "partition", "local", "exchange", "boundary", "reduce"
 STEPS = "pruning", "elimination", "correlation-aware cuts"
 WITHOUT = sys.executable, Path(__file__).with_name("without.py")
 
 
 class Paper(Bench):
-    def replicated(self, data, millions):
-        rows, source = millions * MILLION // (1 if self.full else 10), self.real(SOURCES[data])
-        if not source:
+    def input(self, data, millions):
+        rows = millions * MILLION // (1 if self.full else 10)
+        if (
+            data == "sky"
+        ):  # the real catalogue is too small, and shifts would break its correlations
+            return self.made("stars", rows, 7)
+        if not (source := self.real(SOURCES[data])):
             sys.exit(f"{SOURCES[data]}.h5 is not in DTOLF_DATA/data")
         path = self.folder / f"{data}_{rows}.h5"
         if not path.exists():
@@ -38,10 +42,10 @@ class Paper(Bench):
         return self.fastest("outliers", path, "-k", k, "--top", top, *options, **how)
 
     def sweeps(self):
-        on_map, on_sky = self.replicated("map", 8), self.replicated("sky", 4)
+        on_map, on_sky = self.input("map", 8), self.input("sky", 4)
         return {
             "million rows of the map": {
-                f"{size / (1 if self.full else 10):g}": self.outliers(self.replicated("map", size))
+                f"{size / (1 if self.full else 10):g}": self.outliers(self.input("map", size))
                 for size in (2, 8, 32, 64)
             },
             "k, on the map": {k: self.outliers(on_map, k=k) for k in (1, 6, 20, 50, 100)},
@@ -49,11 +53,12 @@ class Paper(Bench):
                 top: self.outliers(on_map, top=top) for top in (10, 100, 1000, 10_000)
             },
             "columns": {
-                "2\nmap": self.outliers(on_map),
-                "4\nroad": self.outliers(self.replicated("road", 8)),
+                "2, map": self.outliers(on_map),
+                "4, road": self.outliers(self.input("road", 8)),
                 **{
-                    f"{n}\nsky": self.outliers(on_sky, "--columns", f"0-{n - 1}") for n in (2, 5, 7)
+                    f"{n}, sky": self.outliers(on_sky, "--columns", f"0-{n - 1}") for n in (2, 5, 7)
                 },
+                "7, SDSS": self.outliers(self.real("sdss_quasars")),
             },
         }
 
@@ -68,13 +73,13 @@ class Paper(Bench):
     def experiments(self):
         sizes = {"map": 32, "road": 8, "sky": 4}
         panels = self.sweeps() | {
-            f"steps, on the {data}": self.variants(self.replicated(data, millions))
+            f"steps, on the {data}": self.variants(self.input(data, millions))
             for data, millions in sizes.items()
         }
         print_header("Varying", "Value", "Seconds", "Pruned", "Eliminated", "Duplication rate")
         for title, runs in panels.items():
             for value, stats in runs.items():
-                value, seconds = str(value).replace("\n", ", "), f"{stats['seconds']:.2f}"
+                seconds = f"{stats['seconds']:.2f}"
                 pruned = share(stats, "pruned_by_cell") + share(stats, "pruned_by_point")
                 shares = pruned, share(stats, "eliminated"), share(stats, "sent")
                 print_row(title, value, seconds, *(f"{each:.2%}" for each in shares))
@@ -89,7 +94,7 @@ def plot(panels):
     """A line of three plots for each panel."""
     figure, lines = plt.subplots(len(panels), 3, figsize=(14, 2.3 * len(panels)), layout="tight")
     for (title, runs), (times, eliminated, sent) in zip(panels.items(), lines, strict=True):
-        names = [str(name).replace("\n", ", ") for name in runs]
+        names = list(map(str, runs))
         seconds = np.array([[s["phases"][p]["seconds"] for p in PHASES] for s in runs.values()])
         others = [stats["seconds"] for stats in runs.values()] - seconds.sum(axis=1)
         ends = np.zeros(len(runs))

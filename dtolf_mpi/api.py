@@ -1,5 +1,6 @@
 """The public functions."""
 
+import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
@@ -14,6 +15,7 @@ from dtolf_mpi.arrays import Floats, Ints
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.io.columns import plain_names
 from dtolf_mpi.io.source import ArraySource
+from dtolf_mpi.kernels import jit
 from dtolf_mpi.lof.job import rank_outliers, score_rows
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.pairs.job import find_pairs
@@ -169,6 +171,7 @@ def prepare(
         refuse_lone_copies()
         comm = private_copy(comm)
     team = Team(comm, shared_errors=Exception)  # a library may not abort its caller's job
+    logging.getLogger(jit.__name__).disabled = team.rank > 0  # one rank tells of compiling
     given: dict[str, Any] = {"metric": "auto", **options}
     use_resources(team, **{name: given.pop(name, None) for name in Resources.__annotations__})
     with team.agreeing():

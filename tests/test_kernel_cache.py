@@ -34,12 +34,11 @@ def program(tmp_path):
     )
 
     def start(signatures, expected, ranks=None, cache=tmp_path / "cache"):
-        """Returns whether anything was compiled."""
+        """Returns whether anything was compiled, which must be announced."""
         command = sys.executable, "-B", "-c", PROGRAM, signatures, expected
-        return (
-            "True"
-            in run(*command, ranks=ranks, cwd=tmp_path, env={"NUMBA_CACHE_DIR": str(cache)}).stdout
-        )
+        done = run(*command, ranks=ranks, cwd=tmp_path, env={"NUMBA_CACHE_DIR": str(cache)})
+        assert ("compiling kernels" in done.stderr) == ("True" in done.stdout)
+        return "True" in done.stdout
 
     return start
 

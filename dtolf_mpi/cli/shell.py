@@ -59,10 +59,9 @@ def run_command(parser: Parser) -> NoReturn:
         with contextlib.redirect_stdout(None if team.rank else sys.stdout):
             arguments = parser.parse_args()
         speaks = team.rank == 0 and not arguments.quiet
-        if speaks:
-            logger = logging.getLogger("dtolf_mpi")
-            logger.setLevel(logging.INFO)
-            logger.addHandler(logging.StreamHandler())
+        logger = logging.getLogger("dtolf_mpi")
+        logger.setLevel(logging.INFO if speaks else logging.ERROR)
+        logger.addHandler(logging.StreamHandler())
         with showing_progress(team.monitor) if speaks else contextlib.nullcontext():
             arguments.run(team, arguments)
         sys.stdout.flush()

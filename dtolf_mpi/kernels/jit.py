@@ -136,4 +136,5 @@ def is_writable(folder: Path) -> bool:
 
 @functools.cache
 def _announce_compiling() -> None:
-    logging.getLogger(__name__).info("compiling kernels; later runs load them from the cache")
+    """As a warning, so that Python shows it to callers who have set up no logging."""
+    logging.getLogger(__name__).warning("compiling kernels; later runs load them from the cache")
