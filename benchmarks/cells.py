@@ -25,11 +25,8 @@ class Cell(NamedTuple):
         job += [f"k = {self.k}"] * (self.job != "pairs") + [f"top {self.top:,}"] * (self.top != 100)
         job += [self.metric] * (self.metric != "euclidean")
         data = [self.input] + [f"{self.rows:,} by {self.columns}"] * bool(self.rows)
-        return (
-            ", ".join(job),
-            ", ".join(data + [self.suffix] * (self.suffix != ".h5")),
-            self.through,
-        )
+        data += [self.suffix] * (self.suffix != ".h5")
+        return ", ".join(job), ", ".join(data), self.through
 
 
 def wide(job, columns, kind="vectors", rows=30_000, **others):

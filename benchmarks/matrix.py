@@ -62,9 +62,7 @@ class Matrix(Bench):
         return measure(self.ours(cell.job, path, *options, launcher=launcher), self.repeats)
 
     def time_contender(self, name, cell, path):
-        metric = (
-            "euclidean" if cell.metric == "lsh" else cell.metric
-        )  # the pairs that it stands for
+        metric = "euclidean" if cell.metric == "lsh" else cell.metric  # what it stands in for
         command = *CONTENDERS, name, cell.job, path, cell.k, cell.top, metric
         command += () if cell.through in CALLS else ("-o", self.output)
         return measure_once(command, self.repeats, threads=1 if cell.through == "1 rank" else 2)

@@ -22,9 +22,7 @@ WITHOUT = sys.executable, Path(__file__).with_name("without.py")
 class Paper(Bench):
     def input(self, data, millions):
         rows = millions * MILLION // (1 if self.full else 10)
-        if (
-            data == "sky"
-        ):  # the real catalogue is too small, and shifts would break its correlations
+        if data == "sky":  # the real one is too small, and shifts would break its correlations
             return self.made("stars", rows, 7)
         if not (source := self.real(SOURCES[data])):
             sys.exit(f"{SOURCES[data]}.h5 is not in DTOLF_DATA/data")

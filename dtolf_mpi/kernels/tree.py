@@ -94,14 +94,9 @@ def square_across(tree: Tree, leaf: int, sibling: int) -> float:
     """From a leaf to the sibling of one of its ancestors, along the column that parts them."""
     leaf, sibling = unsigned(leaf), unsigned(sibling)
     column = unsigned32(tree.cut_column[unsigned32(tree.parent[sibling])])
-    own, other = (
-        (tree.low[leaf, column], tree.high[leaf, column]),
-        (tree.low[sibling, column], tree.high[sibling, column]),
-    )
-    return term(
-        tree.space,
-        gap_between(tree.space, own[0], own[1], other[0], other[1], period_of(tree.space, column)),
-    )
+    low, high, period = tree.low[:, column], tree.high[:, column], period_of(tree.space, column)
+    gap = gap_between(tree.space, low[leaf], high[leaf], low[sibling], high[sibling], period)
+    return term(tree.space, gap)
 
 
 @helper

@@ -69,11 +69,8 @@ def score_by_blocks(
     share: Share, filter: Filter, settings: Settings, results: Results, travelling: int
 ) -> PileRows:
     """Collective. Empties `share`, and hands every score to `results`."""
-    team, footprint, per_rank = (
-        share.team,
-        block_footprint(share, settings),
-        settings.partitions_per_rank,
-    )
+    team, per_rank = share.team, settings.partitions_per_rank
+    footprint = block_footprint(share, settings)
     buckets, count, pile_rows = make_blocks(share, filter, footprint, travelling, per_rank)
     locations = int(team.reduce(team.monitor.counts["locations"]))
     settings.require_locations(locations)
@@ -135,9 +132,8 @@ def _edges_between(
     filter: Filter, a: _Seeker, first: Block, b: _Seeker, second: Block
 ) -> list[Edges]:
     side = first.side(a.nearest())
-    edges = edges_between(
-        filter, first, second, (side, side if a is b else second.side(b.nearest()))
-    )
+    sides = side, side if a is b else second.side(b.nearest())
+    edges = edges_between(filter, first, second, sides)
     return [
         own._replace(others=own.others + other.number * _BLOCK)
         for own, other in zip(edges, (b, a), strict=True)
@@ -155,14 +151,10 @@ def _neighbourhood(
     others[is_foreign] = len(own) + places
     lists = edges._replace(others=others).as_lists(len(own))
 
-    copies, squares = (
-        np.concatenate([bucket.copies, *foreign_copies]),
-        seeker.nearest()[:, 0].copy(),
-    )
-    squares = np.concatenate([squares, np.zeros(len(foreign))])
-    values = Values(
-        copies, squares, np.ones(len(copies), np.bool_), np.full(len(copies), UNFINISHED)
-    )
+    copies = np.concatenate([bucket.copies, *foreign_copies])
+    squares = np.concatenate([seeker.nearest()[:, 0], np.zeros(len(foreign))])
+    settled, density = np.ones(len(copies), np.bool_), np.full(len(copies), UNFINISHED)
+    values = Values(copies, squares, settled, density)
     if settings.counts_rows:
         cut_to(settings.k, Level(lists, values), settings)
     levels = with_smaller_k(Level(lists, values), unfinished_like(values, settings), settings)

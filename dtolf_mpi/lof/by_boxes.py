@@ -38,27 +38,23 @@ def score_by_boxes(
 
     These are the first four steps. The fifth, the reduction, is that of `results`.
     """
-    team, footprint, per_rank = (
-        rows.team,
-        box_footprint(rows, settings),
-        settings.partitions_per_rank,
-    )
+    team, per_rank = rows.team, settings.partitions_per_rank
+    footprint = box_footprint(rows, settings)
     with team.monitor.phase("partition"):
         layout, (partitions,) = into_boxes([rows], footprint, travelling, per_rank)
     with team.monitor.phase("local"):
-        local = _LocalPasses(team, layout, partitions, world, settings, results)
+        remainders: Shelf[int, Remainder] = Shelf(team.budget)
+        local = _LocalPasses(team, layout, partitions, world, settings, results, remainders)
         team.for_own(layout.partitions, local.run_or_resume, share=lambda: results.share(team))
     settings.require_locations(int(team.reduce(team.monitor.counts["locations"])))
     with team.monitor.phase("exchange"):
-        route = route_unsafe(team, layout, local.remainders, settings)
-        guests = route.carry(lambda number: local.remainders[number].as_guests())
+        route = route_unsafe(team, layout, remainders, settings)
+        guests = route.carry(lambda number: remainders[number].as_guests())
     with team.monitor.phase("boundary"):
-        most_guests = team.budget.work // (team.threads * footprint.row_bytes)
+        most = team.budget.work // (team.threads * footprint.row_bytes)
         neighbourhoods = Neighbourhoods(team, route, layout.partitions, settings)
-        neighbourhoods.find(
-            lambda n: meet(local.remainders.pop(n), guests.take(n), most_guests, settings)
-        )
-        local.remainders.clear()
+        neighbourhoods.find(lambda n: meet(remainders.pop(n), guests.take(n), most, settings))
+        remainders.clear()
         neighbourhoods.finish(results)
     return partitions.pile_rows
 
@@ -73,9 +69,7 @@ class _LocalPasses:
     world: Box
     settings: Settings
     results: Results
-
-    def __post_init__(self) -> None:
-        self.remainders: Shelf[int, Remainder] = Shelf(self.team.budget)
+    remainders: Shelf[int, Remainder]
 
     def run_or_resume(self, number: int) -> None:
         task, work = local_task(number), partial(self._run, number)

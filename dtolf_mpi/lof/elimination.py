@@ -52,11 +52,8 @@ def find_unsafe(tree: Tree, count: int, box: Box, world: Box, settings: Settings
     if on_sphere:  # an arc may leave the box of the data
         world = np.full(3, -1.0), np.full(3, 1.0)
     elif settings.periodic:
-        periods = tree.space.periods
-        world = (
-            np.where(periods < np.inf, 0, world[0]),
-            np.where(periods < np.inf, periods, world[1]),
-        )
+        wraps = tree.space.periods < np.inf
+        world = np.where(wraps, 0, world[0]), np.where(wraps, tree.space.periods, world[1])
     faces = _inner_faces(box, world)
     if not faces:
         return np.empty(0, np.int64)

@@ -112,10 +112,8 @@ class AllScores:
 
     def _scores_of(self, pile_rows: PileRows) -> Floats:
         """Collective. A pile's first row always travels, and so has the score of them all."""
-        first_rows, scores = (
-            np.full(pile_rows.piles, NO_ROW),
-            np.zeros((pile_rows.piles, self._empty.shape[1])),
-        )
+        first_rows = np.full(pile_rows.piles, NO_ROW)
+        scores = np.zeros((pile_rows.piles, self._empty.shape[1]))
         with self._team.agreeing():
             for rows, piles in pile_rows.scan():
                 np.minimum.at(first_rows, piles, rows)

@@ -107,9 +107,8 @@ def independent_columns(sample: Floats) -> Ints:
         if not widths[column] or len(chosen) == _CUT_COLUMNS:
             break
         # Clipped, or one far row would make any two columns look correlated.
-        values = (
-            np.clip(centred[:, column], -3 * widths[column], 3 * widths[column]) / widths[column]
-        )
+        width = widths[column]
+        values = np.clip(centred[:, column], -3 * width, 3 * width) / width
         values -= values.mean()
         variance = (values * values).sum()
         for direction in basis:

@@ -51,10 +51,8 @@ class Layout(NamedTuple):
         for column in np.flatnonzero(np.isfinite(space.periods)):
             if np.isfinite(low[column]) or np.isfinite(high[column]):
                 period, margin = space.periods[column], _wrap_margin(space, column)
-                low[column], high[column] = (
-                    max(low[column], 0) + margin,
-                    min(high[column], period) - margin,
-                )
+                low[column] = max(low[column], 0) + margin
+                high[column] = min(high[column], period) - margin
         return low, high
 
     def within_reach(

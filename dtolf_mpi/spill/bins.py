@@ -30,10 +30,10 @@ class Bins:
     def add(self, bins: Array, *arrays: Array) -> None:
         self._arrivals.append((bins, *arrays))
         self._waiting += size_of(list(arrays))
-        longest = self._budget.work // 6
-        if self._waiting >= (
-            longest if self._runs else min(longest, len(self.sizes) * _PIECE_BYTES)
-        ):
+        run = self._budget.work // 6
+        if not self._runs:
+            run = min(run, len(self.sizes) * _PIECE_BYTES)
+        if self._waiting >= run:
             self.flush()
 
     def flush(self) -> None:
