@@ -5,6 +5,7 @@ import pickle
 
 import numpy as np
 import option_cases
+import oracle
 import pandas as pd
 import pytest
 from cases import offset_1e7, pixels, twins
@@ -13,9 +14,34 @@ from running import on_ranks, read
 
 from dtolf_mpi import InputError, closest_pairs, lof_scores, top_outliers
 from dtolf_mpi.api import find_outliers
+from dtolf_mpi.blocks.edges import edges_between
+from dtolf_mpi.blocks.filters import Products
+from dtolf_mpi.blocks.meeting import Block
+from dtolf_mpi.blocks.projection import Projection
+from dtolf_mpi.kernels.search import UNBOUNDED
 from dtolf_mpi.lof.settings import Settings
 
 CLOUD = np.random.default_rng(0).normal(size=(300, 2))
+
+
+@pytest.mark.parametrize("engine", ["boxes", "blocks"])
+def test_a_new_row_whose_distance_underflows_is_refused(engine):
+    old = CLOUD * [0, 1]
+    with pytest.raises(InputError, match="underflow"):
+        lof_scores(old[:1] + np.array([1e-170, 0]), 5, reference=old, engine=engine)
+
+
+def test_far_new_rows_keep_few_edges_in_a_meeting():
+    """From so far, float32 cannot tell any two of their distances apart."""
+    old, new = np.split(np.random.default_rng(0).normal(size=(6500, 8)), [6000])
+    new[:, 0] = 1e7
+    filter = Products(Projection.around(old))
+    queries, targets = Block.of(filter, new), Block.of(filter, old)
+    sides = queries.side(np.full((500, 3), UNBOUNDED)), targets.side()
+    edges, _ = edges_between(filter, queries, targets, sides)
+    assert len(edges.points) < 30_000
+    truth = np.argsort(oracle.squared_distances(new[0], old))[:3]
+    assert set(truth) <= set(edges.others[edges.points == 0])
 
 
 @pytest.mark.slow

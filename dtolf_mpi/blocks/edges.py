@@ -9,6 +9,7 @@ from dtolf_mpi.arrays import Array, Floats, Ints
 from dtolf_mpi.blocks.filters import Filter
 from dtolf_mpi.blocks.meeting import Block, close_pairs
 from dtolf_mpi.kernels.lists import Neighbours
+from dtolf_mpi.kernels.search import UNBOUNDED
 from dtolf_mpi.kernels.tiles import Side, exact_squares, offer_squares
 
 _QUERIES = 4096  # at a time, since the edges that are beaten later take memory
@@ -18,7 +19,7 @@ class Edges(NamedTuple):
     """From points to others that may be their neighbours."""
 
     points: Ints
-    others: Array  # a number for each edge, or any values
+    others: Array
     squares: Floats
 
     @staticmethod
@@ -53,23 +54,34 @@ def joined(parts: Iterable[Edges], nearest: Floats) -> Edges:
 
 def edges_between(filter: Filter, a: Block, b: Block, sides: tuple[Side, Side]) -> list[Edges]:
     """From each block to the other: all that may enter the heaps, which it spends."""
-    edges = [NO_EDGES], [NO_EDGES]
+    forth, back = _Candidates(filter, *sides), _Candidates(filter, *sides[::-1])
     for found in close_pairs(filter, a, b, sides):
-        directions = (found.a, found.b), (found.b, found.a)
-        for parts, side, ends in zip(edges, sides, directions, strict=True):
-            parts.append(Edges(*ends, found.squares).within(side.nearest))
-            fresh = sum(len(part.points) for part in parts[1:])
-            if fresh > max(side.nearest.size, len(parts[0].points)):  # most early ones are beaten
-                parts[:] = [joined(parts, side.nearest)]
-    return [
-        _decided(filter, joined(parts, side.nearest), side, other)
-        for parts, side, other in zip(edges, sides, sides[::-1], strict=True)
-    ]
+        forth.add(Edges(found.a, found.b, found.squares))
+        back.add(Edges(found.b, found.a, found.squares))
+    return [forth.decided(), back.decided()]
 
 
-def _decided(filter: Filter, edges: Edges, own: Side, other: Side) -> Edges:
-    ends = own.points, other.points, edges.points, edges.others
-    return edges._replace(squares=exact_squares(filter.space, *ends))
+class _Candidates:
+    """One side's edges in a meeting, with lower bounds for squares. Most early ones get beaten."""
+
+    def __init__(self, filter: Filter, own: Side, other: Side) -> None:
+        self._space, self._ends = filter.space, (own.points, other.points)
+        self._nearest, self._parts = own.nearest, [NO_EDGES]
+
+    def add(self, edges: Edges) -> None:
+        self._parts.append(edges.within(self._nearest))
+        kept, *fresh = (len(part.points) for part in self._parts)
+        if sum(fresh) > max(self._nearest.size, kept):
+            self._parts = [joined(self._parts, self._nearest)]
+            if len(self._parts[0].points) > 2 * self._nearest.size:  # from afar, all bounds overlap
+                edges, nearest = self.decided(), np.full_like(self._nearest, UNBOUNDED)
+                offer_squares(nearest, edges.points, edges.squares)
+                self._parts = [edges.within(nearest)]
+
+    def decided(self) -> Edges:
+        edges = joined(self._parts, self._nearest)
+        squares = exact_squares(self._space, *self._ends, edges.points, edges.others)
+        return edges._replace(squares=squares)
 
 
 def nearest_in(

@@ -12,7 +12,7 @@ from dtolf_mpi.io.source import common_dtype
 from dtolf_mpi.kernels.scores import finish_scores
 from dtolf_mpi.lof.by_blocks import block_footprint, score_by_blocks
 from dtolf_mpi.lof.by_boxes import box_footprint, score_by_boxes
-from dtolf_mpi.lof.reference import score_against
+from dtolf_mpi.lof.reference import reference_footprint, score_against
 from dtolf_mpi.lof.results import AllScores, AllValues, Ranking, Results
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.partition.reading import Rows
@@ -51,10 +51,13 @@ def score_rows(rows: Rows, settings: Settings, reference: Rows | None = None) ->
     return _in_row_order(vectors, _plan(vectors, settings), settings, results)
 
 
-def learn_reference(rows: Rows, settings: Settings) -> tuple[Vectors, Filter | None, Blocks]:
+def learn_reference(
+    rows: Rows, settings: Settings, later_bytes: int = 0
+) -> tuple[Vectors, Filter | None, Blocks]:
     """The rows as a kept share of vectors, their filter if blocks suit them, and `AllValues` of
     this rank's. Iterating is local."""
     vectors = _start(rows.in_row_order(), settings, {"command": "reference"})
+    rows.team.budget.require(later_bytes, "scoring new rows")
     vectors.inputs[0].in_row_order().is_kept = True
     filter, results = _plan(vectors, settings), AllValues(rows.team, len(settings.each_k))
     return vectors, filter, _in_row_order(vectors, filter, settings, results)
@@ -65,7 +68,8 @@ def _score_new_rows(new: Rows, old: Rows, settings: Settings) -> Blocks:
         raise InputError(f"the input has {new.columns} columns, but the reference {old.columns}")
     new = new.in_row_order()
     measure(new)  # bad values are refused before the long part
-    vectors, filter, known = learn_reference(old, settings)
+    needed = reference_footprint(new, settings).least_bytes(new.total_rows + old.total_rows)
+    vectors, filter, known = learn_reference(old, settings, needed)
     queries = as_vectors([new], settings, vectors.scaling).inputs[0].in_row_order()
     reference = vectors.inputs[0].in_row_order()
     queries.dtype = reference.dtype = common_dtype([queries.dtype, reference.dtype])
