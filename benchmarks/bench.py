@@ -55,6 +55,9 @@ class Bench:
         self.folder, self.repeats, self.seed, self.full = folder, repeats, seed, full
         self.output = folder / "result.csv"
 
+    def part(self, name):
+        getattr(self, name)()
+
     def made(self, kind, rows, columns=2):
         """A file of synthetic points, which is kept for later runs."""
         path = self.folder / f"{kind.replace(' ', '_')}_{rows}x{columns}_seed{self.seed}.h5"
@@ -126,7 +129,6 @@ def print_header(*cells):
 
 
 def main(kind, parts, description):
-    """Each part is a method of `kind`."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)} (default: all)")
     parser.add_argument("--full", action="store_true", help="full sizes, and not the quick form")
@@ -139,4 +141,4 @@ def main(kind, parts, description):
     compileall.compile_dir(Path(__file__).parent.parent / "dtolf_mpi", quiet=1)
     bench = kind(arguments.folder, arguments.repeats, arguments.seed, arguments.full)
     for part in arguments.parts or parts:
-        getattr(bench, part)()
+        bench.part(part)

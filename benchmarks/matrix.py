@@ -20,8 +20,8 @@ measure_once = functools.cache(measure_contender)  # cells may have a peer's run
 
 
 class Matrix(Bench):
-    def __getattr__(self, group):
-        return functools.partial(self.compare, group)
+    def part(self, name):
+        return self.compare(name) if name in GROUPS else super().part(name)
 
     def compare(self, group):
         print_header(

@@ -1,6 +1,7 @@
 """Each bound against the truth. test_unsound_bounds.py shows that these tests can fail."""
 
 import sys
+from collections import Counter
 
 import numpy as np
 import oracle
@@ -107,7 +108,7 @@ def test_unsettled_points_are_never_pruned(corners):
     for corner in corners:
         ranking = Ranking(1, corner.points.shape[1], Settings(1))
         ranking.threshold = 1e300
-        unfinished = pruning.finish_contenders(corner.searched, ranking, ranking.select, {})
+        unfinished = pruning.finish_contenders(corner.searched, ranking, ranking.select, Counter())
         assert set(np.flatnonzero(~corner.searched.values.settled)) <= set(unfinished)
 
 

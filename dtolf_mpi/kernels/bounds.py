@@ -67,7 +67,7 @@ def bound_cells(
                 leaf = unsigned32(near[number, place])
                 least, largest = smaller(least, ranges[leaf, 0]), larger(largest, ranges[leaf, 1])
         leaf = tree.leaves[number]
-        ceiling = _ceiling(largest, least, factor, form)
+        ceiling = _ceiling(largest / least, factor, form)
         for point in range(unsigned(tree.start[leaf]), unsigned(tree.stop[leaf])):
             ceilings[point] = ceiling
 
@@ -84,7 +84,7 @@ def bound_points(
 ) -> None:
     """Bound each of the settled `points`. `inverses` are at least 1 / the squared k-distances."""
     for number in range(len(points)):
-        point = points[number]
+        point = unsigned32(points[number])
         rows = np.float64(values.copies[point] - 1)
         reaches, densities = rows * values.squares[point], rows * inverses[point]
         for entry in entries(lists, point):
@@ -93,12 +93,12 @@ def bound_points(
             reaches += copies * larger(values.squares[other], lists.squares[entry])
             densities += copies * inverses[other]
             rows += copies
-        ceilings[number] = _ceiling(reaches / rows, rows / densities, factor, form)
+        ceilings[number] = _ceiling(reaches * densities / (rows * rows), factor, form)
 
 
 @helper
-def _ceiling(reach: float, k_distance: float, factor: float, form: int) -> float:
-    """Both are squares."""
-    if not k_distance > 0:
+def _ceiling(ratio: float, factor: float, form: int) -> float:
+    """Given a reach over a k-distance, both squared. A k-distance of zero bounds nothing."""
+    if np.isnan(ratio):
         return np.inf
-    return factor * (reach / k_distance if form == PLAIN else np.sqrt(reach / k_distance))
+    return factor * (ratio if form == PLAIN else np.sqrt(ratio))

@@ -184,14 +184,12 @@ def to_keys(builder: Any, squares: Any) -> Any:
     return builder.trunc(builder.lshr(bits, ir.Constant(bits.type, 32)), vector_of(_I32))
 
 
-@instruction(lambda keys: _FLOATS)
-def from_keys(builder: Any, keys: Any) -> Any:
-    """The largest floats that have these keys."""
-    wide = vector_of(_I64)
-    high = builder.shl(builder.zext(keys, wide), ir.Constant(wide, 32))
-    return builder.bitcast(
-        builder.or_(high, ir.Constant(wide, 2**32 - 1)), vector_of(ir.DoubleType())
-    )
+@instruction(lambda keys: types.float64)
+def greatest_of_keys(builder: Any, keys: Any) -> Any:
+    """The largest float that has any of these keys."""
+    key = call_llvm(builder, f"llvm.vector.reduce.smax.{suffix_of(keys)}", _I32, keys)
+    high = builder.shl(builder.zext(key, _I64), _I64(32))
+    return builder.bitcast(builder.or_(high, _I64(2**32 - 1)), ir.DoubleType())
 
 
 @instruction(lambda mask: types.int64)

@@ -19,7 +19,7 @@ class Cuts(NamedTuple):
 
 
 @kernel
-def widen_box(block: Floats, limit: float, low: Floats, high: Floats) -> bool:
+def widen_box(block: Array, limit: float, low: Floats, high: Floats) -> bool:
     """Extend a box over a (row, column) block. Returns whether all |values| are within `limit`."""
     within = True
     for row in range(len(block)):
@@ -50,7 +50,7 @@ def normalise(block: Floats) -> int:
 
 
 @kernel
-def label_rows(block: Floats, cuts: Cuts, labels: Indices) -> None:
+def label_rows(block: Array, cuts: Cuts, labels: Indices) -> None:
     """A level at a time for many rows, since each row's own steps wait for one another."""
     leaves = len(cuts.partition)
     for first in range(0, len(block), 256):

@@ -16,8 +16,8 @@ from dtolf_mpi.kernels.lanes import (
     LANES,
     at_most,
     first_lane,
-    from_keys,
     greatest,
+    greatest_of_keys,
     larger,
     load,
     shift_in_at_most,
@@ -124,8 +124,9 @@ def _search(
     for number in range(done, len(tree.leaves)):
         leaf = tree.leaves[number]
         start, count = signed(tree.start[leaf]), tree.stop[leaf] - tree.start[leaf]
-        for lane in range(LANES):
-            notes.scanned[lane] = squares[start + lane] if lane < count else SKIP
+        store(notes.scanned, 0, spread(SKIP))
+        for lane in range(unsigned(count)):
+            notes.scanned[lane] = squares[unsigned(start) + lane]
         store(notes.bounds, 0, to_keys(load(notes.scanned, 0)))
         rows = 0
         if greatest(load(notes.scanned, 0)) >= 0:
@@ -239,7 +240,7 @@ def _tighten(notes: _Notes, k: int, start: int, stop: int) -> float:
         notes.filled[lane] = stop * LANES + lane
     bounds = smaller(load(notes.bounds, 0), load(notes.best, k * LANES))
     store(notes.bounds, 0, bounds)
-    return greatest(from_keys(bounds))
+    return greatest_of_keys(bounds)
 
 
 @helper

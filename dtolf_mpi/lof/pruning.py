@@ -81,13 +81,15 @@ def finish_contenders(
         points = np.flatnonzero(settled)
         ceilings = searched.settings.distance_of(searched.values.squares[points])
 
-    seeds = 8 * ranking.length
+    seeds, scored = 8 * ranking.length, [points[:0]]
     if not ranking.threshold and seeds < len(points):  # the likeliest outliers set one
         likeliest = np.argpartition(ceilings, -seeds)[-seeds:]
-        unfinished.append(searched.finish(points[likeliest], add))
+        scored.append(points[likeliest])
+        unfinished.append(searched.finish(scored[-1], add))
         points, ceilings = np.delete(points, likeliest), np.delete(ceilings, likeliest)
 
     dropped = ceilings < ranking.threshold
-    counts["pruned_by_point"] = copies.take(points).dot(dropped)
-    unfinished.append(searched.finish(points.compress(~dropped), add))
-    return np.concatenate(unfinished)
+    scored.append(points.compress(~dropped))
+    spared = copies.sum() - copies[np.concatenate([unfinished[0], *scored])].sum()
+    counts["pruned_by_point"] = spared - counts["pruned_by_cell"]
+    return np.concatenate([*unfinished, searched.finish(scored[-1], add)])

@@ -8,7 +8,7 @@ import numpy as np
 from dtolf_mpi.arrays import Array, Floats, Indices, Ints
 from dtolf_mpi.kernels.rows import Cuts, label_rows
 from dtolf_mpi.kernels.space import EUCLIDEAN, Space
-from dtolf_mpi.partition.share import as_floats
+from dtolf_mpi.partition.share import as_singles_or_floats
 
 Box = tuple[Floats, Floats]
 
@@ -30,7 +30,7 @@ class Layout(NamedTuple):
 
     def label(self, block: Array) -> Indices:
         labels = np.empty(len(block), np.int32)
-        label_rows(as_floats(block), self.cuts, labels)
+        label_rows(as_singles_or_floats(block), self.cuts, labels)
         return labels
 
     def box(self, partition: int, space: Space = EUCLIDEAN) -> Box:

@@ -134,6 +134,13 @@ def even_starts(rows: int, ranks: int) -> Ints:
     return np.array([rows * rank // ranks for rank in range(ranks + 1)])
 
 
+def as_singles_or_floats(block: Array) -> Array:
+    """For kernels that only compare values, which spares float32 a copy."""
+    return (
+        np.require(block, None, ("C", "A", "W")) if block.dtype == np.float32 else as_floats(block)
+    )
+
+
 def as_floats(block: Array) -> Floats:
     with np.errstate(over="ignore"):  # a long double that overflows is refused as infinite
         return np.require(block, np.float64, ("C", "A", "W"))

@@ -14,7 +14,7 @@ from dtolf_mpi.partition.geometry import Geometry
 from dtolf_mpi.partition.layout import Box
 from dtolf_mpi.partition.reading import Rows
 from dtolf_mpi.partition.scaling import Scaling, fit_scaling
-from dtolf_mpi.partition.share import BLOCK_TASK_BYTES, Share, as_floats
+from dtolf_mpi.partition.share import BLOCK_TASK_BYTES, Share, as_floats, as_singles_or_floats
 from dtolf_mpi.partition.stored import Stored
 
 _LARGEST = float(np.finfo(np.float64).max)
@@ -64,9 +64,9 @@ def measure(share: Share, limit: float = _LARGEST) -> Box:
 
     def box_of(numbered: tuple[int, Array]) -> Box:
         first, block = numbered
-        values, (low, high) = as_floats(block), map(np.copy, nowhere)
+        values, (low, high) = as_singles_or_floats(block), map(np.copy, nowhere)
         if not widen_box(values, limit, low, high):
-            row, column = np.argwhere(~(np.abs(values) <= limit))[0].tolist()
+            row, column = np.argwhere(~(np.abs(as_floats(block)) <= limit))[0].tolist()
             fault = _fault(block[row, column], limit)
             raise InputError(f"{share.locate(first + row, column)}: {fault}")
         return low, high
