@@ -59,6 +59,8 @@ def measure(command, repeats, **variables):
     peak, times = peak_bytes_of(command, **variables), []
     while wants_more(times, repeats):
         times.append(seconds_of(command, **variables))
+    if times[0] < 3:  # the first run may have compiled, which would show in so small a job
+        peak = peak_bytes_of(command, **variables)
     return Measurement(statistics.median(times), peak)
 
 
