@@ -107,20 +107,3 @@ def test_a_signal_to_the_writing_rank_ends_the_job(number, points_file, tmp_path
         assert job.wait(30) != 0
     assert (tmp_path / "lof.csv").read_text() == "earlier"
     assert number == signal.SIGKILL or not list(tmp_path.glob(".*.part"))
-
-
-ENDING = """
-import atexit, sys
-from mpi4py import MPI
-from dtolf_mpi.cli.main import main
-atexit.register(print, "handler")
-key = MPI.Comm.Create_keyval(delete_fn=lambda *_: print("finalised", flush=True))
-MPI.COMM_SELF.Set_attr(key, 0)
-main()
-"""
-
-
-def test_the_quick_exit_runs_handlers_and_finalises_mpi(points_file, tmp_path):
-    (tmp_path / "dtolf").write_text(ENDING)
-    done = run(sys.executable, tmp_path / "dtolf", "info", points_file, ranks=2)
-    assert (done.stdout.count("handler"), done.stdout.count("finalised")) == (2, 2)

@@ -1,7 +1,6 @@
 """What every command shares: joining the launcher's ranks, reporting errors, and ending."""
 
 import argparse
-import atexit
 import contextlib
 import gc
 import logging
@@ -78,8 +77,6 @@ def run_command(parser: Parser) -> NoReturn:
     except Exception:
         traceback.print_exc()
         _abort(team)
-    if Path(sys.argv[0]).name == parser.prog:  # any other program may go on, and yet fail
-        atexit.register(_skip_teardown)
     _finish(0)
 
 
@@ -108,18 +105,6 @@ def _end_on_signals(program: str, team: Callable[[], Team | None]) -> None:
 def _finish(status: int) -> NoReturn:
     gc.freeze()  # collecting numba's objects on the way out would add a tenth of a second
     sys.exit(status)
-
-
-def _skip_teardown() -> NoReturn:
-    """After a success, do all that an exit does but free each module and object, which is slow."""
-    atexit.unregister(_skip_teardown)
-    atexit._run_exitfuncs()  # those of libraries, which would come after this one
-    for stream in filter(None, (sys.stdout, sys.stderr)):
-        stream.flush()
-    mpi = sys.modules.get("mpi4py.MPI")  # h5py with MPI-IO starts it in a lone process too
-    if mpi and mpi.Is_initialized():
-        mpi.Finalize()
-    os._exit(0)
 
 
 def _abort(team: Team | None) -> NoReturn:
