@@ -81,15 +81,13 @@ def finish_contenders(
         points = np.flatnonzero(settled)
         ceilings = searched.settings.distance_of(searched.values.squares[points])
 
-    seeds, scored = 8 * ranking.length, [points[:0]]
+    seeds = 8 * ranking.length
     if not ranking.threshold and seeds < len(points):  # the likeliest outliers set one
         likeliest = np.argpartition(ceilings, -seeds)[-seeds:]
-        scored.append(points[likeliest])
-        unfinished.append(searched.finish(scored[-1], add))
+        unfinished.append(searched.finish(points[likeliest], add))
         points, ceilings = np.delete(points, likeliest), np.delete(ceilings, likeliest)
 
     dropped = ceilings < ranking.threshold
-    scored.append(points.compress(~dropped))
-    spared = copies.sum() - copies[np.concatenate([unfinished[0], *scored])].sum()
-    counts["pruned_by_point"] = spared - counts["pruned_by_cell"]
-    return np.concatenate([*unfinished, searched.finish(scored[-1], add)])
+    counts["pruned_by_point"] = copies.take(points).dot(dropped)
+    unfinished.append(searched.finish(points.compress(~dropped), add))
+    return np.concatenate(unfinished)
