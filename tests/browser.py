@@ -3,7 +3,11 @@
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
+
+# Only to end a hang: a test of 32 ranks may have the cores meanwhile.
+PATIENCE_MS = 200_000
+expect.set_options(timeout=PATIENCE_MS)
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +27,7 @@ def chromium():
 def visit(chromium):
     """Opens a report and waits until it is drawn. A request or console error fails the test."""
     context = chromium.new_context(offline=True, viewport={"width": 1300, "height": 1000})
-    context.set_default_timeout(20_000)
+    context.set_default_timeout(PATIENCE_MS)
     problems = []
 
     def open_report(path):

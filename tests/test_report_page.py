@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 import pytest
-from browser import chromium, visit  # noqa: F401
+from browser import PATIENCE_MS, chromium, visit  # noqa: F401
 from playwright.sync_api import expect
 
 from dtolf_mpi.report.columns import describe_column
@@ -186,17 +186,18 @@ def test_the_policy_refuses_requests_and_other_scripts(chromium, tmp_path):  # n
     head, _ = page_of().split("<body>", 1)
     (tmp_path / "report.html").write_text(head, encoding="utf-8")
     page = chromium.new_page(offline=True)
-    page.goto((tmp_path / "report.html").as_uri())
-    refused = page.evaluate("""() => new Promise(resolve => {
+    page.goto((tmp_path / "report.html").as_uri(), timeout=PATIENCE_MS)
+    script = """patience => new Promise(resolve => {
         const refused = [];
         addEventListener("securitypolicyviolation", event => {
             if (refused.push(event.effectiveDirective) === 3) resolve(refused);
         });
-        setTimeout(() => resolve(refused), 10000);
+        setTimeout(() => resolve(refused), patience);
         fetch("report.html").catch(() => {});
         new Image().src = "picture.png";
         document.body.appendChild(document.createElement("script")).text = "0";
-    })""")
+    })"""
+    refused = page.evaluate(script, PATIENCE_MS)
     page.close()
     assert sorted(refused) == ["connect-src", "img-src", "script-src-elem"]
 
