@@ -117,12 +117,15 @@ def test_what_is_unclear_is_asked(text, message, options, expected, tmp_path):
     assert_array_equal(read(tmp_path / "table.csv", *options.split())[1], expected)
 
 
-def test_a_row_of_totals_is_pointed_out(tmp_path, caplog):
-    caplog.set_level("INFO")
-    read(write(tmp_path, CLEAN))
-    assert "looks like a total" not in caplog.text
-    read(write(tmp_path, CLEAN + "Total,1.5,2.5\n,,\n"))
-    assert "looks like a total" in caplog.text
+@pytest.mark.parametrize("end", ["", "\n,,\n", "\r\n" * 3000])
+@pytest.mark.parametrize("name", ["a.csv", "a.csv.gz"])
+def test_a_row_of_totals_is_asked_about(name, end, tmp_path):
+    text = f"{CLEAN}Total,1.5,2.5{end}".encode()
+    path = write(tmp_path, gzip.compress(text) if name.endswith("gz") else text, name)
+    with pytest.raises(InputError, match="named 'Total'; give --total drop"):
+        read(path)
+    assert_array_equal(read(path, "--total", "drop")[1], POINTS)
+    assert_array_equal(read(path, "--total", "keep")[1], [*POINTS, [1.5, 2.5]])
 
 
 @pytest.mark.parametrize("text", ["", "\n,,\n", "x,y\n"])

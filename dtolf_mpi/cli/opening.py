@@ -97,7 +97,8 @@ class Opened:
 
 
 def inspect_files(paths: Sequence[Path], arguments: Namespace, needs_id: bool = True) -> Files:
-    hints = Hints(arguments.header, {"point": ".", "comma": ","}.get(arguments.decimal))
+    decimal = {"point": ".", "comma": ","}.get(arguments.decimal)
+    hints = Hints(arguments.header, decimal, arguments.total)
     if not needs_id:  # its ids are never written, but if it has some, they are no coordinate
         files = Files(paths, arguments.dataset, None, hints)
         if arguments.id not in files.first.column_names and not (arguments.id or "").isdecimal():

@@ -32,6 +32,7 @@ _POINT_THOUSANDS = re.compile(r"\s*[-+]?[1-9][0-9]{0,2}(\.[0-9]{3})?\s*|0")
 class Hints(NamedTuple):
     header: int | None = None  # its line, from 1; 0 if there is none
     decimal: str | None = None
+    total: str | None = None  # whether to "keep" or "drop" a last row that is named like one
 
 
 class Layout(NamedTuple):

@@ -1,9 +1,8 @@
 """CSV and its relatives. pyarrow parses them, with the types given, so it guesses nothing."""
 
-import logging
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,13 +12,12 @@ from dtolf_mpi.arrays import Array, Floats
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.io import text_file
 from dtolf_mpi.io.arrow_arrays import as_numbers, as_texts
-from dtolf_mpi.io.columns import Verdict, distinct_names, plain_names
+from dtolf_mpi.io.columns import Undecided, Verdict, distinct_names, plain_names
 from dtolf_mpi.io.libraries import arrow
 from dtolf_mpi.io.text_layout import MISSING, NUMBER, Hints, find_layout
 
-_log = logging.getLogger(__name__)
-
-_TAIL_BYTES = 2**12
+_TAIL_BYTES = 2**18
+_BLANKS = b" \t\r\n,;|"
 _TOTAL = re.compile(rb'[\s,;|"]*(grand total|totals?|sum|mean|average)[\s:"]*[\t,;|]', re.I)
 _WHOLE = re.compile(r"\s*-?[0-9]+\s*")
 _PADDED = re.compile(r"\s*0[0-9]+\s*")
@@ -53,9 +51,11 @@ class TextTable:
             first, *rest = header.cells
             self.column_names = distinct_names([first.removeprefix("# "), *rest])
         self._cells = [[row[n] for row in self.layout.head] for n in range(self.columns)]
-        self.size = path.stat().st_size
+        self._total, self.size = hints.total, path.stat().st_size
         if not text_file.codec_of(path):
-            self._note_total()
+            start = max(self.size - _TAIL_BYTES, self.layout.start)
+            with text_file.reading(path, start) as stream:
+                self.size = start + self._end_of_rows(stream.read())
 
     def files(self) -> list[Path]:
         return [self.path]
@@ -78,12 +78,14 @@ class TextTable:
 
     def chunks(self, low: int, high: int) -> Iterator[tuple[int, bytearray]]:
         """The lines that start in this range of bytes, or, if compressed, all or none."""
-        path, layout = self.path, self.layout
-        if text_file.codec_of(path):
-            start, stop = layout.start, None if low == 0 < high else layout.start
-        else:
-            start, stop = self._line_start(low), self._line_start(high)
-        return text_file.chunks(path, start, stop, layout.delimiter, layout.newline)
+        if not text_file.codec_of(self.path):
+            yield from self._between(self._line_start(low), self._line_start(high))
+        elif low == 0 < high:  # its end shows only once it is unpacked
+            filled = (each for each in self._between(self.layout.start) if each[1].strip(_BLANKS))
+            for chunk, later in pairwise(chain(filled, [None])):
+                assert chunk
+                offset, data = chunk
+                yield offset, data if later else data[: self._end_of_rows(data)]
 
     def parse(
         self, data: bytearray, columns: Sequence[int], id_column: int | None, dtype: np.dtype[Any]
@@ -117,18 +119,26 @@ class TextTable:
         line = next((record.line for record in found), 0)
         return text_file.count_lines(self.path, offset, layout.newline) + line + 1
 
+    def _between(self, start: int, stop: int | None = None) -> Iterator[tuple[int, bytearray]]:
+        return text_file.chunks(self.path, start, stop, self.layout.delimiter, self.layout.newline)
+
     def _line_start(self, offset: int) -> int:
         if offset <= self.layout.start:
             return self.layout.start
         return text_file.line_start(self.path, offset, self.layout.newline)
 
-    def _note_total(self) -> None:
-        """Only a note, since a true row may have such a name."""
-        tail = max(self.size - _TAIL_BYTES, self.layout.start)
-        with text_file.reading(self.path, tail) as stream:
-            lines = stream.read().rstrip(b" \t\r\n,;|").splitlines()
-        if lines and _TOTAL.match(lines[-1]):
-            _log.info(f"{self.path}: the last row looks like a total; if it is one, delete it")
+    def _end_of_rows(self, tail: bytes | bytearray) -> int:
+        """How many of the file's last bytes to read. A true row may be named like a total too."""
+        filled = tail.rstrip(_BLANKS)
+        last_line = filled.rfind(self.layout.newline) + 1
+        if self._total == "keep" or not (total := _TOTAL.match(filled, last_line)):
+            return len(tail)
+        if not self._total:
+            raise Undecided(
+                f"{self.path}: the last row is named {total[1].decode()!r}; "
+                "give --total drop if it sums up the others, or --total keep if it is one of them"
+            )
+        return last_line
 
     def _try(
         self,
