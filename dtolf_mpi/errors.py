@@ -1,6 +1,10 @@
 """The one error that users are meant to see."""
 
 import os
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from dtolf_mpi.arrays import Array
 
 
 class InputError(ValueError):
@@ -18,8 +22,19 @@ def unreadable(path: os.PathLike[str], error: Exception) -> InputError:
     return InputError(f"cannot read {path}, which may be damaged: {' '.join(str(error).split())}")
 
 
-def underflow_error(point: list[float]) -> InputError:
+def underflow_error(point: "Array") -> InputError:
     return InputError(
-        f"the location {point[:8]} differs from another by less than 1.5e-154, "
+        f"the location {_shown(point)} differs from another by less than 1.5e-154, "
         "where squared distances underflow; rescale or round the data"
     )
+
+
+def ties_error(point: "Array") -> InputError:
+    return InputError(
+        f"so many locations tie as neighbours, as they do for {_shown(point)}, that the lists do "
+        "not fit in memory; remove any rows with a fill value such as 1e30, or see --memory"
+    )
+
+
+def _shown(point: "Array") -> list[float]:
+    return (point[:8] + 0.0).tolist()  # -0.0 is 0.0

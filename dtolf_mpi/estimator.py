@@ -1,6 +1,7 @@
 """scikit-learn's LocalOutlierFactor, on this package's search."""
 
 import warnings
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, ClassVar
 
@@ -19,7 +20,7 @@ from dtolf_mpi.blocks.edges import Edges
 from dtolf_mpi.blocks.schedule import one_blas_thread
 from dtolf_mpi.errors import InputError, TooFewLocationsError
 from dtolf_mpi.kernels.lists import Neighbours
-from dtolf_mpi.kernels.tree import index_points
+from dtolf_mpi.kernels.tree import near_together
 from dtolf_mpi.lof.job import learn_reference
 from dtolf_mpi.lof.reference import Reference, score_new
 from dtolf_mpi.lof.settings import Settings
@@ -96,8 +97,8 @@ class LocalOutlierFactor(neighbors.LocalOutlierFactor):  # type: ignore[misc]
         check_is_fitted(self)
         points, reference = self._validated(X, reset=False), self._reference()
 
-        def scores(batch: Floats) -> Floats:
-            lists, _ = reference.nearest(batch, self.n_neighbors_ + 1)
+        def scores(batch: Floats, room: int) -> Floats:
+            lists, _ = reference.nearest(batch, self.n_neighbors_ + 1, room)
             return score_new(lists, reference.known, self._settings)[0]
 
         return -self._in_batches(self._placed(points), scores, ()).astype(points.dtype)
@@ -117,8 +118,8 @@ class LocalOutlierFactor(neighbors.LocalOutlierFactor):  # type: ignore[misc]
         if wanted > self.n_samples_fit_:
             raise InputError(f"n_neighbors = {count}, but n_samples_fit = {self.n_samples_fit_}")
 
-        def nearest(batch: Floats) -> Floats:
-            return _first_rows(reference, reference.nearest(batch, wanted)[0], wanted)
+        def nearest(batch: Floats, room: int) -> Floats:
+            return _first_rows(reference, reference.nearest(batch, wanted, room)[0], wanted)
 
         points = self._points if X is None else self._placed(self._validated(X, reset=False))
         found = self._in_batches(points, nearest, (wanted, 2))
@@ -184,14 +185,16 @@ class LocalOutlierFactor(neighbors.LocalOutlierFactor):  # type: ignore[misc]
     def _reference(self) -> Reference:
         return self._index or Reference.of(self._points, self._known, self._filter, self._settings)
 
-    def _in_batches(self, points: Array, answer: Any, shape: tuple[int, ...]) -> Floats:
-        """`answer` on threads, for near points together."""
+    def _in_batches(
+        self, points: Array, answer: Callable[[Floats, int], Floats], shape: tuple[int, ...]
+    ) -> Floats:
+        """`answer` on threads, for near points together, with the bytes that it may use."""
         team = Team(None)
         team.threads = self._threads() or team.threads
-        answers, order = np.empty((len(points), *shape)), index_points(points[:, :8])[1]
+        answers, order = np.empty((len(points), *shape)), near_together(points)
 
         def batch(own: Ints) -> None:
-            answers[own] = answer(points[own])
+            answers[own] = answer(points[own], team.task_bytes)
 
         batches = min(team.threads * (len(points) // (team.threads * _BATCH) + 1), len(points))
         with one_blas_thread() if self._filter else nullcontext():

@@ -33,7 +33,7 @@ class Corner:
         self.inside = (points < high).all(axis=1)
         rows = np.flatnonzero(self.inside)
         partition = Partition(points[rows], rows, rows[:0], rows[:0])
-        self.searched = search_partition(partition, self.box, Settings(k, duplicates))
+        self.searched = search_partition(partition, self.box, Settings(k, duplicates), 2**40)
         self.rows = rows[self.searched.members.runs[:-1]]
         self.settled = np.flatnonzero(self.searched.values.settled)
         self.lof, self.k_distance = (

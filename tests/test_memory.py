@@ -6,20 +6,22 @@ import re
 import numpy as np
 import pytest
 from cases import make_case, make_pair_case
-from running import run, save, solve, solve_pairs
+from running import read, run, save, solve, solve_pairs
 from test_definition import check
 from test_pairs import check_pairs
 
 from dtolf_mpi import InputError, top_outliers
+from dtolf_mpi.api import collect_scores
 from dtolf_mpi.arguments import parse_memory
-from dtolf_mpi.lof import boundary, by_boxes
+from dtolf_mpi.lof import by_boxes
+from dtolf_mpi.lof.boundary import GuestSearch
+from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.pairs import bands, by_signatures
 
 
 @pytest.mark.parametrize("seed", range(300, 340))
 def test_a_few_guests_at_a_time_give_the_definition(seed, monkeypatch):
-    meet = boundary.meet
-    monkeypatch.setattr(by_boxes, "meet", lambda own, guests, _, how: meet(own, guests, 1, how))
+    monkeypatch.setattr(by_boxes, "GuestSearch", lambda how, _, room: GuestSearch(how, 1, room))
     case = make_case(seed)._replace(partitions=7)
     check(case, *solve(case))
 
@@ -68,6 +70,37 @@ def test_a_job_that_cannot_fit_is_told_a_budget_that_does(tmp_path):
     message = run(*command, "150M", ranks=2, status=2).stderr
     (needed,) = re.findall(r"needs ([0-9]+) MiB of memory a rank, but the budget is 150", message)
     assert len(run(*command, needed, ranks=2).stdout.splitlines()) == 101
+
+
+def with_fill_values(rows):
+    points = np.random.default_rng(0).random((rows, 2))
+    points[:, 0] += 1e30 * (np.arange(rows) < 300)
+    return points
+
+
+@pytest.mark.parametrize(
+    ("points", "reference", "engine"),
+    [
+        (np.random.default_rng(0).integers(2, size=(3000, 20)), None, "blocks"),
+        (with_fill_values(1_000_000)[299:], None, "boxes"),
+        (with_fill_values(300), with_fill_values(50_000)[300:], "boxes"),
+        (with_fill_values(300), with_fill_values(50_000)[300:], "blocks"),
+    ],
+    ids=["binary rows", "one far row", "far new rows in a tree", "far new rows in a block"],
+)
+def test_ties_that_do_not_fit_are_refused(points, reference, engine):
+    shares = read([points] if reference is None else [points, reference], None, threads=1)
+    shares[0].team.budget.work, settings = 50 << 20, Settings(3, metric="chebyshev", engine=engine)
+    with pytest.raises(InputError, match=r"as they do for \[(1e\+30|[01]\.0),.* do not fit"):
+        collect_scores(shares[0], settings, *shares[1:])
+
+
+def test_new_rows_that_cannot_fit_are_refused_before_the_reference_is_scored():
+    new, old = read([np.zeros((9, 2)), np.random.default_rng(0).random((5000, 2))], None, 1)
+    new.team.budget.work = 250 << 20
+    with pytest.raises(InputError, match="scoring new rows needs"):
+        collect_scores(new, Settings(500), old)
+    assert "local" not in new.team.monitor.seconds
 
 
 def test_a_huge_k_is_refused_by_default():

@@ -8,11 +8,13 @@ import numpy as np
 from dtolf_mpi.arrays import Array, Floats, Ints
 from dtolf_mpi.blocks.filters import Filter
 from dtolf_mpi.blocks.meeting import Block, close_pairs
-from dtolf_mpi.kernels.lists import Neighbours
+from dtolf_mpi.errors import ties_error
+from dtolf_mpi.kernels.lists import ANY_ROOM, Neighbours
 from dtolf_mpi.kernels.search import UNBOUNDED
 from dtolf_mpi.kernels.tiles import Side, exact_squares, offer_squares
 
 _QUERIES = 4096  # at a time, since the edges that are beaten later take memory
+_EDGE_BYTES = 72  # with the copies that joining makes
 
 
 class Edges(NamedTuple):
@@ -27,16 +29,21 @@ class Edges(NamedTuple):
         sizes = np.diff(lists.offsets)
         return Edges(np.repeat(np.arange(len(sizes)), sizes), lists.others, lists.squares)
 
-    def take(self, chosen: Ints) -> "Edges":
-        return Edges._make(array.take(chosen, axis=0) for array in self)
-
     def within(self, nearest: Floats) -> "Edges":
         """Those that are within the top of their point's heap. An equal square ties, and stays."""
-        if not nearest.size:
-            return self.take(self.points[:0])
-        return self.take(
-            np.flatnonzero(self.squares <= nearest.take(self.points * nearest.shape[1]))
-        )
+        tops = nearest.take(self.points * nearest.shape[1])
+        kept = np.flatnonzero(self.squares <= tops)
+        return Edges._make(array.take(kept, axis=0) for array in self)
+
+    def beside(self, more: "Edges", nearest: Floats) -> "Edges":
+        """What is left of both, once `more` has been offered to the heaps."""
+        offer_squares(nearest, more.points, more.squares)
+        return _joined([self, more], nearest)
+
+    def require_room(self, room: int, points: Array) -> None:
+        """Refuse edges from `points` that would take more than `room` bytes."""
+        if len(self.points) * _EDGE_BYTES > room:
+            raise ties_error(points[np.bincount(self.points).argmax()])
 
     def as_lists(self, count: int) -> Neighbours:
         order = np.argsort(self.points.astype(np.min_scalar_type(count)), kind="stable")
@@ -47,14 +54,16 @@ class Edges(NamedTuple):
 NO_EDGES = Edges(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
 
 
-def joined(parts: Iterable[Edges], nearest: Floats) -> Edges:
+def _joined(parts: Iterable[Edges], nearest: Floats) -> Edges:
     kept = (part.within(nearest) for part in parts)
     return Edges._make(map(np.concatenate, zip(*kept, strict=True)))
 
 
-def edges_between(filter: Filter, a: Block, b: Block, sides: tuple[Side, Side]) -> list[Edges]:
+def edges_between(
+    filter: Filter, a: Block, b: Block, sides: tuple[Side, Side], room: int = ANY_ROOM
+) -> list[Edges]:
     """From each block to the other: all that may enter the heaps, which it spends."""
-    forth, back = _Candidates(filter, *sides), _Candidates(filter, *sides[::-1])
+    forth, back = _Candidates(filter, *sides, room), _Candidates(filter, *sides[::-1], room)
     for found in close_pairs(filter, a, b, sides):
         forth.add(Edges(found.a, found.b, found.squares))
         back.add(Edges(found.b, found.a, found.squares))
@@ -64,35 +73,40 @@ def edges_between(filter: Filter, a: Block, b: Block, sides: tuple[Side, Side]) 
 class _Candidates:
     """One side's edges in a meeting, with lower bounds for squares. Most early ones get beaten."""
 
-    def __init__(self, filter: Filter, own: Side, other: Side) -> None:
-        self._space, self._ends = filter.space, (own.points, other.points)
+    def __init__(self, filter: Filter, own: Side, other: Side, room: int) -> None:
+        self._space, self._ends, self._room = filter.space, (own.points, other.points), room
         self._nearest, self._parts = own.nearest, [NO_EDGES]
 
     def add(self, edges: Edges) -> None:
+        if not self._nearest.size:  # this side seeks nothing
+            return
         self._parts.append(edges.within(self._nearest))
         kept, *fresh = (len(part.points) for part in self._parts)
         if sum(fresh) > max(self._nearest.size, kept):
-            self._parts = [joined(self._parts, self._nearest)]
+            self._parts = [_joined(self._parts, self._nearest)]
             if len(self._parts[0].points) > 2 * self._nearest.size:  # from afar, all bounds overlap
-                edges, nearest = self.decided(), np.full_like(self._nearest, UNBOUNDED)
-                offer_squares(nearest, edges.points, edges.squares)
-                self._parts = [edges.within(nearest)]
+                exact = NO_EDGES.beside(self.decided(), np.full_like(self._nearest, UNBOUNDED))
+                exact.require_room(self._room, self._ends[0])
+                self._parts = [exact]
 
     def decided(self) -> Edges:
-        edges = joined(self._parts, self._nearest)
+        edges = _joined(self._parts, self._nearest)
         squares = exact_squares(self._space, *self._ends, edges.points, edges.others)
         return edges._replace(squares=squares)
 
 
 def nearest_in(
-    filter: Filter, targets: Block, points: Floats, count: int, bounds: Floats
+    filter: Filter, targets: Block, points: Floats, count: int, bounds: Floats, room: int
 ) -> tuple[Neighbours, Floats]:
     """As `kernels.nearest.find_nearest`, among a block's locations."""
     parts, nearest = [NO_EDGES], np.repeat(bounds[:, None], count, axis=1)
     for start in range(0, len(points), _QUERIES):
-        queries = Block.of(filter, points[start : start + _QUERIES])
-        sides = queries.side(nearest[start : start + _QUERIES].copy()), targets.side()
-        edges, _ = edges_between(filter, queries, targets, sides)
+        own = slice(start, start + _QUERIES)
+        queries = Block.of(filter, points[own])
+        sides = queries.side(nearest[own].copy()), targets.side()
+        edges, _ = edges_between(filter, queries, targets, sides, room)
+        edges = NO_EDGES.beside(edges, nearest[own])
+        edges.require_room(room, queries.points)
         parts.append(edges._replace(points=edges.points + start))
-        offer_squares(nearest, parts[-1].points, edges.squares)
-    return joined(parts, nearest).as_lists(len(points)), nearest[:, 0].copy()
+        room -= len(edges.points) * _EDGE_BYTES
+    return _joined(parts, nearest).as_lists(len(points)), nearest[:, 0].copy()

@@ -8,23 +8,22 @@ import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Ints
 from dtolf_mpi.blocks.filters import Filter
-from dtolf_mpi.errors import underflow_error
 from dtolf_mpi.kernels.found import Found, room_for
 from dtolf_mpi.kernels.lanes import LANES
 from dtolf_mpi.kernels.search import TINY
 from dtolf_mpi.kernels.tiles import Margin, Side, decide_tile, set_limits
-from dtolf_mpi.kernels.tree import index_points
+from dtolf_mpi.kernels.tree import ORDERING_COLUMNS, near_together
 from dtolf_mpi.partition.buckets import LEAST_ROWS, into_buckets, merge_copies, storage_of
+from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.locations import Members
 from dtolf_mpi.partition.reading import Rows
 from dtolf_mpi.partition.share import Share
-from dtolf_mpi.partition.shuffle import Footprint, PileRows
+from dtolf_mpi.partition.shuffle import PileRows
 from dtolf_mpi.spill.heap import return_free_pages
 from dtolf_mpi.spill.shelf import Shelf
 
 _BLOCK_BYTES = 2**24
 _TILE = 512  # its bounds stay in a core's own cache
-_LEADING = 8  # components, by which points and tiles are ordered
 
 
 class Block(NamedTuple):
@@ -80,7 +79,7 @@ def make_blocks(
         return_free_pages()
         factors, slack = filter.factors(points)
         # With near points in the same tile, the first tiles give tight limits.
-        _, order = index_points(filter.components_of(factors)[:, :_LEADING])
+        order = near_together(filter.components_of(factors))
         block = Block(points[order], factors[order], slack)
         blocks[number] = Bucket(block, members.take(order), copies[order])
 
@@ -111,7 +110,7 @@ def close_pairs(
 
     def batch() -> Found:
         full, place[1] = found.head(place[1]), 0
-        refuse_underflow(a.points, b.points, full)
+        full.refuse_underflow(a.points, b.points)
         return full
 
     for i, j in _tiles_in_order(filter, a, b):
@@ -129,7 +128,7 @@ def _tiles_in_order(filter: Filter, a: Block, b: Block) -> Iterator[list[int]]:
     """The corners, with the nearest centres first, since those tighten the limits most."""
 
     def centres(block: Block) -> Floats:
-        leading = filter.components_of(block.factors)[:, :_LEADING]
+        leading = filter.components_of(block.factors)[:, :ORDERING_COLUMNS]
         parts = (leading[start : start + _TILE] for start in range(0, len(leading), _TILE))
         return np.array([part.mean(axis=0, dtype=float) for part in parts])
 
@@ -137,12 +136,3 @@ def _tiles_in_order(filter: Filter, a: Block, b: Block) -> Iterator[list[int]]:
         gaps = np.square(centres(a)[:, None] - centres(b)).sum(axis=2)
         corners = np.column_stack(np.unravel_index(gaps.argsort(axis=None), gaps.shape)) * _TILE
         yield from (corner for corner in corners.tolist() if corner[0] <= corner[1] or a is not b)
-
-
-def refuse_underflow(a: Array, b: Array, found: Found) -> None:
-    """`a` and `b` are the (location, column) points of the pairs' two sides."""
-    close = found.squares < TINY
-    if close.any():
-        first, second = a[found.a[close]], b[found.b[close]]
-        if (differ := (first != second).any(axis=1)).any():
-            raise underflow_error((first[differ.argmax()] + 0.0).tolist())

@@ -136,14 +136,14 @@ class _Trial:
         self, projection: Projection, targets: Floats, squares: Floats
     ) -> tuple[float, Filter]:
         """The cost of a pair under the better filter, given the projected targets and squares."""
-        widest = _nth(
-            np.abs(_thinned(targets, 256).T), len(_thinned(targets, 256)) * 99 // 100
-        ).max()
-        step = max(float(widest) / 127, 2.0**-20)
-        slacks: list[tuple[Filter, float]] = [(Products(projection), 0.0)] * self._is_euclidean
-        slacks.append(
-            (Bytes(projection, self._space, step), 0.7 * step * projection.components**0.5)
-        )
+        few = _thinned(targets, 256)
+        widest = float(_nth(np.abs(few.T), len(few) * 99 // 100).max())  # but for its tails
+        step = max(widest / 127, 2.0**-20)
+        slacks: list[tuple[Filter, float]] = []
+        if self._is_euclidean:
+            slacks.append((Products(projection), 0.0))
+        rounding = 0.7 * step * projection.components**0.5
+        slacks.append((Bytes(projection, self._space, step), rounding))
 
         def cost(filter: Filter, slack: float) -> float:
             limits = np.square(np.sqrt(np.maximum(self._limits, 0)) + slack)

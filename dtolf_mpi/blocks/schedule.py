@@ -15,7 +15,7 @@ class Errand(NamedTuple, Generic[T]):
     """What a visitor learns, and how its block at home takes that in."""
 
     report: Callable[[T], Any]
-    deliver: Callable[[T, Any], None]
+    deliver: Callable[[T, Any], object]
 
 
 def one_blas_thread() -> AbstractContextManager[object]:

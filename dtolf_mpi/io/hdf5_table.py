@@ -13,7 +13,7 @@ from dtolf_mpi.arrays import Array
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.io.columns import listing, plain_names
 from dtolf_mpi.io.hdf5_file import reading
-from dtolf_mpi.io.libraries import load_hdf5_filters
+from dtolf_mpi.io.libraries import REMEDY, load_hdf5_filters
 from dtolf_mpi.io.source import block_rows, is_real
 
 _MOST_BLOCKS = 4  # in one read
@@ -168,7 +168,7 @@ def _check_filters(path: Path, dataset: h5py.Dataset) -> None:
         if not h5py.h5z.filter_avail(code):
             raise InputError(
                 f"{path} is compressed with HDF5 filter {code}, which is not installed; "
-                "pip install 'dtolf-mpi[all]' for the usual ones, or point HDF5_PLUGIN_PATH at it"
+                f"{REMEDY} for the usual ones, or point HDF5_PLUGIN_PATH at it"
             )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from dtolf_mpi.errors import InputError
 
 _GROWTH = {"pyarrow": 24 * 2**20, "plotly": 64 * 2**20}
-_REMEDY = "install dtolf-mpi with its extra 'all'"
+REMEDY = "install dtolf-mpi with its extra 'all'"
 
 
 def arrow(part: str = "") -> Any:
@@ -20,7 +20,7 @@ def arrow(part: str = "") -> Any:
         return importlib.import_module(f"pyarrow.{part}") if part else pyarrow
     except ImportError as error:
         raise InputError(
-            f"reading text, and reading or writing Parquet, needs pyarrow ({error}); {_REMEDY}"
+            f"reading text, and reading or writing Parquet, needs pyarrow ({error}); {REMEDY}"
         ) from None
 
 
@@ -28,7 +28,7 @@ def plotly() -> None:
     try:
         importlib.import_module("plotly.offline")
     except ImportError as error:
-        raise InputError(f"a report needs plotly ({error}); {_REMEDY}") from None
+        raise InputError(f"a report needs plotly ({error}); {REMEDY}") from None
 
 
 def load_hdf5_filters() -> None:

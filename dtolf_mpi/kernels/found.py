@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtolf_mpi.arrays import Floats, Ints
+from dtolf_mpi.arrays import Array, Floats, Ints
+from dtolf_mpi.errors import underflow_error
 from dtolf_mpi.kernels.jit import helper, kernel
+from dtolf_mpi.kernels.search import TINY
 
 
 class Found(NamedTuple):
@@ -18,6 +20,14 @@ class Found(NamedTuple):
 
     def head(self, size: int) -> "Found":
         return Found(self.a[:size], self.b[:size], self.squares[:size], size)
+
+    def refuse_underflow(self, a: Array, b: Array) -> None:
+        """`a` and `b` are the (location, column) points of the pairs' two sides."""
+        close = self.squares < TINY
+        if close.any():
+            first, second = a[self.a[close]], b[self.b[close]]
+            if (differ := (first != second).any(axis=1)).any():
+                raise underflow_error(first[differ.argmax()])
 
 
 def room_for(pairs: int, overshoot: int = 0) -> Found:

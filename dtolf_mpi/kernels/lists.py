@@ -4,9 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtolf_mpi.arrays import Flags, Floats, Indices, Ints
+from dtolf_mpi.arrays import Array, Flags, Floats, Indices, Ints
+from dtolf_mpi.errors import ties_error
 from dtolf_mpi.kernels.jit import helper, kernel, unsigned
 from dtolf_mpi.kernels.lanes import larger, smaller
+
+ENTRY_BYTES = 12
+ANY_ROOM = 2**62  # bytes; ties have no limit of their own, so searches are told what fits
 
 
 class Neighbours(NamedTuple):
@@ -17,12 +21,17 @@ class Neighbours(NamedTuple):
     squares: Floats
 
     @staticmethod
-    def with_room(points: int, room: int) -> "Neighbours":
+    def with_room(points: int, places: int) -> "Neighbours":
         """Only the pages that get filled cost memory."""
-        return Neighbours(np.zeros(points + 1, np.int64), np.empty(room, np.int32), np.empty(room))
+        offsets = np.zeros(points + 1, np.int64)
+        return Neighbours(offsets, np.empty(places, np.int32), np.empty(places))
 
-    def enlarged(self, room: int) -> "Neighbours":
-        _, others, squares = Neighbours.with_room(0, room)
+    def enlarged(self, wanted: int, points: Array, room: int) -> "Neighbours":
+        """With at least `wanted` places, unless the lists of `points` already take `room` bytes."""
+        spare = room // ENTRY_BYTES - int(self.offsets.max())
+        if spare < 0:
+            raise ties_error(points[np.diff(self.offsets).argmax()])
+        _, others, squares = Neighbours.with_room(0, wanted + min(3 * len(self.others), spare))
         others[: len(self.others)], squares[: len(self.others)] = self.others, self.squares
         return Neighbours(self.offsets, others, squares)
 

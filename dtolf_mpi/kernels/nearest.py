@@ -5,28 +5,26 @@ import numpy as np
 from dtolf_mpi.arrays import Array, Floats, Indices
 from dtolf_mpi.kernels.jit import kernel, signed, unsigned
 from dtolf_mpi.kernels.lanes import LANES, at_most, first_lane, spread, store
-from dtolf_mpi.kernels.lists import Neighbours
-from dtolf_mpi.kernels.search import UNBOUNDED
+from dtolf_mpi.kernels.lists import ANY_ROOM, Neighbours
 from dtolf_mpi.kernels.space import square_between
 from dtolf_mpi.kernels.tiles import offer
 from dtolf_mpi.kernels.tree import Tree, leaf_mask, push_children, squares_to_point
 
 
 def find_nearest(
-    tree: Tree, points: Array, count: int, bounds: Floats | None = None
+    tree: Tree, points: Array, count: int, bounds: Floats, room: int = ANY_ROOM
 ) -> tuple[Neighbours, Floats]:
     """For each point, the `count` nearest locations within its bound, and all that tie.
 
     Also returns the bounds, each lowered to the last square where so many were found.
     """
-    points = np.array(points, np.float64, order="C")
-    bounds = np.full(len(points), UNBOUNDED) if bounds is None else bounds.copy()
+    points, bounds = np.array(points, np.float64, order="C"), bounds.copy()
     count = min(count, LANES * len(tree.leaves) + 1)
     lists = Neighbours.with_room(len(points), len(points) * count + 256)
     work = np.empty(count), np.empty(tree.depth + 2, np.int32), np.empty(LANES)
     done, columns = 0 if len(tree.leaves) else len(points), points.T.copy()
     while (done := _find(tree, points, columns, bounds, lists, work, done)) < len(points):
-        lists = lists.enlarged(2 * len(lists.others))
+        lists = lists.enlarged(2 * len(lists.others), points, room)
     return lists.without_room(), bounds
 
 

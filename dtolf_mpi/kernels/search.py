@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dtolf_mpi.arrays import Floats, Indices, Ints
+from dtolf_mpi.errors import ties_error, underflow_error
 from dtolf_mpi.kernels.jit import helper, kernel, signed, unsigned, unsigned32
 from dtolf_mpi.kernels.lanes import (
     LANES,
@@ -27,7 +28,7 @@ from dtolf_mpi.kernels.lanes import (
     to_keys,
     without_first,
 )
-from dtolf_mpi.kernels.lists import Neighbours, trim
+from dtolf_mpi.kernels.lists import ANY_ROOM, ENTRY_BYTES, Neighbours, trim
 from dtolf_mpi.kernels.tree import (
     Tree,
     leaf_mask,
@@ -48,10 +49,6 @@ _BATCH = 6  # rows of noted points that are worth a pass through the chain
 _DONE, _NOTES_FULL, _LISTS_FULL, _UNDERFLOW = range(4)
 
 
-class DistanceUnderflowError(ArithmeticError):
-    """Its argument is a location whose squared distance to another is below TINY."""
-
-
 class _Notes(NamedTuple):
     """The state of one leaf's search. Tables are (row, lane), flattened."""
 
@@ -67,7 +64,7 @@ class _Notes(NamedTuple):
 
 
 def find_neighbours(
-    tree: Tree, k: int, squares: Floats, copies: Ints | None = None
+    tree: Tree, k: int, squares: Floats, copies: Ints | None = None, room: int = ANY_ROOM
 ) -> tuple[Neighbours, Indices]:
     """List each query's k nearest other locations and all that tie with the k-th.
 
@@ -78,8 +75,8 @@ def find_neighbours(
     """
     weights = np.empty(0, np.int64) if copies is None else copies
     places = min(k, len(squares))
-    room = int(np.count_nonzero(squares >= 0)) * places * 5 // 4
-    lists = Neighbours.with_room(len(squares), room)
+    queries, points = int(np.count_nonzero(squares >= 0)), tree.coordinates.T
+    lists = Neighbours.with_room(len(squares), queries * places * 5 // 4)
     near = np.empty((len(tree.leaves), 1 + NEAR_LEAVES), np.int32)
     done, rows = 0, 256 + 16 * places
     while True:
@@ -88,11 +85,14 @@ def find_neighbours(
         if outcome == _DONE:
             return lists, near
         if outcome == _UNDERFLOW:
-            raise DistanceUnderflowError(detail)
-        if outcome == _NOTES_FULL:
-            rows *= 2
-        else:
-            lists = lists.enlarged(max(detail, 4 * len(lists.others)))
+            raise underflow_error(points[detail])
+        if outcome == _LISTS_FULL:
+            lists = lists.enlarged(detail, points, room)
+            continue
+        rows = min(2 * rows, len(squares) + 2 * LANES)  # no location is noted twice
+        if rows * LANES * ENTRY_BYTES > room:
+            raise ties_error(points[detail + notes.bounds.argmax()])
+        del notes
 
 
 def _blank_notes(k: int, rows: int, depth: int) -> _Notes:
@@ -132,7 +132,7 @@ def _search(
         if greatest(load(notes.scanned, 0)) >= 0:
             rows = _note_candidates(tree, leaf, len(notes.best) // LANES - 1, notes, near[number])
         if rows < 0:
-            return number, _NOTES_FULL, 0
+            return number, _NOTES_FULL, start
         if lists.offsets[start] + rows * count > len(lists.others):
             return number, _LISTS_FULL, lists.offsets[start] + rows * count
         _select(notes, rows)

@@ -35,6 +35,7 @@ from dtolf_mpi.kernels.space import (
 # Halving a box can peel off one point at a time; below this depth a sample picks the cut instead.
 _HALVING_DEPTH = 48
 _PACKED_POINTS, _PACKING_TRIES = 512, 8  # in larger nodes, a wasted leaf does not show
+ORDERING_COLUMNS = 8  # more would hardly be cut
 
 
 class Tree(NamedTuple):
@@ -77,6 +78,11 @@ def index_points(points: Floats, space: Space = EUCLIDEAN) -> tuple[Tree, Ints]:
     """Index (point, column) points. Also returns their order: if distinct, that of the tree."""
     order = np.arange(len(points))
     return build_tree(points, order, space)[0], order
+
+
+def near_together(points: Array) -> Ints:
+    """An order of (point, column) points in which those that follow each other are mostly near."""
+    return index_points(points[:, :ORDERING_COLUMNS])[1]
 
 
 @helper

@@ -77,23 +77,32 @@ def _unpack(boxes: Floats) -> tuple[Floats, Floats, Floats]:
     return boxes[:, :columns].copy(), boxes[:, columns:-1].copy(), boxes[:, -1].copy()
 
 
-def meet(
-    remainder: Remainder, parcels: Iterable[tuple[int, list[Array]]], most: int, settings: Settings
-) -> Neighbourhood:
-    """Search among the guests, about `most` new ones at a time.
+class GuestSearch(NamedTuple):
+    """Searches a remainder among its guests, about `batch` new ones at a time, in `room` bytes."""
 
-    Lists only lose members as more guests come, so a guest that is in none can be dropped.
-    """
-    none = remainder.unsafe[:0]
-    waiting, fresh = [_Guests(remainder.points[:0], none, none, none)], 0
-    for sender, (points, copies) in parcels:
-        if fresh and fresh + len(points) > most:
-            waiting, fresh = [_listed(remainder, waiting, settings)], 0
-        waiting.append(
-            _Guests(points, copies, np.full(len(points), sender), np.arange(len(points)))
-        )
-        fresh += len(points)
-    return _search(remainder, _joined(waiting), settings)
+    settings: Settings
+    batch: int
+    room: int
+
+    def meet(
+        self, remainder: Remainder, parcels: Iterable[tuple[int, list[Array]]]
+    ) -> Neighbourhood:
+        """Lists only lose members as more guests come, so a guest that is in none is dropped."""
+        none = remainder.unsafe[:0]
+        waiting, fresh = [_Guests(remainder.points[:0], none, none, none)], 0
+        for sender, (points, copies) in parcels:
+            count = len(points)
+            if fresh and fresh + count > self.batch:
+                waiting, fresh = [self._listed(remainder, _joined(waiting))], 0
+            waiting.append(_Guests(points, copies, np.full(count, sender), np.arange(count)))
+            fresh += count
+        return _search(remainder, _joined(waiting), self.settings, self.room)
+
+    def _listed(self, remainder: Remainder, guests: _Guests) -> _Guests:
+        found = _search(remainder, guests, self.settings, self.room)
+        marks = np.zeros(len(found.levels[-1].values.copies), np.bool_)
+        mark_neighbours(found.levels[-1].lists, found.places[found.queries], marks)
+        return _Guests._make(array[marks[found.guests]] for array in guests)
 
 
 def _joined(parts: list[_Guests]) -> _Guests:
@@ -103,15 +112,7 @@ def _joined(parts: list[_Guests]) -> _Guests:
     return guests
 
 
-def _listed(remainder: Remainder, parts: list[_Guests], settings: Settings) -> _Guests:
-    guests = _joined(parts)
-    found = _search(remainder, guests, settings)
-    marks = np.zeros(len(found.levels[-1].values.copies), np.bool_)
-    mark_neighbours(found.levels[-1].lists, found.places[found.queries], marks)
-    return _Guests._make(array[marks[found.guests]] for array in guests)
-
-
-def _search(remainder: Remainder, guests: _Guests, settings: Settings) -> Neighbourhood:
+def _search(remainder: Remainder, guests: _Guests, settings: Settings, room: int) -> Neighbourhood:
     """The queries among their local neighbours and the guests. Lowers their known k-distances."""
     present, known = remainder.present, remainder.known
     tree, order = index_points(
@@ -134,7 +135,7 @@ def _search(remainder: Remainder, guests: _Guests, settings: Settings) -> Neighb
     )
     bounds = np.full(len(order), SKIP)
     bounds[queries] = np.maximum(values.squares[queries], TINY)
-    lists, _ = search(tree, values, bounds, settings)
+    lists, _ = search(tree, values, bounds, settings, room)
     values.squares[queries] = bounds[queries]
     levels = with_smaller_k(Level(lists.without_room(), values), smaller, settings)
     for level, own in zip(levels, known, strict=True):

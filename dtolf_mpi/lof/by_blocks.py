@@ -8,23 +8,23 @@ from typing import Any
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Ints
-from dtolf_mpi.blocks.edges import NO_EDGES, Edges, edges_between, joined
+from dtolf_mpi.blocks.edges import NO_EDGES, Edges, edges_between
 from dtolf_mpi.blocks.filters import Filter
 from dtolf_mpi.blocks.meeting import Block, Bucket, make_blocks, meeting_footprint
 from dtolf_mpi.blocks.schedule import Errand, meet_all
 from dtolf_mpi.kernels.scores import UNFINISHED, Values
 from dtolf_mpi.kernels.search import UNBOUNDED
-from dtolf_mpi.kernels.tiles import offer_squares
 from dtolf_mpi.lof.finishing import Neighbourhood, Neighbourhoods
 from dtolf_mpi.lof.results import Results
 from dtolf_mpi.lof.scoring import Level, cut_to, unfinished_like, with_smaller_k
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.parallel.route import Post, Route
 from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.locations import Locations
 from dtolf_mpi.partition.reading import Rows
 from dtolf_mpi.partition.share import Share
-from dtolf_mpi.partition.shuffle import Footprint, PileRows
+from dtolf_mpi.partition.shuffle import PileRows
 from dtolf_mpi.spill.bins import group_by
 from dtolf_mpi.spill.shelf import Held, Shelf
 
@@ -49,12 +49,12 @@ class _Seeker:
     def edges(self) -> Edges:
         return self._state.get((self.number, "edges"), NO_EDGES)
 
-    def absorb(self, edges: Edges) -> None:
+    def absorb(self, more: Edges) -> Edges:
         with self._lock:
             nearest = self._state[self.number, "nearest"]
-            offer_squares(nearest, edges.points, edges.squares)
-            self._state[self.number, "nearest"] = nearest
-            self._state[self.number, "edges"] = joined([self.edges(), edges], nearest)
+            edges = self.edges().beside(more, nearest)
+            self._state[self.number, "nearest"], self._state[self.number, "edges"] = nearest, edges
+            return edges
 
 
 def block_footprint(rows: Rows, settings: Settings) -> Footprint:
@@ -105,10 +105,10 @@ def _meet(team: Team, filter: Filter, *pair: _Seeker) -> None:
     first = a.bucket.get()
     second = first if a is b else b.bucket.get()
     task = f"meeting-{a.number}-{first.stamp()}-{b.number}-{second.stamp()}"
-    work = partial(_edges_between, filter, a, first.block, b, second.block)
+    work = partial(_edges_between, filter, a, first.block, b, second.block, team.task_bytes)
     of_a, of_b = team.checkpoint.once(task, work)
-    a.absorb(of_a)
-    b.absorb(of_b)
+    a.absorb(of_a).require_room(team.task_bytes, first.block.points)
+    b.absorb(of_b).require_room(team.task_bytes, second.block.points)
 
 
 def _route_neighbours(team: Team, seekers: dict[int, _Seeker], count: int) -> Route:
@@ -129,11 +129,11 @@ def _route_neighbours(team: Team, seekers: dict[int, _Seeker], count: int) -> Ro
 
 
 def _edges_between(
-    filter: Filter, a: _Seeker, first: Block, b: _Seeker, second: Block
+    filter: Filter, a: _Seeker, first: Block, b: _Seeker, second: Block, room: int
 ) -> list[Edges]:
     side = first.side(a.nearest())
     sides = side, side if a is b else second.side(b.nearest())
-    edges = edges_between(filter, first, second, sides)
+    edges = edges_between(filter, first, second, sides, room)
     return [
         own._replace(others=own.others + other.number * _BLOCK)
         for own, other in zip(edges, (b, a), strict=True)

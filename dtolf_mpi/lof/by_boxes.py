@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dtolf_mpi.lof.boundary import meet, route_unsafe
+from dtolf_mpi.lof.boundary import GuestSearch, route_unsafe
 from dtolf_mpi.lof.elimination import Remainder, find_unsafe, keep_remainder
 from dtolf_mpi.lof.finishing import Neighbourhoods
 from dtolf_mpi.lof.local import search_partition
@@ -18,9 +18,10 @@ from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.parallel.checkpoint import Keep
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.boxes import LEAST_ROWS, into_boxes, local_task
+from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.layout import Box, Layout
 from dtolf_mpi.partition.reading import Rows
-from dtolf_mpi.partition.shuffle import Footprint, Partitions, PileRows
+from dtolf_mpi.partition.shuffle import Partitions, PileRows
 from dtolf_mpi.spill.shelf import Shelf
 
 
@@ -51,9 +52,9 @@ def score_by_boxes(
         route = route_unsafe(team, layout, remainders, settings)
         guests = route.carry(lambda number: remainders[number].as_guests())
     with team.monitor.phase("boundary"):
-        most = team.budget.work // (team.threads * footprint.row_bytes)
+        search = GuestSearch(settings, team.task_bytes // footprint.row_bytes, team.task_bytes)
         neighbourhoods = Neighbourhoods(team, route, layout.partitions, settings)
-        neighbourhoods.find(lambda n: meet(remainders.pop(n), guests.take(n), most, settings))
+        neighbourhoods.find(lambda n: search.meet(remainders.pop(n), guests.take(n)))
         remainders.clear()
         neighbourhoods.finish(results)
     return partitions.pile_rows
@@ -81,7 +82,8 @@ class _LocalPasses:
             keep(self.results.select(scored))
 
         box, counts = self.layout.box(number, self.settings.space), Counter(partitions=1)
-        searched = search_partition(self.partitions.load(number), box, self.settings)
+        room = self.team.task_bytes
+        searched = search_partition(self.partitions.load(number), box, self.settings, room)
         count = len(searched.values.copies)
         if isinstance(self.results, Ranking):
             unfinished = finish_contenders(searched, self.results, add, counts)

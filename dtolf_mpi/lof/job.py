@@ -1,10 +1,9 @@
 """From rows to scores, by either engine. Every function here is collective."""
 
-from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from dtolf_mpi.arrays import Array, Floats
+from dtolf_mpi.arrays import Array
 from dtolf_mpi.blocks.filters import Filter
 from dtolf_mpi.blocks.planning import Demand, choose_engine, may_use_blocks
 from dtolf_mpi.errors import InputError
@@ -12,15 +11,13 @@ from dtolf_mpi.io.source import common_dtype
 from dtolf_mpi.kernels.scores import finish_scores
 from dtolf_mpi.lof.by_blocks import block_footprint, score_by_blocks
 from dtolf_mpi.lof.by_boxes import box_footprint, score_by_boxes
-from dtolf_mpi.lof.reference import reference_footprint, score_against
-from dtolf_mpi.lof.results import AllScores, AllValues, Ranking, Results
+from dtolf_mpi.lof.new_rows import reference_footprint, score_against
+from dtolf_mpi.lof.results import AllScores, AllValues, Blocks, Ranking, Results
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.partition.reading import Rows
 from dtolf_mpi.partition.shuffle import PileRows
 from dtolf_mpi.partition.starting import start_job
 from dtolf_mpi.partition.vectors import Vectors, as_vectors, measure, note_a_dominant_column
-
-Blocks = Iterator[tuple[int, Floats]]  # (row, value) arrays, each after its first row's number
 
 
 def rank_outliers(rows: Rows, settings: Settings, top: int) -> Array:
@@ -59,7 +56,7 @@ def learn_reference(
     vectors = _start(rows.in_row_order(), settings, {"command": "reference"})
     rows.team.budget.require(later_bytes, "scoring new rows")
     vectors.inputs[0].in_row_order().is_kept = True
-    filter, results = _plan(vectors, settings), AllValues(rows.team, len(settings.each_k))
+    filter, results = _plan(vectors, settings), AllValues(rows.team, AllValues.width(settings))
     return vectors, filter, _in_row_order(vectors, filter, settings, results)
 
 

@@ -49,14 +49,14 @@ class Searched:
         return points[~done]
 
 
-def search_partition(partition: Partition, box: Box, settings: Settings) -> Searched:
+def search_partition(partition: Partition, box: Box, settings: Settings, room: int) -> Searched:
     tree, runs = build_tree(partition.points, partition.rows, settings.space)
     count, members = len(runs) - 1, Members(partition.rows, runs)
     copies = partition.copies(members)
     del partition  # the tree has its own copy of the points
     squares = np.full(count, UNBOUNDED)
     values = Values(copies, squares, np.empty(count, np.bool_), np.full(count, UNFINISHED))
-    lists, near = search(tree, values, squares, settings)
+    lists, near = search(tree, values, squares, settings, room)
 
     # A foreign point exactly at the k-distance would tie, so a ball that touches a face is
     # unsettled. So is one within TINY of it, for the search to meet every distance that underflows.

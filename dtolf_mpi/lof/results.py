@@ -18,6 +18,8 @@ from dtolf_mpi.spill.shelf import Shelf
 
 SCORE_ROWS = 2**18  # in one block
 
+Blocks = Iterator[tuple[int, Floats]]  # (row, value) arrays, each after its first row's number
+
 
 class Ranking:
     """One rank's best `length` locations so far, or rows. Threads may share it."""
@@ -101,7 +103,7 @@ class AllScores:
     def share(self, team: Team) -> None:
         """Nothing is pruned, so there is no threshold."""
 
-    def in_row_order(self, starts: Ints, pile_rows: PileRows) -> Iterator[tuple[int, Floats]]:
+    def in_row_order(self, starts: Ints, pile_rows: PileRows) -> Blocks:
         """Collective, though iterating is not."""
         of_piles = self._scores_of(pile_rows) if pile_rows.piles else self._empty
         pieces = itertools.chain(
@@ -128,8 +130,9 @@ class AllScores:
 class AllValues(AllScores):
     """For each k the score, then for each the square, then the density; and last the copies."""
 
-    def __init__(self, team: Team, levels: int) -> None:
-        super().__init__(team, 3 * levels + 1)
+    @staticmethod
+    def width(settings: Settings) -> int:
+        return 3 * len(settings.each_k) + 1
 
     def _columns(self, scored: Scored) -> Floats:
         known: list[Array] = [v.squares for v in scored.values] + [v.density for v in scored.values]

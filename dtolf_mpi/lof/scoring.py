@@ -7,10 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Indices, Ints
-from dtolf_mpi.errors import underflow_error
 from dtolf_mpi.kernels.lists import Neighbours, cut_lists
 from dtolf_mpi.kernels.scores import UNFINISHED, Values, finish_scores
-from dtolf_mpi.kernels.search import DistanceUnderflowError, find_neighbours
+from dtolf_mpi.kernels.search import find_neighbours
 from dtolf_mpi.kernels.tree import Tree
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.partition.locations import Members
@@ -36,15 +35,11 @@ class Scored:
 
 
 def search(
-    tree: Tree, values: Values, bounds: Floats, settings: Settings
+    tree: Tree, values: Values, bounds: Floats, settings: Settings, room: int
 ) -> tuple[Neighbours, Indices]:
     """`find_neighbours` under the user's rule for duplicates."""
-    try:
-        return find_neighbours(
-            tree, settings.k, bounds, values.copies if settings.counts_rows else None
-        )
-    except DistanceUnderflowError as error:
-        raise underflow_error((tree.coordinates[:, error.args[0]] + 0.0).tolist()) from None
+    copies = values.copies if settings.counts_rows else None
+    return find_neighbours(tree, settings.k, bounds, copies, room)
 
 
 def with_smaller_k(largest: Level, known: list[Values], settings: Settings) -> list[Level]:

@@ -13,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Ints
-from dtolf_mpi.blocks.meeting import refuse_underflow
 from dtolf_mpi.kernels.bounds import squares_to_faces, squares_to_one_box
 from dtolf_mpi.kernels.found import room_for
 from dtolf_mpi.kernels.join import OVERSHOOT, join_trees
@@ -25,10 +24,11 @@ from dtolf_mpi.pairs.collector import Collector, Listing, first_rows
 from dtolf_mpi.pairs.settings import PairSettings
 from dtolf_mpi.parallel.route import Post
 from dtolf_mpi.partition.boxes import LEAST_ROWS, into_boxes, local_task
+from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.layout import Box, Layout
 from dtolf_mpi.partition.locations import Locations, Members
 from dtolf_mpi.partition.reading import Rows
-from dtolf_mpi.partition.shuffle import Footprint, Partitions
+from dtolf_mpi.partition.shuffle import Partitions
 from dtolf_mpi.spill.shelf import Shelf
 
 
@@ -158,9 +158,9 @@ def _join(a: _Indexed, b: _Indexed, listing: Listing) -> None:
     stack, scanned = np.empty(2 * b.tree.depth + 2, np.int32), np.empty(LANES)
     while place[0] < len(a.tree.leaves) or place[1]:
         reach = _reach(listing.collector)
-        size = join_trees(a.tree, b.tree, a is b, reach, stack, scanned, place, found)
-        refuse_underflow(a.tree.coordinates.T, b.tree.coordinates.T, found.head(size))
-        listing.add(found.head(size), a.members, b.members)
+        pairs = found.head(join_trees(a.tree, b.tree, a is b, reach, stack, scanned, place, found))
+        pairs.refuse_underflow(a.tree.coordinates.T, b.tree.coordinates.T)
+        listing.add(pairs, a.members, b.members)
 
 
 def _near_faces(side: _Indexed, box: Box, collector: Collector) -> Locations:

@@ -19,9 +19,9 @@ from dtolf_mpi.pairs.signatures import Fields
 from dtolf_mpi.parallel.route import Delivery
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.buckets import LEAST_ROWS, into_buckets, merge_copies
+from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.locations import Locations, Members, group_rows
 from dtolf_mpi.partition.share import Share
-from dtolf_mpi.partition.shuffle import Footprint
 from dtolf_mpi.spill.shelf import Held, Shelf
 
 _BUCKET_BYTES = 2**27

@@ -21,9 +21,9 @@ from dtolf_mpi.pairs.collector import BYTES_A_PAIR, Collector, first_rows, pairs
 from dtolf_mpi.pairs.settings import PairSettings
 from dtolf_mpi.pairs.signatures import euclidean_distances, sign
 from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.reading import Rows
 from dtolf_mpi.partition.share import Share
-from dtolf_mpi.partition.shuffle import Footprint
 from dtolf_mpi.partition.starting import start_job
 from dtolf_mpi.partition.vectors import as_vectors, note_a_dominant_column
 

@@ -58,6 +58,11 @@ class Team:
     def own(self, partitions: int) -> range:
         return range(self.rank, partitions, self.size)
 
+    @property
+    def task_bytes(self) -> int:
+        """What each thread may use."""
+        return self.budget.work // self.threads
+
     def fit_tasks(self, size: int, purpose: str) -> None:
         """Use no more threads than can each have `size` bytes, and refuse if not even one can."""
         self.budget.require(size, purpose)

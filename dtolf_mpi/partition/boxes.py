@@ -6,10 +6,11 @@ import numpy as np
 
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.cutting import cut_boxes
+from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.layout import Layout
 from dtolf_mpi.partition.reading import Rows
 from dtolf_mpi.partition.share import Share
-from dtolf_mpi.partition.shuffle import Footprint, Partitions, shuffle
+from dtolf_mpi.partition.shuffle import Partitions, shuffle
 from dtolf_mpi.partition.stored import Stored
 
 LEAST_ROWS = 4096

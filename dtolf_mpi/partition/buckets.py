@@ -7,10 +7,11 @@ import numpy as np
 from dtolf_mpi.arrays import Array
 from dtolf_mpi.kernels.words import group_equal
 from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.locations import Locations, group_rows
 from dtolf_mpi.partition.piles import find_piles
 from dtolf_mpi.partition.share import Share
-from dtolf_mpi.partition.shuffle import Footprint, Partition, Partitions, shuffle
+from dtolf_mpi.partition.shuffle import Partition, Partitions, shuffle
 from dtolf_mpi.partition.words import hash_rows, in_words
 
 LEAST_ROWS = 512

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from dtolf_mpi.kernels.jit import is_cached, source_digest
+from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.reading import Rows
-from dtolf_mpi.partition.shuffle import Footprint
 from dtolf_mpi.spill.budget import MIB
 from dtolf_mpi.version import __version__
 

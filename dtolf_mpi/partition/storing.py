@@ -11,10 +11,11 @@ from dtolf_mpi.io.store import ID_ROWS, write_block, write_ids
 from dtolf_mpi.kernels.rows import label_rows
 from dtolf_mpi.parallel.route import Post
 from dtolf_mpi.partition.cutting import cut_boxes
+from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.layout import Layout
 from dtolf_mpi.partition.ordering import to_row_order
 from dtolf_mpi.partition.share import Share
-from dtolf_mpi.partition.shuffle import Footprint, PileRows, shuffle
+from dtolf_mpi.partition.shuffle import PileRows, shuffle
 from dtolf_mpi.partition.starting import start_job
 from dtolf_mpi.partition.vectors import measure_vectors
 from dtolf_mpi.spill.bins import group_by

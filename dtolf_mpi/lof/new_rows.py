@@ -1,0 +1,157 @@
+"""Scoring new rows among a reference, when both are spread over partitions.
+
+A new point's neighbours lie within its bound from its own partition. It visits each other partition
+in reach of that, and is scored among what they all list for it.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from dtolf_mpi.arrays import Array, Floats, Ints
+from dtolf_mpi.blocks.edges import NO_EDGES, Edges
+from dtolf_mpi.blocks.filters import Filter
+from dtolf_mpi.blocks.schedule import one_blas_thread
+from dtolf_mpi.io.source import block_rows
+from dtolf_mpi.kernels.search import UNBOUNDED
+from dtolf_mpi.kernels.tree import near_together
+from dtolf_mpi.lof.reference import Reference, score_new
+from dtolf_mpi.lof.results import AllScores, AllValues, Blocks
+from dtolf_mpi.lof.settings import Settings
+from dtolf_mpi.parallel.route import Delivery, Post
+from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.partition.boxes import LEAST_ROWS, choose_boxes
+from dtolf_mpi.partition.footprint import Footprint
+from dtolf_mpi.partition.layout import Layout
+from dtolf_mpi.partition.piles import Piles
+from dtolf_mpi.partition.reading import Rows
+from dtolf_mpi.partition.share import Share, as_floats
+from dtolf_mpi.partition.shuffle import Partitions, shuffle
+from dtolf_mpi.spill.shelf import Shelf
+
+
+def reference_footprint(rows: Rows, settings: Settings) -> Footprint:
+    """A row in a tree and in a block, or with its lists and edges."""
+    row_bytes = 60 * rows.columns + 200 + 120 * settings.k + 100 * len(settings.each_k)
+    return Footprint(row_bytes, max(LEAST_ROWS, 4 * settings.k))
+
+
+def score_against(
+    new: Share, old: Share, known: Blocks, filter: Filter | None, settings: Settings
+) -> Blocks:
+    """Collective, though iterating is not. As `score_rows`; `known` has the old rows' values."""
+    team, footprint = new.team, reference_footprint(new, settings)
+    with team.monitor.phase("partition"):
+        layout, _ = choose_boxes([old, new], footprint, settings.partitions_per_rank)
+        empty = old.no_rows, np.empty((0, AllValues.width(settings)))
+        olds = Delivery(team, layout.partitions, empty, _labelled(old, known, layout))
+        news = shuffle(new, layout, travelling=1)
+    passes = _Passes(team, layout, filter, settings)
+    with team.monitor.phase("new rows"), one_blas_thread():
+        team.for_own(layout.partitions, partial(passes.local, olds, news))
+        team.for_own(layout.partitions, partial(passes.answer, Post(team, passes.visits())))
+        team.for_own(layout.partitions, partial(passes.boundary, Post(team, passes.replies())))
+    with team.monitor.phase("reduce"):
+        return passes.results.in_row_order(new.starts, news.pile_rows)
+
+
+def _labelled(old: Share, known: Blocks, layout: Layout) -> Iterator[tuple[Array, Array, Floats]]:
+    piles = Piles(layout.piles, travelling=1)
+    for first, values in known:
+        parts = len(values) // block_rows(old.columns) + 1
+        for part in np.array_split(np.arange(len(values)), parts):
+            rows, points, _ = piles.thin(part, old.take(first + part))
+            yield layout.label(points), points, values[rows]
+
+
+class _Listed(NamedTuple):
+    """Edges from new points, and the values of the locations that they lead to."""
+
+    edges: Edges
+    known: Floats
+
+    @staticmethod
+    def of(edges: Edges, known: Floats) -> "_Listed":
+        is_used = np.zeros(len(known), np.bool_)
+        is_used[edges.others] = True
+        numbers = np.cumsum(is_used, dtype=np.int32) - 1
+        return _Listed(edges._replace(others=numbers[edges.others]), known[is_used])
+
+    def beside(self, more: "_Listed", nearest: Floats) -> "_Listed":
+        renumbered = more.edges._replace(others=more.edges.others + len(self.known))
+        edges = self.edges.beside(renumbered, nearest)
+        return _Listed.of(edges, np.concatenate([self.known, more.known]))
+
+
+class _Visitors(NamedTuple):
+    points: Floats
+    numbers: Ints  # at home, their rows; abroad, their places at home
+    bounds: Floats
+
+
+class _Passes:
+    """What this rank's partitions hold between the exchanges."""
+
+    def __init__(
+        self, team: Team, layout: Layout, filter: Filter | None, settings: Settings
+    ) -> None:
+        self.results = AllScores(team, len(settings.each_k))
+        self._layout, self._filter, self._settings = layout, filter, settings
+        self._count, self._room = settings.k + 1, team.task_bytes
+        self._references: Shelf[int, Reference] = Shelf(team.budget)
+        self._unsettled: Shelf[int, _Visitors] = Shelf(team.budget)
+        self._at_home: Shelf[int, _Listed] = Shelf(team.budget)
+        self._answers: Shelf[tuple[int, int], _Listed] = Shelf(team.budget)
+
+    def local(self, olds: Delivery, news: Partitions, number: int) -> None:
+        """Score the points whose bounds reach no other partition."""
+        old_points, values = olds.take(number)
+        reference = Reference.of(old_points, values, self._filter, self._settings)
+        points, rows, _, _ = news.load(number)
+        order = near_together(points)  # they then share the cache
+        points, rows = as_floats(points[order]), rows[order]
+        lists, bounds = reference.nearest(points, self._count, self._room)
+        reaches = np.zeros(len(rows), np.bool_)
+        for _, chosen in self._hosts(number, points, bounds):
+            reaches[chosen] = True
+        edges = Edges.of(lists.of(reaches))
+        edges.require_room(self._room, points[reaches])
+        self._references[number] = reference
+        self._unsettled[number] = _Visitors(points[reaches], rows[reaches], bounds[reaches])
+        self._at_home[number] = _Listed.of(edges, reference.known)
+        scores = score_new(lists.of(~reaches), reference.known, self._settings)
+        self.results.keep((rows[~reaches], scores.T))
+
+    def visits(self) -> Iterator[tuple[int, int, _Visitors]]:
+        for home, (points, _, bounds) in self._unsettled.items():
+            for host, chosen in self._hosts(home, points, bounds):
+                yield host, home, _Visitors(points[chosen], chosen, bounds[chosen])
+
+    def answer(self, visitors: Post[_Visitors], number: int) -> None:
+        reference = self._references.pop(number)
+        for home, (points, places, bounds) in visitors.take(number):
+            edges = Edges.of(reference.nearest(points, self._count, self._room, bounds)[0])
+            edges.require_room(self._room, points)
+            edges = edges._replace(points=places[edges.points])
+            self._answers[home, number] = _Listed.of(edges, reference.known)
+
+    def replies(self) -> Iterator[tuple[int, int, _Listed]]:
+        return ((home, host, listed) for (home, host), listed in self._answers.drain())
+
+    def boundary(self, replies: Post[_Listed], number: int) -> None:
+        (points, rows, _), own = self._unsettled.pop(number), self._at_home.pop(number)
+        nearest = np.full((len(rows), self._count), UNBOUNDED)
+        listed = own._replace(edges=NO_EDGES.beside(own.edges, nearest))
+        del own
+        for _, more in replies.take(number):
+            listed = listed.beside(more, nearest)
+            listed.edges.require_room(self._room, points)
+        scores = score_new(listed.edges.as_lists(len(rows)), listed.known, self._settings)
+        self.results.keep((rows, scores.T))
+
+    def _hosts(self, home: int, points: Floats, bounds: Floats) -> Iterator[tuple[int, Ints]]:
+        """Each other partition that some of the points reach, and those points."""
+        reached = self._layout.within_reach(points, points, bounds, self._settings.space)
+        return ((host, chosen) for host, chosen in reached if host != home)

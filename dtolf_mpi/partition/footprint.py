@@ -1,0 +1,22 @@
+"""How large a partition the budget allows."""
+
+from typing import NamedTuple
+
+from dtolf_mpi.parallel.team import Team
+
+
+class Footprint(NamedTuple):
+    """The memory that work on a partition takes."""
+
+    row_bytes: int
+    least_rows: int  # smaller partitions would be nearly all boundary
+
+    def least_bytes(self, rows: int) -> int:
+        return min(rows, self.least_rows * 5 // 4) * self.row_bytes
+
+    def most_rows(self, team: Team, rows: int) -> int:
+        """Collective. For a partition on every thread; those with too little are given up."""
+        team.budget.require(self.least_bytes(rows), "this job")
+        decent = min(rows, 8 * self.least_rows) * self.row_bytes
+        team.threads = max(1, min(team.threads, team.budget.work // decent))
+        return team.budget.work // (int(team.reduce(team.threads, "MAX")) * self.row_bytes)
