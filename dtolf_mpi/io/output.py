@@ -120,8 +120,10 @@ def _write_csv(path: Path, blocks: Iterable[Block]) -> None:
 
 def _csv_cells(values: Array) -> list[bytes]:
     """orjson too gives the fewest digits that read back exactly, in a tenth of Python's time."""
-    if values.dtype.kind == "S" or not len(values):
-        return list(map(_text_cell, as_cells(values)))
+    if not len(values):
+        return []
+    if values.dtype.kind == "S":
+        return _text_cells(values)
     numbers = np.ascontiguousarray(values, values.dtype.kind.replace("b", "u") + "8")
     cells = orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
     for place in np.flatnonzero(~np.isfinite(numbers)).tolist():  # JSON has no word for these
@@ -134,6 +136,15 @@ def in_parts(block: Block) -> Iterator[Block]:
     step = max(1, _CELLS // len(block))
     for start in range(0, max(1, *map(len, block.values())), step):
         yield {name: values[start : start + step] for name, values in block.items()}
+
+
+def _text_cells(values: Array) -> list[bytes]:
+    """Plain ASCII that starts with a letter or a digit needs no care, which would be slow."""
+    cells, codes = values.tolist(), np.ascontiguousarray(values)[:, None].view(np.uint8)
+    is_odd = ((codes > 127) | np.isin(codes, list(b'",\r\n'))).any(axis=1)
+    for place in np.flatnonzero(is_odd | ~np.strings.isalnum(values.astype("S1"))).tolist():
+        cells[place] = _text_cell(cells[place].decode(errors="replace"))
+    return cells
 
 
 def _text_cell(text: str) -> bytes:
