@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
@@ -70,8 +70,7 @@ class Team:
 
     def run_tasks(self, task: Callable[[T], object], items: Iterable[T], size: int = 1) -> None:
         """Call `task` for each item, on the threads that have `size` bytes. It must not use MPI."""
-        threads = max(1, min(self.threads, self.budget.work // size))
-        waiting, lock = iter(items), threading.Lock()
+        (threads, waiting), lock = self._threads_for(items, size), threading.Lock()
 
         def work() -> None:
             while True:
@@ -81,7 +80,7 @@ class Team:
                     return
                 task(drawn.pop())
 
-        if threads == 1:
+        if threads <= 1:
             return work()
         pool = ThreadPoolExecutor(threads)
         try:
@@ -93,7 +92,7 @@ class Team:
 
     def in_turn(self, task: Callable[[T], R], items: Iterable[T], size: int) -> Iterator[R]:
         """`map`, while the threads that have `size` bytes work ahead. The task must not use MPI."""
-        threads = min(self.threads, self.budget.work // size)
+        threads, items = self._threads_for(items, size)
         if threads <= 1:
             yield from map(task, items)
             return
@@ -103,6 +102,12 @@ class Team:
             while started:
                 started.extend(islice(futures, 1))
                 yield started.popleft().result()
+
+    def _threads_for(self, items: Iterable[T], size: int) -> tuple[int, Iterator[T]]:
+        """No more than there are items, since starting one shows in a small job."""
+        waiting = iter(items)
+        first = deque(islice(waiting, max(1, min(self.threads, self.budget.work // size))))
+        return len(first), chain((first.popleft() for _ in range(len(first))), waiting)
 
     def for_own(
         self,
