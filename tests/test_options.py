@@ -36,11 +36,11 @@ def test_far_new_rows_keep_few_edges_in_a_meeting():
     old, new = np.split(np.random.default_rng(0).normal(size=(6500, 8)), [6000])
     new[:, 0] = 1e7
     filter = Products(Projection.around(old))
-    queries, targets = Block.of(filter, new), Block.of(filter, old)
+    (queries, _), (targets, _) = Block.of(filter, new), Block.of(filter, old)
     sides = queries.side(np.full((500, 3), UNBOUNDED)), targets.side()
     edges, _ = edges_between(filter, queries, targets, sides)
     assert len(edges.points) < 30_000
-    truth = np.argsort(oracle.squared_distances(new[0], old))[:3]
+    truth = np.argsort(oracle.squared_distances(queries.points[0], targets.points))[:3]
     assert set(truth) <= set(edges.others[edges.points == 0])
 
 

@@ -99,14 +99,13 @@ def nearest_in(
     filter: Filter, targets: Block, points: Floats, count: int, bounds: Floats, room: int
 ) -> tuple[Neighbours, Floats]:
     """As `kernels.nearest.find_nearest`, among a block's locations."""
-    parts, nearest = [NO_EDGES], np.repeat(bounds[:, None], count, axis=1)
+    (queries, order), parts = Block.of(filter, points), [NO_EDGES]
+    nearest = np.repeat(bounds[:, None], count, axis=1)
     for start in range(0, len(points), _QUERIES):
-        own = slice(start, start + _QUERIES)
-        queries = Block.of(filter, points[own])
-        sides = queries.side(nearest[own].copy()), targets.side()
-        edges, _ = edges_between(filter, queries, targets, sides, room)
-        edges = NO_EDGES.beside(edges, nearest[own])
-        edges.require_room(room, queries.points)
-        parts.append(edges._replace(points=edges.points + start))
-        room -= len(edges.points) * _EDGE_BYTES
+        batch, own = queries.part(slice(start, start + _QUERIES)), order[start : start + _QUERIES]
+        sides = batch.side(nearest[own]), targets.side()
+        edges, _ = edges_between(filter, batch, targets, sides, room)
+        parts.append(NO_EDGES.beside(edges._replace(points=own[edges.points]), nearest))
+        parts[-1].require_room(room, points)
+        room -= len(parts[-1].points) * _EDGE_BYTES
     return _joined(parts, nearest).as_lists(len(points)), nearest[:, 0].copy()

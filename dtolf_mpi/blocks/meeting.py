@@ -32,8 +32,14 @@ class Block(NamedTuple):
     slack: float
 
     @staticmethod
-    def of(filter: Filter, points: Array) -> "Block":
-        return Block(points, *filter.factors(points))
+    def of(filter: Filter, points: Array) -> tuple["Block", Ints]:
+        """Also returns its order: with near points in a tile, the first tiles give tight limits."""
+        factors, slack = filter.factors(points)
+        order = near_together(filter.components_of(factors))
+        return Block(points[order], factors[order], slack), order
+
+    def part(self, own: slice) -> "Block":
+        return Block(self.points[own], self.factors[own], self.slack)
 
     def side(self, nearest: Floats | None = None) -> Side:
         """The block with the heaps that a meeting will update, if any."""
@@ -77,10 +83,7 @@ def make_blocks(
         copies = partition.copies(members)
         del partition
         return_free_pages()
-        factors, slack = filter.factors(points)
-        # With near points in the same tile, the first tiles give tight limits.
-        order = near_together(filter.components_of(factors))
-        block = Block(points[order], factors[order], slack)
+        block, order = Block.of(filter, points)
         blocks[number] = Bucket(block, members.take(order), copies[order])
 
     with team.monitor.phase("partition"):

@@ -21,18 +21,21 @@ from dtolf_mpi.partition.share import as_floats
 
 
 class Reference(NamedTuple):
-    tree: Tree
+    locations: Tree | Block
+    filter: Filter | None  # of the block, where boxes do not separate points
     members: Members
     known: Floats  # (location, value), as `AllValues` lays them out
-    wide: tuple[Filter, Block] | None  # searched instead of the tree, where boxes do not separate
 
     @staticmethod
     def of(points: Array, known: Floats, filter: Filter | None, settings: Settings) -> "Reference":
         rows = np.arange(len(points))
         tree, runs = build_tree(points, rows, settings.space)
-        firsts = rows[runs[:-1]]
-        wide = (filter, Block.of(filter, as_floats(points[firsts]))) if filter else None
-        return Reference(tree, Members(rows, runs).ascending(), known[firsts], wide)
+        members, firsts = Members(rows, runs).ascending(), rows[runs[:-1]]
+        if filter is None:
+            return Reference(tree, None, members, known[firsts])
+        del tree  # it has merged the copies
+        block, order = Block.of(filter, as_floats(points[firsts]))
+        return Reference(block, filter, members.take(order), known[firsts[order]])
 
     def nearest(
         self, points: Array, count: int, room: int, bounds: Floats | None = None
@@ -40,13 +43,15 @@ class Reference(NamedTuple):
         """As `find_nearest`."""
         bounds = np.full(len(points), UNBOUNDED) if bounds is None else bounds
         points = as_floats(points)
-        if self.wide:
-            return nearest_in(*self.wide, points, min(count, len(self.known) + 1), bounds, room)
-        lists, bounds = find_nearest(self.tree, points, count, bounds, room)
+        if isinstance(self.locations, Block):
+            assert self.filter
+            count = min(count, len(self.known) + 1)
+            return nearest_in(self.filter, self.locations, points, count, bounds, room)
+        lists, bounds = find_nearest(self.locations, points, count, bounds, room)
         close = np.flatnonzero(lists.squares < TINY)
         owners = np.searchsorted(lists.offsets, close, side="right") - 1
         found = Found(owners, lists.others[close].astype(np.int64), lists.squares[close], 0)
-        found.refuse_underflow(points, self.tree.coordinates.T)
+        found.refuse_underflow(points, self.locations.coordinates.T)
         return lists, bounds
 
 
