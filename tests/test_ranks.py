@@ -12,8 +12,10 @@ from running import ON_RANKS, on_ranks, run, save
 from test_definition import alone, check
 from test_pairs import check_pairs
 
+RANKS = [1, 2, 3, pytest.param(5, marks=pytest.mark.slow)]
 
-@pytest.mark.parametrize("ranks", [1, 2, 3, 5])
+
+@pytest.mark.parametrize("ranks", RANKS)
 def test_ranks_give_the_definition_and_the_same_bits(ranks, tmp_path):
     count = 26 if ranks == 5 else 52  # ranks beyond the cores are slow
     on_ranks(ranks, "solve_cases", 100 * ranks, 100 * ranks + count, tmp_path / "answers")
@@ -25,7 +27,7 @@ def test_ranks_give_the_definition_and_the_same_bits(ranks, tmp_path):
         assert_array_equal(scores, alone(case))
 
 
-@pytest.mark.parametrize("ranks", [1, 2, 3, 5])
+@pytest.mark.parametrize("ranks", RANKS)
 def test_ranks_list_the_pairs_of_brute_force_in_both_engines(ranks, tmp_path):
     on_ranks(ranks, "solve_pair_cases", 1000 * ranks, 1000 * ranks + 28, tmp_path / "answers")
     answers = pickle.loads((tmp_path / "answers").read_bytes())

@@ -44,6 +44,7 @@ def test_a_map_is_explained_and_reported_in_the_numbers_of_the_input(places, tmp
     assert_allclose(east, -111_195, rtol=0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("columns", "words"),
     [

@@ -57,13 +57,11 @@ def choose_engine(inputs: Sequence[Rows], geometry: Geometry, demand: Demand) ->
 
     Queries are rows of the first input, and targets of the last.
     """
-    team, columns = inputs[0].team, inputs[0].columns
+    team = inputs[0].team
 
     def plan() -> Filter | None:
         values = min(_SAMPLE_VALUES, team.budget.work // 64)
-        samples = [
-            as_floats(rows.sample(max(16, min(_SAMPLE, values // columns)))) for rows in inputs
-        ]
+        samples = [as_floats(rows.sample(_SAMPLE, values)) for rows in inputs]
         best = None
         if team.rank == 0:
             trial = _Trial(samples, inputs[-1].total_rows, demand, geometry.space)

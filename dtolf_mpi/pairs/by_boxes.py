@@ -185,7 +185,7 @@ def _limit_from_samples(inputs: Sequence[Rows], space: Space, collector: Collect
     team, sides = inputs[0].team, []
     trial = Collector(team, collector.top, collector.limit, distinct=True)
     for number, rows in enumerate(inputs):
-        sample = rows.sample(max(16, min(4096, 2**19 // rows.columns)))
+        sample = rows.sample(4096, 2**19)
         sides.append(_Indexed.of_rows(sample, np.arange(len(sample)) + number * 2**32, space))
     with team.agreeing():
         _join(sides[0], sides[1], trial.listing)

@@ -142,8 +142,7 @@ class _Trial:
     def __init__(self, shares: Sequence[Share], fields: Fields) -> None:
         self._team, root = shares[0].team, None
         self._words = fields.words * sum(share.total_rows for share in shares)
-        wanted = max(16, min(1024, 2**17 // fields.words))
-        samples = [np.unique(share.sample(wanted), axis=0) for share in shares]
+        samples = [np.unique(share.sample(1024, 2**17), axis=0) for share in shares]
         if self._team.rank == 0:
             random, count = np.random.default_rng(0), max(256, min(4096, 2**19 // fields.words))
             a, b = random.choice(samples[0], count), random.choice(samples[-1], count)

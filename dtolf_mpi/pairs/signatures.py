@@ -175,8 +175,7 @@ def _choose_width(shares: Sequence[Share]) -> float:
 
     Unrelated rows then differ in most hashes, and near-duplicates in few.
     """
-    wanted = max(16, min(1024, 2**20 // shares[0].columns))
-    sample = np.concatenate([as_floats(share.sample(wanted)) for share in shares])
+    sample = np.concatenate([as_floats(share.sample(1024, 2**20)) for share in shares])
     nearest, rows = [], np.arange(len(sample))
     for row in rows[:: len(sample) // 64 + 1]:
         squares = exact_squares(EUCLIDEAN, sample, sample, rows, np.full_like(rows, row))

@@ -40,7 +40,7 @@ def into_buckets(
 
     def choose() -> _Buckets:
         count = per_rank * team.size
-        sample = share.sample(max(64, min(128 * count, _SAMPLE_VALUES // share.columns)))
+        sample = share.sample(128 * count, _SAMPLE_VALUES)
         piles, _ = find_piles(sample, len(sample) // count // 16)
         return _Buckets(count, team.broadcast(piles), storage)
 

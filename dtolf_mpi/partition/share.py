@@ -94,8 +94,9 @@ class Share:
             if len(rows := rows[(rows >= first) & (rows < stop)]):
                 yield rows, self.blocks[first][rows - first].astype(self.dtype, copy=False)
 
-    def sample(self, wanted: int) -> Array:
+    def sample(self, most_rows: int, most_values: int) -> Array:
         """Collective. All of that sample on rank 0, and no rows elsewhere."""
+        wanted = sample_rows(self.columns, most_rows, most_values)
         with self.team.agreeing():
             own = np.concatenate([self.no_rows, *(part for _, part in self.own_sample(wanted))])
         return np.concatenate([self.no_rows, *self.team.gather(own)])
@@ -128,6 +129,10 @@ class Share:
         for number, own in group_by(np.searchsorted(firsts[1:], rows, side="right"), len(firsts)):
             values[own] = self.blocks[firsts[number]][rows[own] - firsts[number]]
         return values
+
+
+def sample_rows(columns: int, most_rows: int, most_values: int) -> int:
+    return max(16, min(most_rows, most_values // columns))
 
 
 def even_starts(rows: int, ranks: int) -> Ints:

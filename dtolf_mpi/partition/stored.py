@@ -13,7 +13,7 @@ from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.layout import Layout
 from dtolf_mpi.partition.ordering import to_row_order
 from dtolf_mpi.partition.piles import Piles
-from dtolf_mpi.partition.share import Share, even_starts
+from dtolf_mpi.partition.share import Share, even_starts, sample_rows
 from dtolf_mpi.partition.shuffle import Partition, Partitions, PileRows
 from dtolf_mpi.spill.shelf import Shelf
 
@@ -41,8 +41,9 @@ class Stored:
         """This rank's part, as (rows, values). Iterating is local, and may fail on one rank."""
         return self.store.read_part(self.team.rank, self.team.size)
 
-    def sample(self, wanted: int) -> Array:
-        """About `wanted` rows on rank 0. Unlike a share's, they depend on the rank count."""
+    def sample(self, most_rows: int, most_values: int) -> Array:
+        """Some rows on rank 0. Unlike a share's, they depend on the rank count."""
+        wanted = sample_rows(self.columns, most_rows, most_values)
         stride, parts, place = -(-self.total_rows // wanted), [self.layout.piles[:0]], 0
         with self.team.agreeing():
             for _, block in self.pieces():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.layout import Layout
 from dtolf_mpi.partition.ordering import to_row_order
 from dtolf_mpi.partition.share import Share
-from dtolf_mpi.partition.shuffle import PileRows, shuffle
+from dtolf_mpi.partition.shuffle import Partition, PileRows, shuffle
 from dtolf_mpi.partition.starting import start_job
 from dtolf_mpi.partition.vectors import measure_vectors
 from dtolf_mpi.spill.bins import group_by
@@ -25,6 +26,22 @@ _PARTITION_BYTES = 2**21
 _ENOUGH_PARTITIONS, _LEAST_ROWS = 256, 64  # small stores too divide evenly among many ranks
 _BLOCK_LEVELS = 3  # a block holds 2^3 partitions
 _LEAST_PILE = 2**12
+
+_Piled = Shelf[tuple[int, int], tuple[Ints, Ints]]  # by place and first row: rows, and their piles
+
+
+class _Index(NamedTuple):
+    """For each partition. A rank fills in its own, and leaves zeros for the others."""
+
+    rows: Ints
+    pile_rows: Ints
+    start: Ints  # within its block
+    checksums: Ints  # (partition, of points + of rows)
+
+    @staticmethod
+    def blank(partitions: int) -> "_Index":
+        rows, pile_rows, start = np.zeros((3, partitions), np.int64)
+        return _Index(rows, pile_rows, start, np.zeros((partitions, 2), np.int64))
 
 
 def store_rows(
@@ -50,37 +67,21 @@ def store_rows(
         homes = layout.label(layout.piles)
         copies = Post(team, _copies_by_partition(blocks.pile_rows, homes, per_block))
 
-    # count, pile rows, start, and the checksums of points and rows
-    table = np.zeros((layout.partitions, 5), np.int64)
+    index = _Index.blank(layout.partitions)
 
     def write(number: int) -> None:
-        points, rows, _, _ = blocks.load(number)
-        places = layout.label(points) - number * per_block
-        order = np.lexsort((rows, places))
-        own = table[number * per_block : (number + 1) * per_block]
-        piled: Shelf[tuple[int, int], tuple[Ints, Ints]] = Shelf(team.budget)
-        for first, by_place in copies.take(number):
-            for place, (pile_rows, piles) in by_place:
-                piled[place, first] = pile_rows, piles
-                own[place, 1] += len(pile_rows)
-        sizes = np.bincount(places, minlength=per_block)
-        own[:, 0] = sizes + own[:, 1]
-        own[:, 2] = np.cumsum(own[:, 0]) - own[:, 0]
-
-        def pieces(place: int, chosen: Ints) -> Iterator[tuple[Ints, Array]]:
-            yield rows[chosen], points[chosen]
-            for pile_rows, piles in (piled[key] for key in piled if key[0] == place):
-                yield pile_rows, layout.piles[piles]
-
-        parts = map(pieces, range(per_block), np.split(order, np.cumsum(sizes)[:-1]))
-        own[:, 3:] = write_block(folder, number, int(own[:, 0].sum()), share.no_rows, parts)
+        piled: _Piled = Shelf(team.budget)
+        for first, by_partition in copies.take(number):
+            piled.update(((place, first), own) for place, own in by_partition)
+        own = range(number * per_block, (number + 1) * per_block)
+        _write_block(folder, number, own, layout, blocks.load(number), piled, index)
 
     with team.monitor.phase("write"):
         task_bytes = blocks.largest * (2 * row_bytes + 8 * share.columns + 32)
         team.fit_tasks(task_bytes, "the largest block")
         team.for_own(blocks.count, write)
         id_checksums = _write_ids(ids, folder) if ids else np.empty(0, np.int64)
-    table = team.reduce(table)
+    index = _Index._make(map(team.reduce, index))
     team.monitor.count("rows", int(np.diff(share.starts)[team.rank]))
     team.monitor.count("partitions", per_block * len(team.own(blocks.count)))
     box_columns, low, high = _boxes(layout if team.rank == 0 else layout.coarsened(0))
@@ -95,13 +96,40 @@ def store_rows(
         high=high,
         piles=layout.piles,
         block=np.arange(layout.partitions) // per_block,
-        start=table[:, 2],
-        count=table[:, 0],
-        pile_rows=table[:, 1],
-        checksums=table[:, 3:],
+        start=index.start,
+        count=index.rows,
+        pile_rows=index.pile_rows,
+        checksums=index.checksums,
         id_checksums=id_checksums,
         dropped=np.empty(0, np.int64) if dropped is None else dropped,
     )
+
+
+def _write_block(
+    folder: Path,
+    number: int,
+    partitions: range,
+    layout: Layout,
+    block: Partition,
+    piled: _Piled,
+    index: _Index,
+) -> None:
+    """Each partition's rows in order and then its piles' copies. Fills in their `index`."""
+    own, places = slice(partitions.start, partitions.stop), layout.label(block.points)
+    places -= partitions.start
+    order, sizes = np.lexsort((block.rows, places)), np.bincount(places, minlength=len(partitions))
+    for (place, _), (rows, _) in piled.items():
+        index.pile_rows[partitions[place]] += len(rows)
+    counts = index.rows[own] = sizes + index.pile_rows[own]
+    index.start[own] = np.cumsum(counts) - counts
+
+    def pieces(place: int, chosen: Ints) -> Iterator[tuple[Ints, Array]]:
+        yield block.rows[chosen], block.points[chosen]
+        for rows, piles in (piled[key] for key in piled if key[0] == place):
+            yield rows, layout.piles[piles]
+
+    parts = map(pieces, range(len(partitions)), np.split(order, np.cumsum(sizes)[:-1]))
+    index.checksums[own] = write_block(folder, number, int(counts.sum()), block.points[:0], parts)
 
 
 def _copies_by_partition(

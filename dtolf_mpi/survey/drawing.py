@@ -1,6 +1,6 @@
 """What a report shows of the data: its density in a plane, and each result's surroundings."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -10,11 +10,12 @@ from dtolf_mpi.partition.reading import Rows
 from dtolf_mpi.partition.share import as_floats
 from dtolf_mpi.partition.vectors import kept_vectors
 from dtolf_mpi.report.page import CloseUp, Picture
-from dtolf_mpi.survey.surroundings import find_surroundings, values_of, values_of_each
+from dtolf_mpi.survey.surroundings import Surroundings, find_surroundings, values_of, values_of_each
 
 _BINS, _AROUND = 200, 60
 _COMPONENTS = "principal component 1", "principal component 2"
 _FACING = "away from the others", "their widest spread"
+_COMPASS = "metres east", "metres north"
 
 Plane = Callable[[Floats], Floats]
 
@@ -34,26 +35,29 @@ def draw(
         centres = values_of(vectors[0], ends[0])
         around = find_surroundings(vectors[-1], centres, _AROUND, geometry.space)
 
-        sample = as_floats(shown[-1].sample(max(16, min(4096, 2**18 // shown[0].columns))))
-        sample = team.broadcast(sample)
+        sample = team.broadcast(as_floats(shown[-1].sample(4096, 2**18)))
         axes, plane = (_COMPONENTS, _principal(sample)) if is_wide else _as_given(geometry)
         extent, density = _density(shown, plane, plane(np.concatenate([sample, *marks])))
 
-        close_ups, step = [], max(1, 2**21 // (_AROUND * shown[0].columns))
-        for start in range(0, len(around), step):
-            own = around[start : start + step]
-            parts = values_of_each(shown[-1], [each.rows for each in own])
-            for number, (each, points) in enumerate(zip(own, parts, strict=True), start):
-                reach = -1 if reaches is None else reaches[number]
-                is_neighbour = geometry.distance_of(each.squares) <= reach
-                titles, near = axes, plane
-                if is_wide:
-                    titles, near = _FACING, _facing(marks[number], points)
-                elif geometry.metric == "haversine":
-                    titles, near = ("metres east", "metres north"), _local(marks[number, 0], plane)
-                places = near(marks[number]), near(points)
-                close_ups.append(CloseUp(titles, *places, each.rows, is_neighbour))
+        close_ups = []
+        for number, points in enumerate(_values_around(shown[-1], around)):
+            rows, squares = around[number]
+            reach = -1 if reaches is None else reaches[number]
+            titles, near = axes, plane
+            if is_wide:
+                titles, near = _FACING, _facing(marks[number], points)
+            elif geometry.metric == "haversine":
+                titles, near = _COMPASS, _local(marks[number, 0], plane)
+            is_neighbour = geometry.distance_of(squares) <= reach
+            close_ups.append(CloseUp(titles, near(marks[number]), near(points), rows, is_neighbour))
     return Picture(axes, density, extent, plane(marks)), close_ups
+
+
+def _values_around(rows: Rows, around: list[Surroundings]) -> Iterator[Floats]:
+    """Collective, as is iterating. Wide rows are fetched for a few results at a time."""
+    step = max(1, 2**21 // (_AROUND * rows.columns))
+    for start in range(0, len(around), step):
+        yield from values_of_each(rows, [each.rows for each in around[start : start + step]])
 
 
 def _as_given(geometry: Geometry) -> tuple[tuple[str, str], Plane]:
