@@ -32,9 +32,11 @@ def underflow_error(point: "Array") -> InputError:
 def ties_error(point: "Array") -> InputError:
     return InputError(
         f"so many locations tie as neighbours, as they do for {_shown(point)}, that the lists do "
-        "not fit in memory; remove any rows with a fill value such as 1e30, or see --memory"
+        "not fit in memory. Fill values such as 1e30 and columns of categories cause that; "
+        "remove them, or see --memory and --threads"
     )
 
 
-def _shown(point: "Array") -> list[float]:
-    return (point[:8] + 0.0).tolist()  # -0.0 is 0.0
+def _shown(point: "Array") -> str:
+    first = (point[:8] + 0.0).tolist()  # -0.0 is 0.0
+    return f"{first}{f' (the first 8 of {len(point)} columns)' if len(point) > 8 else ''}"

@@ -19,7 +19,7 @@ from dtolf_mpi.arrays import Array, Floats, Ints
 from dtolf_mpi.blocks.edges import Edges
 from dtolf_mpi.blocks.schedule import one_blas_thread
 from dtolf_mpi.errors import InputError, TooFewLocationsError
-from dtolf_mpi.kernels.lists import Neighbours
+from dtolf_mpi.kernels.lists import Fits, Neighbours
 from dtolf_mpi.kernels.tree import near_together
 from dtolf_mpi.lof.job import learn_reference
 from dtolf_mpi.lof.reference import Reference, score_new
@@ -33,7 +33,7 @@ from dtolf_mpi.partition.vectors import as_vectors
 _METRICS = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan", "infinity": "chebyshev"}
 _METRICS |= {name: name for name in ("euclidean", "manhattan", "chebyshev", "cosine", "haversine")}
 _POWERS = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
-_BATCH = 2**15
+_BATCH = 2**19  # neighbours
 
 
 class LocalOutlierFactor(neighbors.LocalOutlierFactor):  # type: ignore[misc]
@@ -97,11 +97,12 @@ class LocalOutlierFactor(neighbors.LocalOutlierFactor):  # type: ignore[misc]
         check_is_fitted(self)
         points, reference = self._validated(X, reset=False), self._reference()
 
-        def scores(batch: Floats, room: int) -> Floats:
-            lists, _ = reference.nearest(batch, self.n_neighbors_ + 1, room)
+        def scores(batch: Floats, fits: Fits) -> Floats:
+            lists, _ = reference.nearest(batch, self.n_neighbors_ + 1, fits)
             return score_new(lists, reference.known, self._settings)[0]
 
-        return -self._in_batches(self._placed(points), scores, ()).astype(points.dtype)
+        found = self._in_batches(self._placed(points), scores, self.n_neighbors_ + 1)
+        return -found.astype(points.dtype)
 
     def kneighbors(
         self,
@@ -118,11 +119,11 @@ class LocalOutlierFactor(neighbors.LocalOutlierFactor):  # type: ignore[misc]
         if wanted > self.n_samples_fit_:
             raise InputError(f"n_neighbors = {count}, but n_samples_fit = {self.n_samples_fit_}")
 
-        def nearest(batch: Floats, room: int) -> Floats:
-            return _first_rows(reference, reference.nearest(batch, wanted, room)[0], wanted)
+        def nearest(batch: Floats, fits: Fits) -> Floats:
+            return _first_rows(reference, reference.nearest(batch, wanted, fits)[0], wanted)
 
         points = self._points if X is None else self._placed(self._validated(X, reset=False))
-        found = self._in_batches(points, nearest, (wanted, 2))
+        found = self._in_batches(points, nearest, wanted, (wanted, 2))
         if X is None:
             is_own = found[:, :, 1] == np.arange(len(found))[:, None]
             is_own[:, -1] |= ~is_own.any(axis=1)  # its earlier copies crowded it out
@@ -186,17 +187,22 @@ class LocalOutlierFactor(neighbors.LocalOutlierFactor):  # type: ignore[misc]
         return self._index or Reference.of(self._points, self._known, self._filter, self._settings)
 
     def _in_batches(
-        self, points: Array, answer: Callable[[Floats, int], Floats], shape: tuple[int, ...]
+        self,
+        points: Array,
+        answer: Callable[[Floats, Fits], Floats],
+        count: int,
+        shape: tuple[int, ...] = (),
     ) -> Floats:
-        """`answer` on threads, for near points together, with the bytes that it may use."""
+        """`answer` on threads, for near points together. It lists `count` for each."""
         team = Team(None)
         team.threads = self._threads() or team.threads
         answers, order = np.empty((len(points), *shape)), near_together(points)
 
         def batch(own: Ints) -> None:
-            answers[own] = answer(points[own], team.task_bytes)
+            answers[own] = answer(points[own], team.fits)
 
-        batches = min(team.threads * (len(points) // (team.threads * _BATCH) + 1), len(points))
+        turns = len(points) * count // (team.threads * _BATCH) + 1
+        batches = min(team.threads * turns, len(points))
         with one_blas_thread() if self._filter else nullcontext():
             team.run_tasks(batch, np.array_split(order, batches))
         return answers

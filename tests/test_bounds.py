@@ -12,6 +12,7 @@ from running import run, solve
 
 from dtolf_mpi.blocks.filters import Bytes, Products
 from dtolf_mpi.blocks.projection import Projection
+from dtolf_mpi.kernels.lists import always_fits
 from dtolf_mpi.kernels.space import EUCLIDEAN, LARGEST, SUM, SUM_OF_SQUARES
 from dtolf_mpi.lof import pruning
 from dtolf_mpi.lof.elimination import find_unsafe, keep_remainder
@@ -33,7 +34,7 @@ class Corner:
         self.inside = (points < high).all(axis=1)
         rows = np.flatnonzero(self.inside)
         partition = Partition(points[rows], rows, rows[:0], rows[:0])
-        self.searched = search_partition(partition, self.box, Settings(k, duplicates), 2**40)
+        self.searched = search_partition(partition, self.box, Settings(k, duplicates), always_fits)
         self.rows = rows[self.searched.members.runs[:-1]]
         self.settled = np.flatnonzero(self.searched.values.settled)
         self.lof, self.k_distance = (

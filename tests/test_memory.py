@@ -21,7 +21,7 @@ from dtolf_mpi.pairs import bands, by_signatures
 
 @pytest.mark.parametrize("seed", range(300, 340))
 def test_a_few_guests_at_a_time_give_the_definition(seed, monkeypatch):
-    monkeypatch.setattr(by_boxes, "GuestSearch", lambda how, _, room: GuestSearch(how, 1, room))
+    monkeypatch.setattr(by_boxes, "GuestSearch", lambda how, _, fits: GuestSearch(how, 1, fits))
     case = make_case(seed)._replace(partitions=7)
     check(case, *solve(case))
 
@@ -90,9 +90,17 @@ def with_fill_values(rows):
 )
 def test_ties_that_do_not_fit_are_refused(points, reference, engine):
     shares = read([points] if reference is None else [points, reference], None, threads=1)
-    shares[0].team.budget.work, settings = 50 << 20, Settings(3, metric="chebyshev", engine=engine)
+    budget, settings = shares[0].team.budget, Settings(3, metric="chebyshev", engine=engine)
+    budget.work = budget.cap = 50 << 20
     with pytest.raises(InputError, match=r"as they do for \[(1e\+30|[01]\.0),.* do not fit"):
         collect_scores(shares[0], settings, *shares[1:])
+
+
+def test_ties_may_take_what_idle_threads_leave():
+    points = np.random.default_rng(0).integers(2, size=(900, 20))
+    (share,) = read([points], None, threads=64)
+    share.team.budget.work = 400 << 20
+    assert (collect_scores(share, Settings(3, metric="chebyshev", engine="blocks")) == 1).all()
 
 
 def test_new_rows_that_cannot_fit_are_refused_before_the_reference_is_scored():

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from opening import opened, read, values_of
+from running import run
 
 from dtolf_mpi import InputError
 from dtolf_mpi.io import text_file
@@ -126,6 +127,36 @@ def test_a_row_of_totals_is_asked_about(name, end, tmp_path):
         read(path)
     assert_array_equal(read(path, "--total", "drop")[1], POINTS)
     assert_array_equal(read(path, "--total", "keep")[1], [*POINTS, [1.5, 2.5]])
+
+
+@pytest.mark.parametrize("suffix", ["", ".gz"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "n,x,y\na,7,2\nb,1,9\nTotal,8,11\nMean,4,5.5",
+        "n x y\na 7 2\nb 1 9\nTotal 8 11\n",
+        'n,x,y\ra,7,2\rb,1,9\r"Sum 2020:",8,11\r"","",""\r',
+        'n,x,y\na,7,2\nb,1,9\nTotal,"1,450","14,200"\n',
+        'x,y,n\n7,2,a\n1,9,"see the\ntotal, above"\n',
+        "n,x,y\na,7,2\nMean Street,1,9\n",
+    ],
+)
+def test_only_totals_are_dropped_and_they_decide_nothing(text, suffix, tmp_path):
+    path = write(tmp_path, gzip.compress(text.encode()) if suffix else text, f"a.txt{suffix}")
+    values = read(path, "--total", "drop", "--columns", "x,y")[1]
+    assert (values.tolist(), values.dtype) == ([[7, 2], [1, 9]], np.int64)
+
+
+def test_info_lists_a_total_as_a_question(tmp_path):
+    path = write(tmp_path, gzip.compress(f"{CLEAN}Total,1,2".encode()), "a.csv.gz")
+    assert re.search(
+        "columns.*to decide.*--total", run("dtolf", "info", path, ranks=2).stdout, re.S
+    )
+
+
+def test_an_open_quote_in_a_compressed_file_is_named_by_its_row(tmp_path):
+    with pytest.raises(InputError, match="row 1500, line 1502: a quote opens"):
+        read(write(tmp_path, gzip.compress(f'{CLEAN}"a,1,2\n'.encode()), "a.csv.gz"))
 
 
 @pytest.mark.parametrize("text", ["", "\n,,\n", "x,y\n"])

@@ -9,12 +9,12 @@ from dtolf_mpi.arrays import Array, Floats, Ints
 from dtolf_mpi.blocks.filters import Filter
 from dtolf_mpi.blocks.meeting import Block, close_pairs
 from dtolf_mpi.errors import ties_error
-from dtolf_mpi.kernels.lists import ANY_ROOM, Neighbours
+from dtolf_mpi.kernels.lists import Fits, Neighbours, always_fits
 from dtolf_mpi.kernels.search import UNBOUNDED
 from dtolf_mpi.kernels.tiles import Side, exact_squares, offer_squares
 
 _QUERIES = 4096  # at a time, since the edges that are beaten later take memory
-_EDGE_BYTES = 72  # with the copies that joining makes
+_EDGE_BYTES = 48  # in the copies that joining makes
 
 
 class Edges(NamedTuple):
@@ -35,14 +35,14 @@ class Edges(NamedTuple):
         kept = np.flatnonzero(self.squares <= tops)
         return Edges._make(array.take(kept, axis=0) for array in self)
 
-    def beside(self, more: "Edges", nearest: Floats) -> "Edges":
-        """What is left of both, once `more` has been offered to the heaps."""
-        offer_squares(nearest, more.points, more.squares)
-        return _joined([self, more], nearest)
+    def offered_to(self, nearest: Floats, *earlier: "Edges") -> "Edges":
+        """Update the heaps. Returns what is left of these, and of any offered before."""
+        offer_squares(nearest, self.points, self.squares)
+        return _joined([*earlier, self], nearest)
 
-    def require_room(self, room: int, points: Array) -> None:
-        """Refuse edges from `points` that would take more than `room` bytes."""
-        if len(self.points) * _EDGE_BYTES > room:
+    def require_memory(self, fits: Fits, points: Array, beside: int = 0) -> None:
+        """Refuse edges from `points` that do not fit, `beside` so many others."""
+        if len(self.points) and not fits((len(self.points) + beside) * _EDGE_BYTES):
             raise ties_error(points[np.bincount(self.points).argmax()])
 
     def as_lists(self, count: int) -> Neighbours:
@@ -60,10 +60,10 @@ def _joined(parts: Iterable[Edges], nearest: Floats) -> Edges:
 
 
 def edges_between(
-    filter: Filter, a: Block, b: Block, sides: tuple[Side, Side], room: int = ANY_ROOM
+    filter: Filter, a: Block, b: Block, sides: tuple[Side, Side], fits: Fits = always_fits
 ) -> list[Edges]:
     """From each block to the other: all that may enter the heaps, which it spends."""
-    forth, back = _Candidates(filter, *sides, room), _Candidates(filter, *sides[::-1], room)
+    forth, back = _Candidates(filter, *sides, fits), _Candidates(filter, *sides[::-1], fits)
     for found in close_pairs(filter, a, b, sides):
         forth.add(Edges(found.a, found.b, found.squares))
         back.add(Edges(found.b, found.a, found.squares))
@@ -73,8 +73,8 @@ def edges_between(
 class _Candidates:
     """One side's edges in a meeting, with lower bounds for squares. Most early ones get beaten."""
 
-    def __init__(self, filter: Filter, own: Side, other: Side, room: int) -> None:
-        self._space, self._ends, self._room = filter.space, (own.points, other.points), room
+    def __init__(self, filter: Filter, own: Side, other: Side, fits: Fits) -> None:
+        self._space, self._ends, self._fits = filter.space, (own.points, other.points), fits
         self._nearest, self._parts = own.nearest, [NO_EDGES]
 
     def add(self, edges: Edges) -> None:
@@ -85,8 +85,8 @@ class _Candidates:
         if sum(fresh) > max(self._nearest.size, kept):
             self._parts = [_joined(self._parts, self._nearest)]
             if len(self._parts[0].points) > 2 * self._nearest.size:  # from afar, all bounds overlap
-                exact = NO_EDGES.beside(self.decided(), np.full_like(self._nearest, UNBOUNDED))
-                exact.require_room(self._room, self._ends[0])
+                exact = self.decided().offered_to(np.full_like(self._nearest, UNBOUNDED))
+                exact.require_memory(self._fits, self._ends[0])
                 self._parts = [exact]
 
     def decided(self) -> Edges:
@@ -96,7 +96,7 @@ class _Candidates:
 
 
 def nearest_in(
-    filter: Filter, targets: Block, points: Floats, count: int, bounds: Floats, room: int
+    filter: Filter, targets: Block, points: Floats, count: int, bounds: Floats, fits: Fits
 ) -> tuple[Neighbours, Floats]:
     """As `kernels.nearest.find_nearest`, among a block's locations."""
     (queries, order), parts = Block.of(filter, points), [NO_EDGES]
@@ -104,8 +104,8 @@ def nearest_in(
     for start in range(0, len(points), _QUERIES):
         batch, own = queries.part(slice(start, start + _QUERIES)), order[start : start + _QUERIES]
         sides = batch.side(nearest[own]), targets.side()
-        edges, _ = edges_between(filter, batch, targets, sides, room)
-        parts.append(NO_EDGES.beside(edges._replace(points=own[edges.points]), nearest))
-        parts[-1].require_room(room, points)
-        room -= len(parts[-1].points) * _EDGE_BYTES
+        edges, _ = edges_between(filter, batch, targets, sides, fits)
+        edges = edges._replace(points=own[edges.points]).offered_to(nearest)
+        edges.require_memory(fits, points, beside=sum(len(part.points) for part in parts))
+        parts.append(edges)
     return _joined(parts, nearest).as_lists(len(points)), nearest[:, 0].copy()

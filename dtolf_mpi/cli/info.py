@@ -3,6 +3,7 @@
 from argparse import Namespace
 
 from dtolf_mpi.cli.opening import inspect_files
+from dtolf_mpi.errors import InputError
 from dtolf_mpi.io.columns import Choice, Undecided, listing
 from dtolf_mpi.io.hdf5_file import reading
 from dtolf_mpi.io.hdf5_table import contents
@@ -23,7 +24,8 @@ def describe(team: Team, arguments: Namespace) -> None:
         if team.rank == 0:
             print(f"{topic:<9} {finding}", flush=True)
 
-    source = question = files = None
+    source = None
+    question: InputError | None = None
     with team.agreeing():
         try:
             files = inspect_files(arguments.inputs, arguments)
@@ -37,7 +39,12 @@ def describe(team: Team, arguments: Namespace) -> None:
         except Undecided as error:
             question = error
     if isinstance(source, TextInput):  # only parsing can count its rows
-        say("rows", f"{read_text(team, source)[0].total_rows:,}")
+        try:
+            say("rows", f"{read_text(team, source)[0].total_rows:,}")
+        except InputError as error:
+            if not team.reduce(int(isinstance(error, Undecided))):  # only one rank knows its kind
+                raise
+            question = error
     if question:
         say("to decide", question)
 

@@ -117,7 +117,7 @@ def _add_input_options(command: argparse.ArgumentParser) -> None:
     add("--missing", choices=["error", "drop"], default="error", help=missing)
     add("--header", type=whole_number(0), metavar="LINE", help="of a text file; 0 if it has none")
     add("--decimal", choices=["point", "comma"], help="of a text file (default: as its first rows)")
-    add("--total", choices=["drop", "keep"], help="a text file's last row, if named like a total")
+    add("--total", choices=["drop", "keep"], help="a text file's last rows, if named like totals")
 
 
 def _add_common_options(command: argparse.ArgumentParser) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.io.columns import HEAD_ROWS, Undecided
 from dtolf_mpi.io.text_file import Record, reading, records, text_suffix
+from dtolf_mpi.io.text_totals import find_totals
 
 _MISSING = ("", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "NULL", "null", "None", "?")
 MISSING = frozenset(space + word for word in _MISSING for space in ("", " "))
@@ -32,7 +33,7 @@ _POINT_THOUSANDS = re.compile(r"\s*[-+]?[1-9][0-9]{0,2}(\.[0-9]{3})?\s*|0")
 class Hints(NamedTuple):
     header: int | None = None  # its line, from 1; 0 if there is none
     decimal: str | None = None
-    total: str | None = None  # whether to "keep" or "drop" a last row that is named like one
+    total: str | None = None  # whether to "keep" or "drop" last rows that are named like totals
 
 
 class Layout(NamedTuple):
@@ -46,8 +47,11 @@ class Layout(NamedTuple):
 
 
 def find_layout(path: Path, hints: Hints) -> Layout:
-    data, skipped = _first_lines(path)
+    data, skipped, is_whole = _first_lines(path)
     delimiter = _delimiter(path, data, hints)
+    newline = b"\r" if b"\n" not in data and b"\r" in data else b"\n"
+    if is_whole and hints.total == "drop":  # they may be formatted unlike the rows
+        data = data[: find_totals(data, delimiter, newline).start]
     found, cells = [], 0
     for record in islice(records(data, delimiter), HEAD_ROWS + (hints.header or _LEAST_LINES)):
         found.append(record)
@@ -70,12 +74,11 @@ def find_layout(path: Path, hints: Hints) -> Layout:
         line, count = found[-1].line + 1, len(found[-1].cells)
         raise InputError(f"{path}, line {line}: it has {count} cells, but the header has {width}")
     decimal = hints.decimal or _decimal(path, head, delimiter)
-    newline = b"\r" if b"\n" not in data and b"\r" in data else b"\n"
     return Layout(delimiter, decimal, newline, header, skipped + start, width, head[:HEAD_ROWS])
 
 
-def _first_lines(path: Path) -> tuple[bytes, int]:
-    """Also returns the size of the byte-order mark before them."""
+def _first_lines(path: Path) -> tuple[bytes, int, bool]:
+    """Also returns the size of the byte-order mark before them, and whether they are all."""
     with reading(path) as stream:
         data = stream.read(_HEAD_BYTES)
         while (more := stream.read(_HEAD_BYTES)) and len(data) < 32 * _HEAD_BYTES:
@@ -91,7 +94,7 @@ def _first_lines(path: Path) -> tuple[bytes, int]:
     if more:
         data = data[: max(map(data.rfind, (b"\n", b"\r"))) + 1]
     text = data.removeprefix(codecs.BOM_UTF8)
-    return text, len(data) - len(text)
+    return text, len(data) - len(text), not more
 
 
 def _delimiter(path: Path, data: bytes, hints: Hints) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice, pairwise
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,10 +15,9 @@ from dtolf_mpi.io.arrow_arrays import as_numbers, as_texts
 from dtolf_mpi.io.columns import Undecided, Verdict, distinct_names, plain_names
 from dtolf_mpi.io.libraries import arrow
 from dtolf_mpi.io.text_layout import MISSING, NUMBER, Hints, find_layout
+from dtolf_mpi.io.text_totals import Totals, find_totals
 
 _TAIL_BYTES = 2**18
-_BLANKS = b" \t\r\n,;|"
-_TOTAL = re.compile(rb'[\s,;|"]*(grand total|totals?|sum|mean|average)[\s:"]*[\t,;|]', re.I)
 _WHOLE = re.compile(r"\s*-?[0-9]+\s*")
 _PADDED = re.compile(r"\s*0[0-9]+\s*")
 _DATE = re.compile(r"\s*[0-9]{1,4}([-./])[0-9]{1,2}\1[0-9]{1,4}\s*")
@@ -52,10 +51,6 @@ class TextTable:
             self.column_names = distinct_names([first.removeprefix("# "), *rest])
         self._cells = [[row[n] for row in self.layout.head] for n in range(self.columns)]
         self._total, self.size = hints.total, path.stat().st_size
-        if not text_file.codec_of(path):
-            start = max(self.size - _TAIL_BYTES, self.layout.start)
-            with text_file.reading(path, start) as stream:
-                self.size = start + self._end_of_rows(stream.read())
 
     def files(self) -> list[Path]:
         return [self.path]
@@ -79,13 +74,12 @@ class TextTable:
     def chunks(self, low: int, high: int) -> Iterator[tuple[int, bytearray]]:
         """The lines that start in this range of bytes, or, if compressed, all or none."""
         if not text_file.codec_of(self.path):
-            yield from self._between(self._line_start(low), self._line_start(high))
-        elif low == 0 < high:  # its end shows only once it is unpacked
-            filled = (each for each in self._between(self.layout.start) if each[1].strip(_BLANKS))
-            for chunk, later in pairwise(chain(filled, [None])):
-                assert chunk
-                offset, data = chunk
-                yield offset, data if later else data[: self._end_of_rows(data)]
+            tail = max(self.size - _TAIL_BYTES, self.layout.start)
+            with text_file.reading(self.path, tail) as stream:
+                end = tail + self._end_of_rows(stream.read())
+            yield from self._between(*(min(self._line_start(each), end) for each in (low, high)))
+        elif low == 0 < high:
+            yield from self._unpacked()
 
     def parse(
         self, data: bytearray, columns: Sequence[int], id_column: int | None, dtype: np.dtype[Any]
@@ -127,18 +121,32 @@ class TextTable:
             return self.layout.start
         return text_file.line_start(self.path, offset, self.layout.newline)
 
+    def _unpacked(self) -> Iterator[tuple[int, bytearray]]:
+        """The end shows only when it comes, so each chunk waits for a true row to follow it."""
+        offset, held = self.layout.start, bytearray()
+        try:
+            for start, data in self._between(offset):
+                if held and self._totals_in(data).start:
+                    yield offset, held
+                    offset, held = start, bytearray()
+                held += data
+        except text_file.OpenQuote:
+            yield offset, held  # its rows count towards the number of the faulty one
+            raise
+        yield offset, held[: self._end_of_rows(held)]
+
+    def _totals_in(self, tail: bytes | bytearray) -> Totals:
+        return find_totals(tail, self.layout.delimiter, self.layout.newline)
+
     def _end_of_rows(self, tail: bytes | bytearray) -> int:
-        """How many of the file's last bytes to read. A true row may be named like a total too."""
-        filled = tail.rstrip(_BLANKS)
-        last_line = filled.rfind(self.layout.newline) + 1
-        if self._total == "keep" or not (total := _TOTAL.match(filled, last_line)):
-            return len(tail)
-        if not self._total:
+        """How many of the file's last bytes to read."""
+        start, name = self._totals_in(tail)
+        if name and not self._total:
             raise Undecided(
-                f"{self.path}: the last row is named {total[1].decode()!r}; "
+                f"{self.path} ends with a row named {name!r}; "
                 "give --total drop if it sums up the others, or --total keep if it is one of them"
             )
-        return last_line
+        return start if name and self._total == "drop" else len(tail)
 
     def _try(
         self,

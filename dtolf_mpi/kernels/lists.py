@@ -1,5 +1,6 @@
 """Neighbour lists, as both engines hand them to the scorer."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,12 @@ from dtolf_mpi.kernels.jit import helper, kernel, unsigned
 from dtolf_mpi.kernels.lanes import larger, smaller
 
 ENTRY_BYTES = 12
-ANY_ROOM = 2**62  # bytes; ties have no limit of their own, so searches are told what fits
+
+Fits = Callable[[int], bool]  # ties have no limit of their own, so searches ask for more bytes
+
+
+def always_fits(size: int) -> bool:
+    return True
 
 
 class Neighbours(NamedTuple):
@@ -26,12 +32,11 @@ class Neighbours(NamedTuple):
         offsets = np.zeros(points + 1, np.int64)
         return Neighbours(offsets, np.empty(places, np.int32), np.empty(places))
 
-    def enlarged(self, wanted: int, points: Array, room: int) -> "Neighbours":
-        """With at least `wanted` places, unless the lists of `points` already take `room` bytes."""
-        spare = room // ENTRY_BYTES - int(self.offsets.max())
-        if spare < 0:
+    def enlarged(self, least: int, points: Array, fits: Fits) -> "Neighbours":
+        """With twice the places, or `least`. The lists are those of `points`."""
+        if not fits(2 * len(self.others) * ENTRY_BYTES):
             raise ties_error(points[np.diff(self.offsets).argmax()])
-        _, others, squares = Neighbours.with_room(0, wanted + min(3 * len(self.others), spare))
+        _, others, squares = Neighbours.with_room(0, max(least, 2 * len(self.others)))
         others[: len(self.others)], squares[: len(self.others)] = self.others, self.squares
         return Neighbours(self.offsets, others, squares)
 

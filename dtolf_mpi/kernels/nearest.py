@@ -5,14 +5,14 @@ import numpy as np
 from dtolf_mpi.arrays import Array, Floats, Indices
 from dtolf_mpi.kernels.jit import kernel, signed, unsigned
 from dtolf_mpi.kernels.lanes import LANES, at_most, first_lane, spread, store
-from dtolf_mpi.kernels.lists import ANY_ROOM, Neighbours
+from dtolf_mpi.kernels.lists import Fits, Neighbours, always_fits
 from dtolf_mpi.kernels.space import square_between
 from dtolf_mpi.kernels.tiles import offer
 from dtolf_mpi.kernels.tree import Tree, leaf_mask, push_children, squares_to_point
 
 
 def find_nearest(
-    tree: Tree, points: Array, count: int, bounds: Floats, room: int = ANY_ROOM
+    tree: Tree, points: Array, count: int, bounds: Floats, fits: Fits = always_fits
 ) -> tuple[Neighbours, Floats]:
     """For each point, the `count` nearest locations within its bound, and all that tie.
 
@@ -24,7 +24,7 @@ def find_nearest(
     work = np.empty(count), np.empty(tree.depth + 2, np.int32), np.empty(LANES)
     done, columns = 0 if len(tree.leaves) else len(points), points.T.copy()
     while (done := _find(tree, points, columns, bounds, lists, work, done)) < len(points):
-        lists = lists.enlarged(2 * len(lists.others), points, room)
+        lists = lists.enlarged(0, points, fits)
     return lists.without_room(), bounds
 
 

@@ -28,7 +28,7 @@ from dtolf_mpi.kernels.lanes import (
     to_keys,
     without_first,
 )
-from dtolf_mpi.kernels.lists import ANY_ROOM, ENTRY_BYTES, Neighbours, trim
+from dtolf_mpi.kernels.lists import ENTRY_BYTES, Fits, Neighbours, always_fits, trim
 from dtolf_mpi.kernels.tree import (
     Tree,
     leaf_mask,
@@ -64,7 +64,7 @@ class _Notes(NamedTuple):
 
 
 def find_neighbours(
-    tree: Tree, k: int, squares: Floats, copies: Ints | None = None, room: int = ANY_ROOM
+    tree: Tree, k: int, squares: Floats, copies: Ints | None = None, fits: Fits = always_fits
 ) -> tuple[Neighbours, Indices]:
     """List each query's k nearest other locations and all that tie with the k-th.
 
@@ -87,10 +87,10 @@ def find_neighbours(
         if outcome == _UNDERFLOW:
             raise underflow_error(points[detail])
         if outcome == _LISTS_FULL:
-            lists = lists.enlarged(detail, points, room)
+            lists = lists.enlarged(detail, points, fits)
             continue
         rows = min(2 * rows, len(squares) + 2 * LANES)  # no location is noted twice
-        if rows * LANES * ENTRY_BYTES > room:
+        if not fits(rows * LANES * ENTRY_BYTES):
             raise ties_error(points[detail + notes.bounds.argmax()])
         del notes
 
@@ -120,7 +120,11 @@ def _search(
     notes: _Notes,
     done: int,
 ) -> tuple[int, int, int]:
-    """Search from leaf `done` on. Returns the leaves done, why it stopped, and a detail."""
+    """Search from leaf `done` on. Returns the leaves done, why it stopped, and a detail.
+
+    That is the first location of the leaf whose notes are full, the places that the lists need, or
+    the location whose distance underflows.
+    """
     for number in range(done, len(tree.leaves)):
         leaf = tree.leaves[number]
         start, count = signed(tree.start[leaf]), tree.stop[leaf] - tree.start[leaf]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Ints
-from dtolf_mpi.kernels.lists import mark_neighbours
+from dtolf_mpi.kernels.lists import Fits, mark_neighbours
 from dtolf_mpi.kernels.regions import mark_near_covers, marked, no_marks
 from dtolf_mpi.kernels.scores import Values
 from dtolf_mpi.kernels.search import SKIP, TINY
@@ -78,11 +78,11 @@ def _unpack(boxes: Floats) -> tuple[Floats, Floats, Floats]:
 
 
 class GuestSearch(NamedTuple):
-    """Searches a remainder among its guests, about `batch` new ones at a time, in `room` bytes."""
+    """Searches a remainder among its guests, about `batch` new ones at a time."""
 
     settings: Settings
     batch: int
-    room: int
+    fits: Fits
 
     def meet(
         self, remainder: Remainder, parcels: Iterable[tuple[int, list[Array]]]
@@ -96,10 +96,10 @@ class GuestSearch(NamedTuple):
                 waiting, fresh = [self._listed(remainder, _joined(waiting))], 0
             waiting.append(_Guests(points, copies, np.full(count, sender), np.arange(count)))
             fresh += count
-        return _search(remainder, _joined(waiting), self.settings, self.room)
+        return _search(remainder, _joined(waiting), self.settings, self.fits)
 
     def _listed(self, remainder: Remainder, guests: _Guests) -> _Guests:
-        found = _search(remainder, guests, self.settings, self.room)
+        found = _search(remainder, guests, self.settings, self.fits)
         marks = np.zeros(len(found.levels[-1].values.copies), np.bool_)
         mark_neighbours(found.levels[-1].lists, found.places[found.queries], marks)
         return _Guests._make(array[marks[found.guests]] for array in guests)
@@ -112,7 +112,7 @@ def _joined(parts: list[_Guests]) -> _Guests:
     return guests
 
 
-def _search(remainder: Remainder, guests: _Guests, settings: Settings, room: int) -> Neighbourhood:
+def _search(remainder: Remainder, guests: _Guests, settings: Settings, fits: Fits) -> Neighbourhood:
     """The queries among their local neighbours and the guests. Lowers their known k-distances."""
     present, known = remainder.present, remainder.known
     tree, order = index_points(
@@ -135,7 +135,7 @@ def _search(remainder: Remainder, guests: _Guests, settings: Settings, room: int
     )
     bounds = np.full(len(order), SKIP)
     bounds[queries] = np.maximum(values.squares[queries], TINY)
-    lists, _ = search(tree, values, bounds, settings, room)
+    lists, _ = search(tree, values, bounds, settings, fits)
     values.squares[queries] = bounds[queries]
     levels = with_smaller_k(Level(lists.without_room(), values), smaller, settings)
     for level, own in zip(levels, known, strict=True):

@@ -12,6 +12,7 @@ from dtolf_mpi.blocks.edges import NO_EDGES, Edges, edges_between
 from dtolf_mpi.blocks.filters import Filter
 from dtolf_mpi.blocks.meeting import Block, Bucket, make_blocks, meeting_footprint
 from dtolf_mpi.blocks.schedule import Errand, meet_all
+from dtolf_mpi.kernels.lists import Fits
 from dtolf_mpi.kernels.scores import UNFINISHED, Values
 from dtolf_mpi.kernels.search import UNBOUNDED
 from dtolf_mpi.lof.finishing import Neighbourhood, Neighbourhoods
@@ -52,7 +53,7 @@ class _Seeker:
     def absorb(self, more: Edges) -> Edges:
         with self._lock:
             nearest = self._state[self.number, "nearest"]
-            edges = self.edges().beside(more, nearest)
+            edges = more.offered_to(nearest, self.edges())
             self._state[self.number, "nearest"], self._state[self.number, "edges"] = nearest, edges
             return edges
 
@@ -105,10 +106,10 @@ def _meet(team: Team, filter: Filter, *pair: _Seeker) -> None:
     first = a.bucket.get()
     second = first if a is b else b.bucket.get()
     task = f"meeting-{a.number}-{first.stamp()}-{b.number}-{second.stamp()}"
-    work = partial(_edges_between, filter, a, first.block, b, second.block, team.task_bytes)
+    work = partial(_edges_between, filter, a, first.block, b, second.block, team.fits)
     of_a, of_b = team.checkpoint.once(task, work)
-    a.absorb(of_a).require_room(team.task_bytes, first.block.points)
-    b.absorb(of_b).require_room(team.task_bytes, second.block.points)
+    a.absorb(of_a).require_memory(team.fits, first.block.points)
+    b.absorb(of_b).require_memory(team.fits, second.block.points)
 
 
 def _route_neighbours(team: Team, seekers: dict[int, _Seeker], count: int) -> Route:
@@ -129,11 +130,11 @@ def _route_neighbours(team: Team, seekers: dict[int, _Seeker], count: int) -> Ro
 
 
 def _edges_between(
-    filter: Filter, a: _Seeker, first: Block, b: _Seeker, second: Block, room: int
+    filter: Filter, a: _Seeker, first: Block, b: _Seeker, second: Block, fits: Fits
 ) -> list[Edges]:
     side = first.side(a.nearest())
     sides = side, side if a is b else second.side(b.nearest())
-    edges = edges_between(filter, first, second, sides, room)
+    edges = edges_between(filter, first, second, sides, fits)
     return [
         own._replace(others=own.others + other.number * _BLOCK)
         for own, other in zip(edges, (b, a), strict=True)

@@ -52,7 +52,7 @@ def score_by_boxes(
         route = route_unsafe(team, layout, remainders, settings)
         guests = route.carry(lambda number: remainders[number].as_guests())
     with team.monitor.phase("boundary"):
-        search = GuestSearch(settings, team.task_bytes // footprint.row_bytes, team.task_bytes)
+        search = GuestSearch(settings, team.task_bytes // footprint.row_bytes, team.fits)
         neighbourhoods = Neighbourhoods(team, route, layout.partitions, settings)
         neighbourhoods.find(lambda n: search.meet(remainders.pop(n), guests.take(n)))
         remainders.clear()
@@ -82,8 +82,8 @@ class _LocalPasses:
             keep(self.results.select(scored))
 
         box, counts = self.layout.box(number, self.settings.space), Counter(partitions=1)
-        room = self.team.task_bytes
-        searched = search_partition(self.partitions.load(number), box, self.settings, room)
+        load, fits = self.partitions.load, self.team.fits
+        searched = search_partition(load(number), box, self.settings, fits)
         count = len(searched.values.copies)
         if isinstance(self.results, Ranking):
             unfinished = finish_contenders(searched, self.results, add, counts)

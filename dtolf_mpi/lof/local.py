@@ -7,7 +7,7 @@ import numpy as np
 
 from dtolf_mpi.arrays import Floats, Indices, Ints
 from dtolf_mpi.kernels.bounds import squares_to_faces
-from dtolf_mpi.kernels.lists import Neighbours
+from dtolf_mpi.kernels.lists import Fits, Neighbours
 from dtolf_mpi.kernels.scores import UNFINISHED, Values
 from dtolf_mpi.kernels.search import TINY, UNBOUNDED
 from dtolf_mpi.kernels.tree import Tree, build_tree
@@ -49,14 +49,14 @@ class Searched:
         return points[~done]
 
 
-def search_partition(partition: Partition, box: Box, settings: Settings, room: int) -> Searched:
+def search_partition(partition: Partition, box: Box, settings: Settings, fits: Fits) -> Searched:
     tree, runs = build_tree(partition.points, partition.rows, settings.space)
     count, members = len(runs) - 1, Members(partition.rows, runs)
     copies = partition.copies(members)
     del partition  # the tree has its own copy of the points
     squares = np.full(count, UNBOUNDED)
     values = Values(copies, squares, np.empty(count, np.bool_), np.full(count, UNFINISHED))
-    lists, near = search(tree, values, squares, settings, room)
+    lists, near = search(tree, values, squares, settings, fits)
 
     # A foreign point exactly at the k-distance would tie, so a ball that touches a face is
     # unsettled. So is one within TINY of it, for the search to meet every distance that underflows.

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Ints
-from dtolf_mpi.blocks.edges import NO_EDGES, Edges
+from dtolf_mpi.blocks.edges import Edges
 from dtolf_mpi.blocks.filters import Filter
 from dtolf_mpi.blocks.schedule import one_blas_thread
 from dtolf_mpi.io.source import block_rows
@@ -81,7 +81,7 @@ class _Listed(NamedTuple):
 
     def beside(self, more: "_Listed", nearest: Floats) -> "_Listed":
         renumbered = more.edges._replace(others=more.edges.others + len(self.known))
-        edges = self.edges.beside(renumbered, nearest)
+        edges = renumbered.offered_to(nearest, self.edges)
         return _Listed.of(edges, np.concatenate([self.known, more.known]))
 
 
@@ -99,7 +99,7 @@ class _Passes:
     ) -> None:
         self.results = AllScores(team, len(settings.each_k))
         self._layout, self._filter, self._settings = layout, filter, settings
-        self._count, self._room = settings.k + 1, team.task_bytes
+        self._count, self._fits = settings.k + 1, team.fits
         self._references: Shelf[int, Reference] = Shelf(team.budget)
         self._unsettled: Shelf[int, _Visitors] = Shelf(team.budget)
         self._at_home: Shelf[int, _Listed] = Shelf(team.budget)
@@ -112,12 +112,12 @@ class _Passes:
         points, rows, _, _ = news.load(number)
         order = near_together(points)  # they then share the cache
         points, rows = as_floats(points[order]), rows[order]
-        lists, bounds = reference.nearest(points, self._count, self._room)
+        lists, bounds = reference.nearest(points, self._count, self._fits)
         reaches = np.zeros(len(rows), np.bool_)
         for _, chosen in self._hosts(number, points, bounds):
             reaches[chosen] = True
         edges = Edges.of(lists.of(reaches))
-        edges.require_room(self._room, points[reaches])
+        edges.require_memory(self._fits, points[reaches])
         self._references[number] = reference
         self._unsettled[number] = _Visitors(points[reaches], rows[reaches], bounds[reaches])
         self._at_home[number] = _Listed.of(edges, reference.known)
@@ -132,8 +132,8 @@ class _Passes:
     def answer(self, visitors: Post[_Visitors], number: int) -> None:
         reference = self._references.pop(number)
         for home, (points, places, bounds) in visitors.take(number):
-            edges = Edges.of(reference.nearest(points, self._count, self._room, bounds)[0])
-            edges.require_room(self._room, points)
+            edges = Edges.of(reference.nearest(points, self._count, self._fits, bounds)[0])
+            edges.require_memory(self._fits, points)
             edges = edges._replace(points=places[edges.points])
             self._answers[home, number] = _Listed.of(edges, reference.known)
 
@@ -143,11 +143,11 @@ class _Passes:
     def boundary(self, replies: Post[_Listed], number: int) -> None:
         (points, rows, _), own = self._unsettled.pop(number), self._at_home.pop(number)
         nearest = np.full((len(rows), self._count), UNBOUNDED)
-        listed = own._replace(edges=NO_EDGES.beside(own.edges, nearest))
+        listed = own._replace(edges=own.edges.offered_to(nearest))
         del own
         for _, more in replies.take(number):
             listed = listed.beside(more, nearest)
-            listed.edges.require_room(self._room, points)
+            listed.edges.require_memory(self._fits, points)
         scores = score_new(listed.edges.as_lists(len(rows)), listed.known, self._settings)
         self.results.keep((rows, scores.T))
 

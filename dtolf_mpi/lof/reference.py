@@ -9,7 +9,7 @@ from dtolf_mpi.blocks.edges import nearest_in
 from dtolf_mpi.blocks.filters import Filter
 from dtolf_mpi.blocks.meeting import Block
 from dtolf_mpi.kernels.found import Found
-from dtolf_mpi.kernels.lists import Neighbours, cut_lists
+from dtolf_mpi.kernels.lists import Fits, Neighbours, cut_lists
 from dtolf_mpi.kernels.nearest import find_nearest
 from dtolf_mpi.kernels.scores import UNFINISHED, Values
 from dtolf_mpi.kernels.search import TINY, UNBOUNDED
@@ -21,8 +21,7 @@ from dtolf_mpi.partition.share import as_floats
 
 
 class Reference(NamedTuple):
-    locations: Tree | Block
-    filter: Filter | None  # of the block, where boxes do not separate points
+    locations: Tree | tuple[Filter, Block]  # a block, where boxes do not separate points
     members: Members
     known: Floats  # (location, value), as `AllValues` lays them out
 
@@ -32,22 +31,21 @@ class Reference(NamedTuple):
         tree, runs = build_tree(points, rows, settings.space)
         members, firsts = Members(rows, runs).ascending(), rows[runs[:-1]]
         if filter is None:
-            return Reference(tree, None, members, known[firsts])
+            return Reference(tree, members, known[firsts])
         del tree  # it has merged the copies
         block, order = Block.of(filter, as_floats(points[firsts]))
-        return Reference(block, filter, members.take(order), known[firsts[order]])
+        return Reference((filter, block), members.take(order), known[firsts[order]])
 
     def nearest(
-        self, points: Array, count: int, room: int, bounds: Floats | None = None
+        self, points: Array, count: int, fits: Fits, bounds: Floats | None = None
     ) -> tuple[Neighbours, Floats]:
         """As `find_nearest`."""
         bounds = np.full(len(points), UNBOUNDED) if bounds is None else bounds
         points = as_floats(points)
-        if isinstance(self.locations, Block):
-            assert self.filter
+        if not isinstance(self.locations, Tree):
             count = min(count, len(self.known) + 1)
-            return nearest_in(self.filter, self.locations, points, count, bounds, room)
-        lists, bounds = find_nearest(self.locations, points, count, bounds, room)
+            return nearest_in(*self.locations, points, count, bounds, fits)
+        lists, bounds = find_nearest(self.locations, points, count, bounds, fits)
         close = np.flatnonzero(lists.squares < TINY)
         owners = np.searchsorted(lists.offsets, close, side="right") - 1
         found = Found(owners, lists.others[close].astype(np.int64), lists.squares[close], 0)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Indices, Ints
-from dtolf_mpi.kernels.lists import Neighbours, cut_lists
+from dtolf_mpi.kernels.lists import Fits, Neighbours, cut_lists
 from dtolf_mpi.kernels.scores import UNFINISHED, Values, finish_scores
 from dtolf_mpi.kernels.search import find_neighbours
 from dtolf_mpi.kernels.tree import Tree
@@ -35,11 +35,11 @@ class Scored:
 
 
 def search(
-    tree: Tree, values: Values, bounds: Floats, settings: Settings, room: int
+    tree: Tree, values: Values, bounds: Floats, settings: Settings, fits: Fits
 ) -> tuple[Neighbours, Indices]:
     """`find_neighbours` under the user's rule for duplicates."""
     copies = values.copies if settings.counts_rows else None
-    return find_neighbours(tree, settings.k, bounds, copies, room)
+    return find_neighbours(tree, settings.k, bounds, copies, fits)
 
 
 def with_smaller_k(largest: Level, known: list[Values], settings: Settings) -> list[Level]:

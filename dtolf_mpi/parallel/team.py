@@ -27,7 +27,7 @@ R = TypeVar("R")
 
 
 class Team:
-    """Methods are collective, except those about tasks and owners.
+    """Methods are collective, except those about tasks, their memory and owners.
 
     `shared_errors` are those that `agreeing` raises on every rank; any other is the caller's to end
     the job on.
@@ -62,6 +62,10 @@ class Team:
     def task_bytes(self) -> int:
         """What each thread may use."""
         return self.budget.work // self.threads
+
+    def fits(self, size: int) -> bool:
+        """Whether a task may take so many bytes: as its share, or else as what is still free."""
+        return size <= self.task_bytes or resident_bytes() + size <= self.budget.cap
 
     def fit_tasks(self, size: int, purpose: str) -> None:
         """Use no more threads than can each have `size` bytes, and refuse if not even one can."""
@@ -107,7 +111,8 @@ class Team:
         """No more than there are items, since starting one shows in a small job."""
         waiting = iter(items)
         first = deque(islice(waiting, max(1, min(self.threads, self.budget.work // size))))
-        return len(first), chain((first.popleft() for _ in range(len(first))), waiting)
+        handed_on = (first.popleft() for _ in range(len(first)))  # so that each can be freed
+        return len(first), chain(handed_on, waiting)
 
     def for_own(
         self,
