@@ -36,9 +36,8 @@ def hashes(random, rows, columns):
     """Random 64-bit words, of which 2,000 have a twin up to three bits away."""
     words = random.integers(2**64, size=(rows, columns), dtype=np.uint64)
     flips = np.uint64(1) << random.integers(64, size=(3, 2000, 1), dtype=np.uint64)
-    words[-2000:] = words[:2000] ^ np.bitwise_or.reduce(flips) * (np.arange(columns) == 0).view(
-        "u1"
-    )
+    words[-2000:] = words[:2000]
+    words[-2000:, :1] ^= np.bitwise_or.reduce(flips)
     return words
 
 
@@ -47,7 +46,12 @@ def answers(random, rows, columns):
     return random.integers(5, size=(rows, columns), dtype=np.uint8)
 
 
-DRAWN = {kind.__name__: kind for kind in (piles, hashes, answers)}
+def amounts(random, rows, columns):
+    """Heavy tails in every column, as prices and counts have."""
+    return random.lognormal(0, 2, (rows, columns)).astype(np.float32)
+
+
+DRAWN = {kind.__name__: kind for kind in (piles, hashes, answers, amounts)}
 
 
 class Bench:

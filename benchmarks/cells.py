@@ -82,9 +82,12 @@ GROUPS = {
         wide("pairs", 128, top=10_000),
     ],
     "kinds": [
-        Cell(job, kind, columns=5 if kind == "stars" else 2)
-        for kind in ("sorted towns", "uniform", "stars", "piles")
-        for job in JOBS
+        *(
+            Cell(job, kind, columns=5 if kind == "stars" else 2)
+            for kind in ("sorted towns", "uniform", "stars", "piles")
+            for job in JOBS
+        ),
+        *(wide(job, 64, "amounts") for job in JOBS[::2]),
     ],
     "metrics": [
         *(Cell(job, "stars", metric="haversine") for job in JOBS[::2]),

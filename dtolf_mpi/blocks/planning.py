@@ -96,7 +96,8 @@ class _Trial:
         self._targets = _thinned(self._sample, _TARGETS)
         squares = self._squares = _squares(self._queries, self._targets)
         # Copies, the query itself among them, are merged before any search.
-        squares[squares <= 1e-12 * np.square(self._queries).sum(axis=1, keepdims=True)] = np.inf
+        self._are_apart = squares > 1e-12 * np.square(self._queries).sum(axis=1, keepdims=True)
+        squares[~self._are_apart] = np.inf
         # Limits start loose, so on average they hold several times what is wanted.
         if demand.k:
             self._limits = _nth(squares, 3 * demand.k * len(self._targets) // rows)
@@ -108,15 +109,14 @@ class _Trial:
 
     def best_filter(self) -> tuple[float, Filter]:
         columns = self._whole.components
-        least, best = self._cheapest(self._whole, self._targets, self._squares)
+        least, best = self._cheapest(self._whole, self._queries, self._targets)
         if not self._is_euclidean:  # a rotation would change the distances
             return least * self._rows / 2, best
         axes = _leading_axes(self._sample)
         queries, targets = self._queries @ axes, self._targets @ axes
         for prefix in (each for each in _PREFIXES if each <= min(axes.shape[1], columns - 1)):
-            squares = _squares(queries[:, :prefix], targets[:, :prefix])
             projection = self._whole.onto(axes[:, :prefix])
-            cost, filter = self._cheapest(projection, targets[:, :prefix], squares)
+            cost, filter = self._cheapest(projection, queries[:, :prefix], targets[:, :prefix])
             if cost < least:
                 least, best = cost, filter
             if _filter_cost(filter) > 0.8 * least:  # more components could gain little
@@ -131,24 +131,29 @@ class _Trial:
         return leaves * _leaf_cost(self._whole.components) * (4 if self._space.norm == SUM else 1)
 
     def _cheapest(
-        self, projection: Projection, targets: Floats, squares: Floats
+        self, projection: Projection, queries: Floats, targets: Floats
     ) -> tuple[float, Filter]:
-        """The cost of a pair under the better filter, given the projected targets and squares."""
-        few = _thinned(targets, 256)
-        widest = float(_nth(np.abs(few.T), len(few) * 99 // 100).max())  # but for its tails
-        step = max(widest / 127, 2.0**-20)
-        slacks: list[tuple[Filter, float]] = []
+        """The cost of a pair under the best filter, given the projected points."""
+        squares = self._squares if projection is self._whole else _squares(queries, targets)
+        costs: list[tuple[float, Filter]] = []
         if self._is_euclidean:
-            slacks.append((Products(projection), 0.0))
-        rounding = 0.7 * step * projection.components**0.5
-        slacks.append((Bytes(projection, self._space, step), rounding))
+            costs.append((self._passing_cost(squares, slack=0), Products(projection)))
+        sizes = np.abs(_thinned(targets, 256).T)
+        # Fine steps clip the tails, and a clipped point seems near to many.
+        for place in (sizes.shape[1] * 99 // 100, sizes.shape[1]):
+            step = max(float(_nth(sizes, place).max()) / 127, 2.0**-20)
+            coarse, edge = squares.copy(), 127 * step
+            clipped = (np.abs(queries) > edge).any(axis=1)
+            coarse[clipped] = _squares(*(x.clip(-edge, edge) for x in (queries[clipped], targets)))
+            cost = self._passing_cost(coarse, slack=0.7 * step * projection.components**0.5)
+            costs.append((cost, Bytes(projection, self._space, step)))
+        return min(((cost + _filter_cost(f), f) for cost, f in costs), key=lambda each: each[0])
 
-        def cost(filter: Filter, slack: float) -> float:
-            limits = np.square(np.sqrt(np.maximum(self._limits, 0)) + slack)
-            passing = np.mean((squares <= limits[:, None]) & (self._squares < np.inf))
-            return _filter_cost(filter) + passing * _decision_cost(self._whole.components)
-
-        return min(((cost(*each), each[0]) for each in slacks), key=lambda each: each[0])
+    def _passing_cost(self, coarse: Floats, slack: float) -> float:
+        """Of deciding the pairs that a filter lets through, spread over all pairs."""
+        limits = np.square(np.sqrt(np.maximum(self._limits, 0)) + slack)
+        passing = np.count_nonzero((coarse <= limits[:, None]) & self._are_apart) / coarse.size
+        return passing * _decision_cost(self._whole.components)
 
     def _leaves_in_reach(self, stride: int) -> float:
         tree, _ = index_points(self._targets[::stride])
