@@ -74,6 +74,6 @@ def _boxes_per_rank(team: Team, rows: int, columns: int, most: int) -> int:
     """Collective. As few as balance and memory allow, since every face costs."""
     threads, rows = int(team.reduce(team.threads, "MAX")), rows // team.size
     # The share of points near a face grows with the columns, so wider data gets larger boxes.
-    size = max(1, min(most, 400_000 if columns <= 2 else 1_500_000))
+    size = max(1, min(most, 400_000 << max(columns - 2, 0), 1_500_000))
     wanted = threads * max(1, -(-rows // (threads * size)))
     return max(min(wanted, rows // 2048), min(team.size, 2))

@@ -46,8 +46,9 @@ def cut_boxes(shares: Sequence[Share], partitions: int, least_pile: int = 0) -> 
         Cuts(np.zeros_like(numbers), np.full(1 << depth, np.inf), numbers), shares[0].no_rows
     )
 
+    least_sample = min(max(rows // 128, 2**13), 2**15)  # a long job gains from even boxes
     for top in range(0, max(depth, 1), levels):
-        wanted = min(_SAMPLE_PER_BOX * max(partitions, 8), most << top)
+        wanted = min(max(_SAMPLE_PER_BOX * partitions, least_sample), most << top)
         stride = -(-rows // wanted)
         samples, found = _sample_regions(shares, layout.coarsened(top), stride), []
         least = max(least_pile, rows // partitions // 16) // stride
