@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, Ints
+from dtolf_mpi.arrays import Array
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.io.fields import TEXT
-from dtolf_mpi.io.source import block_rows, common_dtype, in_blocks
+from dtolf_mpi.io.source import common_dtype
 from dtolf_mpi.io.text_file import OpenQuote
 from dtolf_mpi.io.text_input import TextIndex, TextInput
 from dtolf_mpi.io.text_table import BadRow
@@ -19,7 +19,6 @@ from dtolf_mpi.partition.share import BLOCK_TASK_BYTES, Share, even_starts
 from dtolf_mpi.spill.shelf import Shelf
 
 _UNEVEN = 1.25  # a rank's rows beside the mean
-_ID_ROWS = 2**16  # in a block
 
 
 def read_text(team: Team, source: TextInput) -> tuple[Share, Share | None]:
@@ -37,12 +36,11 @@ def read_text(team: Team, source: TextInput) -> tuple[Share, Share | None]:
                 own.raise_fault(index, sum(map(len, chunks[: team.rank])))
         starts = np.cumsum([0] + [each[:, 2].sum() for each in chunks])
         dtypes, widths = zip(*team.gather_everywhere((own.dtypes, own.id_bytes)), strict=True)
-        blocks = _numbered(team, own.points, starts, block_rows(source.columns))
+        own.number_from(int(starts[team.rank]))
         dtype = common_dtype(set().union(*dtypes))
-        points, ids = Share(team, blocks, starts, source.columns, dtype, index.locate), None
+        points, ids = Share(team, own.points, starts, source.columns, dtype, index.locate), None
         if source.has_ids:
-            blocks = _numbered(team, own.ids, starts, _ID_ROWS)
-            ids = Share(team, blocks, starts, 1, np.dtype(f"S{max(widths)}"), index.locate)
+            ids = Share(team, own.ids, starts, 1, np.dtype(f"S{max(widths)}"), index.locate)
         if np.diff(starts).max() > _UNEVEN * starts[-1] / team.size:  # as from a compressed file
             return _evened(points), _evened(ids) if ids else None
     return points, ids
@@ -65,6 +63,12 @@ class _Parser:
         self.id_bytes = max(self._id_sizes)
         # Ranks after the first that fails may have started within quotes, so only it is believed.
         self.culprit = int(team.reduce(team.rank if self._faults else team.size, "MIN"))
+
+    def number_from(self, start: int) -> None:
+        """Put each chunk's points and ids under its first row's number."""
+        firsts = dict(enumerate(accumulate((rows for *_, rows in self.chunks), initial=start)))
+        self.points.rename(firsts)
+        self.ids.rename(firsts)
 
     def raise_fault(self, index: TextIndex, chunks_before: int) -> None:
         number = min(self._faults)
@@ -99,22 +103,14 @@ class _Parser:
         except (BadRow, InputError) as error:
             self._faults[number] = error
             return
+        self._team.monitor.advance(len(data))
+        if not len(points):
+            return
         self.chunks[number][2], self.points[number] = len(points), points
         self.dtypes.add(points.dtype)
         if ids is not None:
             self.ids[number] = ids
             self._id_sizes.add(ids.itemsize)
-        self._team.monitor.advance(len(data))
-
-
-def _numbered(team: Team, pieces: Shelf[int, Array], starts: Ints, step: int) -> Shelf[int, Array]:
-    """The pieces as blocks, each under its first row's number."""
-    start, stop = starts[team.rank : team.rank + 2].tolist()
-    firsts, blocks = range(start, stop, step), Shelf[int, Array](team.budget)
-    sizes = (min(step, stop - first) for first in firsts)
-    blocks.update(zip(firsts, in_blocks(map(pieces.pop, sorted(pieces)), sizes), strict=True))
-    pieces.clear()
-    return blocks
 
 
 def _evened(share: Share) -> Share:
