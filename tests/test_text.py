@@ -13,6 +13,7 @@ from running import run
 
 from dtolf_mpi import InputError
 from dtolf_mpi.io import text_file
+from dtolf_mpi.partition import parsing
 
 POINTS = np.random.default_rng(0).normal(size=(1500, 2))
 LINES = ["name,x,y", *(f"n{row},{x!r},{y!r}" for row, (x, y) in enumerate(POINTS.tolist()))]
@@ -40,7 +41,7 @@ SAVED = {
 
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(text_file, "CHUNK_BYTES", 4000)
+    monkeypatch.setattr(text_file, "CHUNK_BYTES", 1000)
 
 
 def write(folder, text, name="table.csv"):
@@ -157,6 +158,13 @@ def test_info_lists_a_total_as_a_question(tmp_path):
 def test_an_open_quote_in_a_compressed_file_is_named_by_its_row(tmp_path):
     with pytest.raises(InputError, match="row 1500, line 1502: a quote opens"):
         read(write(tmp_path, gzip.compress(f'{CLEAN}"a,1,2\n'.encode()), "a.csv.gz"))
+
+
+def test_a_chunk_of_several_blocks_keeps_its_rows_and_ids_in_order(tmp_path, monkeypatch):
+    monkeypatch.setattr(parsing, "block_rows", lambda _: 7)
+    source = opened(write(tmp_path, CLEAN), "--id", "name")
+    assert_array_equal(values_of(source.rows), POINTS)
+    assert values_of(source.ids)[:, 0].tolist() == [b"n%d" % row for row in range(1500)]
 
 
 @pytest.mark.parametrize("text", ["", "\n,,\n", "x,y\n"])

@@ -13,6 +13,7 @@ from dtolf_mpi.io.libraries import arrow
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat")
 CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4", ".xz": "xz"}
 CHUNK_BYTES = 2**21
+MOST_CHUNKS = 4  # that are taken as one where memory allows: each costs pyarrow a millisecond
 
 _LONGEST_RECORD = 2**23
 
@@ -96,14 +97,14 @@ def count_lines(path: Path, offset: int, newline: bytes) -> int:
 
 
 def chunks(
-    path: Path, start: int, stop: int | None, delimiter: str, newline: bytes
+    path: Path, start: int, stop: int | None, size: int, delimiter: str, newline: bytes
 ) -> Iterator[tuple[int, bytearray]]:
     """Each after its offset. `start` must be that of a record."""
     data = bytearray()
     with reading(path, start) as stream:
         while True:
-            size = CHUNK_BYTES if stop is None else min(CHUNK_BYTES, stop - start - len(data))
-            more = stream.read(size) if size else b""
+            wanted = size if stop is None else min(size, stop - start - len(data))
+            more = stream.read(wanted) if wanted else b""
             data += more
             if not data:
                 return

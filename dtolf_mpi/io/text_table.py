@@ -71,15 +71,16 @@ class TextTable:
             return np.dtype(np.float64)
         return np.dtype(np.uint64 if max(map(int, cells), default=0) >= 2**63 else np.int64)
 
-    def chunks(self, low: int, high: int) -> Iterator[tuple[int, bytearray]]:
+    def chunks(self, low: int, high: int, size: int) -> Iterator[tuple[int, bytearray]]:
         """The lines that start in this range of bytes, or, if compressed, all or none."""
         if not text_file.codec_of(self.path):
             tail = max(self.size - _TAIL_BYTES, self.layout.start)
             with text_file.reading(self.path, tail) as stream:
                 end = tail + self._end_of_rows(stream.read())
-            yield from self._between(*(min(self._line_start(each), end) for each in (low, high)))
+            start, stop = (min(self._line_start(each), end) for each in (low, high))
+            yield from self._between(start, stop, size)
         elif low == 0 < high:
-            yield from self._unpacked()
+            yield from self._unpacked(size)
 
     def parse(
         self, data: bytearray, columns: Sequence[int], id_column: int | None, dtype: np.dtype[Any]
@@ -108,24 +109,25 @@ class TextTable:
         """From 1, of a row counted from `offset`."""
         layout = self.layout
         with text_file.reading(self.path, offset) as stream:
-            data = stream.read(6 * text_file.CHUNK_BYTES)
+            data = stream.read((5 + text_file.MOST_CHUNKS) * text_file.CHUNK_BYTES)
         found = islice(text_file.records(data, layout.delimiter), row, None)
         line = next((record.line for record in found), 0)
         return text_file.count_lines(self.path, offset, layout.newline) + line + 1
 
-    def _between(self, start: int, stop: int | None = None) -> Iterator[tuple[int, bytearray]]:
-        return text_file.chunks(self.path, start, stop, self.layout.delimiter, self.layout.newline)
+    def _between(self, start: int, stop: int | None, size: int) -> Iterator[tuple[int, bytearray]]:
+        layout = self.layout
+        return text_file.chunks(self.path, start, stop, size, layout.delimiter, layout.newline)
 
     def _line_start(self, offset: int) -> int:
         if offset <= self.layout.start:
             return self.layout.start
         return text_file.line_start(self.path, offset, self.layout.newline)
 
-    def _unpacked(self) -> Iterator[tuple[int, bytearray]]:
+    def _unpacked(self, size: int) -> Iterator[tuple[int, bytearray]]:
         """The end shows only when it comes, so each chunk waits for a true row to follow it."""
         offset, held = self.layout.start, bytearray()
         try:
-            for start, data in self._between(offset):
+            for start, data in self._between(offset, None, size):
                 if held and self._totals_in(data).start:
                     yield offset, held
                     offset, held = start, bytearray()

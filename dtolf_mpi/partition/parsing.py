@@ -8,9 +8,9 @@ import numpy as np
 
 from dtolf_mpi.arrays import Array
 from dtolf_mpi.errors import InputError
+from dtolf_mpi.io import text_file
 from dtolf_mpi.io.fields import TEXT
-from dtolf_mpi.io.source import common_dtype
-from dtolf_mpi.io.text_file import OpenQuote
+from dtolf_mpi.io.source import block_rows, common_dtype
 from dtolf_mpi.io.text_input import TextIndex, TextInput
 from dtolf_mpi.io.text_table import BadRow
 from dtolf_mpi.parallel.exchange import exchange
@@ -19,6 +19,7 @@ from dtolf_mpi.partition.share import BLOCK_TASK_BYTES, Share, even_starts
 from dtolf_mpi.spill.shelf import Shelf
 
 _UNEVEN = 1.25  # a rank's rows beside the mean
+_CHUNK = 2**32  # until rows are counted, a block's key is chunk * _CHUNK + its first row there
 
 
 def read_text(team: Team, source: TextInput) -> tuple[Share, Share | None]:
@@ -59,16 +60,18 @@ class _Parser:
         self.dtypes, self.was_cut_in_quotes = {source.dtype}, False
         self._team, self._source = team, source
         self._id_sizes, self._faults = {TEXT.itemsize}, dict[int, BadRow | InputError]()
-        team.run_tasks(self._parse, self._read(cuts_files), BLOCK_TASK_BYTES)
+        joined = max(1, min(team.task_bytes // (2 * BLOCK_TASK_BYTES), text_file.MOST_CHUNKS))
+        chunks = self._read(cuts_files, joined * text_file.CHUNK_BYTES)
+        team.run_tasks(self._parse, chunks, joined * BLOCK_TASK_BYTES)
         self.id_bytes = max(self._id_sizes)
         # Ranks after the first that fails may have started within quotes, so only it is believed.
         self.culprit = int(team.reduce(team.rank if self._faults else team.size, "MIN"))
 
     def number_from(self, start: int) -> None:
-        """Put each chunk's points and ids under its first row's number."""
-        firsts = dict(enumerate(accumulate((rows for *_, rows in self.chunks), initial=start)))
-        self.points.rename(firsts)
-        self.ids.rename(firsts)
+        """Put each block of points or ids under its first row's number."""
+        firsts = list(accumulate((rows for *_, rows in self.chunks), initial=start))
+        for blocks in (self.points, self.ids):
+            blocks.rename(lambda key: firsts[key // _CHUNK] + key % _CHUNK)
 
     def raise_fault(self, index: TextIndex, chunks_before: int) -> None:
         number = min(self._faults)
@@ -78,16 +81,16 @@ class _Parser:
             raise InputError(f"{cell}: {fault.fault}")
         raise fault
 
-    def _read(self, cuts_files: bool) -> Iterator[tuple[int, bytearray]]:
+    def _read(self, cuts_files: bool, size: int) -> Iterator[tuple[int, bytearray]]:
         for file, low, high in self._source.spans(self._team.rank, self._team.size, cuts_files):
             table = self._source.parts[file].table
             try:
-                for offset, data in table.chunks(low, high):
+                for offset, data in table.chunks(low, high, size):
                     if self._faults:
                         return
                     self.chunks.append([file, offset, 0])
                     yield len(self.chunks) - 1, data
-            except OpenQuote as error:
+            except text_file.OpenQuote as error:
                 self.was_cut_in_quotes = high < table.size
                 self._faults[len(self.chunks)] = BadRow(0, None, "a quote opens and never closes")
                 self.chunks.append([file, error.args[0], 0])
@@ -103,14 +106,14 @@ class _Parser:
         except (BadRow, InputError) as error:
             self._faults[number] = error
             return
-        self._team.monitor.advance(len(data))
-        if not len(points):
-            return
-        self.chunks[number][2], self.points[number] = len(points), points
+        self.chunks[number][2], step = len(points), block_rows(self._source.columns)
         self.dtypes.add(points.dtype)
-        if ids is not None:
-            self.ids[number] = ids
-            self._id_sizes.add(ids.itemsize)
+        for row in range(0, len(points), step):
+            self.points[number * _CHUNK + row] = points[row : row + step]
+            if ids is not None:
+                self.ids[number * _CHUNK + row] = ids[row : row + step]
+                self._id_sizes.add(ids.itemsize)
+        self._team.monitor.advance(len(data))
 
 
 def _evened(share: Share) -> Share:

@@ -83,9 +83,9 @@ class Shelf(MutableMapping[K, V]):
             del self[key]
         self._file = ScratchFile(self._budget)
 
-    def rename(self, keys: Mapping[K, K]) -> None:
+    def rename(self, new_key: Callable[[K], K]) -> None:
         """Give every value a new key at once, without copying any."""
-        self._entries = {keys[key]: entry for key, entry in self._entries.items()}
+        self._entries = {new_key(key): entry for key, entry in self._entries.items()}
 
     def drain(self) -> Iterator[tuple[K, V]]:
         """Each item in turn, which leaves the shelf as it is yielded."""
