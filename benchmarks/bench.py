@@ -106,7 +106,7 @@ class Bench:
         return path
 
     def ours(self, job, path, *options, launcher=TWO_RANKS, program=("dtolf",)):
-        output = self.output.with_suffix(".h5") if job == "scores" else self.output
+        output = self.output.with_suffix(".h5") if job in ("scores", "partition") else self.output
         return [*launcher, *program, job, path, "-o", output, "--quiet", *options]
 
     def stats(self, job, path, *options, ranks=2, **how):
