@@ -116,10 +116,12 @@ class _Passes:
         reaches = np.zeros(len(rows), np.bool_)
         for _, chosen in self._hosts(number, points, bounds):
             reaches[chosen] = True
+        visitors = _Visitors(points[reaches], rows[reaches], bounds[reaches])
         edges = Edges.of(lists.of(reaches))
-        edges.require_memory(self._fits, points[reaches])
+        edges.require_memory(self._fits, visitors.points)
         self._references[number] = reference
-        self._unsettled[number] = _Visitors(points[reaches], rows[reaches], bounds[reaches])
+        self._unsettled[number] = visitors
+        del visitors  # the shelf has its own copy
         self._at_home[number] = _Listed.of(edges, reference.known)
         scores = score_new(lists.of(~reaches), reference.known, self._settings)
         self.results.keep((rows[~reaches], scores.T))

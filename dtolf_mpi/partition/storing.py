@@ -71,9 +71,11 @@ def store_rows(
 
     def write(number: int) -> None:
         piled: _Piled = Shelf(team.budget)
-        for first, by_partition in copies.take(number):
-            piled.update(((place, first), own) for place, own in by_partition)
         own = range(number * per_block, (number + 1) * per_block)
+        for first, by_partition in copies.take(number):
+            for place, (rows, piles) in by_partition:
+                piled[place, first] = rows, piles
+                index.pile_rows[own[place]] += len(rows)
         _write_block(folder, number, own, layout, blocks.load(number), piled, index)
 
     with team.monitor.phase("write"):
@@ -114,12 +116,10 @@ def _write_block(
     piled: _Piled,
     index: _Index,
 ) -> None:
-    """Each partition's rows in order and then its piles' copies. Fills in their `index`."""
+    """Each partition's rows in order and then its piles' copies. Completes their `index`."""
     own, places = slice(partitions.start, partitions.stop), layout.label(block.points)
     places -= partitions.start
     order, sizes = np.lexsort((block.rows, places)), np.bincount(places, minlength=len(partitions))
-    for (place, _), (rows, _) in piled.items():
-        index.pile_rows[partitions[place]] += len(rows)
     counts = index.rows[own] = sizes + index.pile_rows[own]
     index.start[own] = np.cumsum(counts) - counts
 
