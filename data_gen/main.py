@@ -45,7 +45,7 @@ def main() -> NoReturn:
 
 def _generate(team: Team, arguments: argparse.Namespace) -> None:
     """Collective. Ranks take turns to make blocks, whose edges do not depend on the rank count."""
-    with team.agreeing():
+    with team.collective_errors():
         points, shape, inputs = _choose_kind(arguments)
         planter = Planter(points, shape, arguments.outliers, arguments.pairs, arguments.dtype)
         if team.rank == 0:

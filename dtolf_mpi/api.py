@@ -174,7 +174,7 @@ def prepare(
     logging.getLogger(jit.__name__).disabled = team.rank > 0  # one rank tells of compiling
     given: dict[str, Any] = {"metric": "auto", **options}
     use_resources(team, **{name: given.pop(name, None) for name in Resources.__annotations__})
-    with team.agreeing():
+    with team.collective_errors():
         sources = {name: ArraySource(points) for name, points in inputs.items()}
         settings = settings_with(**given)
         if settings.uses_vectors:
@@ -183,7 +183,7 @@ def prepare(
                 source.refuse_ids()
         arguments = settings, others(), list(sources)
     first = team.broadcast(arguments)
-    with team.agreeing():
+    with team.collective_errors():
         if arguments != first:
             raise InputError(f"rank {team.rank} passed {arguments}, but rank 0 passed {first}")
     shares = [read_own(team, source, name) for name, source in sources.items()]

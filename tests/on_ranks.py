@@ -23,7 +23,7 @@ from dtolf_mpi.blocks.schedule import meet_all
 from dtolf_mpi.pairs import bands, collector
 from dtolf_mpi.pairs.settings import PairSettings
 from dtolf_mpi.parallel.launcher import private_copy
-from dtolf_mpi.parallel.route import Delivery
+from dtolf_mpi.parallel.route import RowShuffle
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.parallel.top import merge_tops
 from dtolf_mpi.partition import storing
@@ -106,7 +106,7 @@ def errors_reach_every_rank():
             lof_scores(odd_points if last else points, odd_k if last else 3, comm)
     with (
         pytest.raises(ZeroDivisionError if last else RuntimeError),
-        Team(comm, Exception).agreeing(),
+        Team(comm, Exception).collective_errors(),
     ):
         1 / (not last)
 
@@ -132,10 +132,10 @@ def bounded_rounds():
     labels = [np.random.default_rng(rank).zipf(2, 3000 * rank) % 7 for rank in range(comm.size)]
     values = [np.arange(len(labels[rank])) + 2**40 * rank for rank in range(comm.size)]
     batches = zip(*(np.array_split(own[comm.rank], 200) for own in (labels, values)), strict=True)
-    delivery = Delivery(team, 7, [values[0]], batches)
+    shuffled = RowShuffle(team, 7, [values[0]], batches)
     for number in team.own(7):
         expected = np.concatenate(values)[np.concatenate(labels) == number]
-        assert_array_equal(np.sort(delivery.take(number)[0]), expected)
+        assert_array_equal(np.sort(shuffled.take(number)[0]), expected)
     assert len(sizes) > 10
     assert max(sizes) <= 2 * 5000
 

@@ -20,7 +20,7 @@ from dtolf_mpi.partition.reading import Rows
 from dtolf_mpi.partition.share import Share
 from dtolf_mpi.partition.shuffle import PileRows
 from dtolf_mpi.spill.heap import return_free_pages
-from dtolf_mpi.spill.shelf import Shelf
+from dtolf_mpi.spill.spill_dict import SpillDict
 
 _BLOCK_BYTES = 2**24
 _TILE = 512  # its bounds stay in a core's own cache
@@ -72,10 +72,10 @@ def make_blocks(
     travelling: int,
     per_rank: int | None,
     first_row: int = 0,
-) -> tuple[Shelf[int, Bucket], int, PileRows]:
+) -> tuple[SpillDict[int, Bucket], int, PileRows]:
     """Collective. Empties `share`. This rank's blocks, and the count of all ranks'."""
     team = share.team
-    blocks: Shelf[int, Bucket] = Shelf(team.budget)
+    blocks: SpillDict[int, Bucket] = SpillDict(team.budget)
 
     def prepare(number: int) -> None:
         partition = buckets.load(number)

@@ -69,7 +69,7 @@ def meet_all(
         arrival = []
         for shift, traveller in visits[number : number + 1]:
             arrival = team.shift(list(travellers[traveller : traveller + 1]), shift)
-        with team.agreeing():
+        with team.collective_errors():
             work.result()
         between_steps()
         return arrival

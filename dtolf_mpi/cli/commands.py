@@ -15,7 +15,7 @@ from dtolf_mpi.arrays import Floats, Ints
 from dtolf_mpi.cli.opening import Opened, open_inputs
 from dtolf_mpi.cli.table import print_table
 from dtolf_mpi.cli.writing import write_blocks, write_store
-from dtolf_mpi.io.drafts import whole
+from dtolf_mpi.io.drafts import atomic_write
 from dtolf_mpi.io.output import HDF5_SUFFIXES, Block, as_cells, write_json, write_table
 from dtolf_mpi.lof.job import score_rows
 from dtolf_mpi.lof.settings import Settings
@@ -166,7 +166,7 @@ def _report(
         if others:
             title += f" and {len(others)} more"
         page = render(title, _parameters(team, settings), cells, total, picture, close_ups, stats)
-        with whole(arguments.report) as draft:
+        with atomic_write(arguments.report) as draft:
             draft.write_text(page, encoding="utf-8")
 
 

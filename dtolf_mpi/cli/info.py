@@ -26,7 +26,7 @@ def describe(team: Team, arguments: Namespace) -> None:
 
     source = None
     question: InputError | None = None
-    with team.agreeing():
+    with team.collective_errors():
         try:
             files = inspect_files(arguments.inputs, arguments)
             say("files", listing(str(table.path) for table in files.tables))

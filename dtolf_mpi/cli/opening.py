@@ -109,7 +109,7 @@ def open_inputs(team: Team, arguments: Namespace, keeps_boxes: bool = False) -> 
     """Collective. Sets the budget, checks the outputs and reads each input; see `read_input`."""
     given, drops = vars(arguments), arguments.missing == "drop"
     outputs = list(filter(None, map(given.get, OUTPUT_OPTIONS)))
-    with team.agreeing():
+    with team.collective_errors():
         inputs = [
             inspect_files(given[name], arguments, name != "reference")
             for name in INPUT_OPTIONS

@@ -32,7 +32,7 @@ def write_blocks(
     # Whichever rank fails must remove the draft, since the others are then killed.
     with drafts.unfinished(draft):
         if team.comm and has_mpi_io() and path.suffix.lower() in HDF5_SUFFIXES:
-            with contextlib.nullcontext() if team.rank else drafts.whole(path, draft):
+            with contextlib.nullcontext() if team.rank else drafts.atomic_write(path, draft):
                 _write_in_parallel(team, path, draft, own_blocks, rows, attributes)
         else:
             write = partial(write_table, path, rows=rows, attributes=attributes, draft=draft)
@@ -82,7 +82,7 @@ def write_store(team: Team, path: Path, write: Callable[[Path], Manifest]) -> No
             raise
     team.reduce(0)  # from here on, only rank 0 may remove the blocks
     if team.rank == 0:
-        with drafts.whole(path) as draft, drafts.unfinished(folder):
+        with drafts.atomic_write(path) as draft, drafts.unfinished(folder):
             write_manifest(draft, manifest, folder.name)
             drafts.sync(draft)
             drafts.sync(folder)

@@ -72,7 +72,7 @@ def _remove(draft: Path) -> None:
 
 
 @contextmanager
-def whole(path: Path, draft: Path | None = None) -> Iterator[Path]:
+def atomic_write(path: Path, draft: Path | None = None) -> Iterator[Path]:
     """Yield a draft that replaces `path` once it is complete and on disk."""
     with unfinished(draft or draft_for(path)) as draft, naming_faults(path):
         draft.touch(exist_ok=False)

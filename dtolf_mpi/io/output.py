@@ -14,7 +14,7 @@ import orjson
 from dtolf_mpi.arrays import Array
 from dtolf_mpi.io.arrow_arrays import from_numpy
 from dtolf_mpi.io.columns import distinct_names
-from dtolf_mpi.io.drafts import whole
+from dtolf_mpi.io.drafts import atomic_write
 from dtolf_mpi.io.libraries import arrow
 
 Block = Mapping[str, Array]  # some consecutive rows of named columns
@@ -36,7 +36,7 @@ def write_table(
     draft: Path | None = None,
 ) -> None:
     """Write `rows` rows in the format that the suffix names. CSV has no place for attributes."""
-    with whole(path, draft) as draft:
+    with atomic_write(path, draft) as draft:
         if path.suffix.lower() in HDF5_SUFFIXES:
             _write_hdf5(draft, blocks, rows, attributes)
         elif path.suffix.lower() in PARQUET_SUFFIXES:
@@ -46,7 +46,7 @@ def write_table(
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
-    with whole(path) as draft:
+    with atomic_write(path) as draft:
         draft.write_text(json.dumps(content, indent=2) + "\n")
 
 

@@ -21,7 +21,7 @@ from dtolf_mpi.lof.elimination import Remainder
 from dtolf_mpi.lof.finishing import Neighbourhood
 from dtolf_mpi.lof.scoring import Level, search, with_smaller_k
 from dtolf_mpi.lof.settings import Settings
-from dtolf_mpi.parallel.route import Post, Route
+from dtolf_mpi.parallel.route import Mailbox, Route
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.layout import Layout
 from dtolf_mpi.partition.locations import Locations
@@ -38,7 +38,7 @@ def route_unsafe(
     team: Team, layout: Layout, remainders: Mapping[int, Remainder], settings: Settings
 ) -> Route:
     """Collective. For each unsafe location, to the partitions whose covers it lies under."""
-    route, covers = Route(team), Post(team, _covers(layout, remainders, settings.space))
+    route, covers = Route(team), Mailbox(team, _covers(layout, remainders, settings.space))
 
     def answer(number: int) -> None:
         for host, travellers in _under_covers(remainders[number], covers.take(number), settings):

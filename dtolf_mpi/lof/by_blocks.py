@@ -19,7 +19,7 @@ from dtolf_mpi.lof.finishing import Neighbourhood, Neighbourhoods
 from dtolf_mpi.lof.results import Results
 from dtolf_mpi.lof.scoring import Level, cut_to, unfinished_like, with_smaller_k
 from dtolf_mpi.lof.settings import Settings
-from dtolf_mpi.parallel.route import Post, Route
+from dtolf_mpi.parallel.route import Mailbox, Route
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.locations import Locations
@@ -27,7 +27,7 @@ from dtolf_mpi.partition.reading import Rows
 from dtolf_mpi.partition.share import Share
 from dtolf_mpi.partition.shuffle import PileRows
 from dtolf_mpi.spill.bins import group_by
-from dtolf_mpi.spill.shelf import Held, Shelf
+from dtolf_mpi.spill.spill_dict import SpillDict, SpillRef
 
 _BLOCK = 2**32  # a location is numbered block * _BLOCK + its place there
 
@@ -35,7 +35,9 @@ _BLOCK = 2**32  # a location is numbered block * _BLOCK + its place there
 class _Seeker:
     """A block and the best neighbours met so far. A visitor takes the squares, but no edges."""
 
-    def __init__(self, bucket: Held[Bucket], state: MutableMapping[tuple[int, str], Any]) -> None:
+    def __init__(
+        self, bucket: SpillRef[Bucket], state: MutableMapping[tuple[int, str], Any]
+    ) -> None:
         self.bucket, self.number, self._state = bucket, bucket.key, state
         self._lock = threading.Lock()
 
@@ -76,11 +78,11 @@ def score_by_blocks(
     locations = int(team.reduce(team.monitor.counts["locations"]))
     settings.require_locations(locations)
     with team.monitor.phase("meetings"):
-        state: Shelf[tuple[int, str], Any] = Shelf(team.budget)
+        state: SpillDict[tuple[int, str], Any] = SpillDict(team.budget)
         for number, bucket in buckets.items():
             heaps = len(bucket.copies), min(settings.k, locations)
             state[number, "nearest"] = np.full(heaps, UNBOUNDED)
-        seekers = {number: _Seeker(Held(buckets, number), state) for number in team.own(count)}
+        seekers = {number: _Seeker(SpillRef(buckets, number), state) for number in team.own(count)}
         errand = Errand(_Seeker.edges, _Seeker.absorb)
         meet_all(team, list(seekers.values()), partial(_meet, team, filter), errand=errand)
         team.monitor.count("sent", team.monitor.counts["locations"] * (team.size // 2))
@@ -122,7 +124,7 @@ def _route_neighbours(team: Team, seekers: dict[int, _Seeker], count: int) -> Ro
                 if home != number:
                     yield home, number, others[own] % _BLOCK
 
-    route, asked = Route(team), Post(team, requests())
+    route, asked = Route(team), Mailbox(team, requests())
     for home in seekers:
         for host, places in asked.take(home):
             route.add(home, host, places)

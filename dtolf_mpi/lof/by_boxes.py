@@ -22,7 +22,7 @@ from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.layout import Box, Layout
 from dtolf_mpi.partition.reading import Rows
 from dtolf_mpi.partition.shuffle import Partitions, PileRows
-from dtolf_mpi.spill.shelf import Shelf
+from dtolf_mpi.spill.spill_dict import SpillDict
 
 
 def box_footprint(rows: Rows, settings: Settings) -> Footprint:
@@ -44,7 +44,7 @@ def score_by_boxes(
     with team.monitor.phase("partition"):
         layout, (partitions,) = into_boxes([rows], footprint, travelling, per_rank)
     with team.monitor.phase("local"):
-        remainders: Shelf[int, Remainder] = Shelf(team.budget)
+        remainders: SpillDict[int, Remainder] = SpillDict(team.budget)
         local = _LocalPasses(team, layout, partitions, world, settings, results, remainders)
         team.for_own(layout.partitions, local.run_or_resume, share=lambda: results.share(team))
     settings.require_locations(int(team.reduce(team.monitor.counts["locations"])))
@@ -70,7 +70,7 @@ class _LocalPasses:
     world: Box
     settings: Settings
     results: Results
-    remainders: Shelf[int, Remainder]
+    remainders: SpillDict[int, Remainder]
 
     def run_or_resume(self, number: int) -> None:
         task, work = local_task(number), partial(self._run, number)

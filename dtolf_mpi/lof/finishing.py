@@ -11,10 +11,10 @@ from dtolf_mpi.kernels.scores import Values, finish_densities
 from dtolf_mpi.lof.results import Results
 from dtolf_mpi.lof.scoring import Level, Scored, score
 from dtolf_mpi.lof.settings import Settings
-from dtolf_mpi.parallel.route import Post, Route
+from dtolf_mpi.parallel.route import Mailbox, Route
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.locations import Locations
-from dtolf_mpi.spill.shelf import Shelf
+from dtolf_mpi.spill.spill_dict import SpillDict
 
 
 class Neighbourhood(NamedTuple):
@@ -30,9 +30,9 @@ class Neighbourhood(NamedTuple):
     positions: Ints  # (guest,): within its sender's parcel
     guests: Ints  # (guest,): its number in the lists
 
-    def receive(self, post: Post[list[Array]], host: int, name: str) -> None:
+    def receive(self, mailbox: Mailbox[list[Array]], host: int, name: str) -> None:
         """Fill in one of the guests' values, for each k."""
-        for sender, parcel in post.take(host):
+        for sender, parcel in mailbox.take(host):
             own = slice(*np.searchsorted(self.senders, [sender, sender + 1]))
             for level, values in zip(self.levels, parcel, strict=True):
                 getattr(level.values, name)[self.guests[own]] = values[self.positions[own]]
@@ -44,8 +44,8 @@ class Neighbourhoods:
     def __init__(self, team: Team, route: Route, partitions: int, settings: Settings) -> None:
         self._team, self._route, self._partitions = team, route, partitions
         self._settings = settings
-        self._waiting: Shelf[int, Neighbourhood] = Shelf(team.budget)
-        self._published: Shelf[int, list[Floats]] = Shelf(team.budget)
+        self._waiting: SpillDict[int, Neighbourhood] = SpillDict(team.budget)
+        self._published: SpillDict[int, list[Floats]] = SpillDict(team.budget)
 
     def find(self, search: Callable[[int], Neighbourhood]) -> None:
         """Collective."""
@@ -64,7 +64,7 @@ class Neighbourhoods:
         densities = self._route.carry(self._published.__getitem__)
         self._team.for_own(self._partitions, partial(self._finish_scores, densities, results))
 
-    def _finish_densities(self, squares: Post[list[Array]], number: int) -> None:
+    def _finish_densities(self, squares: Mailbox[list[Array]], number: int) -> None:
         own = self._waiting[number]
         own.receive(squares, number, "squares")
         queries = own.places[own.queries]
@@ -74,7 +74,9 @@ class Neighbourhoods:
         self._waiting[number] = own
         self._published[number] = [known.density for known in own.known]
 
-    def _finish_scores(self, densities: Post[list[Array]], results: Results, number: int) -> None:
+    def _finish_scores(
+        self, densities: Mailbox[list[Array]], results: Results, number: int
+    ) -> None:
         own = self._waiting.pop(number)
         own.receive(densities, number, "density")
         unfinished, (points, members) = own.places[own.unfinished], own.locations

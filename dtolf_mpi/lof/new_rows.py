@@ -20,7 +20,7 @@ from dtolf_mpi.kernels.tree import near_together
 from dtolf_mpi.lof.reference import Reference, score_new
 from dtolf_mpi.lof.results import AllScores, AllValues, Blocks
 from dtolf_mpi.lof.settings import Settings
-from dtolf_mpi.parallel.route import Delivery, Post
+from dtolf_mpi.parallel.route import Mailbox, RowShuffle
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.boxes import LEAST_ROWS, choose_boxes
 from dtolf_mpi.partition.footprint import Footprint
@@ -29,7 +29,7 @@ from dtolf_mpi.partition.piles import Piles
 from dtolf_mpi.partition.reading import Rows
 from dtolf_mpi.partition.share import Share, as_floats
 from dtolf_mpi.partition.shuffle import Partitions, shuffle
-from dtolf_mpi.spill.shelf import Shelf
+from dtolf_mpi.spill.spill_dict import SpillDict
 
 
 def reference_footprint(rows: Rows, settings: Settings) -> Footprint:
@@ -46,13 +46,13 @@ def score_against(
     with team.monitor.phase("partition"):
         layout, _ = choose_boxes([old, new], footprint, settings.partitions_per_rank)
         empty = old.no_rows, np.empty((0, AllValues.width(settings)))
-        olds = Delivery(team, layout.partitions, empty, _labelled(old, known, layout))
+        olds = RowShuffle(team, layout.partitions, empty, _labelled(old, known, layout))
         news = shuffle(new, layout, travelling=1)
     passes = _Passes(team, layout, filter, settings)
     with team.monitor.phase("new rows"), one_blas_thread():
         team.for_own(layout.partitions, partial(passes.local, olds, news))
-        team.for_own(layout.partitions, partial(passes.answer, Post(team, passes.visits())))
-        team.for_own(layout.partitions, partial(passes.boundary, Post(team, passes.replies())))
+        team.for_own(layout.partitions, partial(passes.answer, Mailbox(team, passes.visits())))
+        team.for_own(layout.partitions, partial(passes.boundary, Mailbox(team, passes.replies())))
     with team.monitor.phase("reduce"):
         return passes.results.in_row_order(new.starts, news.pile_rows)
 
@@ -100,12 +100,12 @@ class _Passes:
         self.results = AllScores(team, len(settings.each_k))
         self._layout, self._filter, self._settings = layout, filter, settings
         self._count, self._fits = settings.k + 1, team.fits
-        self._references: Shelf[int, Reference] = Shelf(team.budget)
-        self._unsettled: Shelf[int, _Visitors] = Shelf(team.budget)
-        self._at_home: Shelf[int, _Listed] = Shelf(team.budget)
-        self._answers: Shelf[tuple[int, int], _Listed] = Shelf(team.budget)
+        self._references: SpillDict[int, Reference] = SpillDict(team.budget)
+        self._unsettled: SpillDict[int, _Visitors] = SpillDict(team.budget)
+        self._at_home: SpillDict[int, _Listed] = SpillDict(team.budget)
+        self._answers: SpillDict[tuple[int, int], _Listed] = SpillDict(team.budget)
 
-    def local(self, olds: Delivery, news: Partitions, number: int) -> None:
+    def local(self, olds: RowShuffle, news: Partitions, number: int) -> None:
         """Score the points whose bounds reach no other partition."""
         old_points, values = olds.take(number)
         reference = Reference.of(old_points, values, self._filter, self._settings)
@@ -121,7 +121,7 @@ class _Passes:
         edges.require_memory(self._fits, visitors.points)
         self._references[number] = reference
         self._unsettled[number] = visitors
-        del visitors  # the shelf has its own copy
+        del visitors  # they were copied when they were stored
         self._at_home[number] = _Listed.of(edges, reference.known)
         scores = score_new(lists.of(~reaches), reference.known, self._settings)
         self.results.keep((rows[~reaches], scores.T))
@@ -131,7 +131,7 @@ class _Passes:
             for host, chosen in self._hosts(home, points, bounds):
                 yield host, home, _Visitors(points[chosen], chosen, bounds[chosen])
 
-    def answer(self, visitors: Post[_Visitors], number: int) -> None:
+    def answer(self, visitors: Mailbox[_Visitors], number: int) -> None:
         reference = self._references.pop(number)
         for home, (points, places, bounds) in visitors.take(number):
             edges = Edges.of(reference.nearest(points, self._count, self._fits, bounds)[0])
@@ -142,7 +142,7 @@ class _Passes:
     def replies(self) -> Iterator[tuple[int, int, _Listed]]:
         return ((home, host, listed) for (home, host), listed in self._answers.drain())
 
-    def boundary(self, replies: Post[_Listed], number: int) -> None:
+    def boundary(self, replies: Mailbox[_Listed], number: int) -> None:
         (points, rows, _), own = self._unsettled.pop(number), self._at_home.pop(number)
         nearest = np.full((len(rows), self._count), UNBOUNDED)
         listed = own._replace(edges=own.edges.offered_to(nearest))

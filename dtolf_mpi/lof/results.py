@@ -14,7 +14,7 @@ from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.parallel.top import best_of, merge_tops
 from dtolf_mpi.partition.ordering import to_row_order
 from dtolf_mpi.partition.shuffle import PileRows
-from dtolf_mpi.spill.shelf import Shelf
+from dtolf_mpi.spill.spill_dict import SpillDict
 
 SCORE_ROWS = 2**18  # in one block
 
@@ -88,7 +88,7 @@ class AllScores:
 
     def __init__(self, team: Team, width: int) -> None:
         self._team, self._numbers, self._empty = team, itertools.count(), np.empty((0, width))
-        self._pieces: Shelf[int, tuple[Ints, Floats]] = Shelf(team.budget)
+        self._pieces: SpillDict[int, tuple[Ints, Floats]] = SpillDict(team.budget)
 
     def select(self, scored: Scored) -> tuple[Ints, Floats]:
         members = scored.members.take(scored.points)
@@ -116,7 +116,7 @@ class AllScores:
         """Collective. A pile's first row always travels, and so has the score of them all."""
         first_rows = np.full(pile_rows.piles, NO_ROW)
         scores = np.zeros((pile_rows.piles, self._empty.shape[1]))
-        with self._team.agreeing():
+        with self._team.collective_errors():
             for rows, piles in pile_rows.scan():
                 np.minimum.at(first_rows, piles, rows)
         first_rows = self._team.reduce(first_rows, "MIN")

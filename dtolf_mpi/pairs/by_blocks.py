@@ -8,7 +8,7 @@ from dtolf_mpi.blocks.meeting import Bucket, close_pairs, make_blocks, meeting_f
 from dtolf_mpi.kernels.tiles import exact_squares
 from dtolf_mpi.pairs.collector import Collector, Listing, first_rows
 from dtolf_mpi.partition.share import Share
-from dtolf_mpi.spill.shelf import Held
+from dtolf_mpi.spill.spill_dict import SpillRef
 
 
 def join_by_blocks(
@@ -20,7 +20,7 @@ def join_by_blocks(
     for share, first_row in zip(shares, first_rows(shares), strict=True):
         before = team.monitor.counts["locations"]
         blocks, count, _ = make_blocks(share, filter, footprint, needed, per_rank, first_row)
-        sides.append([Held(blocks, number) for number in team.own(count)])
+        sides.append([SpillRef(blocks, number) for number in team.own(count)])
     visits = team.size // 2 if len(shares) == 1 else team.size - 1
     team.monitor.count("sent", visits * (team.monitor.counts["locations"] - before))
 

@@ -22,14 +22,14 @@ from dtolf_mpi.kernels.space import Space
 from dtolf_mpi.kernels.tree import Tree, build_tree, index_points
 from dtolf_mpi.pairs.collector import Collector, Listing, first_rows
 from dtolf_mpi.pairs.settings import PairSettings
-from dtolf_mpi.parallel.route import Post
+from dtolf_mpi.parallel.route import Mailbox
 from dtolf_mpi.partition.boxes import LEAST_ROWS, into_boxes, local_task
 from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.layout import Box, Layout
 from dtolf_mpi.partition.locations import Locations, Members
 from dtolf_mpi.partition.reading import Rows
 from dtolf_mpi.partition.shuffle import Partitions
-from dtolf_mpi.spill.shelf import Shelf
+from dtolf_mpi.spill.spill_dict import SpillDict
 
 
 class _Indexed(NamedTuple):
@@ -89,7 +89,7 @@ class _BoxJoin:
         self._sides = list(zip(sides, first_rows(inputs), strict=True))
         is_second_smaller = inputs[-1].total_rows < inputs[0].total_rows  # the smaller one moves
         self._moving, self._staying = (-1, 0) if is_second_smaller else (0, -1)
-        self._remainders: Shelf[int, list[Locations]] = Shelf(self._team.budget)
+        self._remainders: SpillDict[int, list[Locations]] = SpillDict(self._team.budget)
         self._covers: dict[int, Box] = {}  # of the remainder that stays, where there is any
 
     def local_pass(self, number: int) -> None:
@@ -100,13 +100,13 @@ class _BoxJoin:
             self._covers[number] = _box_of(points)
         self._team.monitor.count_all(counts)
 
-    def exchange(self) -> Post[Locations]:
+    def exchange(self) -> Mailbox[Locations]:
         """Collective."""
-        published = self._team.gather_everywhere(self._covers)
+        published = self._team.allgather(self._covers)
         covers = {number: box for own in published for number, box in own.items()}
-        return Post(self._team, self._travellers(covers, _reach(self._collector)))
+        return Mailbox(self._team, self._travellers(covers, _reach(self._collector)))
 
-    def boundary_pass(self, guests: Post[Locations], number: int) -> None:
+    def boundary_pass(self, guests: Mailbox[Locations], number: int) -> None:
         hosts = _Indexed.of_locations(self._remainders.pop(number)[self._staying], self._space)
         for _, parcel in guests.take(number):
             self._team.monitor.count("sent", len(parcel.points))
@@ -187,7 +187,7 @@ def _limit_from_samples(inputs: Sequence[Rows], space: Space, collector: Collect
     for number, rows in enumerate(inputs):
         sample = rows.sample(4096, 2**19)
         sides.append(_Indexed.of_rows(sample, np.arange(len(sample)) + number * 2**32, space))
-    with team.agreeing():
+    with team.collective_errors():
         _join(sides[0], sides[1], trial.listing)
     trial.share()
     collector.lower_limit(trial.limit)

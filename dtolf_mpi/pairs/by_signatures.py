@@ -16,18 +16,18 @@ from dtolf_mpi.pairs.bands import BandJoin, Branch, Pass, work_left
 from dtolf_mpi.pairs.collector import Collector, Listing, first_rows
 from dtolf_mpi.pairs.settings import PairSettings
 from dtolf_mpi.pairs.signatures import Fields
-from dtolf_mpi.parallel.route import Delivery
+from dtolf_mpi.parallel.route import RowShuffle
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.buckets import LEAST_ROWS, into_buckets, merge_copies
 from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.locations import Locations, Members, group_rows
 from dtolf_mpi.partition.share import Share
-from dtolf_mpi.spill.shelf import Held, Shelf
+from dtolf_mpi.spill.spill_dict import SpillDict, SpillRef
 
 _BUCKET_BYTES = 2**27
 _PARTITION_SIGNATURES = 2**18
 
-Side = list[Held[Locations]]  # this rank's buckets of one input
+Side = list[SpillRef[Locations]]  # this rank's buckets of one input
 
 
 def signature_footprint(words: int) -> Footprint:
@@ -122,13 +122,13 @@ def _fill_buckets(
     """Collective."""
     team = share.team
     buckets = into_buckets(share, _BUCKET_BYTES, footprint, collector.rows_needed, per_rank)
-    merged: Shelf[int, Locations] = Shelf(team.budget)
+    merged: SpillDict[int, Locations] = SpillDict(team.budget)
 
     def merge(number: int) -> None:
         merged[number] = merge_copies(team, buckets.load(number), share.dtype, first_row)
 
     team.for_own(buckets.count, merge)
-    return [Held(merged, number) for number in team.own(buckets.count)]
+    return [SpillRef(merged, number) for number in team.own(buckets.count)]
 
 
 def _next_reach(above: int) -> int:
@@ -172,14 +172,14 @@ class _ByBand:
             return (branch.keys(words, items) & 0xFFFFFFF) % count
 
         def locations() -> Iterator[tuple[Array, ...]]:
-            for words, (rows, runs) in map(Held.get, buckets):
+            for words, (rows, runs) in map(SpillRef.get, buckets):
                 team.monitor.count("sent", len(words))
                 for start in range(0, len(words), step):
                     items = np.arange(start, min(start + step, len(words)))
                     yield labels(words, items), words[start : start + step], rows[runs[items]]
 
         def later_copies() -> Iterator[tuple[Array, ...]]:
-            for words, members in map(Held.get, buckets):
+            for words, members in map(SpillRef.get, buckets):
                 piles = np.flatnonzero(members.sizes > 1)
                 rows, runs = piled = members.take(piles, search.collector.rows_needed)
                 owners = np.repeat(np.arange(len(piles)), piled.sizes)
@@ -187,8 +187,8 @@ class _ByBand:
                 yield labels(words, piles[owners[later]]), rows[runs[owners[later]]], rows[later]
 
         no_words = np.empty((0, search.fields.words), np.int64)
-        self._locations = Delivery(team, count, [no_words, no_rows], locations())
-        self._copies = Delivery(team, count, [no_rows, no_rows], later_copies())
+        self._locations = RowShuffle(team, count, [no_words, no_rows], locations())
+        self._copies = RowShuffle(team, count, [no_rows, no_rows], later_copies())
         self.largest = self._locations.largest + self._copies.largest // 8
 
     def take(self, number: int) -> Locations:

@@ -16,7 +16,7 @@ from dtolf_mpi.parallel.top import best_of, merge_tops
 from dtolf_mpi.partition.locations import Members
 from dtolf_mpi.partition.reading import Rows
 from dtolf_mpi.spill.runs import Runs
-from dtolf_mpi.spill.shelf import Held
+from dtolf_mpi.spill.spill_dict import SpillRef
 
 PAIR = np.dtype([("square", "f8"), ("row_a", "i8"), ("row_b", "i8")])
 RUN_PAIRS = 2**20
@@ -78,12 +78,12 @@ class Collector:
         return self._team.checkpoint.run(task, lambda keep: work(Listing(self, keep)), self.keep)
 
     def run_meetings(
-        self, task: str, sides: Sequence[list[Held[R]]], join: Callable[[R, R, "Listing"], None]
+        self, task: str, sides: Sequence[list[SpillRef[R]]], join: Callable[[R, R, "Listing"], None]
     ) -> None:
         """Collective. Join each pair of one side's blocks once, or each block with the other's."""
         guests = sides[1] if len(sides) == 2 else None
 
-        def meet(host: Held[R], guest: Held[R]) -> None:
+        def meet(host: SpillRef[R], guest: SpillRef[R]) -> None:
             def work(listing: Listing) -> None:
                 a = host.get()
                 join(a, a if host is guest else guest.get(), listing)

@@ -75,11 +75,11 @@ def _as_words(share: Share, convert: Callable[[int, Array], Ints], fields: Field
 def _dtypes(shares: Sequence[Share]) -> dict[np.dtype[Any], str]:
     """Collective. The dtypes of all files and ranks, each with a cell that has it."""
     own: dict[str, str] = {}
-    with shares[0].team.agreeing():
+    with shares[0].team.collective_errors():
         for share in shares:
             for row, block in share.numbered():
                 own.setdefault(block.dtype.name, share.locate(row, 0))
-    everyone = shares[0].team.gather_everywhere(own)
+    everyone = shares[0].team.allgather(own)
     return {np.dtype(name): cell for cells in reversed(everyone) for name, cell in cells.items()}
 
 
@@ -118,7 +118,7 @@ def _packed(shares: Sequence[Share], positions: int, codes: Codes) -> tuple[list
                 np.minimum(low, least, out=low)
                 np.maximum(high, greatest, out=high)
 
-    with team.agreeing():
+    with team.collective_errors():
         for share in shares:
             team.run_tasks(partial(widen, share), share.blocks, BLOCK_TASK_BYTES)
     low, high = team.reduce(low, "MIN"), team.reduce(high, "MAX")
@@ -192,5 +192,5 @@ def euclidean_distances(shares: Sequence[Share], row_a: Ints, row_b: Ints) -> Fl
         own = np.array_split(np.arange(start, min(start + step, len(row_a))), team.size)[team.rank]
         a, b = shares[0].fetch(row_a[own]), shares[-1].fetch(row_b[own])
         squares = exact_squares(EUCLIDEAN, as_floats(a), as_floats(b), *[np.arange(len(own))] * 2)
-        distances += team.gather_everywhere(np.sqrt(squares))
+        distances += team.allgather(np.sqrt(squares))
     return np.concatenate(distances)

@@ -23,7 +23,7 @@ def exchange(team: Team, packets: Iterable[tuple[int, T]], receive: Callable[[T]
     outbox: defaultdict[int, list[Array]] = defaultdict(list)
     sizes, arrived, has_more = np.zeros(team.size, np.int64), np.empty(0, np.uint8), True
     while True:
-        with team.agreeing():
+        with team.collective_errors():
             while len(arrived):
                 value, arrived = unpack(arrived)
                 receive(value)

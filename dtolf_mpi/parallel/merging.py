@@ -20,7 +20,7 @@ def merge_runs(
     heads = [read(0) for read in readers]
 
     def everywhere(parts: list[Array]) -> Array:
-        records = np.concatenate(team.gather_everywhere(np.concatenate(parts)))
+        records = np.concatenate(team.allgather(np.concatenate(parts)))
         return records[order(records)]
 
     while True:

@@ -28,7 +28,7 @@ def use_resources(
     checkpoint: Folder | None = None,
 ) -> None:
     """Collective."""
-    with team.agreeing():
+    with team.collective_errors():
         if threads is not None:
             team.threads = check_whole("threads", threads)
         cap = None if memory is None else parse_memory(memory)

@@ -11,14 +11,14 @@ from dtolf_mpi.arrays import Array
 from dtolf_mpi.parallel.exchange import exchange
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.spill.bins import Bins, slices_of, sort_rows
-from dtolf_mpi.spill.shelf import Shelf
+from dtolf_mpi.spill.spill_dict import SpillDict
 
 T = TypeVar("T")
 
 _BATCH_BYTES = 2**26  # for a thread that sorts one
 
 
-class Delivery:
+class RowShuffle:
     """Rows, sent to the partitions that the first array of each batch names.
 
     The other arrays are shaped and typed as the `empty` ones are.
@@ -48,7 +48,7 @@ class Delivery:
                 for rank, rows in slices_of(edges[::slots])
             ]
 
-        packets = chain.from_iterable(team.in_turn(sort, batches, _BATCH_BYTES))
+        packets = chain.from_iterable(team.imap(sort, batches, _BATCH_BYTES))
         exchange(team, packets, lambda rows: self._bins.add(*rows))
         self._bins.flush()
         self.largest = int(team.reduce(self._bins.sizes.max(initial=0), "MAX"))
@@ -58,11 +58,11 @@ class Delivery:
         return self._bins.take(partition // self._team.size)
 
 
-class Post(Generic[T]):
+class Mailbox(Generic[T]):
     """Parcels, each sent as (host, sender, value). A sender has one parcel at most for a host."""
 
     def __init__(self, team: Team, parcels: Iterable[tuple[int, int, T]]) -> None:
-        self._parcels: Shelf[tuple[int, int], T] = Shelf(team.budget)
+        self._parcels: SpillDict[tuple[int, int], T] = SpillDict(team.budget)
         self._senders: defaultdict[int, list[int]] = defaultdict(list)
 
         def receive(parcel: tuple[int, int, T]) -> None:
@@ -83,7 +83,7 @@ class Route:
 
     def __init__(self, team: Team) -> None:
         self._team = team
-        self._items: Shelf[tuple[int, int], Array] = Shelf(team.budget)
+        self._items: SpillDict[tuple[int, int], Array] = SpillDict(team.budget)
         self._hosts: dict[int, list[int]] = {}
 
     def add(self, home: int, host: int, items: Array) -> None:
@@ -92,7 +92,7 @@ class Route:
             self._items[home, host] = items.astype(np.int32)
             self._hosts.setdefault(home, []).append(host)
 
-    def carry(self, arrays_of: Callable[[int], Sequence[Array]]) -> Post[list[Array]]:
+    def carry(self, arrays_of: Callable[[int], Sequence[Array]]) -> Mailbox[list[Array]]:
         def parcels() -> Iterator[tuple[int, int, list[Array]]]:
             for home, hosts in sorted(self._hosts.items()):
                 arrays = arrays_of(home)
@@ -100,4 +100,4 @@ class Route:
                     items = self._items[home, host]
                     yield host, home, [array.take(items, axis=0) for array in arrays]
 
-        return Post(self._team, parcels())
+        return Mailbox(self._team, parcels())

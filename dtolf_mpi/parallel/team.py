@@ -29,8 +29,8 @@ R = TypeVar("R")
 class Team:
     """Methods are collective, except those about tasks, their memory and owners.
 
-    `shared_errors` are those that `agreeing` raises on every rank; any other is the caller's to end
-    the job on.
+    `shared_errors` are those that `collective_errors` raises on every rank. On any other error,
+    the caller must end the job.
     """
 
     def __init__(
@@ -94,7 +94,7 @@ class Team:
             waiting = iter(())  # an error must not wait for the rest
             pool.shutdown(wait=False)
 
-    def in_turn(self, task: Callable[[T], R], items: Iterable[T], size: int) -> Iterator[R]:
+    def imap(self, task: Callable[[T], R], items: Iterable[T], size: int) -> Iterator[R]:
         """`map`, while the threads that have `size` bytes work ahead. The task must not use MPI."""
         threads, items = self._threads_for(items, size)
         if threads <= 1:
@@ -133,7 +133,7 @@ class Team:
             self.monitor.advance()
 
         def run(numbers: range) -> None:
-            with self.agreeing():
+            with self.collective_errors():
                 self.run_tasks(counted, numbers)
 
         if share:
@@ -142,7 +142,7 @@ class Team:
         run(own[len(first) :])
 
     @contextmanager
-    def agreeing(self) -> Iterator[None]:
+    def collective_errors(self) -> Iterator[None]:
         """Raise the lowest failing rank's error on every rank. The body must not communicate."""
         failure = None
         try:
@@ -173,7 +173,7 @@ class Team:
         """Every rank's value on rank 0, and an empty list elsewhere."""
         return (self.comm.gather(value) or []) if self.comm else [value]
 
-    def gather_everywhere(self, value: T) -> list[T]:
+    def allgather(self, value: T) -> list[T]:
         return self.comm.allgather(value) if self.comm else [value]
 
     def shift(self, value: T, ranks: int) -> T:

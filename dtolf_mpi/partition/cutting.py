@@ -7,7 +7,7 @@ import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Ints
 from dtolf_mpi.kernels.rows import Cuts
-from dtolf_mpi.parallel.route import Delivery
+from dtolf_mpi.parallel.route import RowShuffle
 from dtolf_mpi.partition.layout import Layout
 from dtolf_mpi.partition.piles import Piles, find_piles
 from dtolf_mpi.partition.share import Share, as_floats
@@ -56,7 +56,7 @@ def cut_boxes(shares: Sequence[Share], partitions: int, least_pile: int = 0) -> 
             sample, order = samples.take(region)
             sample = sample[np.argsort(order)]  # so that the cuts are the same on any rank count
             found.append(_cut_region(sample, (1 << top) + region, levels, boxes, least))
-        regions = [region for own in team.gather_everywhere(found) for region in own]
+        regions = [region for own in team.allgather(found) for region in own]
         for node, column, value in (cut for region in regions for cut in region.cuts):
             layout.cuts.column[node], layout.cuts.value[node] = column, value
         piles = np.concatenate([layout.piles, *(region.piles for region in regions)])
@@ -64,7 +64,7 @@ def cut_boxes(shares: Sequence[Share], partitions: int, least_pile: int = 0) -> 
     return layout, stride * max(region.largest for region in regions)
 
 
-def _sample_regions(shares: Sequence[Share], regions: Layout, stride: int) -> Delivery:
+def _sample_regions(shares: Sequence[Share], regions: Layout, stride: int) -> RowShuffle:
     """Collective. About one row in `stride`, without the copies of known piles."""
 
     def batches() -> Iterator[tuple[Array, Array, Ints]]:
@@ -75,7 +75,7 @@ def _sample_regions(shares: Sequence[Share], regions: Layout, stride: int) -> De
                 yield regions.label(block), block, rows
 
     empty = shares[0].no_rows, np.empty(0, np.int64)
-    return Delivery(shares[0].team, regions.partitions, empty, batches())
+    return RowShuffle(shares[0].team, regions.partitions, empty, batches())
 
 
 def _cut_region(sample: Array, root: int, levels: int, boxes: Ints, least_pile: int) -> _Region:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Ints
-from dtolf_mpi.parallel.route import Delivery
+from dtolf_mpi.parallel.route import RowShuffle
 from dtolf_mpi.parallel.team import Team
 
 
@@ -27,15 +27,15 @@ def to_row_order(
                 yield blocks * team.size + homes, own, values[start : start + step]
 
     count = -(-int(np.diff(starts).max()) // step) * team.size
-    delivery = Delivery(team, count, [np.empty(0, np.int64), empty], batches())
+    shuffled = RowShuffle(team, count, [np.empty(0, np.int64), empty], batches())
 
     row_bytes = 8 + empty.itemsize * math.prod(empty.shape[1:])
     start, stop = starts[team.rank : team.rank + 2].tolist()
 
     def gather(first: int) -> tuple[int, Array]:
-        rows, values = delivery.take((first - start) // step * team.size + team.rank)
+        rows, values = shuffled.take((first - start) // step * team.size + team.rank)
         block = np.empty_like(values, shape=(min(step, stop - first), *values.shape[1:]))
         block[rows - first] = values
         return first, block
 
-    return team.in_turn(gather, range(start, stop, step), 4 * step * row_bytes)
+    return team.imap(gather, range(start, stop, step), 4 * step * row_bytes)

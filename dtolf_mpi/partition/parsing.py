@@ -16,7 +16,7 @@ from dtolf_mpi.io.text_table import BadRow
 from dtolf_mpi.parallel.exchange import exchange
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.share import BLOCK_TASK_BYTES, Share, even_starts
-from dtolf_mpi.spill.shelf import Shelf
+from dtolf_mpi.spill.spill_dict import SpillDict
 
 _UNEVEN = 1.25  # a rank's rows beside the mean
 _CHUNK = 2**32  # until rows are counted, a block's key is chunk * _CHUNK + its first row there
@@ -30,13 +30,13 @@ def read_text(team: Team, source: TextInput) -> tuple[Share, Share | None]:
         if own.culprit < team.size and team.broadcast(own.was_cut_in_quotes, own.culprit):
             del own
             own = _Parser(team, source, cuts_files=False)
-        chunks = team.gather_everywhere(np.array(own.chunks, np.int64).reshape(-1, 3))
+        chunks = team.allgather(np.array(own.chunks, np.int64).reshape(-1, 3))
         index = TextIndex(source, np.concatenate(chunks))
-        with team.agreeing():
+        with team.collective_errors():
             if own.culprit == team.rank:
                 own.raise_fault(index, sum(map(len, chunks[: team.rank])))
         starts = np.cumsum([0] + [each[:, 2].sum() for each in chunks])
-        dtypes, widths = zip(*team.gather_everywhere((own.dtypes, own.id_bytes)), strict=True)
+        dtypes, widths = zip(*team.allgather((own.dtypes, own.id_bytes)), strict=True)
         own.number_from(int(starts[team.rank]))
         dtype = common_dtype(set().union(*dtypes))
         points, ids = Share(team, own.points, starts, source.columns, dtype, index.locate), None
@@ -55,8 +55,8 @@ class _Parser:
 
     def __init__(self, team: Team, source: TextInput, cuts_files: bool) -> None:
         self.chunks: list[list[int]] = []  # file, offset, rows
-        self.points: Shelf[int, Array] = Shelf(team.budget)
-        self.ids: Shelf[int, Array] = Shelf(team.budget)
+        self.points: SpillDict[int, Array] = SpillDict(team.budget)
+        self.ids: SpillDict[int, Array] = SpillDict(team.budget)
         self.dtypes, self.was_cut_in_quotes = {source.dtype}, False
         self._team, self._source = team, source
         self._id_sizes, self._faults = {TEXT.itemsize}, dict[int, BadRow | InputError]()
@@ -118,7 +118,7 @@ class _Parser:
 
 def _evened(share: Share) -> Share:
     team, starts = share.team, even_starts(share.total_rows, share.team.size)
-    blocks: Shelf[int, Array] = Shelf(team.budget)
+    blocks: SpillDict[int, Array] = SpillDict(team.budget)
 
     def packets() -> Iterator[tuple[int, tuple[int, Array]]]:
         for first, block in share.numbered(emptying=True):

@@ -11,7 +11,7 @@ from dtolf_mpi.io.source import Source, block_rows, common_dtype
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.share import Share, even_starts
 from dtolf_mpi.partition.stored import Stored, sort_input
-from dtolf_mpi.spill.shelf import Shelf
+from dtolf_mpi.spill.spill_dict import SpillDict
 
 Rows = Share | Stored
 
@@ -35,7 +35,7 @@ def read_slice(team: Team, source: Source, starts: Ints | None = None) -> Share:
 
 def read_own(team: Team, source: Source, name: str = "points") -> Share:
     """Each rank has a source of its own, and rows are numbered in rank order."""
-    shapes = team.gather_everywhere((source.rows, source.columns, source.dtype))
+    shapes = team.allgather((source.rows, source.columns, source.dtype))
     widths = sorted({columns for rows, columns, _ in shapes if rows})
     if len(widths) > 1:
         raise InputError(f"the ranks' {name} differ in width: {widths[0]} and {widths[-1]} columns")
@@ -54,11 +54,11 @@ def read_own(team: Team, source: Source, name: str = "points") -> Share:
 
 def _read(
     team: Team, source: Source, start: int, stop: int, shift: int
-) -> tuple[Shelf[int, Array], np.dtype[np.generic]]:
+) -> tuple[SpillDict[int, Array], np.dtype[np.generic]]:
     """Also returns the dtype, which for text is known only once the longest is read."""
-    blocks: Shelf[int, Array] = Shelf(team.budget)
+    blocks: SpillDict[int, Array] = SpillDict(team.budget)
     step, dtype = block_rows(max(source.columns, 1)), source.dtype
-    with team.monitor.phase("read", stop - start), team.agreeing():
+    with team.monitor.phase("read", stop - start), team.collective_errors():
         if source.buffer_bytes > team.budget.least_work:
             team.budget.require(source.buffer_bytes, "reading this input")
         if source.rereads:

@@ -44,7 +44,7 @@ def fit_scaling(shares: Sequence[Share], method: str, box: Box) -> Scaling:
 def _mean(team: Team, blocks: Iterator[Floats], rows: int) -> Floats:
     """Of values up to 1, summed as three words of fixed point, so that order does not matter."""
     total = np.zeros(1, object)
-    with team.agreeing():
+    with team.collective_errors():
         for block in blocks:
             own = np.zeros(1, object)
             for _ in range(3):
@@ -53,7 +53,7 @@ def _mean(team: Team, blocks: Iterator[Floats], rows: int) -> Floats:
                 block -= words
                 own = own * _WORD + words.sum(axis=0).astype(object)
             total = total + own
-    return np.array(sum(team.gather_everywhere(total)) / (rows * _WORD**3), np.float64)
+    return np.array(sum(team.allgather(total)) / (rows * _WORD**3), np.float64)
 
 
 def _values_at(
@@ -63,7 +63,7 @@ def _values_at(
     keys, left = np.zeros((columns, len(places)), np.uint64), np.tile(places, (columns, 1))
     for shift in range(56, -1, -8):
         counts = np.zeros((*keys.shape, 256), np.int64)
-        with team.agreeing():
+        with team.collective_errors():
             for block in blocks():
                 count_digits(block.view(np.int64), keys, shift, counts)
         counts = team.reduce(counts)

@@ -14,7 +14,7 @@ from dtolf_mpi.parallel.exchange import exchange
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.words import hash_rows, in_words
 from dtolf_mpi.spill.bins import group_by
-from dtolf_mpi.spill.shelf import Shelf
+from dtolf_mpi.spill.spill_dict import SpillDict
 
 BLOCK_TASK_BYTES = 2**25  # for a thread that converts one block
 
@@ -27,7 +27,7 @@ class Share:
     """
 
     team: Team
-    blocks: Shelf[int, Array]  # this rank's rows, each block under its first row's number
+    blocks: SpillDict[int, Array]  # this rank's rows, each block under its first row's number
     starts: Ints
     columns: int
     dtype: np.dtype[Any]  # holds the values of every rank's blocks
@@ -69,7 +69,7 @@ class Share:
         self, convert: Callable[[int, Array], Array], columns: int, dtype: Any
     ) -> "Share":
         """Collective. The same rows in another form; `convert` takes what `numbered` gives."""
-        blocks: Shelf[int, Array] = Shelf(self.team.budget)
+        blocks: SpillDict[int, Array] = SpillDict(self.team.budget)
         step = block_rows(columns)
 
         def task(first: int) -> None:
@@ -77,7 +77,7 @@ class Share:
             for row in range(0, len(block), step):
                 blocks[first + row] = convert(first + row, block[row : row + step])
 
-        with self.team.agreeing():
+        with self.team.collective_errors():
             self.team.run_tasks(task, self.blocks, BLOCK_TASK_BYTES)
         return Share(self.team, blocks, self.starts, columns, np.dtype(dtype), self.locate)
 
@@ -97,7 +97,7 @@ class Share:
     def sample(self, most_rows: int, most_values: int) -> Array:
         """Collective. All of that sample on rank 0, and no rows elsewhere."""
         wanted = sample_rows(self.columns, most_rows, most_values)
-        with self.team.agreeing():
+        with self.team.collective_errors():
             own = np.concatenate([self.no_rows, *(part for _, part in self.own_sample(wanted))])
         return np.concatenate([self.no_rows, *self.team.gather(own)])
 
@@ -117,7 +117,7 @@ class Share:
     def fingerprint(self) -> int:
         """Collective. A hash of every value and its place, the same for any rank count."""
         total = 0
-        with self.team.agreeing():
+        with self.team.collective_errors():
             for rows, block in self.pieces():
                 hashes = hash_rows(in_words(block, self.dtype)).view(np.uint64)
                 total += int(scramble(hashes ^ scramble(rows)).sum())

@@ -6,11 +6,11 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Ints
-from dtolf_mpi.parallel.route import Delivery
+from dtolf_mpi.parallel.route import RowShuffle
 from dtolf_mpi.partition.locations import Members
 from dtolf_mpi.partition.piles import Piles
 from dtolf_mpi.partition.share import Share
-from dtolf_mpi.spill.shelf import Shelf
+from dtolf_mpi.spill.spill_dict import SpillDict
 
 
 class Labeller(Protocol):
@@ -73,7 +73,7 @@ def shuffle(
     The partitions in `skipped` get no rows.
     """
     team, piles = share.team, Piles(layout.piles, travelling)
-    copies: Shelf[int, tuple[Ints, Ints]] = Shelf(team.budget)
+    copies: SpillDict[int, tuple[Ints, Ints]] = SpillDict(team.budget)
     no_numbers = np.empty(0, np.uint32 if share.total_rows < 2**32 else np.int64)
 
     def batches() -> Iterator[tuple[Array, Array, Ints]]:
@@ -87,12 +87,12 @@ def shuffle(
                 labels, block, rows = labels[wanted], block[wanted], rows[wanted]
             yield labels, block, rows
 
-    delivery = Delivery(team, layout.partitions, [share.no_rows, no_numbers], batches())
+    shuffled = RowShuffle(team, layout.partitions, [share.no_rows, no_numbers], batches())
     first_rows, left_behind = team.reduce(piles.first_rows, "MIN"), team.reduce(piles.left_behind)
 
     def load(number: int) -> Partition:
-        points, rows = delivery.take(number)
+        points, rows = shuffled.take(number)
         return Partition.of(points, rows.astype(np.int64, copy=False), first_rows, left_behind)
 
     pile_rows = PileRows(len(layout.piles), lambda: iter(copies.values()))
-    return Partitions(layout.partitions, delivery.largest, load, pile_rows)
+    return Partitions(layout.partitions, shuffled.largest, load, pile_rows)

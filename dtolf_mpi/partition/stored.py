@@ -15,7 +15,7 @@ from dtolf_mpi.partition.ordering import to_row_order
 from dtolf_mpi.partition.piles import Piles
 from dtolf_mpi.partition.share import Share, even_starts, sample_rows
 from dtolf_mpi.partition.shuffle import Partition, Partitions, PileRows
-from dtolf_mpi.spill.shelf import Shelf
+from dtolf_mpi.spill.spill_dict import SpillDict
 
 _UNEVEN = 1.1  # a rank's rows beside the mean
 
@@ -45,7 +45,7 @@ class Stored:
         """Some rows on rank 0. Unlike a share's, they depend on the rank count."""
         wanted = sample_rows(self.columns, most_rows, most_values)
         stride, parts, place = -(-self.total_rows // wanted), [self.layout.piles[:0]], 0
-        with self.team.agreeing():
+        with self.team.collective_errors():
             for _, block in self.pieces():
                 parts.append(block[place::stride].copy())
                 place = (place - len(block)) % stride
@@ -95,7 +95,7 @@ class Stored:
 def sort_input(team: Team, source: Input) -> Share:
     """An input with stores in it, as if it were flat."""
     starts, step = even_starts(source.rows, team.size), block_rows(source.columns)
-    blocks: Shelf[int, Array] = Shelf(team.budget)
+    blocks: SpillDict[int, Array] = SpillDict(team.budget)
     team.budget.require(source.buffer_bytes, "reading this input")
     with team.monitor.phase("read"):
         empty = np.empty((0, source.columns), source.dtype)

@@ -10,7 +10,7 @@ from dtolf_mpi.arrays import Array, Ints
 from dtolf_mpi.io.manifest import Manifest
 from dtolf_mpi.io.store import ID_ROWS, write_block, write_ids
 from dtolf_mpi.kernels.rows import label_rows
-from dtolf_mpi.parallel.route import Post
+from dtolf_mpi.parallel.route import Mailbox
 from dtolf_mpi.partition.cutting import cut_boxes
 from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.layout import Layout
@@ -20,14 +20,16 @@ from dtolf_mpi.partition.shuffle import Partition, PileRows, shuffle
 from dtolf_mpi.partition.starting import start_job
 from dtolf_mpi.partition.vectors import measure_vectors
 from dtolf_mpi.spill.bins import group_by
-from dtolf_mpi.spill.shelf import Shelf
+from dtolf_mpi.spill.spill_dict import SpillDict
 
 _PARTITION_BYTES = 2**21
 _ENOUGH_PARTITIONS, _LEAST_ROWS = 256, 64  # small stores too divide evenly among many ranks
 _BLOCK_LEVELS = 3  # a block holds 2^3 partitions
 _LEAST_PILE = 2**12
 
-_Piled = Shelf[tuple[int, int], tuple[Ints, Ints]]  # by place and first row: rows, and their piles
+_Piled = SpillDict[
+    tuple[int, int], tuple[Ints, Ints]
+]  # by place and first row: rows, and their piles
 
 
 class _Index(NamedTuple):
@@ -65,12 +67,12 @@ def store_rows(
         layout, _ = cut_boxes([share], 1 << depth, _LEAST_PILE)
         blocks = shuffle(share, layout.coarsened(block_depth), travelling=0)
         homes = layout.label(layout.piles)
-        copies = Post(team, _copies_by_partition(blocks.pile_rows, homes, per_block))
+        copies = Mailbox(team, _copies_by_partition(blocks.pile_rows, homes, per_block))
 
     index = _Index.blank(layout.partitions)
 
     def write(number: int) -> None:
-        piled: _Piled = Shelf(team.budget)
+        piled: _Piled = SpillDict(team.budget)
         own = range(number * per_block, (number + 1) * per_block)
         for first, by_partition in copies.take(number):
             for place, (rows, piles) in by_partition:

@@ -72,8 +72,8 @@ def measure(share: Share, limit: float = _LARGEST) -> Box:
         return low, high
 
     low, high = nowhere
-    with share.team.agreeing():
-        for box in share.team.in_turn(box_of, share.numbered(), BLOCK_TASK_BYTES):
+    with share.team.collective_errors():
+        for box in share.team.imap(box_of, share.numbered(), BLOCK_TASK_BYTES):
             low, high = np.minimum(low, box[0]), np.maximum(high, box[1])
     return share.team.reduce(low, "MIN"), share.team.reduce(high, "MAX")
 

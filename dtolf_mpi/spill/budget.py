@@ -13,7 +13,7 @@ _LIBRARIES = 36 * MIB  # the kernels' code, and the buffers of MPI, HDF5 and BLA
 class Budget:
     """A rank may grow by `spare` bytes before it reaches `cap`.
 
-    Shelves keep up to `room` of that in memory, and the rest is for `work`. Ranks have equal
+    Waiting data may take `room` of that, and the rest is for `work`. Ranks have equal
     budgets, so they all plan and refuse alike.
     """
 
@@ -26,7 +26,7 @@ class Budget:
         self.room = _room_in(self._spare)
         self.work = self._spare - self.room
         self._held, self._set_aside = 0, 0
-        self._lock = threading.RLock()  # a shelf may be collected while it is held
+        self._lock = threading.RLock()  # a SpillDict may be collected while it is held
 
     @property
     def round_bytes(self) -> int:

@@ -105,7 +105,7 @@ def _density(inputs: Sequence[Rows], plane: Plane, known: Floats) -> tuple[Float
     width = np.where(width > 0, width, np.maximum(np.abs(low), 1))
     extent = np.column_stack([low - 0.03 * width, low + 1.03 * width])
     counts = np.zeros(_BINS * _BINS, np.int64)
-    with inputs[0].team.agreeing():
+    with inputs[0].team.collective_errors():
         for _, block in (piece for rows in inputs for piece in rows.pieces()):
             cells = (plane(as_floats(block)) - extent[:, 0]) * (_BINS / (1.06 * width))
             x, y = cells[((cells >= 0) & (cells < _BINS)).all(axis=1)].astype(np.int64).T

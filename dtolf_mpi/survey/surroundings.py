@@ -29,7 +29,7 @@ def values_of(rows: Rows, numbers: Ints) -> Floats:
     """The values of the same rows, on every rank."""
     wanted, places = np.unique(numbers, return_inverse=True)
     values = np.zeros((len(wanted), rows.columns))
-    with rows.team.agreeing():
+    with rows.team.collective_errors():
         for own, block in rows.pieces():
             found = np.isin(own, wanted)
             values[np.searchsorted(wanted, own[found])] = block[found]
@@ -45,7 +45,7 @@ def find_surroundings(rows: Rows, centres: Floats, count: int, space: Space) -> 
     """The first `count` other locations by (distance, row) around each centre, on every rank."""
     team, best, bounds = rows.team, np.empty(0, _FOUND), np.full(len(centres), UNBOUNDED)
     team.budget.require(8 * len(centres) * count * _FOUND.itemsize, "explaining so many results")
-    with team.agreeing():
+    with team.collective_errors():
         for numbers, block in rows.pieces():
             labels = numbers.copy()  # the tree reorders them
             tree, runs = build_tree(as_floats(block), labels, space)
