@@ -8,6 +8,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+from files import WRITERS
 from measure import seconds_of
 
 TWO_RANKS = ["mpiexec", "-n", 2]
@@ -91,18 +92,9 @@ class Bench:
         return self.folder / f"{name}.h5"
 
     def in_format(self, original, suffix):
-        import pyarrow as pa
-        import pyarrow.csv
-        import pyarrow.parquet
-
         path = original.with_suffix(suffix)
         if not path.exists():
-            points = load(original)
-            table = pa.table({f"x{number}": column for number, column in enumerate(points.T)})
-            if suffix == ".npy":
-                np.save(path, points)
-            else:
-                (pa.csv.write_csv if suffix == ".csv" else pa.parquet.write_table)(table, path)
+            WRITERS[suffix](load(original), path)
         return path
 
     def ours(self, job, path, *options, launcher=TWO_RANKS, program=("dtolf",)):

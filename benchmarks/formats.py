@@ -1,56 +1,79 @@
-"""The same 10 million 2-D rows in each input format."""
+"""The same 10 million rows in each input format, and an input of many small files."""
 
 import statistics
 import subprocess
 import sys
 
-from bench import TWO_RANKS, Bench, main, print_header, print_row
+import numpy as np
+from bench import TWO_RANKS, Bench, load, main, print_header, print_row
+from files import BARE_READS, LAS_STEP, WRITERS
 from measure import ENVIRONMENT, measure
 
-ROWS = 10**7
+ROWS, SMALL_FILES, SMALL_ROWS = 10**7, 5000, 100
 SLACK = 1.3
+CAP = "--memory", "400M"
 
-# The import is timed too, since no reader can do without it.
-BARE_READ = """
+TIMED = """
 import sys, time, numpy
-start = time.perf_counter()
-import pyarrow.csv
-pyarrow.set_cpu_count(2)
-table = pyarrow.csv.read_csv(sys.argv[1])
+path, start = sys.argv[1], time.perf_counter()
+exec(sys.argv[2])
 print(time.perf_counter() - start)
 """
 
 
 class Formats(Bench):
     def bare_read(self, path):
-        command = [sys.executable, "-c", BARE_READ, path]
+        command = [sys.executable, "-c", TIMED, path, BARE_READS[path.suffix]]
         runs = (subprocess.check_output(command, env=ENVIRONMENT) for _ in range(self.repeats))
         return statistics.median(map(float, runs))
 
-    def compare(self, launcher):
-        original = self.made("towns", ROWS)
-        paths = {
-            each: self.in_format(original, each) for each in (".h5", ".npy", ".parquet", ".csv")
-        }
-        bare = self.bare_read(paths[".csv"])
+    def result(self):
+        """Without the header, since LAS has its own names for the columns."""
+        return self.output.read_bytes().partition(b"\n")[2]
+
+    def compare(self, original, suffixes, launcher):
+        paths = [self.in_format(original, suffix) for suffix in suffixes]
         title = "Input, on 2 ranks" if launcher else "Input, on threads"
-        print_header(title, "MB", "Seconds", "MiB", "Aim, s", "Same bytes")
-        for suffix, path in paths.items():
+        print_header(
+            title, "Seconds", "MiB", "Bare read, s", "Aim, s", "MiB a rank, capped", "Same"
+        )
+        hdf5 = measure(self.ours("outliers", original, launcher=launcher), self.repeats)
+        expected = self.result()
+        print_row(".h5", *hdf5.cells(), "", "", "", "")
+        for path in paths:
             found = measure(self.ours("outliers", path, launcher=launcher), self.repeats)
-            if suffix == ".h5":
-                hdf5, expected = found.seconds, self.output.read_bytes()
-            aim = hdf5 + SLACK * bare if suffix == ".csv" else SLACK * hdf5
-            checks = f"{aim:.2f}", self.output.read_bytes() == expected
-            size = path.stat().st_size // 10**6
-            print_row(suffix, size, *found.cells(), *(("", "") if suffix == ".h5" else checks))
-        print_row(".csv, by pyarrow's `read_csv` alone", "", f"{bare:.2f}", "", "", "")
+            bare, is_same = self.bare_read(path), self.result() == expected
+            ranks = self.stats("outliers", path, *CAP, ranks=2 if launcher else 1)["ranks"]
+            capped = max(rank["peak_bytes"] for rank in ranks) >> 20
+            aim, is_same = hdf5.seconds + SLACK * bare, is_same and self.result() == expected
+            print_row(path.suffix, *found.cells(), f"{bare:.2f}", f"{aim:.2f}", capped, is_same)
 
-    def on_ranks(self):
-        self.compare(TWO_RANKS)
+    def tables(self, launcher):
+        suffixes = ".npy", ".parquet", ".folder", ".csv", ".fits", ".nc"
+        self.compare(self.made("towns", ROWS), suffixes, launcher)
 
-    def on_threads(self):
-        self.compare([])
+    def clouds(self, launcher):
+        cloud = self.folder / f"cloud_seed{self.seed}.h5"
+        if not cloud.exists():
+            points = load(self.made("uniform", ROWS, 3)) * 1000
+            self.save(cloud.stem, np.rint(points / LAS_STEP) * LAS_STEP)
+        self.compare(cloud, (".las", ".laz"), launcher)
+
+    def small_files(self, launcher):
+        (folder := self.folder / f"small_seed{self.seed}").mkdir(exist_ok=True)
+        parts = np.split(load(self.made("towns", SMALL_FILES * SMALL_ROWS)), SMALL_FILES)
+        print_header(f"{SMALL_FILES:,} files of {SMALL_ROWS} rows", "Seconds", "MiB")
+        for suffix in (".npy", ".csv"):
+            paths = [folder / f"{number:04}{suffix}" for number in range(SMALL_FILES)]
+            for part, path in zip(parts, paths, strict=True):
+                WRITERS[suffix](part, path)
+            command = [*launcher, "dtolf", "outliers", *paths, "-o", self.output, "--quiet"]
+            print_row(suffix, *measure(command, self.repeats).cells())
+
+    def part(self, name):
+        for launcher in (TWO_RANKS, []):
+            getattr(self, name)(launcher)
 
 
 if __name__ == "__main__":
-    main(Formats, ["on_ranks", "on_threads"], __doc__)
+    main(Formats, ["tables", "clouds", "small_files"], __doc__)

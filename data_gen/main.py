@@ -10,13 +10,11 @@ import numpy as np
 
 from data_gen import draws, kinds
 from data_gen.planting import Planter
-from dtolf_mpi.cli.writing import write_blocks
+from dtolf_mpi.arrays import Floats, as_floats, block_rows
+from dtolf_mpi.data.writing import write_blocks
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.io.drafts import check_outputs
-from dtolf_mpi.io.inputs import open_input
 from dtolf_mpi.io.output import HDF5_SUFFIXES, Block
-from dtolf_mpi.io.source import block_rows
-from dtolf_mpi.io.text_input import TextInput
 from dtolf_mpi.parallel.team import Team
 
 
@@ -76,15 +74,22 @@ def _choose_kind(arguments: argparse.Namespace) -> tuple[kinds.Points, kinds.Sha
         columns = arguments.columns or columns
         shape = kinds.Shape(arguments.rows, columns, arguments.seed, arguments.clusters)
         return kind(shape), shape, []
-    chosen = range(arguments.columns or 0)
-    source = open_input([arguments.source], arguments.dataset, chosen, allows_missing=True)
-    if isinstance(source, TextInput):
-        raise InputError("--source takes HDF5, Parquet or .npy; dtolf partition converts text")
-    original = np.empty((source.rows, source.columns))
-    for rows, block in source.read_part(0, 1):
-        original[rows] = block
-    if not np.isfinite(original).all():
-        row, column = np.argwhere(~np.isfinite(original))[0].tolist()
-        raise InputError(f"{source.locate(row, column)}: the value is {original[row, column]}")
-    shape = kinds.Shape(arguments.rows, source.columns, arguments.seed)
-    return kinds.replicate(original, arguments.rows), shape, source.files
+    original, files = _read_source(arguments)
+    shape = kinds.Shape(arguments.rows, original.shape[1], arguments.seed)
+    return kinds.replicate(original, arguments.rows), shape, files
+
+
+def _read_source(arguments: argparse.Namespace) -> tuple[Floats, list[Path]]:
+    """Each rank reads all of it."""
+    from dtolf_mpi.data.columns import Purpose
+    from dtolf_mpi.data.metric import Metric
+    from dtolf_mpi.data.opening import load_all, select
+    from dtolf_mpi.data.options import ReadOptions
+    from dtolf_mpi.data.vectors import measure
+
+    alone, columns = Team(None), arguments.columns and range(arguments.columns)
+    options = ReadOptions(columns, dataset=arguments.dataset, missing_values="none")
+    selections = select(alone, {"source": arguments.source}, options, Purpose(is_flat=True))
+    rows = load_all(alone, selections, options, Metric())[0].in_row_order()
+    measure(rows)
+    return as_floats(rows.take(np.arange(rows.total_rows))), selections[0].source.files

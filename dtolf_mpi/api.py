@@ -1,11 +1,10 @@
 """The public functions."""
 
 import logging
-import math
-from collections.abc import Callable, Mapping, Sequence
-from fractions import Fraction
-from functools import partial
-from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,27 +12,25 @@ from numpy.typing import ArrayLike
 from dtolf_mpi.arguments import parse_top
 from dtolf_mpi.arrays import Floats, Ints
 from dtolf_mpi.errors import InputError
-from dtolf_mpi.io.columns import plain_names
-from dtolf_mpi.io.source import ArraySource
+from dtolf_mpi.io.memory import index_of
 from dtolf_mpi.kernels import jit
-from dtolf_mpi.lof.job import rank_outliers, score_rows
 from dtolf_mpi.lof.settings import Settings
-from dtolf_mpi.pairs.job import find_pairs
 from dtolf_mpi.pairs.settings import PairSettings
 from dtolf_mpi.parallel.launcher import private_copy, refuse_lone_copies
-from dtolf_mpi.parallel.resources import Resources, use_resources
+from dtolf_mpi.parallel.resources import Resources
 from dtolf_mpi.parallel.team import Team
-from dtolf_mpi.partition.geometry import Geometry
-from dtolf_mpi.partition.reading import Rows, read_own
-from dtolf_mpi.partition.share import Share
 from dtolf_mpi.results import Outliers as Outliers
 from dtolf_mpi.results import Pairs as Pairs
-from dtolf_mpi.survey.explaining import explain as explain_outliers
+from dtolf_mpi.results import decoded
+from dtolf_mpi.runs import Run, S, require_same
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
-G = TypeVar("G", bound=Geometry)
+File: TypeAlias = str | os.PathLike[str]
+Names: TypeAlias = str | int | Iterable[str | int]
+# A path or a list of them; an array; or a table or series of pandas, polars, Arrow or astropy.
+Table: TypeAlias = Any
 
 
 class _Distances(TypedDict, total=False):
@@ -45,26 +42,50 @@ class _Distances(TypedDict, total=False):
     order: str | None
 
 
-class Options(_Distances, Resources, total=False):
-    """What all three functions take.
+class _Reading(TypedDict, total=False):
+    columns: Names | None
+    id: Names | None
+    against_columns: Names | None
+    against_id: Names | None
+    missing: str
+    missing_values: float | str | Iterable[float | str] | None
+    dataset: str | int | None
+    format: str | None
+    encoding: str | None
+    header: int | str | None
+    decimal: str | None
+    total: str | None
 
-    metric: "euclidean", "manhattan", "chebyshev", "cosine" or "haversine", which takes degrees and
-        gives metres. By default haversine for columns named as latitude and longitude.
-    order: "lat,lon" or "lon,lat", for haversine on columns without such names.
+
+class Options(_Distances, _Reading, Resources, total=False):
+    """What all three functions take. Each means what the command's option of that name does.
+
+    columns: names, numbers or a vector's name. By default the numbers, but no ids or labels.
+    id: one column or several to carry into the result.
+    against_columns, against_id: for the second input, where its names differ.
+    missing: "drop" leaves out the rows that have a missing value. The others keep their numbers.
+    missing_values: further values that stand for missing ones, such as [-9999].
+    dataset, format, encoding, header, decimal, total: for files; see docs/files.md.
+    metric: "euclidean", "manhattan", "chebyshev", "cosine", "haversine" (degrees in, metres out) or
+        "sky" (degrees). The last two are the default for columns that are named as their angles.
+    order: "lat,lon", "lon,lat", "ra,dec" or "dec,ra", for angles without such names.
     scale: "standard", "robust" or "minmax", for each column over all ranks.
     resolution: snap values to a grid of this step first.
-    periodic: the side of a periodic box, or one for each column.
+    periodic: the side of a periodic box, or one for each column; "none" ignores a snapshot's.
     engine: "boxes" or "blocks", which give the same result. By default, a sample decides.
     threads: per rank. By default, the cores that this process was given.
     memory: a cap on each rank's resident memory, such as "4G", the caller's own data included.
         By default, a share of what is free.
     scratch: the folder for what does not fit.
     checkpoint: a folder for finished work, from which a call that was killed resumes.
+    stats: a .json file for counts, times and loads.
     """
+
+    stats: File | None
 
 
 def top_outliers(
-    points: ArrayLike,
+    points: Table,
     k: int | ArrayLike = 20,
     top: int | str = 100,
     comm: "Intracomm | None" = None,
@@ -72,73 +93,104 @@ def top_outliers(
     duplicates: str = "distinct",
     rank_by: str = "lof",
     explain: bool = False,
+    report: File | None = None,
     **options: Unpack[Options],
 ) -> Outliers:
-    """The `top` locations by Local Outlier Factor, exactly.
+    """The `top` locations by Local Outlier Factor, exactly. With `comm`, it is collective.
 
     Args:
-        points: real numbers, shaped (row, column), or a DataFrame.
+        points: a path or several; an array shaped (row, column); a table of pandas, polars, Arrow
+            or astropy; or a series of vectors.
         k: the neighbours that define a density. With several, the largest score counts.
         top: how many to list, or a share of the rows such as "0.1%".
-        comm: makes the call collective. Each rank passes its own rows, which are numbered in rank
-            order, and every rank gets the whole list.
+        comm: each rank passes its own rows, which are numbered in rank order, or all pass the same
+            paths. Every rank gets the whole list.
         duplicates: "distinct" counts locations towards k; "count" counts rows, as textbooks do.
         rank_by: "k-distance" lists the most isolated locations instead.
         explain: also find each outlier's neighbours, and the columns that set it apart.
+        report: an .html file for an offline page of the results.
         options: see `Options`.
 
+    Returns:
+        The list, best first. `to_pandas()` gives it as the command's table.
+
     Raises:
-        InputError: on every rank, for a bad argument or value.
+        InputError: on every rank, for a bad argument or value, or where the input leaves a doubt.
+
+    Example:
+        >>> top_outliers([0.0, 0.1, 0.2, 0.3, 9.0], k=2, top=1).row.tolist()
+        [4]
     """
-    settings_with = partial(Settings, k, duplicates, rank_by)
-    (share,), settings = prepare(
-        comm, {"points": points}, options, settings_with, lambda: (parse_top(top), explain)
-    )
-    outliers = find_outliers(share, settings, parse_top(top), explain)
-    share.team.checkpoint.discard()
-    return outliers
+    team, own = _team(comm, options), {"k": k, "duplicates": duplicates, "rank_by": rank_by}
+    with team.collective_errors():
+        length = parse_top(top)
+    require_same(team, (length, explain))
+    run = Run(team, {"points": points}, {**own, "report": report, **options}, Settings)
+    found = run.outliers(length, explain)
+    run.finish()
+    ids = {name: decoded(values) for name, values in found.ids.items()}
+    return replace(found, ids=ids, index=_labels(run, 0, points, found.row))
 
 
 def lof_scores(
-    points: ArrayLike,
+    points: Table,
     k: int | ArrayLike = 20,
     comm: "Intracomm | None" = None,
     *,
-    reference: ArrayLike | None = None,
+    reference: Table | None = None,
     duplicates: str = "distinct",
     **options: Unpack[Options],
 ) -> Floats:
-    """The Local Outlier Factor of every row, exactly; with `comm`, of this rank's rows.
+    """The Local Outlier Factor of every row, exactly. With `comm`, it is collective.
 
-    With `reference`, each row is scored among those rows alone, as a new point. The other
-    arguments are those of `top_outliers`.
+    Args:
+        reference: score each row among these rows alone, as a new point.
+
+    The other arguments are those of `top_outliers`.
+
+    Returns:
+        One score a row, in row order, and NaN for a row that was dropped. With `comm`, those of
+        this rank's own rows; or, for paths, of a run of rows that follows the previous rank's.
+
+    Example:
+        >>> lof_scores([0.0, 1.0, 2.0, 3.0], k=1).tolist()
+        [1.0, 1.0, 1.0, 1.0]
     """
-    inputs = {"points": points} | ({} if reference is None else {"reference": reference})
-    shares, settings = prepare(comm, inputs, options, partial(Settings, k, duplicates))
-    scores = collect_scores(shares[0], settings, *shares[1:])
-    shares[0].team.checkpoint.discard()
+    sources = {"points": points} | ({} if reference is None else {"reference": reference})
+    run = Run(
+        _team(comm, options), sources, {"k": k, "duplicates": duplicates, **options}, Settings
+    )
+    starts = run.datasets[0].input_starts
+    run.team.budget.set_aside(8 * int(np.diff(starts).max()))
+    start, stop = starts[run.team.rank : run.team.rank + 2]
+    scores = np.empty(stop - start)
+    for rows, block in run.scores():
+        scores[rows[0] - start : rows[-1] + 1 - start] = block.max(axis=1)
+    run.finish()
     return scores
 
 
 def closest_pairs(
-    points: ArrayLike,
+    points: Table,
     top: int | None = None,
     comm: "Intracomm | None" = None,
     *,
-    against: ArrayLike | None = None,
-    within: float | None = None,
+    against: Table | None = None,
+    within: float | str | None = None,
     distinct: bool = False,
     hashes: int | None = None,
     width: float | None = None,
     seed: int | None = None,
+    report: File | None = None,
     **options: Unpack[Options],
 ) -> Pairs:
-    """The first `top` pairs of rows by (distance, row_a, row_b), exactly.
+    """The first `top` pairs by (distance, row_a, row_b), exactly. With `comm`, it is collective.
 
     Args:
         top: 100 by default, or with `within` no limit.
         against: a second input. Each pair then has one row of `points` and one of it.
-        within: list only the pairs up to this distance.
+        within: list only the pairs up to this distance. On a sphere it may have a unit, as in
+            "50m" or "1arcsec", and the distances are then in that unit.
         distinct: list each location by its first row only, and no pair at distance 0.
         hashes, width, seed: the signatures of "lsh"; by default 64, chosen from the data, and 0.
         options: see `Options`. `metric` may also be "hamming" (the share of columns that differ),
@@ -146,23 +198,38 @@ def closest_pairs(
             signatures).
 
     The other arguments are those of `top_outliers`.
+
+    Returns:
+        The pairs, nearest first. `groups()` joins them into connected groups.
+
+    Example:
+        >>> pairs = closest_pairs([0.0, 5.0, 0.5], top=1)
+        >>> pairs.row_a.tolist(), pairs.row_b.tolist(), pairs.distance.tolist()
+        ([0], [2], [0.5])
     """
-    inputs = {"points": points} | ({} if against is None else {"against": against})
-    settings_with = partial(PairSettings, top, within, distinct, hashes, width, seed)
-    shares, settings = prepare(comm, inputs, options, settings_with)
-    pairs = collect_pairs(shares, settings)
-    shares[0].team.checkpoint.discard()
-    return pairs
+    sources = {"points": points} | ({} if against is None else {"against": against})
+    own = {"top": top, "within": within, "distinct": distinct, "report": report}
+    own |= {"hashes": hashes, "width": width, "seed": seed}
+    run = Run(_team(comm, options), sources, {**own, **options}, PairSettings)
+    blocks = list(run.pairs(is_for_all=True)[1])
+    table = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+    run.finish()
+    row_a, row_b, distance = map(table.pop, ("row_a", "row_b", "distance"))
+    return Pairs(
+        row_a,
+        row_b,
+        distance,
+        euclidean=table.pop("euclidean", None),
+        width=run.team.monitor.facts.get("width"),
+        crossing=against is not None,
+        unit=run.settings.metric.unit,
+        ids={name: decoded(values) for name, values in table.items()},
+        index_a=_labels(run, 0, points, row_a),
+        index_b=_labels(run, -1, points if against is None else against, row_b),
+    )
 
 
-def prepare(
-    comm: "Intracomm | None",
-    inputs: Mapping[str, ArrayLike],
-    options: Options,
-    settings_with: Callable[..., G],
-    others: Callable[[], object] = tuple,
-) -> tuple[list[Share], G]:
-    """Collective. Check a call's arguments, which with `others` must be the same on all ranks."""
+def _team(comm: "Intracomm | None", options: Mapping[str, Any]) -> Team:
     if unknown := set(options) - set(Options.__annotations__):
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     if comm is not None:
@@ -172,65 +239,16 @@ def prepare(
         comm = private_copy(comm)
     team = Team(comm, shared_errors=Exception)  # a library may not abort its caller's job
     logging.getLogger(jit.__name__).disabled = team.rank > 0  # one rank tells of compiling
-    given: dict[str, Any] = {"metric": "auto", **options}
-    use_resources(team, **{name: given.pop(name, None) for name in Resources.__annotations__})
-    with team.collective_errors():
-        sources = {name: ArraySource(points) for name, points in inputs.items()}
-        settings = settings_with(**given)
-        if settings.uses_vectors:
-            # A batch of new rows may be too small to judge, so a reference decides alone.
-            for source in [sources["reference"]] if "reference" in sources else sources.values():
-                source.refuse_ids()
-        arguments = settings, others(), list(sources)
-    first = team.broadcast(arguments)
-    with team.collective_errors():
-        if arguments != first:
-            raise InputError(f"rank {team.rank} passed {arguments}, but rank 0 passed {first}")
-    shares = [read_own(team, source, name) for name, source in sources.items()]
-    # A rank with no rows may know no names.
-    holders = [int(np.flatnonzero(np.diff(share.starts))[0]) for share in shares]
-    own_names = [source.column_names for source in sources.values()]
-    settings.adopt(*map(team.broadcast, own_names, holders))
-    return shares, settings
+    return team
 
 
-def collect_scores(rows: Rows, settings: Settings, reference: Rows | None = None) -> Floats:
-    """Collective. `lof_scores` for rows that are already read."""
-    start, stop = rows.starts[rows.team.rank : rows.team.rank + 2]
-    rows.team.budget.set_aside(8 * int(np.diff(rows.starts).max()))
-    scores = np.empty(stop - start)
-    for first, block in score_rows(rows, settings, reference):
-        scores[first - start : first - start + len(block)] = block.max(axis=1)
-    return scores
-
-
-def collect_pairs(shares: Sequence[Rows], settings: PairSettings) -> Pairs:
-    """Collective. `closest_pairs` for rows that are already read."""
-    blocks = list(find_pairs(shares, settings)[1])
-    columns = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
-    width = shares[0].team.monitor.facts.get("width")
-    return Pairs(**columns, width=width, crossing=len(shares) == 2)
-
-
-def find_outliers(
-    rows: Rows,
-    settings: Settings,
-    top: int | Fraction,
-    explain: bool = False,
-    reported: Callable[[Ints], Ints] = np.asarray,
-) -> Outliers:
-    """Collective. `top_outliers` for rows that are already read.
-
-    `reported` gives the numbers that an explanation shows for rows.
-    """
-    if explain and isinstance(rows, Share):
-        rows.is_kept = True
-    length = top if isinstance(top, int) else math.ceil(top * rows.total_rows)
-    records = rank_outliers(rows, settings, length)
-    return Outliers(
-        **{name: records[name].copy() for name in ("row", "lof", "k_distance", "copies")},
-        coordinates=records["coordinates"][:, : rows.columns].copy(),
-        column_names=settings.names or plain_names(rows.columns),
-        lof_by_k=dict(zip(settings.each_k, records["by_k"].T.copy(), strict=True)),
-        explanation=explain_outliers(rows, records, settings, reported) if explain else {},
-    )
+def _labels(run: Run[S], number: int, points: Table, rows: Ints) -> Any:
+    """Collective. The index labels of some rows of an input, if pandas holds all of its rows."""
+    team, index = run.team, index_of(points)
+    start, stop = run.datasets[number].input_starts[team.rank : team.rank + 2]
+    if team.reduce(int(index is None and start < stop)):
+        return None
+    places = np.flatnonzero((start <= rows) & (rows < stop))
+    own = None if index is None else (places, index.take(rows[places] - start))
+    places_of, (first, *others) = zip(*filter(None, team.allgather(own)), strict=True)
+    return first.append(others).take(np.argsort(np.concatenate(places_of)))

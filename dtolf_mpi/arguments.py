@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from fractions import Fraction
 from numbers import Integral, Real
 
@@ -10,9 +11,9 @@ from dtolf_mpi.errors import InputError
 
 DUPLICATE_RULES = ("distinct", "count")
 ENGINES = ("auto", "boxes", "blocks")
-VECTOR_METRICS = ("euclidean", "manhattan", "chebyshev", "cosine", "haversine")
+VECTOR_METRICS = ("euclidean", "manhattan", "chebyshev", "cosine", "haversine", "sky")
 PAIR_METRICS = (*VECTOR_METRICS, "hamming", "bits", "lsh")
-ORDERS = ("lat,lon", "lon,lat")
+ORDERS = ("lat,lon", "lon,lat", "dec,ra", "ra,dec")
 RANKINGS = ("lof", "k-distance")
 SCALES = ("standard", "robust", "minmax")
 
@@ -45,6 +46,19 @@ def parse_k(k: object) -> list[int]:
     if not 1 <= len(each) <= _MOST_K:
         raise InputError(f"k must have 1 to {_MOST_K} values, not {len(each)}")
     return each
+
+
+def parse_within(within: object) -> tuple[float | None, str | None]:
+    """A radius, and its unit if it has one."""
+    if within is None:
+        return None, None
+    number, unit = within, None
+    if isinstance(within, str) or hasattr(within, "unit"):  # as astropy's quantities have
+        text = f"{within.value} {within.unit}" if hasattr(within, "value") else str(within)
+        found = re.fullmatch(r"\s*([-+]?[0-9.]+(?:[eE][-+]?[0-9]+)?) ?([a-z]*)\s*", text)
+        with suppress(ValueError):
+            number, unit = (float(found[1]), found[2] or None) if found else (within, None)
+    return check_length("within", number, may_be_zero=True), unit
 
 
 def parse_memory(memory: int | str) -> int:

@@ -1,10 +1,14 @@
 """The one error that users are meant to see."""
 
 import os
-from typing import TYPE_CHECKING
+import shlex
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from dtolf_mpi.arrays import Array
+
+MOST_LISTED = 20  # names in one message
 
 
 class InputError(ValueError):
@@ -13,6 +17,44 @@ class InputError(ValueError):
 
 class TooFewLocationsError(InputError):
     count = 0
+
+
+class Answer(NamedTuple):
+    options: Mapping[str, Any]  # as the keywords of a function
+    purpose: str = ""
+
+
+class Question(InputError):
+    """The input can be read, but the user must say how. Each answer is a way to go on."""
+
+    def __init__(self, finding: str, *answers: Answer) -> None:
+        super().__init__(finding, *answers)
+        self.finding, self.answers = finding, answers
+
+    def __str__(self) -> str:
+        return self._worded(lambda name, value: f"{name}={value!r}", " and ")
+
+    def for_command(self) -> str:
+        """With the answers as they are typed in a shell."""
+        return self._worded(_as_flag, " ")
+
+    def _worded(self, spell: Callable[[str, Any], str], joint: str) -> str:
+        offers = [
+            f"{joint.join(spell(*option) for option in options.items())} {purpose}".strip()
+            for options, purpose in self.answers[:MOST_LISTED]
+        ]
+        return f"{self.finding}; give {', or '.join(offers)}" if offers else self.finding
+
+
+def _as_flag(name: str, value: Any) -> str:
+    text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+    return f"--{name.replace('_', '-')} {shlex.quote(text)}"
+
+
+def listing(items: Iterable[str]) -> str:
+    texts = list(items)
+    shown, more = ", ".join(texts[:MOST_LISTED]), len(texts) - MOST_LISTED
+    return f"{shown} and {more} more" if more > 0 else shown
 
 
 def unreadable(path: os.PathLike[str], error: Exception) -> InputError:

@@ -13,11 +13,14 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from dtolf_mpi.api import Options, prepare
 from dtolf_mpi.arguments import DUPLICATE_RULES, check_whole
-from dtolf_mpi.arrays import Array, Floats, Ints
+from dtolf_mpi.arrays import Array, Floats, Ints, as_floats
 from dtolf_mpi.blocks.edges import Edges
 from dtolf_mpi.blocks.schedule import one_blas_thread
+from dtolf_mpi.data.dataset import Dataset
+from dtolf_mpi.data.metric import EARTH_RADIUS, Metric
+from dtolf_mpi.data.opening import load_array
+from dtolf_mpi.data.vectors import as_vectors
 from dtolf_mpi.errors import InputError, TooFewLocationsError
 from dtolf_mpi.kernels.lists import Fits, Neighbours
 from dtolf_mpi.kernels.tree import near_together
@@ -25,10 +28,6 @@ from dtolf_mpi.lof.job import learn_reference
 from dtolf_mpi.lof.reference import Reference, score_new
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.parallel.team import Team
-from dtolf_mpi.partition.geometry import EARTH_RADIUS
-from dtolf_mpi.partition.reading import Rows
-from dtolf_mpi.partition.share import Share, as_floats
-from dtolf_mpi.partition.vectors import as_vectors
 
 _METRICS = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan", "infinity": "chebyshev"}
 _METRICS |= {name: name for name in ("euclidean", "manhattan", "chebyshev", "cosine", "haversine")}
@@ -128,7 +127,7 @@ class LocalOutlierFactor(neighbors.LocalOutlierFactor):  # type: ignore[misc]
             is_own = found[:, :, 1] == np.arange(len(found))[:, None]
             is_own[:, -1] |= ~is_own.any(axis=1)  # its earlier copies crowded it out
             found = found[~is_own].reshape(-1, count, 2)
-        distances = self._settings.distance_of(found[:, :, 0])
+        distances = self._settings.metric.distance_of(found[:, :, 0])
         distances /= EARTH_RADIUS if self.effective_metric_ == "haversine" else 1
         rows = found[:, :, 1].astype(np.int64)
         return (distances, rows) if return_distance else rows
@@ -154,29 +153,24 @@ class LocalOutlierFactor(neighbors.LocalOutlierFactor):  # type: ignore[misc]
         )
         return points.toarray() if issparse(points) else points
 
-    def _prepared(
-        self, points: Array, k: int, duplicates: str | None = None
-    ) -> tuple[Share, Settings]:
-        options: Options = {"metric": self.effective_metric_, "threads": self._threads()}
+    def _loaded(self, points: Array) -> Dataset:
+        team = Team(None)
+        team.threads = self._threads() or team.threads
         if self.effective_metric_ == "haversine":
             is_pole = np.abs(points) == points.dtype.type(np.pi / 2)  # in float32, just beyond it
             points = np.where(is_pole, np.copysign(90.0, points), np.degrees(points, dtype=float))
-            options["order"] = "lat,lon"
-        (share,), settings = prepare(
-            None,
-            {"X": points},
-            options,
-            lambda **rest: Settings(k, duplicates or self.duplicates, **rest),
-        )
-        return share, settings
+            if points.shape[1] != 2:
+                raise InputError(f"haversine needs two columns, and not {points.shape[1]}")
+        return load_array(team, points, "X")
 
     def _placed(self, points: Array) -> Floats:
-        share, _ = self._prepared(points, self.n_neighbors_)
-        return _gathered(as_vectors([share], self._settings).inputs[0])
+        return _gathered(as_vectors([self._loaded(points)], self._settings.metric).inputs[0])
 
     def _learn(self, points: Array, k: int, duplicates: str | None = None) -> None:
-        share, self._settings = self._prepared(points, k, duplicates)
-        vectors, self._filter, known = learn_reference(share, self._settings)
+        name = self.effective_metric_
+        metric = Metric(name, order="lat,lon" if name == "haversine" else None)
+        self._settings = Settings(k, duplicates or self.duplicates, metric=metric)
+        vectors, self._filter, known = learn_reference(self._loaded(points), self._settings)
         self.n_neighbors_, self._known = k, np.concatenate([block for _, block in known])
         self._points = _gathered(vectors.inputs[0])
         self._index: Reference | None = None
@@ -208,8 +202,8 @@ class LocalOutlierFactor(neighbors.LocalOutlierFactor):  # type: ignore[misc]
         return answers
 
 
-def _gathered(rows: Rows) -> Floats:
-    return np.concatenate([as_floats(block) for _, block in rows.in_row_order().numbered()])
+def _gathered(rows: Dataset) -> Floats:
+    return np.concatenate([as_floats(block) for _, block in rows.numbered()])
 
 
 def _first_rows(reference: Reference, lists: Neighbours, count: int) -> Floats:

@@ -1,6 +1,5 @@
 """What the public functions return."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,24 +7,12 @@ from typing import Any
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Ints
+from dtolf_mpi.io.output import as_cells
 from dtolf_mpi.pairs.groups import Groups
 
 
-class _Table(ABC):
-    @abstractmethod
-    def columns(self) -> dict[str, Array]: ...
-
-    def to_pandas(self) -> Any:
-        """A DataFrame with the columns that the command writes."""
-        import pandas
-
-        table = self.columns()
-        texts = [name for name in table if table[name].dtype.kind == "S"]
-        return pandas.DataFrame(table | {name: np.strings.decode(table[name]) for name in texts})
-
-
 @dataclass(frozen=True, eq=False)
-class Outliers(_Table):
+class Outliers:
     """The top list, best first. Each array has one entry an outlier."""
 
     row: Ints
@@ -36,19 +23,25 @@ class Outliers(_Table):
     column_names: Sequence[str]
     lof_by_k: dict[int, Floats]
     explanation: dict[str, Array] = field(default_factory=dict)  # text is UTF-8
+    ids: dict[str, Array] = field(default_factory=dict)
+    index: Any = None  # the labels of these rows, if pandas held them
 
     def __len__(self) -> int:
         return len(self.row)
 
-    def columns(self, ids: Mapping[str, Array] | None = None) -> dict[str, Array]:
+    def columns(self) -> dict[str, Array]:
         results = {"row": self.row, **score_columns(self.lof_by_k)}
         results |= {"k_distance": self.k_distance, "copies": self.copies, **self.explanation}
         coordinates = dict(zip(self.column_names, self.coordinates.T, strict=True))
-        return beside(results, {**(ids or {}), **coordinates})
+        return beside(results, {**self.ids, **coordinates})
+
+    def to_pandas(self) -> Any:
+        """A DataFrame with the columns that the command writes, under the input's index labels."""
+        return _as_frame(self.columns(), self.index)
 
 
 @dataclass(frozen=True, eq=False)
-class Pairs(_Table):
+class Pairs:
     """The closest pairs, nearest first. Each array has one entry a pair."""
 
     row_a: Ints
@@ -57,13 +50,29 @@ class Pairs(_Table):
     euclidean: Floats | None = None  # under lsh
     width: float | None = None  # under lsh, as given or chosen
     crossing: bool = False  # whether `against` was given
+    unit: str | None = None  # of the distances, if `within` named one
+    ids: dict[str, Array] = field(default_factory=dict)  # their names end in _a and _b
+    index_a: Any = None  # the labels of those rows, if pandas held them
+    index_b: Any = None
 
     def __len__(self) -> int:
         return len(self.row_a)
 
     def columns(self) -> dict[str, Array]:
         table = {"row_a": self.row_a, "row_b": self.row_b, "distance": self.distance}
-        return table if self.euclidean is None else table | {"euclidean": self.euclidean}
+        table |= {} if self.euclidean is None else {"euclidean": self.euclidean}
+        return beside(table, self.ids)
+
+    def to_pandas(self) -> Any:
+        """A DataFrame with the columns that the command writes.
+
+        Index labels other than the row numbers follow, as in `index_a` and `index_b`.
+        """
+        table = self.columns()
+        for side, index, rows in (("a", self.index_a, self.row_a), ("b", self.index_b, self.row_b)):
+            if index is not None and index.tolist() != rows.tolist():
+                table = beside(table, {f"{index.name or 'index'}_{side}": index.to_flat_index()})
+        return _as_frame(table, None)
 
     def groups(self) -> dict[str, Ints]:
         """The connected groups: each paired `row`, and as its `group` that group's first row.
@@ -73,6 +82,19 @@ class Pairs(_Table):
         groups = Groups(first_b=int(self.row_a.max(initial=0)) + 1 if self.crossing else 0)
         groups.add(self.row_a, self.row_b)
         return groups.table()
+
+
+def _as_frame(table: dict[str, Array], index: Any) -> Any:
+    import pandas
+
+    texts = {name: decoded(own) for name, own in table.items() if own.dtype.kind == "S"}
+    frame = pandas.DataFrame(table | texts)
+    return frame if index is None else frame.set_axis(index)
+
+
+def decoded(values: Array) -> Array:
+    """With `str` in place of any bytes."""
+    return np.array(as_cells(values), object) if values.dtype.kind in "SO" else values
 
 
 def score_columns(by_k: Mapping[int, Floats]) -> dict[str, Array]:

@@ -15,10 +15,19 @@ import pytest
 from cases import make_case, make_pair_case
 from mpi4py import MPI
 from numpy.testing import assert_array_equal
-from running import read, read_store, settings_for, solve, solve_pairs, write_store_of
+from running import (
+    collect_pairs,
+    collect_scores,
+    pair_settings,
+    read,
+    read_store,
+    settings_for,
+    solve,
+    solve_pairs,
+    write_store_of,
+)
 
 from dtolf_mpi import InputError, closest_pairs, lof_scores, top_outliers
-from dtolf_mpi.api import collect_pairs, collect_scores, find_outliers
 from dtolf_mpi.blocks.schedule import meet_all
 from dtolf_mpi.pairs import bands, collector
 from dtolf_mpi.pairs.settings import PairSettings
@@ -27,6 +36,7 @@ from dtolf_mpi.parallel.route import RowShuffle
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.parallel.top import merge_tops
 from dtolf_mpi.partition import storing
+from dtolf_mpi.runs import find_outliers
 
 comm = MPI.COMM_WORLD
 
@@ -97,8 +107,9 @@ def errors_reach_every_rank():
     points, last = np.random.default_rng(comm.rank).normal(size=(30, 2)), comm.rank == comm.size - 1
     for odd_points, odd_k, message in [
         (np.insert(points, 4, np.nan, axis=0), 3, "on rank 2, column 0, row 4: the value is NaN"),
-        (points[:, :1], 3, "differ in width: 1 and 2"),
-        ("text", 3, "real numbers"),
+        (points[:, :1], 3, "on rank 2 has 1 columns, but points on rank 0 has 2"),
+        ([["text"]], 3, "real numbers"),
+        ("a.csv", 3, "rank 2 passed"),
         (points, 4, "rank 2 passed"),
         (np.vstack([points, [[0, 1e-170], [0, 2e-170]]]), 3, "underflow"),
     ]:
@@ -191,7 +202,7 @@ def resuming_on_other_ranks_changes_nothing(first, stop, folder):
     def both_jobs(seed):
         case, pairs, engine = make_case(seed), make_pair_case(seed), ["boxes", "blocks"][seed % 2]
         lof = settings_for(case._replace(partitions=2), engine)
-        joining = PairSettings(**pairs.options, engine=engine, partitions_per_rank=2)
+        joining = pair_settings(pairs.options, engine=engine, partitions_per_rank=2)
         twice(f"top{seed}", [case.points], lambda s, _: find_outliers(*s, lof, case.top))
         twice(
             f"all{seed}",
@@ -220,6 +231,37 @@ def end_each_command(output, *lines):
         endings[line] = comm.allgather((ending.value.code, said.getvalue())), files() == before
     if comm.rank == 0:
         Path(output).write_bytes(pickle.dumps(endings))
+
+
+def print_each_command(output, *lines):
+    from opening import printed
+
+    printouts = {line: printed(*line.split(), comm=comm) for line in lines}
+    if comm.rank == 0:
+        Path(output).write_bytes(pickle.dumps(printouts))
+
+
+def frames_and_paths(folder):
+    """Each rank passes a piece of one frame, or all pass its path."""
+    import pandas as pd
+
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(90, 2)), columns=["lat", "lon"])
+    frame = frame.assign(name=[f"n{row}" for row in frame.index]).set_axis(frame.index[::-1] * 2)
+    frame.iloc[[0, 29, 30], 0] = np.nan
+    own, options = [slice(0, 30), slice(0, 0), slice(30, None)][comm.rank], {"missing": "drop"}
+    piece = frame[own][["name", "lon", "lat"][:: 1 if comm.rank else -1]]
+    for job in (top_outliers, closest_pairs):
+        found, alone = (
+            job(f, comm=c, id="name", **options) for f, c in [(piece, comm), (frame, None)]
+        )
+        pd.testing.assert_frame_equal(found.to_pandas(), alone.to_pandas())
+    expected = lof_scores(frame, **options)
+    assert_array_equal(lof_scores(piece, comm=comm, **options), expected[own])
+    if comm.rank == 0:
+        frame.to_parquet(Path(folder, "a.parquet"))
+    comm.Barrier()
+    scores = lof_scores(Path(folder, "a.parquet"), comm=comm, **options)
+    assert_array_equal(np.concatenate(comm.allgather(scores)), expected)
 
 
 def kill_one_rank(phase, *arguments):

@@ -1,12 +1,17 @@
 """Inputs opened as a command would, in this process."""
 
 import csv
+import io
+from contextlib import contextmanager, redirect_stdout
 
 import numpy as np
 
 from dtolf_mpi.cli import commands
 from dtolf_mpi.cli.main import make_parser
-from dtolf_mpi.cli.opening import open_inputs
+from dtolf_mpi.cli.shell import as_typed
+from dtolf_mpi.data.screening import check_values
+from dtolf_mpi.errors import InputError
+from dtolf_mpi.pairs.settings import PairSettings
 from dtolf_mpi.parallel.team import Team
 
 
@@ -14,23 +19,48 @@ def parse(*words):
     return make_parser().parse_args(list(map(str, words)))
 
 
+@contextmanager
+def worded_for_the_shell():
+    try:
+        yield
+    except InputError as error:
+        raise InputError(as_typed(error)) from error
+
+
 def command(name, *words):
-    getattr(commands, name)(Team(None), parse(name, *words))
+    with worded_for_the_shell():
+        getattr(commands, name)(Team(None), parse(name, *words))
 
 
-def values_of(share):
-    return np.concatenate([block for _, block in share.in_row_order().numbered()])
+def printed(name, *words, comm=None):
+    """What a command prints: its table, or its error."""
+    try:
+        with redirect_stdout(io.StringIO()) as output:
+            getattr(commands, name)(Team(comm), parse(name, *words))
+    except InputError as error:
+        return f"error: {as_typed(error)}"
+    return output.getvalue()
+
+
+def values_of(rows):
+    return np.concatenate([block for _, block in rows.in_row_order().numbered()])
+
+
+def ids_of(rows, name):
+    return rows.ids[name].take(np.arange(rows.input_starts[-1])).tolist()
 
 
 def opened(*words):
-    (source,) = open_inputs(Team(None), parse("outliers", *words))
-    return source
+    with worded_for_the_shell():
+        (rows,) = commands.start(Team(None), parse("pairs", *words), PairSettings).datasets
+        check_values(rows)
+    return rows
 
 
 def read(*words):
     """The names and values of the columns that would be used."""
-    source = opened(*words)
-    return source.column_names, values_of(source.rows)
+    rows = opened(*words)
+    return rows.names, values_of(rows)
 
 
 def read_csv(path):

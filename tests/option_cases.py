@@ -3,11 +3,11 @@
 import numpy as np
 import oracle_options
 from numpy.testing import assert_allclose, assert_array_equal
-from running import read
+from running import collect_pairs, collect_scores, metric_of, read
 
-from dtolf_mpi.api import collect_pairs, collect_scores, find_outliers
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.pairs.settings import PairSettings
+from dtolf_mpi.runs import find_outliers
 
 KINDS = ["manhattan", "chebyshev", "haversine", "periodic", "scaled", "snapped"]
 
@@ -62,8 +62,9 @@ def check(seed, comm=None):
         "engine": "blocks" if can_use_blocks and seed % 7 < 2 else "boxes",
         "partitions_per_rank": int(random.choice([1, 3, 6])),
     }
-    settings = Settings(each_k, duplicates, rank_by=rank_by, **how, **options)
-    settings.adopt([f"x{column}" for column in range(old.shape[1])])
+    settings = Settings(
+        each_k, duplicates, rank_by=rank_by, metric=metric_of(old.shape[1], **options), **how
+    )
     truths = [oracle_options.Truth(old, k, duplicates, **options) for k in each_k]
     tolerance = 1e-8 if "scale" in options else 1e-11
 
@@ -109,7 +110,9 @@ def check_pairs(inputs, how, options, comm, threads):
     wanted = firsts[0][:, None] & firsts[-1] & (keys > 0)
     a, b = np.nonzero(wanted if len(inputs) == 2 else np.triu(wanted))
     order = np.argsort(keys[a, b], kind="stable")[:400]
-    settings = PairSettings(400, distinct=True, **how, **options)
+    settings = PairSettings(
+        400, distinct=True, metric=metric_of(inputs[0].shape[1], **options), **how
+    )
     pairs = collect_pairs(read(inputs, comm, threads), settings)
     assert_array_equal([pairs.row_a, pairs.row_b], [a[order], b[order]])
     assert_allclose(pairs.distance, distances[a, b][order], rtol=1e-8 if "scale" in options else 0)

@@ -10,15 +10,20 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from dtolf_mpi.api import collect_pairs, collect_scores, find_outliers
-from dtolf_mpi.cli.writing import write_store
-from dtolf_mpi.io.inputs import open_input
-from dtolf_mpi.io.source import ArraySource
+from dtolf_mpi import Pairs
+from dtolf_mpi.data.columns import Purpose
+from dtolf_mpi.data.metric import Metric, MetricOptions
+from dtolf_mpi.data.opening import load_all, load_array, select
+from dtolf_mpi.data.options import ReadOptions
+from dtolf_mpi.io.names import plain_names
+from dtolf_mpi.lof.job import score_rows
 from dtolf_mpi.lof.settings import Settings
+from dtolf_mpi.pairs.job import find_pairs
 from dtolf_mpi.pairs.settings import PairSettings
 from dtolf_mpi.parallel.team import Team
-from dtolf_mpi.partition.reading import read_input, read_own
 from dtolf_mpi.partition.storing import store_rows
+from dtolf_mpi.runs import find_outliers
+from dtolf_mpi.store.writing import write_store
 
 PATH = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
 ON_RANKS = Path(__file__).with_name("on_ranks.py")
@@ -38,11 +43,31 @@ def read(inputs, comm, threads, checkpoint=None):
     team.threads, team.checkpoint.folder = threads, checkpoint
     if threads == 2:
         team.budget.room, team.budget.most_round_bytes = 0, 20_000
-    return [read_own(team, ArraySource(own_part(points, comm))) for points in inputs]
+    return [load_array(team, own_part(points, comm)) for points in inputs]
+
+
+def metric_of(columns, **options):
+    return MetricOptions(**options).settle([plain_names(columns)], set())
+
+
+def collect_scores(rows, settings, reference=None):
+    blocks = [block.max(axis=1) for _, block in score_rows(rows, settings, reference)]
+    return np.concatenate([np.empty(0), *blocks])
+
+
+def collect_pairs(datasets, settings):
+    blocks = list(find_pairs(datasets, settings)[1])
+    columns = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+    width = datasets[0].team.monitor.facts.get("width")
+    return Pairs(**columns, width=width, crossing=len(datasets) == 2)
+
+
+def pair_settings(options, **how):
+    return PairSettings(**options | {"metric": Metric(options.get("metric", "euclidean"))}, **how)
 
 
 def settings_for(case, engine):
-    how = {"metric": case.metric, "engine": engine, "partitions_per_rank": case.partitions}
+    how = {"metric": Metric(case.metric), "engine": engine, "partitions_per_rank": case.partitions}
     return Settings(case.k, case.duplicates, **how)
 
 
@@ -55,19 +80,20 @@ def solve(case, comm=None, threads=1, engine="boxes"):
 
 
 def solve_pairs(case, engine, comm=None, threads=1):
-    settings = PairSettings(**case.options, engine=engine, partitions_per_rank=case.partitions)
+    settings = pair_settings(case.options, engine=engine, partitions_per_rank=case.partitions)
     return collect_pairs(read(case.inputs, comm, threads), settings)
 
 
 def write_store_of(points, path, comm=None):
-    (share,) = read([points], comm, threads=2)
-    names = [f"x{column}" for column in range(share.columns)]
-    write_store(share.team, path, partial(store_rows, share, names, None, ""))
+    (rows,) = read([points], comm, threads=2)
+    write_store(rows.team, path, partial(store_rows, rows))
     return path
 
 
 def read_store(path, comm=None, keeps_boxes=True):
-    return read_input(Team(comm), open_input([path]), keeps_boxes)
+    team, options = Team(comm), ReadOptions()
+    (rows,) = load_all(team, select(team, {"points": path}, options, Purpose()), options, Metric())
+    return rows if keeps_boxes else rows.in_row_order()
 
 
 def run(*command, ranks=None, status=0, env=None, cwd=None, timeout=200):

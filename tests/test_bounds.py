@@ -12,6 +12,7 @@ from running import run, solve
 
 from dtolf_mpi.blocks.filters import Bytes, Products
 from dtolf_mpi.blocks.projection import Projection
+from dtolf_mpi.data.metric import Metric
 from dtolf_mpi.kernels.lists import always_fits
 from dtolf_mpi.kernels.space import EUCLIDEAN, LARGEST, SUM, SUM_OF_SQUARES
 from dtolf_mpi.lof import pruning
@@ -94,7 +95,7 @@ def test_no_cosine_score_exceeds_its_ceiling():
     """The tight case on a short arc, where 1 - cos squares every ratio."""
     points = np.column_stack([np.cos(TIGHT / 100), np.sin(TIGHT / 100)])
     corner = Corner(oracle.as_vectors(points, "cosine"), [np.inf] * 2, 2)
-    corner.searched.settings = Settings(2, metric="cosine")
+    corner.searched.settings = Settings(2, metric=Metric("cosine"))
     scores = oracle.lof(points, 2, metric="cosine")[0][corner.rows]
     assert (scores <= pruning.point_ceilings(corner.searched, corner.settled)).all()
 

@@ -9,9 +9,9 @@ import pytest
 from running import ON_RANKS, load, on_ranks, read, run, save
 
 from dtolf_mpi import InputError, closest_pairs, lof_scores, top_outliers
-from dtolf_mpi.api import find_outliers
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.parallel import checkpoint
+from dtolf_mpi.runs import find_outliers
 
 POINTS = np.random.default_rng(0).normal(size=(3000, 2))[
     np.arange(4000) % 3000 * (np.arange(4000) % 4 > 0)

@@ -76,7 +76,7 @@ def test_inputs_that_are_compared_match_by_name(tmp_path):
     command("pairs", a, "--against", b, "-o", output)
     assert set(read_csv(output)["distance"]) == {"0.0"}
     FRAME.rename(columns={"x": "z"}).to_parquet(b)
-    with pytest.raises(InputError, match="give --columns as numbers"):
+    with pytest.raises(InputError, match=r"give --columns 'x,y \(mm\)' --against-columns 'z,y"):
         command("pairs", a, "--against", b)
 
 
@@ -85,7 +85,7 @@ def test_info_shows_a_doubt_and_does_not_fail(tmp_path, capsys):
     describe(Team(None), parse("info", path))
     shown = " ".join(capsys.readouterr().out.split())
     assert "delimiter ';', decimal ',', header on line 1" in shown
-    assert "0 index left out: an id, by its name 1 x used 2 y (mm) used 3 n in doubt" in shown
+    assert "0 index left out: the index 1 x used 2 y (mm) used 3 n in doubt" in shown
     describe(Team(None), parse("info", path, "--columns", "x"))
     assert "rows 300" in " ".join(capsys.readouterr().out.split())
 
@@ -118,7 +118,7 @@ def test_dropped_rows_keep_their_numbers_in_every_result_and_in_a_store(tmp_path
         assert pairs["row_b"] == list(map(str, KEPT[expected.row_b]))
         assert set(read_csv(tmp_path / "groups.csv")["row"]) == {*pairs["row_a"], *pairs["row_b"]}
     both = opened(store, *flat)
-    assert_array_equal(both.reported(np.arange(2 * len(KEPT))), [*KEPT, *(300 + KEPT)])
+    assert_array_equal(both.numbering.reported(np.arange(2 * len(KEPT))), [*KEPT, *(300 + KEPT)])
     with h5py.File(store, "r+") as file:
         del file["dropped"]
     with pytest.raises(InputError, match="altered"):

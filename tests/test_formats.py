@@ -5,83 +5,25 @@ import sys
 import uuid
 
 import h5py
-import hdf5plugin
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
-from opening import command, opened, read, read_csv, values_of
+from opening import command, ids_of, opened, read, read_csv, values_of
 from running import load, run, save
+from writers import FRAME, IDS, NAMED, NAMES, PLAIN, POINTS, WITHOUT_IDS
 
-from dtolf_mpi import InputError, lof_scores
-from dtolf_mpi.io import output, source
-from dtolf_mpi.io.inputs import open_input
-from dtolf_mpi.io.source import ArraySource
+from dtolf_mpi import InputError, arrays, lof_scores
+from dtolf_mpi.io import output
 
 pytestmark = pytest.mark.filterwarnings("ignore:serializing objects with pickle")  # by to_hdf
-
-RANDOM = np.random.default_rng(0)
-POINTS = np.column_stack(
-    [RANDOM.normal(size=300), RANDOM.integers(50, size=300), RANDOM.random(300)]
-)
-NAMES = [f"{row:04}" for row in range(300)]
-FRAME = pd.DataFrame(
-    {"x": POINTS[:, 0], "name": NAMES, "y": POINTS[:, 1].astype(int), "z": POINTS[:, 2]}
-).assign(day=pd.Timestamp("2024-05-06"), seen=True, label=POINTS[:, 1].astype(int) % 2)
-RECORDS = np.rec.fromarrays([*POINTS.T, np.array(NAMES, "S")], names="x,y,z,name")
-TENSORS = pa.FixedShapeTensorArray.from_numpy_ndarray(POINTS.reshape(-1, 3, 1))
-
-
-def matlab(path):
-    with h5py.File(path, "w", userblock_size=512) as file:
-        for name, kind, values in [
-            ("X", "double", POINTS.T),
-            ("y", "double", POINTS.T[:1]),
-            ("note", "char", np.ones((9, 2), np.uint16)),
-            ("#refs#/a", "double", POINTS),
-        ]:
-            file.create_dataset(name, data=values, compression="gzip")
-            file[name].attrs["MATLAB_class"] = np.bytes_(kind)
-
-
-def blosc(path):
-    with h5py.File(path, "w") as file:
-        file.create_dataset("points", data=POINTS, **hdf5plugin.Blosc())
-
-
-def by_column(path):
-    columns = {f"stars/{name}": RECORDS[name] for name in "xyz"}
-    save(path, **columns, **{"stars/name": np.array(NAMES, h5py.string_dtype())})
-
-
-NAMED = {
-    "a.csv": FRAME.to_csv,
-    "a.tsv.gz": lambda path: FRAME.to_csv(path, sep="\t"),
-    "a.parquet": lambda path: FRAME.to_parquet(path, row_group_size=70),
-    "records.npy": lambda path: np.save(path, RECORDS),
-    "records.h5": lambda path: save(path, stars=RECORDS),
-    "columns.h5": by_column,
-    "table.h5": lambda path: FRAME.to_hdf(
-        path, key="df", format="table", data_columns=["z"], complib="blosc", complevel=1
-    ),
-    "fixed.h5": lambda path: FRAME.to_hdf(path, key="df"),
-}
-PLAIN = {
-    "a.npy": lambda path: np.save(path, POINTS),
-    "fortran.npy": lambda path: np.save(path, np.asfortranarray(POINTS.astype(">f8"))),
-    "unnamed.csv": pd.DataFrame(POINTS).to_csv,
-    "lists.parquet": lambda path: pq.write_table(pa.table({"v": list(POINTS)}), path),
-    "tensors.parquet": lambda path: pq.write_table(pa.table({"v": TENSORS}), path),
-    "a.mat": matlab,
-    "blosc.h5": blosc,
-}
 
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(source, "_BLOCK_VALUES", 400)
+    monkeypatch.setattr(arrays, "_BLOCK_VALUES", 400)
 
 
 @pytest.mark.parametrize("name", NAMED | PLAIN)
@@ -91,15 +33,13 @@ def test_every_format_gives_the_same_values(name, tmp_path):
     assert_array_equal(values, POINTS)
     assert name in PLAIN or names == ["x", "y", "z"]
     assert_array_equal(read(path, "--columns", f"{names[2]},{names[0]}")[1], POINTS[:, [2, 0]])
-    if "sv" not in name:
-        assert_array_equal(np.vstack(list(open_input([path]).read(75, 290))), POINTS[75:290])
 
 
-@pytest.mark.parametrize("name", [name for name in NAMED if name != "fixed.h5"])
+@pytest.mark.parametrize("name", [name for name in NAMED if name not in WITHOUT_IDS])
 def test_ids_keep_their_zeros(name, tmp_path):
     NAMED[name](path := tmp_path / name)
-    assert values_of(opened(path, "--id", "name").ids)[:, 0].astype(str).tolist() == NAMES
-    if "sv" not in name:
+    assert ids_of(opened(path, "--id", "name"), "name") == IDS
+    if name in ("a.parquet", "records.npy", "columns.h5", "a.fits", "a.jsonl", "a.nc"):
         with pytest.raises(InputError, match="column 'name' holds text"):
             read(path, "--columns", "x,name")
 
@@ -111,14 +51,17 @@ def test_formats_join_end_to_end(tmp_path):
     parquet, npy, hdf5 = (tmp_path / name for name in names)
     assert_array_equal(read(parquet, hdf5)[1], np.tile(POINTS, (2, 1)))
     assert_array_equal(read(npy, save(tmp_path / "b.h5", POINTS[:5]))[1], [*POINTS, *POINTS[:5]])
-    with pytest.raises(InputError, match="only one is text"):
-        read(parquet, tmp_path / "a.csv")
+    mixed = opened(parquet, tmp_path / "a.csv", hdf5, "--id", "name")
+    assert_array_equal(values_of(mixed), np.tile(POINTS, (3, 1)))
+    assert ids_of(mixed, "name") == 3 * IDS
 
 
-@pytest.mark.parametrize("name", ["a.parquet", "a.npy"])
+@pytest.mark.parametrize(
+    "name", ["a.parquet", "a.npy", "a.npz", "a.las", "a.laz", "a.xlsx", "a.fits", "a.fits.gz"]
+)
 def test_a_file_that_is_cut_short_is_refused(name, tmp_path):
     (NAMED | PLAIN)[name](path := tmp_path / name)
-    path.write_bytes(path.read_bytes()[:-20])
+    path.write_bytes(path.read_bytes()[: -path.stat().st_size // 4])
     with pytest.raises(InputError, match=f"{name}.* damaged"):
         read(path)
 
@@ -144,15 +87,15 @@ def test_nulls_in_parquet_are_missing_values_and_spoil_no_id(tmp_path):
     with pytest.raises(InputError, match=r"column 'x', row 2: .*--missing drop"):
         read(path)
     found = opened(path, "--id", "key", "--missing", "drop")
-    assert values_of(found.rows)[:, 0].tolist() == [1, 5, 2]
-    assert values_of(found.ids)[:2, 0].tolist() == [b"%d" % (2**60 + 1), b""]
+    assert values_of(found)[:, 0].tolist() == [1, 5, 2]
+    assert ids_of(found, "key")[:2] == [b"%d" % (2**60 + 1), b""]
 
 
 def test_uuids_are_ids(tmp_path):
     key = uuid.UUID(int=2**128 - 7)
     table = pa.table({"x": [0.5, 1.5], "key": pa.array([key.bytes, None], pa.uuid())})
     pq.write_table(table, path := tmp_path / "a.parquet")
-    assert values_of(opened(path, "--id", "key").ids)[:, 0].tolist() == [str(key).encode(), b""]
+    assert ids_of(opened(path, "--id", "key"), "key") == [str(key).encode(), b""]
 
 
 @pytest.mark.parametrize(
@@ -166,16 +109,16 @@ def test_binary_ids_are_hexadecimal_unless_all_are_text(kind, tmp_path):
     ]:
         table = pa.table({"x": [0.5, 1.5, 4], "key": pa.array([b"ab", None, last], kind)})
         pq.write_table(table, path := tmp_path / "a.parquet", row_group_size=2)
-        assert values_of(opened(path, "--id", "key").ids)[:, 0].tolist() == expected
+        assert ids_of(opened(path, "--id", "key"), "key") == expected
 
 
 def test_parquet_columns_may_share_a_name(tmp_path):
     columns = [POINTS[:, 0], NAMES, POINTS[:, 1] + 0.5, list(POINTS[:, 2:])]
     pq.write_table(pa.table(columns, names=["x", "x", "y", "x"]), path := tmp_path / "a.parquet")
-    found = opened(path, "--id", "x_1")
-    assert found.column_names == ["x", "y", "x_0"]
-    assert_array_equal(values_of(found.rows), np.add(POINTS, [0, 0.5, 0]))
-    assert values_of(found.ids)[:, 0].astype(str).tolist() == NAMES
+    found = opened(path, "--id", "x_1", "--columns", "x,y,x_0")
+    assert found.names == ["x", "y", "x_0"]
+    assert_array_equal(values_of(found), np.add(POINTS, [0, 0.5, 0]))
+    assert ids_of(found, "x_1") == IDS
 
 
 def test_a_snapshot_is_read_in_the_order_of_its_numbers(tmp_path):
@@ -186,13 +129,13 @@ def test_a_snapshot_is_read_in_the_order_of_its_numbers(tmp_path):
             file.create_group("Header").attrs["NumPart_ThisFile"] = [0, len(own)]
     paths = sorted(tmp_path.iterdir())
     found = opened(*paths, "--id", "ParticleIDs")
-    assert_array_equal(values_of(found.rows), POINTS)
-    assert_array_equal(values_of(found.ids)[:, 0], range(300))
+    assert_array_equal(values_of(found), POINTS)
+    assert_array_equal(ids_of(found, "ParticleIDs"), range(300))
     assert_array_equal(read(*paths, "--dataset", "PartType1/Velocities")[1], -POINTS)
 
     with h5py.File(paths[1], "r+") as file:
         file.move("PartType1", "PartType0")
-    with pytest.raises(InputError, match="--dataset PartType0/Coordinates or PartType1/Coo"):
+    with pytest.raises(InputError, match="--dataset PartType0/Coordinates, or --dataset PartType1"):
         read(*paths)
     with pytest.raises(InputError, match=r"snap\.1\.hdf5 lacks the group PartType1"):
         read(*paths, "--dataset", "PartType1/Coordinates")
@@ -213,7 +156,9 @@ def test_openpmd_positions_get_their_offsets(tmp_path):
 def test_one_of_several_frames_must_be_chosen(tmp_path):
     NAMED["table.h5"](path := tmp_path / "a.h5")
     FRAME[["z"]].to_hdf(path, key="other")
-    with pytest.raises(InputError, match="holds the frame 'df', the frame 'other'; choose one"):
+    with pytest.raises(
+        InputError, match="holds the frame 'df', the frame 'other'; give --dataset df"
+    ):
         read(path)
     assert read(path, "--dataset", "other")[0] == ["z"]
 
@@ -258,41 +203,40 @@ def test_parquet_does_not_depend_on_the_blocks(tmp_path, monkeypatch):
 def test_libraries_are_loaded_only_for_files_that_need_them(tmp_path):
     code = (
         "import sys; from dtolf_mpi.cli.main import main\n"
-        "from dtolf_mpi.io import libraries; libraries._MANY_ROWS = 1\n"
+        "LIBRARIES = {'astropy', 'hdf5plugin', 'laspy', 'pandas', 'pyarrow', 'python_calamine'}\n"
         "try: main()\n"
-        "finally: print('loaded:', *sorted({'hdf5plugin', 'pandas', 'pyarrow'} & set(sys.modules)))"
+        "finally: print('loaded:', *sorted(LIBRARIES & set(sys.modules)))"
     )
     for line, loaded in [
         ("outliers a.npy -o top.csv", ""),
         ("pairs blosc.h5 -o top.csv", " hdf5plugin"),
         ("scores a.csv --id name -o lof.parquet", " pyarrow"),
         ("scores a.parquet --id day -o lof.csv", " pyarrow"),
-        ("pairs a.npy --within 9 -o all.csv", ""),
+        ("pairs columns.h5 --id name --within 9 -o all.csv", ""),
+        ("outliers a.jsonl --id name -o top.csv", " pyarrow"),
     ]:
         name = line.split()[1]
         (NAMED | PLAIN)[name](tmp_path / name)
-        done = run(sys.executable, "-c", code, *line.split(), cwd=tmp_path)
+        done = run(
+            sys.executable, "-c", code, *line.split(), cwd=tmp_path, env={"HDF5_PLUGIN_PATH": "."}
+        )
         assert done.stdout.endswith(f"loaded:{loaded}\n")
 
 
-def test_a_missing_library_is_named(tmp_path, monkeypatch):
-    FRAME.to_csv(tmp_path / "a.csv")
-    monkeypatch.setitem(sys.modules, "pyarrow", None)
-    with pytest.raises(InputError, match=r"needs pyarrow .* extra 'all'"):
-        read(tmp_path / "a.csv")
-
-
-def test_data_frames():
-    frame = FRAME[["x", "y", "z"]].convert_dtypes()
-    assert ArraySource(frame).column_names == ["x", "y", "z"]
-    assert ArraySource(POINTS).column_names == ["x0", "x1", "x2"]
-    assert ArraySource(frame[["y"]]).dtype == np.int64
-    assert_array_equal(lof_scores(frame), lof_scores(POINTS))
-    with pytest.raises(InputError, match=r"not numbers: 'name' \(\w+\), 'day' \(datetime"):
-        lof_scores(FRAME)
-    frame.loc[7, "y"] = pd.NA
-    with pytest.raises(InputError, match="column 'y', row 7: the value is NaN"):
-        lof_scores(frame)
+@pytest.mark.parametrize(
+    ("name", "module", "library"),
+    [
+        ("a.fits", "astropy.io.fits", "astropy"),
+        ("a.laz", "lazrs", "lazrs"),
+        ("a.las", "laspy", "laspy"),
+        ("a.xlsx", "python_calamine", "python-calamine"),
+    ],
+)
+def test_a_missing_library_is_named(name, module, library, tmp_path, monkeypatch):
+    NAMED[name](tmp_path / name)
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(InputError, match=f"needs {library} .* extra 'all'"):
+        read(tmp_path / name)
 
 
 def test_csv_reads_back_exactly_and_as_floats(tmp_path):

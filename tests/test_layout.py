@@ -1,15 +1,14 @@
 import numpy as np
 
-from dtolf_mpi.io.source import ArraySource
+from dtolf_mpi.data.opening import load_array
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition import cutting
 from dtolf_mpi.partition.cutting import cut_boxes
-from dtolf_mpi.partition.reading import read_own
 
 
 def cut(points, partitions):
     team = Team(None)
-    layout, _ = cut_boxes([read_own(team, ArraySource(points))], partitions)
+    layout, _ = cut_boxes([load_array(team, points)], partitions)
     boxes = map(layout.box, range(partitions))
     sizes = [((low <= points) & (points < high)).all(axis=1).sum() for low, high in boxes]
     assert sum(sizes) == len(points)

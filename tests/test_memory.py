@@ -6,13 +6,13 @@ import re
 import numpy as np
 import pytest
 from cases import make_case, make_pair_case
-from running import read, run, save, solve, solve_pairs
+from running import collect_scores, read, run, save, solve, solve_pairs
 from test_definition import check
 from test_pairs import check_pairs
 
 from dtolf_mpi import InputError, top_outliers
-from dtolf_mpi.api import collect_scores
 from dtolf_mpi.arguments import parse_memory
+from dtolf_mpi.data.metric import Metric
 from dtolf_mpi.lof import by_boxes
 from dtolf_mpi.lof.boundary import GuestSearch
 from dtolf_mpi.lof.settings import Settings
@@ -90,7 +90,7 @@ def with_fill_values(rows):
 )
 def test_ties_that_do_not_fit_are_refused(points, reference, engine):
     shares = read([points] if reference is None else [points, reference], None, threads=1)
-    budget, settings = shares[0].team.budget, Settings(3, metric="chebyshev", engine=engine)
+    budget, settings = shares[0].team.budget, Settings(3, metric=Metric("chebyshev"), engine=engine)
     budget.work = budget.cap = 50 << 20
     with pytest.raises(InputError, match=r"as they do for \[(1e\+30|[01]\.0),.* do not fit"):
         collect_scores(shares[0], settings, *shares[1:])
@@ -100,7 +100,9 @@ def test_ties_may_take_what_idle_threads_leave():
     points = np.random.default_rng(0).integers(2, size=(900, 20))
     (share,) = read([points], None, threads=64)
     share.team.budget.work = 400 << 20
-    assert (collect_scores(share, Settings(3, metric="chebyshev", engine="blocks")) == 1).all()
+    assert (
+        collect_scores(share, Settings(3, metric=Metric("chebyshev"), engine="blocks")) == 1
+    ).all()
 
 
 def test_new_rows_that_cannot_fit_are_refused_before_the_reference_is_scored():

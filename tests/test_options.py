@@ -10,16 +10,16 @@ import pandas as pd
 import pytest
 from cases import offset_1e7, pixels, twins
 from numpy.testing import assert_allclose, assert_array_equal
-from running import on_ranks, read
+from running import metric_of, on_ranks, read
 
 from dtolf_mpi import InputError, closest_pairs, lof_scores, top_outliers
-from dtolf_mpi.api import find_outliers
 from dtolf_mpi.blocks.edges import edges_between
 from dtolf_mpi.blocks.filters import Products
 from dtolf_mpi.blocks.meeting import Block
 from dtolf_mpi.blocks.projection import Projection
 from dtolf_mpi.kernels.search import UNBOUNDED
 from dtolf_mpi.lof.settings import Settings
+from dtolf_mpi.runs import find_outliers
 
 CLOUD = np.random.default_rng(0).normal(size=(300, 2))
 
@@ -78,10 +78,14 @@ def test_options_give_the_same_bits_on_ranks(ranks, tmp_path):
 def test_most_rows_are_eliminated_and_no_score_changes(options):
     points = np.random.default_rng(0).random((200_000, 2)) * [170, 360] - [85, 180]
     (share,) = read([points], None, 1)
-    cut = find_outliers(share, Settings(4, partitions_per_rank=4, **options), 5000)
+    cut = find_outliers(
+        share, Settings(4, partitions_per_rank=4, metric=metric_of(2, **options)), 5000
+    )
     assert share.team.monitor.counts["eliminated"] > 0.85 * len(points)
     whole = find_outliers(
-        *read([points], None, 1), Settings(4, partitions_per_rank=1, **options), 5000
+        *read([points], None, 1),
+        Settings(4, partitions_per_rank=1, metric=metric_of(2, **options)),
+        5000,
     )
     assert_array_equal([cut.row, cut.lof], [whole.row, whole.lof])
 
@@ -99,14 +103,18 @@ def test_an_explanation_names_the_column_that_sets_a_row_apart():
     frame = pd.DataFrame(np.vstack([CLOUD, [0, -40]]), columns=["width", "lof"])
     table = top_outliers(frame, [5, 10], 1, explain=True).to_pandas()
     assert list(table)[:4] == ["row", "lof", "lof_k5", "lof_k10"]
-    assert table.loc[0, ["row", "set_apart_by", "input_lof"]].tolist() == [300, "lof low 100%", -40]
+    assert table.loc[300, ["row", "set_apart_by", "input_lof"]].tolist() == [
+        300,
+        "lof low 100%",
+        -40,
+    ]
 
 
 def test_a_dominant_column_is_named_unless_it_is_scaled(caplog):
     frame = pd.DataFrame(CLOUD * [1, 500], columns=["metres", "grams"])
     with caplog.at_level(logging.INFO):
         lof_scores(frame, scale="robust")
-        assert "grams" not in caplog.text
+        assert "range of" not in caplog.text
         lof_scores(frame)
     assert "the range of grams" in caplog.text
 
@@ -114,7 +122,7 @@ def test_a_dominant_column_is_named_unless_it_is_scaled(caplog):
 @pytest.mark.parametrize(
     ("points", "options", "message"),
     [
-        (CLOUD, {"metric": "haversine"}, "give --order lat,lon"),
+        (CLOUD, {"metric": "haversine"}, "give order='lat,lon', or order='lon,lat'"),
         (CLOUD * 90, {"order": "lon,lat"}, r"column 1, row \d+: the latitude .* beyond 90"),
         (CLOUD[:, :1], {"order": "lon,lat"}, "two columns"),
         (pd.DataFrame(CLOUD, columns=["lat", "lon"]), {"order": "lon,lat"}, "contradicts"),
@@ -125,12 +133,7 @@ def test_a_dominant_column_is_named_unless_it_is_scaled(caplog):
         (CLOUD, {"periodic": 9, "engine": "blocks"}, "knows no periodic"),
         (CLOUD, {"resolution": 1e-320}, "too small"),
         (CLOUD, {"k": []}, "1 to 16 values"),
-        (CLOUD, {"reference": CLOUD[:, :1]}, "2 columns, but the reference 1"),
-        (
-            pd.DataFrame(CLOUD, columns=["a", "b"]),
-            {"reference": pd.DataFrame(CLOUD, columns=["b", "a"])},
-            "different orders",
-        ),
+        (CLOUD, {"reference": CLOUD[:, :1]}, "the 1 columns x0, but points has 2"),
     ],
 )
 def test_bad_options(points, options, message):
@@ -151,8 +154,3 @@ def test_the_names_of_a_reference_decide_the_metric():
     assert_array_equal(
         lof_scores(new.to_numpy(), reference=frame), lof_scores(new, reference=frame)
     )
-
-
-def test_a_frame_with_an_id_is_refused():
-    with pytest.raises(InputError, match=r"'id' .* would be a coordinate"):
-        top_outliers(pd.DataFrame(CLOUD, columns=["a", "b"]).assign(id=range(300)))

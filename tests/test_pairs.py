@@ -5,11 +5,10 @@ import oracle
 import pytest
 from cases import PairCase, make_pair_case, near_copies, twins
 from numpy.testing import assert_array_equal
-from running import read, solve_pairs
+from running import collect_pairs, read, solve_pairs
 from scipy.sparse import coo_array, csgraph
 
 from dtolf_mpi import InputError, closest_pairs
-from dtolf_mpi.api import collect_pairs
 from dtolf_mpi.blocks import meeting
 from dtolf_mpi.pairs import bands, collector
 from dtolf_mpi.pairs.settings import PairSettings

@@ -9,9 +9,12 @@ from pathlib import Path
 import h5py
 import numpy as np
 import oracle
+import oracle_options
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from running import load, on_ranks, read_store, run, save, write_store_of
+
+from dtolf_mpi.partition.stored import StoredBoxes
 
 FIXTURES = Path(__file__).with_name("fixtures")
 
@@ -107,7 +110,7 @@ DAMAGE = {
     "value": (lambda _, b: edit(b[5], "points", lambda p: p + 1e-9), "block-000005.* checksum"),
     "row": (lambda _, b: edit(b[5], "rows", lambda row: row + 1), "block-000005.* checksum"),
     "cut": (lambda store, _: edit(store, "cut_value", lambda x: x + 1), "manifest .* altered"),
-    "newer": (lambda store, _: edit(store, "version", lambda v: v + 1), "version 2.* upgrade"),
+    "newer": (lambda store, _: edit(store, "version", lambda v: v + 1), "version 3.* upgrade"),
 }
 
 
@@ -144,10 +147,25 @@ def test_format_1_opens_whole(tmp_path):
         assert (file.attrs["k"], file.attrs["metric"], file["name"][7]) == (3, "euclidean", b"007")
 
 
+def test_format_2_opens_whole(tmp_path):
+    """It has two ids, one of very uneven length, a dropped row and a periodic box."""
+    folder = FIXTURES / "format-2"
+    run("dtolf", "scores", folder / "store.h5", "-k", 3, "-o", tmp_path / "scores.h5")
+    for name in ("lof", "name", "key"):
+        assert_array_equal(load(tmp_path / "scores.h5", name), load(folder / "scores.h5", name))
+    points = np.column_stack([np.arange(130) ** 2 % 101, np.arange(130) % 7])[1:]
+    expected = oracle_options.Truth(
+        points, 3, "distinct", metric="euclidean", periodic=(101, 101)
+    ).lof
+    assert_allclose(load(folder / "scores.h5", "lof"), [np.nan, *expected], rtol=1e-12)
+    assert load(folder / "scores.h5", "name")[7:9].tolist() == [b"007" * 100, b"008"]
+
+
 def test_the_copies_that_a_job_keeps_count_towards_its_memory(tmp_path):
     points = np.random.default_rng(0).random((40_000, 2))
     points[::2] = 0.5
-    stored = read_store(write_store_of(points, tmp_path / "store.h5"))
+    rows = read_store(write_store_of(points, tmp_path / "store.h5"))
+    stored = StoredBoxes(rows.team, rows.store)
     for travelling in (1, 5000, 2**62):
         partitions = stored.partitions(0, travelling)
         assert (

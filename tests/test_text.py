@@ -8,12 +8,12 @@ import re
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from opening import opened, read, values_of
+from opening import ids_of, opened, read, values_of
 from running import run
 
 from dtolf_mpi import InputError
-from dtolf_mpi.io import text_file
-from dtolf_mpi.partition import parsing
+from dtolf_mpi.data import loading
+from dtolf_mpi.io import reader
 
 POINTS = np.random.default_rng(0).normal(size=(1500, 2))
 LINES = ["name,x,y", *(f"n{row},{x!r},{y!r}" for row, (x, y) in enumerate(POINTS.tolist()))]
@@ -41,7 +41,7 @@ SAVED = {
 
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(text_file, "CHUNK_BYTES", 1000)
+    monkeypatch.setattr(reader, "CHUNK_BYTES", 1000)
 
 
 def write(folder, text, name="table.csv"):
@@ -87,9 +87,9 @@ def test_what_numpy_writes(header, names, tmp_path):
     ("cells", "message"),
     [
         ("a,1.5,2.O", "column 'y', row {row}, line {line}: '2.O' is not a number"),
-        ("a,,2", "column 'x', row {row}, line {line}: .* missing; --missing drop"),
-        ("a,1,NA", "column 'y', row {row}, line {line}: .* missing; --missing drop"),
-        ('a,"1,5",2', "column 'x', row {row}, line {line}: .* see --decimal"),
+        ("a,,2", "column 'x', row {row}, line {line}: .* missing.* --missing drop"),
+        ("a,1,NA", "column 'y', row {row}, line {line}: .* missing.* --missing drop"),
+        ('a,"1,5",2', "column 'x', row {row}, line {line}: .* decimal mark"),
         ("a,1,2,3", "row {row}, line {line}: it has 4 cells, not 3"),
         ('"a,1,2', "(row {row}, )?line {line}: a quote opens and never closes"),
     ],
@@ -161,10 +161,10 @@ def test_an_open_quote_in_a_compressed_file_is_named_by_its_row(tmp_path):
 
 
 def test_a_chunk_of_several_blocks_keeps_its_rows_and_ids_in_order(tmp_path, monkeypatch):
-    monkeypatch.setattr(parsing, "block_rows", lambda _: 7)
+    monkeypatch.setattr(loading, "block_rows", lambda _: 7)
     source = opened(write(tmp_path, CLEAN), "--id", "name")
-    assert_array_equal(values_of(source.rows), POINTS)
-    assert values_of(source.ids)[:, 0].tolist() == [b"n%d" % row for row in range(1500)]
+    assert_array_equal(values_of(source), POINTS)
+    assert ids_of(source, "name") == [b"n%d" % row for row in range(1500)]
 
 
 @pytest.mark.parametrize("text", ["", "\n,,\n", "x,y\n"])
@@ -174,8 +174,8 @@ def test_a_file_without_rows(text, tmp_path):
 
 
 def test_other_encodings_are_refused_where_they_would_matter(tmp_path):
-    with pytest.raises(InputError, match="not UTF-8"):
-        read(write(tmp_path, CLEAN.encode("utf-16")))
+    with pytest.raises(InputError, match="not UTF-8 text; give --encoding utf-16-le"):
+        read(write(tmp_path, CLEAN.encode("utf-16-le")))
     with pytest.raises(InputError, match="line 11 has a zero byte"):
         read(write(tmp_path, CLEAN.replace("n9,", "\0,")))
     path = write(tmp_path, CLEAN.replace("n9,", "é,").encode("cp1252"))
@@ -189,8 +189,8 @@ def test_integers_stay_exact_until_a_fraction_comes(tmp_path):
     text = "hash\n" + "\n".join(map(str, hashes))
     assert read(write(tmp_path, text))[1][:, 0].tolist() == hashes.tolist()
     source = opened(write(tmp_path, "x\n" + "7\n" * 5000 + "0.5\n"))
-    assert source.rows.dtype == np.float64
-    assert values_of(source.rows)[-2:, 0].tolist() == [7, 0.5]
+    assert source.dtype == np.float64
+    assert values_of(source)[-2:, 0].tolist() == [7, 0.5]
 
 
 @pytest.mark.parametrize("cell", ["0x10", "0X1F", "0b1", "1_000", "1d3", "true"])

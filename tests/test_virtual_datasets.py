@@ -4,10 +4,10 @@ import h5py
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from opening import read
 from running import load, run, save
 
 from dtolf_mpi import InputError, lof_scores
-from dtolf_mpi.io.inputs import open_input
 
 
 def virtual(path, shape, tiles):
@@ -51,11 +51,10 @@ def test_columns_and_slices_of_sources_are_put_in_place_and_gaps_are_refused(tmp
     x = h5py.VirtualSource("stored.h5", "x", (600,))
     both = h5py.VirtualSource("stored.h5", "both", (600, 2))
     path = virtual(tmp_path / "v.h5", (600, 2), [(np.s_[:, 1], x), (np.s_[:500, 0], both[100:, 1])])
-    source = open_input([path], None, [0, 1])
     expected = np.column_stack([points[100:, 1], points[:500, 0]])
-    assert_array_equal(np.concatenate(list(source.read(3, 490))), expected[3:490])
+    assert_array_equal(read(path, "--missing", "drop")[1], expected)
     with pytest.raises(InputError, match="column 0, row 500: the virtual dataset has no source"):
-        list(source.read(3, 590))
+        read(path)
 
 
 def test_a_percent_sign_in_a_source_is_read_as_hdf5_reads_it(tmp_path, points):
@@ -63,7 +62,7 @@ def test_a_percent_sign_in_a_source_is_read_as_hdf5_reads_it(tmp_path, points):
     source = h5py.VirtualSource("50%%.h5", "points", points.shape)
     path = virtual(tmp_path / "v.h5", points.shape, [(np.s_[:], source)])
     assert_array_equal(load(path), points)
-    assert_array_equal(next(open_input([path]).read(0, 600)), points)
+    assert_array_equal(read(path)[1], points)
 
 
 def test_a_source_that_may_grow_is_refused_with_the_remedy(tmp_path, points_file):
@@ -72,11 +71,11 @@ def test_a_source_that_may_grow_is_refused_with_the_remedy(tmp_path, points_file
     with h5py.File(tmp_path / "v.h5", "w") as file:
         file.create_virtual_dataset("points", layout)
     with pytest.raises(InputError, match="give the source files as inputs"):
-        open_input([tmp_path / "v.h5"])
+        read(tmp_path / "v.h5")
 
 
 def test_interleaved_and_shortened_sources_are_refused(tmp_path, points_file):
     for place, rows in [(np.s_[::2], 600), (np.s_[:700], 700)]:
         source = h5py.VirtualSource(points_file.name, "points", (rows, 2))
         with pytest.raises(InputError, match="give the source files as inputs"):
-            open_input([virtual(tmp_path / "v.h5", (1200, 2), [(place, source)])], None)
+            read(virtual(tmp_path / "v.h5", (1200, 2), [(place, source)]))

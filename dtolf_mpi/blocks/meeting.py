@@ -8,6 +8,7 @@ import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Ints
 from dtolf_mpi.blocks.filters import Filter
+from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.kernels.found import Found, room_for
 from dtolf_mpi.kernels.lanes import LANES
 from dtolf_mpi.kernels.search import TINY
@@ -16,8 +17,6 @@ from dtolf_mpi.kernels.tree import ORDERING_COLUMNS, near_together
 from dtolf_mpi.partition.buckets import LEAST_ROWS, into_buckets, merge_copies, storage_of
 from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.locations import Members
-from dtolf_mpi.partition.reading import Rows
-from dtolf_mpi.partition.share import Share
 from dtolf_mpi.partition.shuffle import PileRows
 from dtolf_mpi.spill.heap import return_free_pages
 from dtolf_mpi.spill.spill_dict import SpillDict
@@ -60,26 +59,26 @@ class Bucket(NamedTuple):
         return f"{zlib.crc32(rows[runs[:-1]].data):08x}"
 
 
-def meeting_footprint(rows: Rows) -> Footprint:
+def meeting_footprint(rows: Dataset) -> Footprint:
     """Two blocks and their factors, beside visitors that are being packed and unpacked."""
     return Footprint(rows.columns * (6 * max(rows.dtype.itemsize, 2) + 32) + 250, LEAST_ROWS)
 
 
 def make_blocks(
-    share: Share,
+    dataset: Dataset,
     filter: Filter,
     footprint: Footprint,
     travelling: int,
     per_rank: int | None,
     first_row: int = 0,
 ) -> tuple[SpillDict[int, Bucket], int, PileRows]:
-    """Collective. Empties `share`. This rank's blocks, and the count of all ranks'."""
-    team = share.team
+    """Collective. Drains `dataset`. This rank's blocks, and the count of all ranks'."""
+    team = dataset.team
     blocks: SpillDict[int, Bucket] = SpillDict(team.budget)
 
     def prepare(number: int) -> None:
         partition = buckets.load(number)
-        points, members = merge_copies(team, partition, storage_of(share), first_row)
+        points, members = merge_copies(team, partition, storage_of(dataset), first_row)
         copies = partition.copies(members)
         del partition
         return_free_pages()
@@ -87,7 +86,7 @@ def make_blocks(
         blocks[number] = Bucket(block, members.take(order), copies[order])
 
     with team.monitor.phase("partition"):
-        buckets = into_buckets(share, _BLOCK_BYTES, footprint, travelling, per_rank)
+        buckets = into_buckets(dataset, _BLOCK_BYTES, footprint, travelling, per_rank)
         team.for_own(buckets.count, prepare)
     return blocks, buckets.count, buckets.pile_rows
 

@@ -5,15 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, Floats
+from dtolf_mpi.arrays import Array, Floats, as_floats
 from dtolf_mpi.blocks.filters import Bytes, Filter, Products
 from dtolf_mpi.blocks.projection import Projection
+from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.kernels.bytewise import has_byte_products
 from dtolf_mpi.kernels.space import SUM, SUM_OF_SQUARES, Space
 from dtolf_mpi.kernels.tree import index_points
-from dtolf_mpi.partition.geometry import Geometry
-from dtolf_mpi.partition.reading import Rows
-from dtolf_mpi.partition.share import as_floats
+from dtolf_mpi.partition.settings import SearchSettings
 
 # Up to these, boxes win or come close, and planning would show in a short run.
 _FEW_COLUMNS, _SOME_COLUMNS, _FEW_ROWS = 5, 8, 20_000
@@ -46,13 +45,15 @@ def _leaf_cost(columns: int) -> float:
     return (40 + 6 * columns) * (1 + columns / 32)
 
 
-def may_use_blocks(rows: Rows, geometry: Geometry) -> bool:
+def may_use_blocks(rows: Dataset, settings: SearchSettings) -> bool:
     few = _SOME_COLUMNS if rows.total_rows <= _FEW_ROWS else _FEW_COLUMNS
-    is_wide = rows.columns > few and not geometry.periodic
-    return geometry.engine == "blocks" or (geometry.engine == "auto" and is_wide)
+    is_wide = rows.columns > few and not settings.metric.periodic
+    return settings.engine == "blocks" or (settings.engine == "auto" and is_wide)
 
 
-def choose_engine(inputs: Sequence[Rows], geometry: Geometry, demand: Demand) -> Filter | None:
+def choose_engine(
+    inputs: Sequence[Dataset], settings: SearchSettings, demand: Demand
+) -> Filter | None:
     """Collective. The block engine's filter, or None for boxes.
 
     Queries are rows of the first input, and targets of the last.
@@ -64,14 +65,14 @@ def choose_engine(inputs: Sequence[Rows], geometry: Geometry, demand: Demand) ->
         samples = [as_floats(rows.sample(_SAMPLE, values)) for rows in inputs]
         best = None
         if team.rank == 0:
-            trial = _Trial(samples, inputs[-1].total_rows, demand, geometry.space)
+            trial = _Trial(samples, inputs[-1].total_rows, demand, settings.metric.space)
             cost, best = trial.best_filter()
-            if geometry.engine == "auto" and trial.cost_of_boxes() < cost:
+            if settings.engine == "auto" and trial.cost_of_boxes() < cost:
                 best = None
         return team.broadcast(best)
 
     filter = None
-    if may_use_blocks(inputs[-1], geometry):
+    if may_use_blocks(inputs[-1], settings):
         with team.monitor.phase("plan"):
             filter = team.checkpoint.decide("engine", plan)
     team.monitor.facts["engine"] = "blocks" if filter else "boxes"

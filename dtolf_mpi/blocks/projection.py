@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, Floats
-from dtolf_mpi.io.source import block_rows
+from dtolf_mpi.arrays import Array, Floats, block_rows
 
 _CLIP = 2.0**40  # keeps a far point's square finite in float32
 

@@ -1,201 +1,100 @@
-"""What each command of `dtolf` does. Every function that takes a team is collective."""
+"""What each command of `dtolf` does. Every function is collective."""
 
 import logging
 from argparse import Namespace
 from collections import deque
-from collections.abc import Iterable, Iterator
-from dataclasses import fields, replace
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import chain
-from typing import Any, TypeVar
 
-from dtolf_mpi import api
 from dtolf_mpi.arguments import parse_top
-from dtolf_mpi.arrays import Floats, Ints
-from dtolf_mpi.cli.opening import Opened, open_inputs
 from dtolf_mpi.cli.table import print_table
-from dtolf_mpi.cli.writing import write_blocks, write_store
-from dtolf_mpi.io.drafts import atomic_write
-from dtolf_mpi.io.output import HDF5_SUFFIXES, Block, as_cells, write_json, write_table
-from dtolf_mpi.lof.job import score_rows
+from dtolf_mpi.data.writing import write_blocks
+from dtolf_mpi.io.output import HDF5_SUFFIXES, Block, write_table
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.pairs.groups import BYTES_A_ROW, Groups
-from dtolf_mpi.pairs.job import find_pairs
 from dtolf_mpi.pairs.settings import PairSettings
-from dtolf_mpi.parallel.stats import gather_stats
 from dtolf_mpi.parallel.team import Team
-from dtolf_mpi.partition.geometry import Geometry
-from dtolf_mpi.partition.share import Share
+from dtolf_mpi.partition.settings import SearchSettings
 from dtolf_mpi.partition.storing import store_rows
 from dtolf_mpi.results import beside, score_columns
-from dtolf_mpi.version import __version__
+from dtolf_mpi.runs import Run, S
+from dtolf_mpi.store.writing import write_store
 
 _log = logging.getLogger(__name__)
 
-G = TypeVar("G", bound=Geometry)
-
-_REPORTED, _REPORTED_COLUMNS = 1000, 30
-# What decides a result, and so nothing of how it was computed.
-_PARAMETERS = (
-    *("resolution", "scale", "periodic", "order", "k", "duplicates", "top", "within", "metric"),
-    *("rank_by", "smaller_k", "distinct", "hashes", "width", "seed", "version"),
-)
-
 
 def outliers(team: Team, arguments: Namespace) -> None:
-    settings, top = _settings(Settings, arguments), parse_top(arguments.top)
-    (source,) = _open(team, arguments, settings)
-    found = api.find_outliers(source.rows, settings, top, arguments.explain, source.reported)
-    shown = replace(found, row=source.reported(found.row))
-    table = shown.columns(source.fetch_ids(shown.row))
-    if arguments.report:
-        _report(arguments, settings, [source], table, len(found), [found.row], found.k_distance)
+    top = parse_top(arguments.top)
+    run = start(team, arguments, Settings)
+    found = run.outliers(top, arguments.explain)
     with team.monitor.phase("write"):
-        _write(team, arguments, settings, [table], len(found))
-    _finish(team, arguments)
+        _write(run, [found.columns()], len(found))
+    run.finish()
 
 
 def scores(team: Team, arguments: Namespace) -> None:
-    settings = _settings(Settings, arguments)
-    source, *reference = _open(team, arguments, settings)
-    blocks = score_rows(source.rows, settings, *(each.rows for each in reference))
-    found = source.every_row((lof for _, lof in blocks), shape=(len(settings.each_k),))
+    run = start(team, arguments, Settings)
+    found, rows = run.scores(), run.datasets[0]
     is_numbered = arguments.output.suffix.lower() not in HDF5_SUFFIXES
 
     def own_blocks() -> Iterator[tuple[int, Block]]:
         for numbers, lof in found:
             table = {"row": numbers} if is_numbered else {}
-            table |= score_columns(dict(zip(settings.each_k, lof.T.copy(), strict=True)))
-            yield int(numbers[0]), beside(table, source.own_ids(numbers))
+            table |= score_columns(dict(zip(run.settings.each_k, lof.T.copy(), strict=True)))
+            ids = {name: column.take(numbers) for name, column in rows.ids.items()}
+            yield int(numbers[0]), beside(table, ids)
 
     with team.monitor.phase("write"):
-        parameters, rows = _parameters(team, settings), source.total_rows
-        write_blocks(team, arguments.output, source.owners(), own_blocks(), rows, parameters)
-    _finish(team, arguments)
+        counts, total = team.allgather(len(rows.result_spans())), int(rows.input_starts[-1])
+        owners = (rank for rank, count in enumerate(counts) for _ in range(count))
+        is_fixed = all(column.dtype != object for column in rows.ids.values())
+        write_blocks(
+            team, arguments.output, owners, own_blocks(), total, run.parameters(), is_fixed
+        )
+    run.finish()
 
 
 def pairs(team: Team, arguments: Namespace) -> None:
-    settings = _settings(PairSettings, arguments)
-    sources = _open(team, arguments, settings)
-    count, blocks = find_pairs([source.rows for source in sources], settings)
-    rows, groups = [source.total_rows for source in sources], None
+    run = start(team, arguments, PairSettings)
+    count, blocks = run.pairs(is_for_all=False)
+    rows, groups = [int(each.input_starts[-1]) for each in run.datasets], None
     if arguments.groups:
         team.budget.require(min(2 * count, sum(rows)) * BYTES_A_ROW, "--groups for so many pairs")
         groups = None if team.rank else Groups(first_b=sum(rows[:-1]))
-    first = next(blocks)
-    if arguments.report:
-        ends = [first["row_a"], first["row_b"]]
-        _report(arguments, settings, sources, _as_reported(first, sources), count, ends)
 
     def tables() -> Iterator[Block]:
-        for block in chain([first], blocks):
-            table = _as_reported(block, sources)
+        for table in blocks:
             if groups:
                 groups.add(table["row_a"], table["row_b"])
             yield table
             team.monitor.advance(len(table["row_a"]))
 
     with team.monitor.phase("write", count):
-        _write(team, arguments, settings, tables(), count)
+        _write(run, tables(), count)
         if groups:
-            if count == settings.top:
+            if count == run.settings.top:
                 _log.info(f"the groups join the top {count} pairs only; --within R finds them all")
             table = groups.table()
-            write_table(arguments.groups, [table], len(table["row"]), _parameters(team, settings))
-    _finish(team, arguments)
+            write_table(arguments.groups, [table], len(table["row"]), run.parameters())
+    run.finish()
 
 
 def partition(team: Team, arguments: Namespace) -> None:
-    (source,) = open_inputs(team, arguments)
-    rows, names, dropped = source.rows.in_row_order(), source.column_names, source.numbering.dropped
-    write = partial(store_rows, rows, names, source.ids, source.id_name, dropped=dropped)
-    write_store(team, arguments.output, write)
-    _finish(team, arguments)
+    run = start(team, arguments, SearchSettings)
+    write_store(team, arguments.output, partial(store_rows, run.datasets[0].in_row_order()))
+    run.finish()
 
 
-def _settings(kind: type[G], arguments: Namespace) -> G:
+def start(team: Team, arguments: Namespace, kind: Callable[..., S]) -> Run[S]:
     given = vars(arguments)
-    return kind(**{field.name: given[field.name] for field in fields(kind) if field.name in given})
+    sources = {name: given[name] for name in ("inputs", "against", "reference") if given.get(name)}
+    return Run(team, sources, given, kind, owns_process=True)
 
 
-def _open(team: Team, arguments: Namespace, settings: Geometry) -> list[Opened]:
-    """Also settles what depends on the columns."""
-    given = vars(arguments)
-    is_alone = not given.get("against") and not given.get("reference")
-    sources = open_inputs(team, arguments, keeps_boxes=is_alone and settings.uses_vectors)
-    settings.adopt(*(source.column_names for source in sources))
-    team.monitor.facts["metric"] = settings.metric
-    for source in sources:
-        if not settings.keeps_values:
-            source.rows = source.rows.in_row_order()
-        if isinstance(source.rows, Share):
-            source.rows.is_kept = bool(given.get("report"))
-    return sources
-
-
-def _as_reported(pairs: Block, sources: list[Opened]) -> Block:
-    """Collective. In the inputs' own row numbers, and with their ids."""
-    a, b = sources[0], sources[-1]
-    row_a, row_b = a.reported(pairs["row_a"]), b.reported(pairs["row_b"])
-    ids = a.fetch_ids(row_a, "_a") | b.fetch_ids(row_b, "_b")
-    return beside({**pairs, "row_a": row_a, "row_b": row_b}, ids)
-
-
-def _report(
-    arguments: Namespace,
-    settings: Geometry,
-    sources: list[Opened],
-    table: Block,
-    total: int,
-    ends: list[Ints],
-    reaches: Floats | None = None,
-) -> None:
-    """Before the table, whose reader may stop the job. `ends` and `reaches` are for `draw`."""
-    from dtolf_mpi.report.page import render
-    from dtolf_mpi.survey.drawing import draw
-
-    team, ends = sources[0].rows.team, [rows[:_REPORTED] for rows in ends]
-    picture, close_ups = draw([source.rows for source in sources], ends, reaches, settings)
-    stats = gather_stats(team)
-    if team.rank == 0:
-        close_ups = [replace(each, rows=sources[-1].reported(each.rows)) for each in close_ups]
-        names = list(table)[:_REPORTED_COLUMNS]
-        cells = {name: as_cells(table[name][:_REPORTED]) for name in names}
-        first, *others = arguments.inputs
-        title = f"{'Outliers' if len(ends) == 1 else 'Closest pairs'} of {first.name}"
-        if others:
-            title += f" and {len(others)} more"
-        page = render(title, _parameters(team, settings), cells, total, picture, close_ups, stats)
-        with atomic_write(arguments.report) as draft:
-            draft.write_text(page, encoding="utf-8")
-
-
-def _write(
-    team: Team, arguments: Namespace, settings: Geometry, blocks: Iterable[Block], rows: int
-) -> None:
-    if team.rank:
+def _write(run: Run[S], blocks: Iterable[Block], rows: int) -> None:
+    if run.team.rank:
         deque(blocks, maxlen=0)  # every rank may have a part in making them
-    elif arguments.output:
-        write_table(arguments.output, blocks, rows, _parameters(team, settings))
+    elif "output" in run.outputs:
+        write_table(run.outputs["output"], blocks, rows, run.parameters())
     else:
         print_table(blocks)
-
-
-def _parameters(team: Team, settings: Geometry) -> dict[str, Any]:
-    known = vars(settings) | {"width": team.monitor.facts.get("width"), "version": __version__}
-    return {
-        name: str(value) if isinstance(value, int) and value >= 2**63 else value  # beyond HDF5
-        for name in _PARAMETERS
-        if (value := known.get(name)) not in (None, ())
-    }
-
-
-def _finish(team: Team, arguments: Namespace) -> None:
-    facts = team.monitor.facts
-    plain = (name for name in facts if not isinstance(facts[name], list | dict))
-    _log.info(", ".join(f"{name}: {facts[name]}" for name in plain))
-    if arguments.stats:
-        stats = gather_stats(team)
-        if team.rank == 0:
-            write_json(arguments.stats, stats)
-    team.checkpoint.discard()

@@ -1,20 +1,15 @@
 """`dtolf info`: what is in the inputs, and what a job with the same options would read."""
 
 from argparse import Namespace
+from dataclasses import fields
 
-from dtolf_mpi.cli.opening import inspect_files
-from dtolf_mpi.errors import InputError
-from dtolf_mpi.io.columns import Choice, Undecided, listing
-from dtolf_mpi.io.hdf5_file import reading
-from dtolf_mpi.io.hdf5_table import contents
-from dtolf_mpi.io.inputs import Files
-from dtolf_mpi.io.store import Store
-from dtolf_mpi.io.text_input import TextInput
-from dtolf_mpi.io.text_table import TextTable
+from dtolf_mpi.data.columns import Choice, Purpose
+from dtolf_mpi.data.inputs import Input
+from dtolf_mpi.data.options import ReadOptions
+from dtolf_mpi.errors import Question, listing
 from dtolf_mpi.parallel.team import Team
-from dtolf_mpi.partition.parsing import read_text
 
-_MOST_COLUMNS = 100  # of those that are used
+_MOST_COLUMNS = 100  # of those that are used, and of the others
 
 
 def describe(team: Team, arguments: Namespace) -> None:
@@ -24,57 +19,41 @@ def describe(team: Team, arguments: Namespace) -> None:
         if team.rank == 0:
             print(f"{topic:<9} {finding}", flush=True)
 
-    source = None
-    question: InputError | None = None
-    with team.collective_errors():
-        try:
-            files = inspect_files(arguments.inputs, arguments)
-            say("files", listing(str(table.path) for table in files.tables))
-            for topic, finding in _format_of(files).items():
+    names = {field.name for field in fields(ReadOptions)}
+    options = ReadOptions(**{name: each for name, each in vars(arguments).items() if name in names})
+    try:
+        source = Input(team, "inputs", arguments.inputs, options.hints(False), carries_ids=True)
+        first, is_text = source.readers[0], any(each.is_text for each in source.readers)
+        say("files", listing(each.label for each in source.readers))
+        rows = "" if is_text else f"{sum(each.size for each in source.readers):,}"
+        findings = {"dataset": first.dataset, "rows": rows, "id": listing(source.id_names)}
+        for topic, finding in (first.describe() | findings).items():
+            if finding:
                 say(topic, finding)
-            choice = files.choose(arguments.columns)
-            for number, line in enumerate(_column_lines(choice)):
-                say("" if number else "columns", line)
-            source = files.open(choice, allows_missing=True)
-        except Undecided as error:
-            question = error
-    if isinstance(source, TextInput):  # only parsing can count its rows
-        try:
-            say("rows", f"{read_text(team, source)[0].total_rows:,}")
-        except InputError as error:
-            if not team.reduce(int(isinstance(error, Undecided))):  # only one rank knows its kind
-                raise
-            question = error
-    if question:
-        say("to decide", question)
+        choice = source.choose(Purpose())
+        for number, line in enumerate(_column_lines(choice)):
+            say("" if number else "columns", line)
+        choice.check()
+        with team.collective_errors():
+            parts = source.parts(choice)
+        if is_text:  # only parsing can count its rows
+            from dtolf_mpi.data.loading import load
+            from dtolf_mpi.data.missing import MissingRule
 
-
-def _format_of(files: Files) -> dict[str, str]:
-    first = files.first
-    if isinstance(first, TextTable):
-        layout = first.layout
-        header = f"header on line {layout.header.line + 1}" if layout.header else "no header"
-        marks = f"delimiter {layout.delimiter!r}, decimal {layout.decimal!r}"
-        return {"format": f"text; {marks}, {header}"}
-    found = {}
-    if isinstance(first, Store):
-        partitions, dropped = len(first.manifest.count), len(first.manifest.dropped)
-        found["store"] = f"{partitions:,} partitions, {dropped:,} rows dropped"
-    elif first.name:
-        with reading(first.path) as file:
-            found = {"holds": contents(file), "dataset": first.name}
-    rows = sum(table.rows for table in files.tables if not isinstance(table, TextTable))
-    return found | {"rows": f"{rows:,}"} | ({"id": files.id_name} if files.id_name else {})
+            say("rows", f"{load(team, source, choice, parts, MissingRule()).total_rows:,}")
+    except Question as question:
+        say("to decide", question.for_command())
 
 
 def _column_lines(choice: Choice) -> list[str]:
-    shown = sorted([*choice.used[:_MOST_COLUMNS], *choice.left_out])
-    width, lines = max(len(choice.names[column]) for column in shown), []
+    names = choice.schema.names
+    shown = sorted([*choice.used[:_MOST_COLUMNS], *sorted(choice.left_out)[:_MOST_COLUMNS]])
+    width, lines = max((len(names[column]) for column in shown), default=0), []
     for column in shown:
         verdict = choice.left_out.get(column)
         role = "used"
         if verdict:
             role = f"{'left out' if verdict.is_sure else 'in doubt'}: {verdict.reason}"
-        lines.append(f"{column:>3}  {choice.names[column]:<{width}}  {role}")
-    more = len(choice.names) - len(shown)
-    return [*lines, f"and {more:,} more, all used"] if more > 0 else lines
+        lines.append(f"{column:>3}  {names[column]:<{width}}  {role}")
+    used, others = (max(len(each) - _MOST_COLUMNS, 0) for each in (choice.used, choice.left_out))
+    return [*lines, f"and {used:,} more used, {others:,} more left out"] if used + others else lines

@@ -14,12 +14,13 @@ from dtolf_mpi.arguments import (
     SCALES,
     VECTOR_METRICS,
 )
-from dtolf_mpi.cli.shell import Parser, path_ending_in, run_command, whole_number
+from dtolf_mpi.cli.shell import Parser, path_ending_in, run_command
+from dtolf_mpi.io.formats import FORMATS
 from dtolf_mpi.io.output import HDF5_SUFFIXES, TABLE_SUFFIXES
 from dtolf_mpi.parallel.team import Team
 
 _TABLE = path_ending_in(TABLE_SUFFIXES)
-_METRIC = "default: haversine for columns named as latitude and longitude, else euclidean"
+_METRIC = "default: haversine or sky for two columns named as such angles, else euclidean"
 
 
 def main() -> NoReturn:
@@ -59,6 +60,10 @@ def make_parser() -> Parser:
     for command in (outliers, scores, pairs, partition):
         _add_input_options(command)
         _add_common_options(command)
+    for command in (scores, pairs):
+        add, second = command.add_argument, "for the second input, where its names differ"
+        add("--against-columns", metavar="A,B,...", help=second)
+        add("--against-id", action="append", metavar="NAME", help=second)
     _add_input_options(info)
     info.set_defaults(run=_info, quiet=True)
     return parser
@@ -66,15 +71,16 @@ def make_parser() -> Parser:
 
 def _add_outlier_options(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
+    explanation = "add each outlier's neighbours and the columns in which it differs from them"
     add("--top", default="100", help="a count (default: 100), or a share: 0.01%%")
     add("--rank-by", choices=RANKINGS, default="lof", help="k-distance lists the most isolated")
-    add("--explain", action="store_true", help="add neighbours, densities and telling columns")
+    add("--explain", action="store_true", help=explanation)
 
 
 def _add_pair_options(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("--top", type=int, metavar="N", help="default: 100, or with --within no limit")
-    add("--within", type=float, metavar="R", help="list the pairs up to this distance")
+    add("--within", metavar="R", help="list the pairs up to this distance: 0.1, 50m or 1arcsec")
     add("--against", nargs="+", type=Path, metavar="INPUT", help="pair each row with rows of these")
     add("--groups", type=_TABLE, metavar="FILE", help="write the connected groups of the pairs")
     add("--distinct", action="store_true", help="leave out copies")
@@ -100,22 +106,30 @@ def _add_search_options(command: argparse.ArgumentParser, may_print: bool) -> No
     orders = "|".join(ORDERS)
     add("--scale", choices=SCALES, help="put the columns on one scale first")
     add("--resolution", type=float, metavar="R", help="snap values to a grid of this step first")
-    add("--periodic", type=_list_of(float), metavar="L,...", help="the sides of a periodic box")
-    add("--order", choices=ORDERS, metavar=orders, help="of unnamed angles, for haversine")
+    sides = "the sides of a periodic box (default: a snapshot's own), or none"
+    add("--periodic", type=_periods, metavar="L,...", help=sides)
+    add("--order", choices=ORDERS, metavar=orders, help="which of two unnamed angles comes first")
     add("--engine", choices=ENGINES, default="auto", help="changes the speed only")
     add("--checkpoint", metavar="DIR", help="keep finished work, and resume from it")
 
 
 def _add_input_options(command: argparse.ArgumentParser) -> None:
-    add, formats = command.add_argument, "CSV, TSV, Parquet, .npy, HDF5 or stores, read as one"
+    add = command.add_argument_group("what is read").add_argument
     columns = "names, numbers from 0, or ranges like 2-9 (default: numbers, but no ids or labels)"
     missing = "drop leaves out rows with a missing value; the others keep their numbers"
-    add("inputs", nargs="+", type=Path, metavar="INPUT", help=formats)
-    add("--dataset", metavar="NAME", help="a dataset or group, where HDF5 holds several tables")
-    add("--columns", type=_column_list, metavar="A,B,...", help=columns)
-    add("--id", metavar="NAME", help="a column or dataset to carry through to the result")
+    values = (
+        "that stand for missing ones, as in -9999,0; none says that -9999 and its like are data"
+    )
+    header = "the line of a text file's names; 0 if it has none; 1-2 if a line of units follows"
+    add("inputs", nargs="+", type=Path, metavar="INPUT", help="files or folders, read as one table")
+    add("--dataset", metavar="NAME", help="the table, sheet or group, where a file holds several")
+    add("--columns", metavar="A,B,...", help=columns)
+    add("--id", action="append", metavar="NAME", help="a column to carry along; may be repeated")
     add("--missing", choices=["error", "drop"], default="error", help=missing)
-    add("--header", type=whole_number(0), metavar="LINE", help="of a text file; 0 if it has none")
+    add("--missing-values", metavar="V,...", help=values)
+    add("--format", metavar="NAME", help=f"where a file's name does not say: {', '.join(FORMATS)}")
+    add("--encoding", metavar="NAME", help="of text that is not UTF-8, such as cp1252")
+    add("--header", metavar="LINE", help=header)
     add("--decimal", choices=["point", "comma"], help="of a text file (default: as its first rows)")
     add("--total", choices=["drop", "keep"], help="a text file's last rows, if named like totals")
 
@@ -138,8 +152,8 @@ def _list_of(kind: type) -> Callable[[str], list[object]]:
     return numbers
 
 
-def _column_list(text: str) -> list[str]:
-    return [" ".join(name.split()) for name in text.split(",")]
+def _periods(text: str) -> list[object]:
+    return ["none"] if text == "none" else _list_of(float)(text)
 
 
 def _run(team: Team, arguments: argparse.Namespace) -> None:

@@ -12,10 +12,10 @@ import time
 import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from dtolf_mpi.cli.progress import showing_progress
-from dtolf_mpi.errors import InputError
+from dtolf_mpi.errors import InputError, Question
 from dtolf_mpi.io.drafts import discard_drafts
 from dtolf_mpi.parallel.launcher import launched_rank, launched_world
 from dtolf_mpi.parallel.team import Team
@@ -28,8 +28,21 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see '{self.prog} --help')")
 
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        """argparse would take a value such as -9999,0 for an option, unless = joins it."""
+        words = list(sys.argv[1:] if args is None else args)
+        while "--missing-values" in words[:-1]:
+            at = words.index("--missing-values")
+            words[at : at + 2] = [f"{words[at]}={words[at + 1]}"]
+        return super().parse_known_args(words, namespace)
+
     def add_version(self) -> None:
         self.add_argument("--version", action="version", version=f"dtolf-mpi {__version__}")
+
+
+def as_typed(error: InputError) -> str:
+    """Its message, with any options as they are typed in a shell."""
+    return error.for_command() if isinstance(error, Question) else str(error)
 
 
 def path_ending_in(suffixes: Sequence[str]) -> Callable[[str], Path]:
@@ -67,7 +80,7 @@ def run_command(parser: Parser) -> NoReturn:
     except InputError as error:
         # Without a team, only the launcher can say who is first; and lone copies all speak.
         if (team.rank if team else launched_rank()) == 0:
-            print(f"{parser.prog}: error: {error}", file=sys.stderr, flush=True)
+            print(f"{parser.prog}: error: {as_typed(error)}", file=sys.stderr, flush=True)
         _finish(2)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         _abort(team)

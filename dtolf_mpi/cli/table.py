@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dtolf_mpi.io.output import Block, as_cells, in_parts
 
 _MOST_COLUMNS = 12
+_WIDEST = 60  # a longer cell shifts only its own line
 
 
 def print_table(blocks: Iterable[Block]) -> None:
@@ -17,7 +18,7 @@ def print_table(blocks: Iterable[Block]) -> None:
         lines = zip(*columns, strict=True)
         if widths:
             next(lines)  # the header
-        widths = widths or [max(map(len, column)) for column in columns]
+        widths = widths or [min(max(map(len, column)), _WIDEST) for column in columns]
         for line in lines:
             print(*map(str.rjust, line, widths), sep="  ")
 

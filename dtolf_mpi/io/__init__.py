@@ -1,1 +1,1 @@
-"""Readers and writers. Nothing here knows an algorithm."""
+"""Readers and writers of files. `reader.py` has the interface, and `formats.py` the list."""

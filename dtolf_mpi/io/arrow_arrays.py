@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, Flags
+from dtolf_mpi.arrays import Array, Flags, with_missing
 from dtolf_mpi.io.libraries import arrow
+from dtolf_mpi.io.texts import Texts
 
 
 def dtype_of(kind: Any) -> np.dtype[Any] | None:
@@ -19,77 +20,79 @@ def dtype_of(kind: Any) -> np.dtype[Any] | None:
     return np.dtype(np.bool_) if types.is_boolean(kind) else None
 
 
+def plain(array: Any) -> Any:
+    """In one piece, and with a dictionary's values in place of their codes."""
+    if hasattr(array, "chunks"):
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    return array.dictionary_decode() if arrow().types.is_dictionary(array.type) else array
+
+
+def is_null(array: Any) -> Flags:
+    if not array.null_count or arrow().types.is_null(array.type):
+        return np.full(len(array), bool(array.null_count))
+    return ~_bits(array.buffers()[0], array)
+
+
 def as_numbers(array: Any) -> Array:
-    """Nulls become NaN."""
     pyarrow = arrow()
+    if pyarrow.types.is_null(array.type):
+        return np.full(len(array), np.nan)
     if pyarrow.types.is_decimal(array.type):  # through text, which rounds correctly
         array = array.cast(pyarrow.string()).cast(pyarrow.float64())
-    validity, data = array.buffers()
-    dtype = dtype_of(array.type)
+    data, dtype = array.buffers()[1] or b"", dtype_of(array.type)
     if dtype == np.bool_:
         values: Array = _bits(data, array)
     else:
-        values = np.frombuffer(data or b"", dtype, array.offset + len(array))[array.offset :]
-    return np.where(_bits(validity, array), values, np.nan) if array.null_count else values
+        values = np.frombuffer(data, dtype, array.offset + len(array))[array.offset :]
+    return with_missing(values, is_null(array)) if array.null_count else values
 
 
-def as_texts(array: Any) -> Array:
-    """UTF-8 of one width. Nulls become empty."""
+def as_texts(array: Any) -> Texts:
+    """Of any type that Arrow can spell. Nulls become empty."""
     pyarrow = arrow()
     if getattr(array.type, "extension_name", "") == "arrow.uuid":  # which no cast spells out
-        return np.array([str(value or "") for value in array.to_pylist()], "S36")
-    if array.type not in (pyarrow.string(), pyarrow.binary()):
-        array = array.cast(pyarrow.string())
+        return Texts.of(array.to_pylist())
+    array = getattr(array, "storage", array)
+    narrow = pyarrow.string(), pyarrow.binary()
+    if array.type not in (*narrow, pyarrow.large_string(), pyarrow.large_binary()):
+        array = array.cast(pyarrow.large_binary() if is_binary(array.type) else "large_string")
     _, offsets, data = array.buffers()
-    edges = np.frombuffer(offsets, np.int32, array.offset + len(array) + 1)[array.offset :]
-    lengths = np.diff(edges)
-    width = int(lengths.max(initial=1))
-    cells = np.zeros((len(array), width), np.uint8)
-    if edges[-1] > edges[0]:
-        cells[np.arange(width) < lengths[:, None]] = np.frombuffer(data, "u1")[edges[0] : edges[-1]]
-    return cells.view(f"S{width}")[:, 0]
+    dtype = np.int32 if array.type in narrow else np.int64
+    edges = np.frombuffer(offsets, dtype, array.offset + len(array) + 1)[array.offset :]
+    texts = Texts(edges.astype(np.int64), np.frombuffer(data or b"", np.uint8))
+    if array.null_count and texts.lengths[is_null(array)].any():  # a null may keep stale bytes
+        cells = zip(texts.tolist(), is_null(array).tolist(), strict=True)
+        return Texts.of(None if is_gap else cell for cell, is_gap in cells)
+    return texts
 
 
 def is_binary(kind: Any) -> bool:
-    """Of any width or layout, also as the values of a dictionary."""
-    kind = kind.value_type if arrow().types.is_dictionary(kind) else kind
+    """Of any width or layout."""
     return "binary" in str(kind).partition("<")[0]
 
 
-def is_text(binary: Any) -> bool:
-    """Whether all its values are UTF-8, and free of zero bytes."""
-    try:
-        texts = binary.cast("binary").cast("string")
-    except arrow().ArrowInvalid:
-        return False
-    return not arrow("compute").match_substring(texts, "\0").true_count
-
-
-def as_hex(array: Any) -> Array:
-    """Nulls become empty."""
-    return np.array([(value or b"").hex() for value in array.to_pylist()], "S")
+def from_texts(texts: Texts) -> Any:
+    """Arrow's strings are UTF-8, so any other bytes are replaced."""
+    if texts.first_undecodable() is not None:
+        texts = Texts.of(texts.decoded())
+    return _from_buffers(arrow().large_string(), len(texts), texts.edges, texts.data)
 
 
 def from_numpy(values: Array) -> Any:
     pyarrow = arrow()
-    if values.dtype.kind == "S":
-        lengths, width = np.strings.str_len(values), values.itemsize
-        cells = np.ascontiguousarray(values).view(np.uint8).reshape(-1, width)
-        edges = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
-        kind, buffers = pyarrow.string(), [edges, cells[np.arange(width) < lengths[:, None]]]
-    elif values.dtype.kind == "b":
-        kind, buffers = pyarrow.bool_(), [np.packbits(values, bitorder="little")]
-    else:
-        values = np.ascontiguousarray(values, f"{values.dtype.kind}{min(values.itemsize, 8)}")
-        kind, buffers = pyarrow.from_numpy_dtype(values.dtype), [values]
-    array = pyarrow.Array.from_buffers(kind, len(values), [None, *map(pyarrow.py_buffer, buffers)])
-    try:
-        array.validate(full=True)
-    except pyarrow.ArrowInvalid:  # not UTF-8, which Parquet's text must be
-        return from_numpy(np.strings.encode(np.strings.decode(values, "utf-8", "replace")))
-    return array
+    if values.dtype.kind in "SO":
+        return from_texts(Texts.of_array(values)).cast(pyarrow.string())
+    if values.dtype.kind == "b":
+        return _from_buffers(pyarrow.bool_(), len(values), np.packbits(values, bitorder="little"))
+    values = np.ascontiguousarray(values, f"{values.dtype.kind}{min(values.itemsize, 8)}")
+    return _from_buffers(pyarrow.from_numpy_dtype(values.dtype), len(values), values)
+
+
+def _from_buffers(kind: Any, length: int, *buffers: Array) -> Any:
+    return arrow().Array.from_buffers(kind, length, [None, *map(arrow().py_buffer, buffers)])
 
 
 def _bits(buffer: Any, array: Any) -> Flags:
-    bits = np.unpackbits(np.frombuffer(buffer, np.uint8), bitorder="little")
-    return bits[array.offset : array.offset + len(array)].view(np.bool_)
+    first, skipped = divmod(array.offset, 8)
+    own = np.frombuffer(buffer, np.uint8)[first : first + len(array) // 8 + 2]
+    return np.unpackbits(own, bitorder="little")[skipped : skipped + len(array)].view(np.bool_)

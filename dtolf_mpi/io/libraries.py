@@ -1,4 +1,4 @@
-"""Optional libraries, imported by the first file that needs one."""
+"""Libraries that only some files need. The first such file imports them."""
 
 import importlib
 import sys
@@ -7,28 +7,24 @@ from typing import Any
 
 from dtolf_mpi.errors import InputError
 
-_GROWTH = {"pyarrow": 24 * 2**20, "plotly": 64 * 2**20}
 REMEDY = "install dtolf-mpi with its extra 'all'"
+_GROWTH = {"pyarrow": 24 * 2**20, "plotly": 64 * 2**20, "laspy": 16 * 2**20}
 
 
 def arrow(part: str = "") -> Any:
     """pyarrow, or one of its modules."""
-    try:
-        pyarrow = importlib.import_module("pyarrow")
-        # Its own allocator keeps what it frees, where no budget could reach it.
-        pyarrow.set_memory_pool(pyarrow.system_memory_pool())
-        return importlib.import_module(f"pyarrow.{part}") if part else pyarrow
-    except ImportError as error:
-        raise InputError(
-            f"reading text, and reading or writing Parquet, needs pyarrow ({error}); {REMEDY}"
-        ) from None
+    pyarrow = importlib.import_module("pyarrow")
+    # Its own allocator keeps what it frees, where no budget could reach it.
+    pyarrow.set_memory_pool(pyarrow.system_memory_pool())
+    return importlib.import_module(f"pyarrow.{part}") if part else pyarrow
 
 
-def plotly() -> None:
+def optional(module: str, purpose: str) -> Any:
     try:
-        importlib.import_module("plotly.offline")
+        return importlib.import_module(module)
     except ImportError as error:
-        raise InputError(f"a report needs plotly ({error}); {REMEDY}") from None
+        library = module.partition(".")[0].replace("_", "-")
+        raise InputError(f"{purpose} needs {library} ({error}); {REMEDY}") from None
 
 
 def load_hdf5_filters() -> None:

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +13,20 @@ import numpy as np
 import orjson
 
 from dtolf_mpi.arrays import Array
-from dtolf_mpi.io.arrow_arrays import from_numpy
-from dtolf_mpi.io.columns import distinct_names
+from dtolf_mpi.io.arrow_arrays import as_texts, from_numpy, plain
 from dtolf_mpi.io.drafts import atomic_write
 from dtolf_mpi.io.libraries import arrow
+from dtolf_mpi.io.names import distinct_names
 
-Block = Mapping[str, Array]  # some consecutive rows of named columns
+# Some consecutive rows of named columns. Text is UTF-8: padded to one width, or as objects of
+# bytes where the padding would outweigh it.
+Block = Mapping[str, Array]
 
 HDF5_SUFFIXES = (".h5", ".hdf5")
 PARQUET_SUFFIXES = (".parquet", ".pq")
 TABLE_SUFFIXES = (".csv", *PARQUET_SUFFIXES, *HDF5_SUFFIXES)
 
-_CELLS, _GROUP_CELLS = 2**16, 2**19
+_CELLS, _GROUP_CELLS, _GROUP_TEXT_BYTES = 2**16, 2**19, 2**23
 _FORMULA = re.compile(r"(?![-+][0-9.]*\Z)(\s*[-+=@]|[\t\r])")  # a signed number is harmless
 _NEEDS_QUOTES = re.compile(r'[",\r\n]')
 
@@ -53,20 +56,27 @@ def write_json(path: Path, content: Mapping[str, Any]) -> None:
 def create_columns(file: h5py.File, like: Block, rows: int, attributes: Mapping[str, Any]) -> None:
     file.attrs.update(attributes)
     for link, values in _by_link(like):
-        file.create_dataset(link, (rows, *values.shape[1:]), values.dtype)
+        file.create_dataset(link, (rows, *values.shape[1:]), for_hdf5(values[:0]).dtype)
 
 
 def fill_columns(file: h5py.File, start: int, block: Block) -> int:
     """Returns the row after the block."""
     for link, values in _by_link(block):
-        file[link][start : start + len(values)] = values
+        file[link][start : start + len(values)] = for_hdf5(values)
     return start + len(values)
 
 
+def for_hdf5(values: Array) -> Array:
+    """HDF5 ends a text of variable length at its first zero byte, so those are replaced."""
+    if values.dtype != object:
+        return values
+    cells = [cell.replace(b"\0", "\ufffd".encode()) for cell in values]
+    return np.array(cells, h5py.string_dtype())
+
+
 def as_cells(values: Array) -> list[Any]:
-    """Text is held as UTF-8."""
-    cells = values.tolist()
-    return [cell.decode(errors="replace") for cell in cells] if values.dtype.kind == "S" else cells
+    cells, is_text = values.tolist(), values.dtype.kind in "SO"
+    return [cell.decode(errors="replace") for cell in cells] if is_text else cells
 
 
 def _by_link(block: Block) -> Iterator[tuple[str, Array]]:
@@ -87,25 +97,34 @@ def _write_hdf5(
 
 
 def _write_parquet(path: Path, blocks: Iterable[Block], attributes: Mapping[str, Any]) -> None:
-    tables = (
-        arrow().Table.from_arrays(list(map(from_numpy, block.values())), list(block))
-        for block in blocks
-    )
-    # Row groups of one size, so that the bytes do not depend on how the ranks cut their blocks.
-    waiting = next(tables)
-    step = max(_GROUP_CELLS // waiting.num_columns, 1)
-    schema = waiting.schema.with_metadata({"dtolf": json.dumps(attributes)})
+    first = next(blocks := iter(blocks))
+    schema = _as_arrow(first).schema.with_metadata({"dtolf": json.dumps(attributes)})
     with (
         arrow().OSFile(os.fsencode(path), "w") as file,
         arrow("parquet").ParquetWriter(file, schema, use_dictionary=False) as writer,
     ):
-        for table in tables:
-            waiting = arrow().concat_tables([waiting, table])
-            while len(waiting) >= step:
-                writer.write_table(waiting[:step].combine_chunks())
-                waiting = waiting[step:]
-        if len(waiting):
-            writer.write_table(waiting.combine_chunks(), step)
+        for group in _row_groups(chain([first], blocks), max(_GROUP_CELLS // len(first), 1)):
+            writer.write_table(group.combine_chunks(), len(group))
+
+
+def _row_groups(blocks: Iterable[Block], most_rows: int) -> Iterator[Any]:
+    """Their edges follow from the rows alone, and not from how the ranks cut their blocks."""
+    waiting, text_bytes = [], np.empty(0, np.int64)
+    for block in blocks:
+        waiting.append(table := _as_arrow(block))
+        lengths = (as_texts(plain(each)).lengths for each in table if each.type == "string")
+        text_bytes = np.concatenate([text_bytes, sum(lengths, np.zeros(len(table), np.int64))])
+        while len(text_bytes) >= most_rows or text_bytes.sum() >= _GROUP_TEXT_BYTES:
+            rows = min(most_rows, text_bytes.cumsum().searchsorted(_GROUP_TEXT_BYTES) + 1)
+            table = arrow().concat_tables(waiting)
+            yield table[:rows]
+            waiting, text_bytes = [table[rows:]], text_bytes[rows:]
+    if len(text_bytes):
+        yield arrow().concat_tables(waiting)
+
+
+def _as_arrow(block: Block) -> Any:
+    return arrow().Table.from_arrays(list(map(from_numpy, block.values())), list(block))
 
 
 def _write_csv(path: Path, blocks: Iterable[Block]) -> None:
@@ -124,6 +143,8 @@ def _csv_cells(values: Array) -> list[bytes]:
         return []
     if values.dtype.kind == "S":
         return _text_cells(values)
+    if values.dtype == object:
+        return list(map(_text_cell, as_cells(values)))
     numbers = np.ascontiguousarray(values, values.dtype.kind.replace("b", "u") + "8")
     cells = orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
     for place in np.flatnonzero(~np.isfinite(numbers)).tolist():  # JSON has no word for these

@@ -38,7 +38,7 @@ def route_unsafe(
     team: Team, layout: Layout, remainders: Mapping[int, Remainder], settings: Settings
 ) -> Route:
     """Collective. For each unsafe location, to the partitions whose covers it lies under."""
-    route, covers = Route(team), Mailbox(team, _covers(layout, remainders, settings.space))
+    route, covers = Route(team), Mailbox(team, _covers(layout, remainders, settings.metric.space))
 
     def answer(number: int) -> None:
         for host, travellers in _under_covers(remainders[number], covers.take(number), settings):
@@ -64,7 +64,7 @@ def _under_covers(
     remainder: Remainder, covers: Iterable[tuple[int, Floats]], settings: Settings
 ) -> Iterator[tuple[int, Ints]]:
     """Each partition that sent a cover, and the unsafe locations under it."""
-    tree, order = index_points(remainder.points[remainder.unsafe], settings.space)
+    tree, order = index_points(remainder.points[remainder.unsafe], settings.metric.space)
     for host, boxes in covers:
         if len(order):
             marks = no_marks(tree, settings.k)
@@ -106,7 +106,7 @@ class GuestSearch(NamedTuple):
 
 
 def _joined(parts: list[_Guests]) -> _Guests:
-    """Empties `parts`."""
+    """Drains `parts`."""
     guests = _Guests._make(map(np.concatenate, zip(*parts, strict=True)))
     parts.clear()
     return guests
@@ -116,7 +116,7 @@ def _search(remainder: Remainder, guests: _Guests, settings: Settings, fits: Fit
     """The queries among their local neighbours and the guests. Lowers their known k-distances."""
     present, known = remainder.present, remainder.known
     tree, order = index_points(
-        np.concatenate([remainder.points[present], guests.points]), settings.space
+        np.concatenate([remainder.points[present], guests.points]), settings.metric.space
     )
     numbers, places = np.empty_like(order), np.full(len(remainder.points), -1)
     numbers[order] = np.arange(len(order))

@@ -12,6 +12,7 @@ from dtolf_mpi.blocks.edges import NO_EDGES, Edges, edges_between
 from dtolf_mpi.blocks.filters import Filter
 from dtolf_mpi.blocks.meeting import Block, Bucket, make_blocks, meeting_footprint
 from dtolf_mpi.blocks.schedule import Errand, meet_all
+from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.kernels.lists import Fits
 from dtolf_mpi.kernels.scores import UNFINISHED, Values
 from dtolf_mpi.kernels.search import UNBOUNDED
@@ -23,8 +24,6 @@ from dtolf_mpi.parallel.route import Mailbox, Route
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.locations import Locations
-from dtolf_mpi.partition.reading import Rows
-from dtolf_mpi.partition.share import Share
 from dtolf_mpi.partition.shuffle import PileRows
 from dtolf_mpi.spill.bins import group_by
 from dtolf_mpi.spill.spill_dict import SpillDict, SpillRef
@@ -60,7 +59,7 @@ class _Seeker:
             return edges
 
 
-def block_footprint(rows: Rows, settings: Settings) -> Footprint:
+def block_footprint(rows: Dataset, settings: Settings) -> Footprint:
     """Each of a row's k neighbours is in several heaps and lists of edges at once."""
     footprint = meeting_footprint(rows)
     return footprint._replace(
@@ -69,12 +68,12 @@ def block_footprint(rows: Rows, settings: Settings) -> Footprint:
 
 
 def score_by_blocks(
-    share: Share, filter: Filter, settings: Settings, results: Results, travelling: int
+    dataset: Dataset, filter: Filter, settings: Settings, results: Results, travelling: int
 ) -> PileRows:
-    """Collective. Empties `share`, and hands every score to `results`."""
-    team, per_rank = share.team, settings.partitions_per_rank
-    footprint = block_footprint(share, settings)
-    buckets, count, pile_rows = make_blocks(share, filter, footprint, travelling, per_rank)
+    """Collective. Drains `dataset`, and hands every score to `results`."""
+    team, per_rank = dataset.team, settings.partitions_per_rank
+    footprint = block_footprint(dataset, settings)
+    buckets, count, pile_rows = make_blocks(dataset, filter, footprint, travelling, per_rank)
     locations = int(team.reduce(team.monitor.counts["locations"]))
     settings.require_locations(locations)
     with team.monitor.phase("meetings"):
@@ -89,7 +88,7 @@ def score_by_blocks(
 
     def list_neighbours(number: int) -> Neighbourhood:
         foreign = [parcel for _, (parcel,) in copies.take(number)]
-        found = _neighbourhood(seekers[number], foreign, share.columns, settings)
+        found = _neighbourhood(seekers[number], foreign, dataset.columns, settings)
         del buckets[number], state[number, "nearest"]
         state.pop((number, "edges"), None)
         return found

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from dtolf_mpi.arrays import Box
+from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.lof.boundary import GuestSearch, route_unsafe
 from dtolf_mpi.lof.elimination import Remainder, find_unsafe, keep_remainder
 from dtolf_mpi.lof.finishing import Neighbourhoods
@@ -19,13 +21,12 @@ from dtolf_mpi.parallel.checkpoint import Keep
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.boxes import LEAST_ROWS, into_boxes, local_task
 from dtolf_mpi.partition.footprint import Footprint
-from dtolf_mpi.partition.layout import Box, Layout
-from dtolf_mpi.partition.reading import Rows
+from dtolf_mpi.partition.layout import Layout
 from dtolf_mpi.partition.shuffle import Partitions, PileRows
 from dtolf_mpi.spill.spill_dict import SpillDict
 
 
-def box_footprint(rows: Rows, settings: Settings) -> Footprint:
+def box_footprint(rows: Dataset, settings: Settings) -> Footprint:
     """A row's list and values, and a tree over it and its guests, of which wide data has more."""
     in_tree = min(1 + rows.columns / 2, 6) * (28 * rows.columns + 100)
     in_lists = sum(15 * k + 80 for k in settings.each_k)
@@ -33,9 +34,9 @@ def box_footprint(rows: Rows, settings: Settings) -> Footprint:
 
 
 def score_by_boxes(
-    rows: Rows, world: Box, settings: Settings, results: Results, travelling: int
+    rows: Dataset, world: Box, settings: Settings, results: Results, travelling: int
 ) -> PileRows:
-    """Collective. Empties `rows`, and hands to `results` every score that it may need.
+    """Collective. Drains `rows`, and hands to `results` every score that it may need.
 
     These are the first four steps. The fifth, the reduction, is that of `results`.
     """
@@ -81,7 +82,7 @@ class _LocalPasses:
         def add(scored: Scored) -> None:
             keep(self.results.select(scored))
 
-        box, counts = self.layout.box(number, self.settings.space), Counter(partitions=1)
+        box, counts = self.layout.box(number, self.settings.metric.space), Counter(partitions=1)
         load, fits = self.partitions.load, self.team.fits
         searched = search_partition(load(number), box, self.settings, fits)
         count = len(searched.values.copies)

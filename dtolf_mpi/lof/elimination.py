@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dtolf_mpi.arrays import Floats, Ints
+from dtolf_mpi.arrays import Box, Floats, Ints
 from dtolf_mpi.kernels.lists import mark_neighbours
 from dtolf_mpi.kernels.regions import mark_near_segments, marked, no_marks
 from dtolf_mpi.kernels.scores import UNFINISHED, Values, finish_densities
@@ -13,7 +13,6 @@ from dtolf_mpi.kernels.space import SUM_OF_SQUARES, Space
 from dtolf_mpi.kernels.tree import Tree
 from dtolf_mpi.lof.local import Searched
 from dtolf_mpi.lof.settings import Settings
-from dtolf_mpi.partition.layout import Box
 from dtolf_mpi.partition.locations import Members
 
 
@@ -48,10 +47,10 @@ def find_unsafe(tree: Tree, count: int, box: Box, world: Box, settings: Settings
 
     That is so for the shortest way in any norm, round a periodic box, and along a sphere.
     """
-    k, on_sphere = settings.k, settings.metric == "haversine"
+    k, on_sphere = settings.k, settings.metric.is_spherical
     if on_sphere:  # an arc may leave the box of the data
         world = np.full(3, -1.0), np.full(3, 1.0)
-    elif settings.periodic:
+    elif settings.metric.periodic:
         wraps = tree.space.periods < np.inf
         world = np.where(wraps, 0, world[0]), np.where(wraps, tree.space.periods, world[1])
     faces = _inner_faces(box, world)
@@ -99,7 +98,7 @@ def keep_remainder(searched: Searched, unsafe: Ints, unfinished: Ints) -> Remain
     needed[unsafe] = needed[unfinished] = True
     mark_neighbours(lists, unfinished, needed)
     for level in searched.levels:
-        finish_densities(*level, np.flatnonzero(needed), searched.settings.form)
+        finish_densities(*level, np.flatnonzero(needed), searched.settings.metric.form)
     # An unfinished density needs the positions and k-distances of its neighbours in turn.
     present[unfinished] = True
     present |= needed & (values.density == UNFINISHED)

@@ -69,7 +69,7 @@ class Neighbourhoods:
         own.receive(squares, number, "squares")
         queries = own.places[own.queries]
         for level, known in zip(own.levels, own.known, strict=True):
-            finish_densities(*level, queries, self._settings.form)
+            finish_densities(*level, queries, self._settings.metric.form)
             known.density[own.queries] = level.values.density[queries]
         self._waiting[number] = own
         self._published[number] = [known.density for known in own.known]

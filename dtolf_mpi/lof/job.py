@@ -3,26 +3,27 @@
 from dataclasses import asdict
 from typing import Any
 
-from dtolf_mpi.arrays import Array
+from dtolf_mpi.arrays import Array, common_dtype
 from dtolf_mpi.blocks.filters import Filter
 from dtolf_mpi.blocks.planning import Demand, choose_engine, may_use_blocks
+from dtolf_mpi.data.dataset import Dataset
+from dtolf_mpi.data.vectors import Vectors, as_vectors, measure, note_a_dominant_column
 from dtolf_mpi.errors import InputError
-from dtolf_mpi.io.source import common_dtype
 from dtolf_mpi.kernels.scores import finish_scores
 from dtolf_mpi.lof.by_blocks import block_footprint, score_by_blocks
 from dtolf_mpi.lof.by_boxes import box_footprint, score_by_boxes
 from dtolf_mpi.lof.new_rows import reference_footprint, score_against
 from dtolf_mpi.lof.results import AllScores, AllValues, Blocks, Ranking, Results
 from dtolf_mpi.lof.settings import Settings
-from dtolf_mpi.partition.reading import Rows
 from dtolf_mpi.partition.shuffle import PileRows
 from dtolf_mpi.partition.starting import start_job
-from dtolf_mpi.partition.vectors import Vectors, as_vectors, measure, note_a_dominant_column
 
 
-def rank_outliers(rows: Rows, settings: Settings, top: int) -> Array:
-    """The top list, on every rank."""
-    ranking = Ranking(min(top, rows.total_rows), settings.vector_columns(rows.columns), settings)
+def rank_outliers(rows: Dataset, settings: Settings, top: int) -> Array:
+    """The top list, on every rank. Like the other jobs here, it may drain `rows`."""
+    ranking = Ranking(
+        min(top, rows.total_rows), settings.metric.vector_columns(rows.columns), settings
+    )
     rows.team.budget.set_aside(ranking.most_bytes)
     vectors = _start(rows, settings, {"command": "outliers", "top": ranking.length})
     # Where rows are listed, any of a pile's first `top` may be.
@@ -30,13 +31,13 @@ def rank_outliers(rows: Rows, settings: Settings, top: int) -> Array:
     _search(vectors, _plan(vectors, settings), settings, ranking, travelling)
     with rows.team.monitor.phase("reduce"):
         records = ranking.share(rows.team).copy()
-        if not settings.keeps_values:  # users want their own values
+        if not settings.metric.keeps_values:  # users want their own values
             own = rows.in_row_order().fetch(records["row"]) + 0.0
             records["coordinates"][:, : rows.columns] = own
         return records
 
 
-def score_rows(rows: Rows, settings: Settings, reference: Rows | None = None) -> Blocks:
+def score_rows(rows: Dataset, settings: Settings, reference: Dataset | None = None) -> Blocks:
     """The scores of this rank's rows, with a column for each k. Iterating is local.
 
     With a `reference`, each row is scored among those rows alone, which also decide any scaling.
@@ -49,39 +50,41 @@ def score_rows(rows: Rows, settings: Settings, reference: Rows | None = None) ->
 
 
 def learn_reference(
-    rows: Rows, settings: Settings, later_bytes: int = 0
+    rows: Dataset, settings: Settings, later_bytes: int = 0
 ) -> tuple[Vectors, Filter | None, Blocks]:
-    """The rows as a kept share of vectors, their filter if blocks suit them, and `AllValues` of
-    this rank's. Iterating is local."""
+    """The rows as vectors, their filter if blocks suit them, and `AllValues` of this rank's.
+
+    Iterating is local.
+    """
     vectors = _start(rows.in_row_order(), settings, {"command": "reference"})
     rows.team.budget.require(later_bytes, "scoring new rows")
-    vectors.inputs[0].in_row_order().is_kept = True
+    kept = vectors._replace(inputs=[vectors.inputs[0].copy()])
     filter, results = _plan(vectors, settings), AllValues(rows.team, AllValues.width(settings))
-    return vectors, filter, _in_row_order(vectors, filter, settings, results)
+    return kept, filter, _in_row_order(vectors, filter, settings, results)
 
 
-def _score_new_rows(new: Rows, old: Rows, settings: Settings) -> Blocks:
+def _score_new_rows(new: Dataset, old: Dataset, settings: Settings) -> Blocks:
     if new.columns != old.columns:
         raise InputError(f"the input has {new.columns} columns, but the reference {old.columns}")
     new = new.in_row_order()
     measure(new)  # bad values are refused before the long part
     needed = reference_footprint(new, settings).least_bytes(new.total_rows + old.total_rows)
     vectors, filter, known = learn_reference(old, settings, needed)
-    queries = as_vectors([new], settings, vectors.scaling).inputs[0].in_row_order()
-    reference = vectors.inputs[0].in_row_order()
+    queries = as_vectors([new], settings.metric, vectors.scaling).inputs[0]
+    reference = vectors.inputs[0]
     queries.dtype = reference.dtype = common_dtype([queries.dtype, reference.dtype])
     return score_against(queries, reference, known, filter, settings)
 
 
-def _start(rows: Rows, settings: Settings, job: dict[str, Any]) -> Vectors:
+def _start(rows: Dataset, settings: Settings, job: dict[str, Any]) -> Vectors:
     """Refuse a job that cannot be done, and turn its rows into points."""
     settings.require_more_than_k(rows.total_rows, "rows")
     is_wide = may_use_blocks(rows, settings)
     footprint = (block_footprint if is_wide else box_footprint)(rows, settings)
     start_job([rows], footprint, finish_scores, job | asdict(settings))
     rows.team.monitor.counts.update(eliminated=0, sent=0, pruned_by_cell=0, pruned_by_point=0)
-    vectors = as_vectors([rows], settings)
-    note_a_dominant_column(vectors.world, settings)
+    vectors = as_vectors([rows], settings.metric)
+    note_a_dominant_column(vectors.world, settings.metric, rows.names)
     return vectors
 
 

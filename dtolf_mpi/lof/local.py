@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dtolf_mpi.arrays import Floats, Indices, Ints
+from dtolf_mpi.arrays import Box, Floats, Indices, Ints
 from dtolf_mpi.kernels.bounds import squares_to_faces
 from dtolf_mpi.kernels.lists import Fits, Neighbours
 from dtolf_mpi.kernels.scores import UNFINISHED, Values
@@ -13,7 +13,6 @@ from dtolf_mpi.kernels.search import TINY, UNBOUNDED
 from dtolf_mpi.kernels.tree import Tree, build_tree
 from dtolf_mpi.lof.scoring import Level, Scored, score, search, unfinished_like, with_smaller_k
 from dtolf_mpi.lof.settings import Settings
-from dtolf_mpi.partition.layout import Box
 from dtolf_mpi.partition.locations import Members
 from dtolf_mpi.partition.shuffle import Partition
 
@@ -50,7 +49,7 @@ class Searched:
 
 
 def search_partition(partition: Partition, box: Box, settings: Settings, fits: Fits) -> Searched:
-    tree, runs = build_tree(partition.points, partition.rows, settings.space)
+    tree, runs = build_tree(partition.points, partition.rows, settings.metric.space)
     count, members = len(runs) - 1, Members(partition.rows, runs)
     copies = partition.copies(members)
     del partition  # the tree has its own copy of the points

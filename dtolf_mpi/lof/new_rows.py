@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, Floats, Ints
+from dtolf_mpi.arrays import Array, Floats, Ints, as_floats, block_rows
 from dtolf_mpi.blocks.edges import Edges
 from dtolf_mpi.blocks.filters import Filter
 from dtolf_mpi.blocks.schedule import one_blas_thread
-from dtolf_mpi.io.source import block_rows
+from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.kernels.search import UNBOUNDED
 from dtolf_mpi.kernels.tree import near_together
 from dtolf_mpi.lof.reference import Reference, score_new
@@ -26,20 +26,18 @@ from dtolf_mpi.partition.boxes import LEAST_ROWS, choose_boxes
 from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.layout import Layout
 from dtolf_mpi.partition.piles import Piles
-from dtolf_mpi.partition.reading import Rows
-from dtolf_mpi.partition.share import Share, as_floats
 from dtolf_mpi.partition.shuffle import Partitions, shuffle
 from dtolf_mpi.spill.spill_dict import SpillDict
 
 
-def reference_footprint(rows: Rows, settings: Settings) -> Footprint:
+def reference_footprint(rows: Dataset, settings: Settings) -> Footprint:
     """A row in a tree and in a block, or with its lists and edges."""
     row_bytes = 60 * rows.columns + 200 + 120 * settings.k + 100 * len(settings.each_k)
     return Footprint(row_bytes, max(LEAST_ROWS, 4 * settings.k))
 
 
 def score_against(
-    new: Share, old: Share, known: Blocks, filter: Filter | None, settings: Settings
+    new: Dataset, old: Dataset, known: Blocks, filter: Filter | None, settings: Settings
 ) -> Blocks:
     """Collective, though iterating is not. As `score_rows`; `known` has the old rows' values."""
     team, footprint = new.team, reference_footprint(new, settings)
@@ -57,7 +55,7 @@ def score_against(
         return passes.results.in_row_order(new.starts, news.pile_rows)
 
 
-def _labelled(old: Share, known: Blocks, layout: Layout) -> Iterator[tuple[Array, Array, Floats]]:
+def _labelled(old: Dataset, known: Blocks, layout: Layout) -> Iterator[tuple[Array, Array, Floats]]:
     piles = Piles(layout.piles, travelling=1)
     for first, values in known:
         parts = len(values) // block_rows(old.columns) + 1
@@ -155,5 +153,5 @@ class _Passes:
 
     def _hosts(self, home: int, points: Floats, bounds: Floats) -> Iterator[tuple[int, Ints]]:
         """Each other partition that some of the points reach, and those points."""
-        reached = self._layout.within_reach(points, points, bounds, self._settings.space)
+        reached = self._layout.within_reach(points, points, bounds, self._settings.metric.space)
         return ((host, chosen) for host, chosen in reached if host != home)

@@ -28,7 +28,7 @@ def cell_ceilings(searched: Searched) -> Floats:
     def of_level(level: Level, floors: Floats) -> Floats:
         ranges, ceilings = np.empty((len(tree.child), 2)), np.empty(len(floors))
         cell_ranges(tree, level.values, floors, ranges)
-        bound_cells(tree, searched.near, ranges, factor, settings.form, ceilings)
+        bound_cells(tree, searched.near, ranges, factor, settings.metric.form, ceilings)
         return ceilings
 
     return _highest(searched, of_level)
@@ -40,16 +40,16 @@ def point_ceilings(searched: Searched, points: Ints) -> Floats:
     def of_level(level: Level, floors: Floats) -> Floats:
         ceilings = np.empty(len(points))
         with np.errstate(divide="ignore", over="ignore"):
-            bound_points(*level, 1 / floors, factor, settings.form, points, ceilings)
+            bound_points(*level, 1 / floors, factor, settings.metric.form, points, ceilings)
         return ceilings
 
     return _highest(searched, of_level)
 
 
 def _factor(searched: Searched) -> float:
-    if searched.settings.metric == "cosine":  # the square of a metric
+    if searched.settings.metric.name == "cosine":  # the square of a metric
         return FACTOR**2
-    if searched.settings.metric == "haversine":  # bounded by chords; the longest arc gains most
+    if searched.settings.metric.is_spherical:  # bounded by chords; the longest arc gains most
         sine = np.sqrt(searched.values.squares.max(initial=TINY)).clip(max=2) / 2
         return FACTOR * float(np.arcsin(sine) / sine)
     return FACTOR
@@ -79,7 +79,7 @@ def finish_contenders(
         ceilings = point_ceilings(searched, points)
     else:  # a settled k-distance is its own bound
         points = np.flatnonzero(settled)
-        ceilings = searched.settings.distance_of(searched.values.squares[points])
+        ceilings = searched.settings.metric.distance_of(searched.values.squares[points])
 
     seeds = 8 * ranking.length
     if not ranking.threshold and seeds < len(points):  # the likeliest outliers set one

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, Floats
+from dtolf_mpi.arrays import Array, Floats, as_floats
 from dtolf_mpi.blocks.edges import nearest_in
 from dtolf_mpi.blocks.filters import Filter
 from dtolf_mpi.blocks.meeting import Block
@@ -17,7 +17,6 @@ from dtolf_mpi.kernels.tree import Tree, build_tree
 from dtolf_mpi.lof.scoring import Level, score
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.partition.locations import Members
-from dtolf_mpi.partition.share import as_floats
 
 
 class Reference(NamedTuple):
@@ -28,7 +27,7 @@ class Reference(NamedTuple):
     @staticmethod
     def of(points: Array, known: Floats, filter: Filter | None, settings: Settings) -> "Reference":
         rows = np.arange(len(points))
-        tree, runs = build_tree(points, rows, settings.space)
+        tree, runs = build_tree(points, rows, settings.metric.space)
         members, firsts = Members(rows, runs).ascending(), rows[runs[:-1]]
         if filter is None:
             return Reference(tree, members, known[firsts])

@@ -10,9 +10,9 @@ import numpy as np
 from dtolf_mpi.arrays import NO_ROW, Array, Floats, Ints
 from dtolf_mpi.lof.scoring import Scored
 from dtolf_mpi.lof.settings import Settings
+from dtolf_mpi.parallel.ordering import to_row_order
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.parallel.top import best_of, merge_tops
-from dtolf_mpi.partition.ordering import to_row_order
 from dtolf_mpi.partition.shuffle import PileRows
 from dtolf_mpi.spill.spill_dict import SpillDict
 
@@ -40,7 +40,7 @@ class Ranking:
 
     def select(self, scored: Scored) -> Array:
         """The records that may be listed."""
-        values, distance_of = scored.values[-1], self._settings.distance_of
+        values, distance_of = scored.values[-1], self._settings.metric.distance_of
         lof = scored.scores.max(axis=0)
         scores = lof if self._key == "lof" else distance_of(values.squares[scored.points])
         contenders = np.flatnonzero(scores >= self.threshold)
@@ -60,7 +60,7 @@ class Ranking:
         records["k_distance"] = distance_of(values.squares[points])
         records["copies"] = values.copies[points]
         with np.errstate(over="ignore"):
-            records["density"] = values.density[points] / self._settings.length_unit
+            records["density"] = values.density[points] / self._settings.metric.length_unit
         records["coordinates"] = scored.coordinates[:, points].T + 0.0  # -0.0 is 0.0
         return records
 

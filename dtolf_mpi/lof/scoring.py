@@ -72,5 +72,5 @@ def cut_to(k: int, level: Level, settings: Settings) -> None:
 
 def score(level: Level, points: Ints, settings: Settings) -> Floats:
     scores = np.empty(len(points))
-    finish_scores(*level, points, settings.form, scores)
+    finish_scores(*level, points, settings.metric.form, scores)
     return scores

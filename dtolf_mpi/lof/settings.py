@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-from dtolf_mpi.arguments import DUPLICATE_RULES, RANKINGS, check_choice, parse_k
+from dtolf_mpi.arguments import DUPLICATE_RULES, RANKINGS, VECTOR_METRICS, check_choice, parse_k
 from dtolf_mpi.errors import TooFewLocationsError
-from dtolf_mpi.partition.geometry import Geometry
+from dtolf_mpi.partition.settings import SearchSettings
 
 
 @dataclass
-class Settings(Geometry):
+class Settings(SearchSettings):
     k: Any  # one or several; then the largest, which is the one that is searched for
     duplicates: str = "distinct"
     rank_by: str = "lof"
@@ -20,6 +20,7 @@ class Settings(Geometry):
         self.smaller_k = self.smaller_k or tuple(smaller)
         check_choice("duplicates", self.duplicates, DUPLICATE_RULES)
         check_choice("rank_by", self.rank_by, RANKINGS)
+        check_choice("metric", self.metric.name, VECTOR_METRICS)
         super().__post_init__()
 
     @property

@@ -5,23 +5,27 @@ from functools import partial
 
 from dtolf_mpi.blocks.filters import Filter
 from dtolf_mpi.blocks.meeting import Bucket, close_pairs, make_blocks, meeting_footprint
+from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.kernels.tiles import exact_squares
 from dtolf_mpi.pairs.collector import Collector, Listing, first_rows
-from dtolf_mpi.partition.share import Share
 from dtolf_mpi.spill.spill_dict import SpillRef
 
 
 def join_by_blocks(
-    shares: Sequence[Share], filter: Filter, per_rank: int | None, collector: Collector
+    datasets: Sequence[Dataset], filter: Filter, per_rank: int | None, collector: Collector
 ) -> None:
-    """Collective. Empties `shares`: one input, or the two whose crossing pairs are wanted."""
-    team, footprint, needed = shares[0].team, meeting_footprint(shares[0]), collector.rows_needed
+    """Collective. Drains `datasets`: one input, or the two whose crossing pairs are wanted."""
+    team, footprint, needed = (
+        datasets[0].team,
+        meeting_footprint(datasets[0]),
+        collector.rows_needed,
+    )
     sides = []
-    for share, first_row in zip(shares, first_rows(shares), strict=True):
+    for dataset, first_row in zip(datasets, first_rows(datasets), strict=True):
         before = team.monitor.counts["locations"]
-        blocks, count, _ = make_blocks(share, filter, footprint, needed, per_rank, first_row)
+        blocks, count, _ = make_blocks(dataset, filter, footprint, needed, per_rank, first_row)
         sides.append([SpillRef(blocks, number) for number in team.own(count)])
-    visits = team.size // 2 if len(shares) == 1 else team.size - 1
+    visits = team.size // 2 if len(datasets) == 1 else team.size - 1
     team.monitor.count("sent", visits * (team.monitor.counts["locations"] - before))
 
     with team.monitor.phase("meetings"):

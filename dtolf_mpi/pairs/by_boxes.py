@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, Floats, Ints
+from dtolf_mpi.arrays import Array, Box, Floats, Ints
+from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.kernels.bounds import squares_to_faces, squares_to_one_box
 from dtolf_mpi.kernels.found import room_for
 from dtolf_mpi.kernels.join import OVERSHOOT, join_trees
@@ -25,9 +26,8 @@ from dtolf_mpi.pairs.settings import PairSettings
 from dtolf_mpi.parallel.route import Mailbox
 from dtolf_mpi.partition.boxes import LEAST_ROWS, into_boxes, local_task
 from dtolf_mpi.partition.footprint import Footprint
-from dtolf_mpi.partition.layout import Box, Layout
+from dtolf_mpi.partition.layout import Layout
 from dtolf_mpi.partition.locations import Locations, Members
-from dtolf_mpi.partition.reading import Rows
 from dtolf_mpi.partition.shuffle import Partitions
 from dtolf_mpi.spill.spill_dict import SpillDict
 
@@ -47,13 +47,13 @@ class _Indexed(NamedTuple):
         return _Indexed(tree, locations.members.take(order))
 
 
-def box_footprint(rows: Rows) -> Footprint:
+def box_footprint(rows: Dataset) -> Footprint:
     """A row in a tree and near a face, and a guest beside it."""
     return Footprint(60 * rows.columns + 200, LEAST_ROWS)
 
 
-def join_by_boxes(inputs: Sequence[Rows], settings: PairSettings, collector: Collector) -> None:
-    """Collective. Empties `inputs`: one, or the two whose crossing pairs are wanted.
+def join_by_boxes(inputs: Sequence[Dataset], settings: PairSettings, collector: Collector) -> None:
+    """Collective. Drains `inputs`: one, or the two whose crossing pairs are wanted.
 
     Step 5 is the collector's, which reduces the top list between the steps and at the end.
     """
@@ -61,9 +61,9 @@ def join_by_boxes(inputs: Sequence[Rows], settings: PairSettings, collector: Col
     footprint = box_footprint(inputs[0])
     with team.monitor.phase("partition"):
         if len(inputs) == 2 and collector.top:
-            _limit_from_samples(inputs, settings.space, collector)
+            _limit_from_samples(inputs, settings.metric.space, collector)
         layout, sides = into_boxes(inputs, footprint, collector.rows_needed, per_rank)
-    join = _BoxJoin(inputs, layout, sides, settings.space, collector)
+    join = _BoxJoin(inputs, layout, sides, settings.metric.space, collector)
     with team.monitor.phase("local"):
         team.for_own(layout.partitions, join.local_pass, share=collector.share)
         collector.share()
@@ -78,7 +78,7 @@ class _BoxJoin:
 
     def __init__(
         self,
-        inputs: Sequence[Rows],
+        inputs: Sequence[Dataset],
         layout: Layout,
         sides: list[Partitions],
         space: Space,
@@ -180,7 +180,7 @@ def _within(space: Space, reach: float, box: Box, points: Floats) -> Ints:
     return np.flatnonzero(squares <= reach)
 
 
-def _limit_from_samples(inputs: Sequence[Rows], space: Space, collector: Collector) -> None:
+def _limit_from_samples(inputs: Sequence[Dataset], space: Space, collector: Collector) -> None:
     """Collective. Two inputs may share no box, and the local pass would then give no limit."""
     team, sides = inputs[0].team, []
     trial = Collector(team, collector.top, collector.limit, distinct=True)

@@ -9,8 +9,8 @@ from functools import partial
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array
-from dtolf_mpi.io.source import block_rows
+from dtolf_mpi.arrays import Array, block_rows
+from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.pairs import bands
 from dtolf_mpi.pairs.bands import BandJoin, Branch, Pass, work_left
 from dtolf_mpi.pairs.collector import Collector, Listing, first_rows
@@ -21,7 +21,6 @@ from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.buckets import LEAST_ROWS, into_buckets, merge_copies
 from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.locations import Locations, Members, group_rows
-from dtolf_mpi.partition.share import Share
 from dtolf_mpi.spill.spill_dict import SpillDict, SpillRef
 
 _BUCKET_BYTES = 2**27
@@ -36,16 +35,16 @@ def signature_footprint(words: int) -> Footprint:
 
 
 def join_signatures(
-    shares: Sequence[Share], fields: Fields, settings: PairSettings, collector: Collector
+    datasets: Sequence[Dataset], fields: Fields, settings: PairSettings, collector: Collector
 ) -> None:
-    """Collective. Empties `shares`: one input, or the two whose crossing pairs are wanted."""
-    team, per_rank = shares[0].team, settings.partitions_per_rank
+    """Collective. Drains `datasets`: one input, or the two whose crossing pairs are wanted."""
+    team, per_rank = datasets[0].team, settings.partitions_per_rank
     with team.monitor.phase("partition"):
-        trial = _Trial(shares, fields)
-        buckets = _Buckets(shares, signature_footprint(fields.words), per_rank, collector)
+        trial = _Trial(datasets, fields)
+        buckets = _Buckets(datasets, signature_footprint(fields.words), per_rank, collector)
     with team.monitor.phase("meetings"):
         above, engines = -1, set()
-        if len(shares) == 1:
+        if len(datasets) == 1:
             buckets.add_copies()
             above = 0  # equal signatures are one location
         collector.share()
@@ -70,17 +69,17 @@ class _Buckets:
 
     def __init__(
         self,
-        shares: Sequence[Share],
+        datasets: Sequence[Dataset],
         footprint: Footprint,
         per_rank: int | None,
         collector: Collector,
     ) -> None:
-        team, rows = shares[0].team, sum(share.total_rows for share in shares)
+        team, rows = datasets[0].team, sum(dataset.total_rows for dataset in datasets)
         self._team, self._collector = team, collector
         self._most_rows = footprint.most_rows(team, rows)
         self._sides = [
-            _fill_buckets(share, footprint, per_rank, collector, first_row)
-            for share, first_row in zip(shares, first_rows(shares), strict=True)
+            _fill_buckets(dataset, footprint, per_rank, collector, first_row)
+            for dataset, first_row in zip(datasets, first_rows(datasets), strict=True)
         ]
         threads = int(team.reduce(team.threads, "MAX"))
         size = min(_PARTITION_SIGNATURES, self._most_rows // 2 + 1)
@@ -117,15 +116,19 @@ class _Buckets:
 
 
 def _fill_buckets(
-    share: Share, footprint: Footprint, per_rank: int | None, collector: Collector, first_row: int
+    dataset: Dataset,
+    footprint: Footprint,
+    per_rank: int | None,
+    collector: Collector,
+    first_row: int,
 ) -> Side:
     """Collective."""
-    team = share.team
-    buckets = into_buckets(share, _BUCKET_BYTES, footprint, collector.rows_needed, per_rank)
+    team = dataset.team
+    buckets = into_buckets(dataset, _BUCKET_BYTES, footprint, collector.rows_needed, per_rank)
     merged: SpillDict[int, Locations] = SpillDict(team.budget)
 
     def merge(number: int) -> None:
-        merged[number] = merge_copies(team, buckets.load(number), share.dtype, first_row)
+        merged[number] = merge_copies(team, buckets.load(number), dataset.dtype, first_row)
 
     team.for_own(buckets.count, merge)
     return [SpillRef(merged, number) for number in team.own(buckets.count)]
@@ -139,10 +142,10 @@ def _next_reach(above: int) -> int:
 class _Trial:
     """Random pairs from a sample on rank 0, which show what the bands would save. Collective."""
 
-    def __init__(self, shares: Sequence[Share], fields: Fields) -> None:
-        self._team, root = shares[0].team, None
-        self._words = fields.words * sum(share.total_rows for share in shares)
-        samples = [np.unique(share.sample(1024, 2**17), axis=0) for share in shares]
+    def __init__(self, datasets: Sequence[Dataset], fields: Fields) -> None:
+        self._team, root = datasets[0].team, None
+        self._words = fields.words * sum(dataset.total_rows for dataset in datasets)
+        samples = [np.unique(dataset.sample(1024, 2**17), axis=0) for dataset in datasets]
         if self._team.rank == 0:
             random, count = np.random.default_rng(0), max(256, min(4096, 2**19 // fields.words))
             a, b = random.choice(samples[0], count), random.choice(samples[-1], count)

@@ -8,13 +8,13 @@ import numpy as np
 
 from dtolf_mpi.arrays import NO_ROW, Array
 from dtolf_mpi.blocks.schedule import meet_all
+from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.kernels.found import Found, list_row_pairs, room_for
 from dtolf_mpi.parallel.checkpoint import Keep
 from dtolf_mpi.parallel.merging import merge_runs
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.parallel.top import best_of, merge_tops
 from dtolf_mpi.partition.locations import Members
-from dtolf_mpi.partition.reading import Rows
 from dtolf_mpi.spill.runs import Runs
 from dtolf_mpi.spill.spill_dict import SpillRef
 
@@ -39,7 +39,7 @@ def pairs_held(team: Team, top: int | None) -> int:
     return top or min(RUN_PAIRS, max(team.budget.room // BYTES_A_PAIR, 2**15))
 
 
-def first_rows(inputs: Sequence[Rows]) -> list[int]:
+def first_rows(inputs: Sequence[Dataset]) -> list[int]:
     """Rows of a second input are numbered after those of the first."""
     return [number * inputs[0].total_rows for number in range(len(inputs))]
 

@@ -7,11 +7,12 @@ from dataclasses import asdict
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, Floats
+from dtolf_mpi.arrays import Array, Floats, common_dtype
 from dtolf_mpi.blocks.meeting import meeting_footprint
 from dtolf_mpi.blocks.planning import Demand, choose_engine, may_use_blocks
+from dtolf_mpi.data.dataset import Dataset
+from dtolf_mpi.data.vectors import as_vectors, note_a_dominant_column
 from dtolf_mpi.errors import InputError
-from dtolf_mpi.io.source import common_dtype
 from dtolf_mpi.kernels.found import list_row_pairs
 from dtolf_mpi.kernels.search import UNBOUNDED
 from dtolf_mpi.pairs.by_blocks import join_by_blocks
@@ -22,79 +23,79 @@ from dtolf_mpi.pairs.settings import PairSettings
 from dtolf_mpi.pairs.signatures import euclidean_distances, sign
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.footprint import Footprint
-from dtolf_mpi.partition.reading import Rows
-from dtolf_mpi.partition.share import Share
 from dtolf_mpi.partition.starting import start_job
-from dtolf_mpi.partition.vectors import as_vectors, note_a_dominant_column
 
 Distance = Callable[[Floats], Array]  # from what decides the order, to what is reported
 
 
 def find_pairs(
-    shares: Sequence[Rows], settings: PairSettings
+    datasets: Sequence[Dataset], settings: PairSettings
 ) -> tuple[int, Iterator[dict[str, Array]]]:
     """Collective, as is iterating. How many pairs there are, and their columns in blocks.
 
-    `shares` is one input, or the two whose crossing pairs are wanted. Every rank gets every block.
+    `datasets` is one input, or the two whose crossing pairs are wanted. They may be drained.
+    Every rank gets every block.
     """
-    if shares[0].columns != shares[-1].columns:
+    if datasets[0].columns != datasets[-1].columns:
         raise InputError(
-            f"the first input has {shares[0].columns} columns, "
-            f"but the one it is matched against has {shares[-1].columns}"
+            f"the first input has {datasets[0].columns} columns, "
+            f"but the one it is matched against has {datasets[-1].columns}"
         )
-    team, settings = shares[0].team, copy(settings)
-    settings.top = settings.top and min(settings.top, _possible_pairs(shares), 2**62)
+    team, settings = datasets[0].team, copy(settings)
+    settings.top = settings.top and min(settings.top, _possible_pairs(datasets), 2**62)
     team.monitor.counts.update(eliminated=0, sent=0)
     team.budget.set_aside(pairs_held(team, settings.top) * BYTES_A_PAIR)
     job = {"command": "pairs"} | asdict(settings)
-    start_job(shares, _footprint(shares[0], settings), list_row_pairs, job)
-    search = _search_vectors if settings.uses_vectors else _search_signatures
-    collector, distance = search(shares, settings)
+    start_job(datasets, _footprint(datasets[0], settings), list_row_pairs, job)
+    search = _search_vectors if settings.metric.uses_vectors else _search_signatures
+    collector, distance = search(datasets, settings)
     with team.monitor.phase("reduce"):
         count, blocks = collector.finish()
-    return count, (_as_columns(pairs, shares, settings, distance) for pairs in blocks)
+    return count, (_as_columns(pairs, datasets, settings, distance) for pairs in blocks)
 
 
-def _possible_pairs(shares: Sequence[Rows]) -> int:
+def _possible_pairs(datasets: Sequence[Dataset]) -> int:
     """At least 1, so that it can stand as a top."""
-    first, last = shares[0].total_rows, shares[-1].total_rows
-    return max(first * last if len(shares) == 2 else first * (first - 1) // 2, 1)
+    first, last = datasets[0].total_rows, datasets[-1].total_rows
+    return max(first * last if len(datasets) == 2 else first * (first - 1) // 2, 1)
 
 
 def _as_columns(
-    pairs: Array, shares: Sequence[Rows], settings: PairSettings, distance: Distance
+    pairs: Array, datasets: Sequence[Dataset], settings: PairSettings, distance: Distance
 ) -> dict[str, Array]:
     """Collective."""
-    row_a, row_b = pairs["row_a"].copy(), pairs["row_b"] - first_rows(shares)[-1]
+    row_a, row_b = pairs["row_a"].copy(), pairs["row_b"] - first_rows(datasets)[-1]
     table = {"row_a": row_a, "row_b": row_b, "distance": distance(pairs["square"])}
-    if settings.metric == "lsh":
-        table["euclidean"] = euclidean_distances(_in_row_order(shares), row_a, row_b)
+    if settings.metric.name == "lsh":
+        table["euclidean"] = euclidean_distances(_in_row_order(datasets), row_a, row_b)
     return table
 
 
-def _in_row_order(inputs: Sequence[Rows]) -> list[Share]:
+def _in_row_order(inputs: Sequence[Dataset]) -> list[Dataset]:
     return [rows.in_row_order() for rows in inputs]
 
 
-def _footprint(rows: Rows, settings: PairSettings) -> Footprint:
-    if not settings.uses_vectors:
+def _footprint(rows: Dataset, settings: PairSettings) -> Footprint:
+    if not settings.metric.uses_vectors:
         return signature_footprint(settings.hashes or rows.columns)
     is_wide = may_use_blocks(rows, settings)
     return meeting_footprint(rows) if is_wide else box_footprint(rows)
 
 
-def _search_vectors(shares: Sequence[Rows], settings: PairSettings) -> tuple[Collector, Distance]:
-    distance = settings.distance_of
-    collector = _collector(shares[0].team, settings, distance)
-    vectors, world, _ = as_vectors(shares, settings)
-    note_a_dominant_column(world, settings)
-    dtype = common_dtype(share.dtype for share in vectors)
-    for share, checked in zip(shares, vectors, strict=True):
+def _search_vectors(
+    datasets: Sequence[Dataset], settings: PairSettings
+) -> tuple[Collector, Distance]:
+    distance = settings.metric.distance_of
+    collector = _collector(datasets[0].team, settings, distance)
+    vectors, world, _ = as_vectors(datasets, settings.metric)
+    note_a_dominant_column(world, settings.metric, datasets[0].names)
+    dtype = common_dtype(dataset.dtype for dataset in vectors)
+    for dataset, checked in zip(datasets, vectors, strict=True):
         checked.dtype = dtype
-        if share is not checked:
-            share.in_row_order().release()
+        if dataset is not checked:
+            dataset.blocks.clear()
 
-    wanted = settings.top / _possible_pairs(shares) if settings.top else 1.0
+    wanted = settings.top / _possible_pairs(datasets) if settings.top else 1.0
     filter = choose_engine(vectors, settings, Demand(share=wanted, limit=collector.limit))
     if filter is None:
         join_by_boxes(vectors, settings, collector)
@@ -104,18 +105,18 @@ def _search_vectors(shares: Sequence[Rows], settings: PairSettings) -> tuple[Col
 
 
 def _search_signatures(
-    shares: Sequence[Rows], settings: PairSettings
+    datasets: Sequence[Dataset], settings: PairSettings
 ) -> tuple[Collector, Distance]:
-    ordered = _in_row_order(shares)
+    ordered = _in_row_order(datasets)
     signatures, fields = sign(ordered, settings)
-    if settings.metric != "lsh":  # whose pairs get their Euclidean distances too
-        for share in ordered:
-            share.release()
+    if settings.metric.name != "lsh":  # whose pairs get their Euclidean distances too
+        for dataset in ordered:
+            dataset.blocks.clear()
 
     def distance(counts: Floats) -> Floats:
-        return counts / (1 if settings.metric == "bits" else fields.positions)
+        return counts / (1 if settings.metric.name == "bits" else fields.positions)
 
-    collector = _collector(shares[0].team, settings, distance)
+    collector = _collector(datasets[0].team, settings, distance)
     join_signatures(signatures, fields, settings, collector)
     return collector, distance
 

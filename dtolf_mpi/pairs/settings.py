@@ -2,17 +2,15 @@
 
 from dataclasses import dataclass
 
-from dtolf_mpi.arguments import PAIR_METRICS, check_length, check_whole
+from dtolf_mpi.arguments import check_length, check_whole
 from dtolf_mpi.errors import InputError
-from dtolf_mpi.partition.geometry import Geometry
+from dtolf_mpi.partition.settings import SearchSettings
 
 _MOST_HASHES = 2**16
 
 
 @dataclass
-class PairSettings(Geometry):
-    METRICS = PAIR_METRICS
-
+class PairSettings(SearchSettings):
     top: int | None = None  # None: 100, or with `within` no limit
     within: float | None = None
     distinct: bool = False
@@ -26,7 +24,7 @@ class PairSettings(Geometry):
             self.within = check_length("within", self.within, may_be_zero=True)
         if self.top is not None or self.within is None:
             self.top = check_whole("top", 100 if self.top is None else self.top)
-        if self.metric == "lsh":
+        if self.metric.name == "lsh":
             self.hashes = check_whole("hashes", 64 if self.hashes is None else self.hashes)
             self.seed = check_whole("seed", self.seed or 0, least=0)
             if self.hashes > _MOST_HASHES:

@@ -8,7 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, Floats, Ints
+from dtolf_mpi.arrays import Array, Floats, Ints, as_floats
+from dtolf_mpi.data.dataset import BLOCK_TASK_BYTES, Dataset
+from dtolf_mpi.data.vectors import measure, measure_vectors
+from dtolf_mpi.data.words import in_words
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.kernels.lanes import LANES
 from dtolf_mpi.kernels.search import UNBOUNDED
@@ -16,9 +19,6 @@ from dtolf_mpi.kernels.space import EUCLIDEAN
 from dtolf_mpi.kernels.tiles import exact_squares
 from dtolf_mpi.kernels.words import project_rows
 from dtolf_mpi.pairs.settings import PairSettings
-from dtolf_mpi.partition.share import BLOCK_TASK_BYTES, Share, as_floats
-from dtolf_mpi.partition.vectors import measure, measure_vectors
-from dtolf_mpi.partition.words import in_words
 
 
 class Fields(NamedTuple):
@@ -58,33 +58,33 @@ class Fields(NamedTuple):
         return self.pack(values)
 
 
-def sign(shares: Sequence[Share], settings: PairSettings) -> tuple[list[Share], Fields]:
-    """Collective. The shares' signatures, as words."""
-    with shares[0].team.monitor.phase("signatures"):
-        if settings.metric == "bits":
-            return _as_bits(shares)
-        if settings.metric == "hamming":
-            return _packed(shares, shares[0].columns, _column_codes(shares))
-        return _packed(shares, settings.hashes or 1, _hash_codes(shares, settings))
+def sign(datasets: Sequence[Dataset], settings: PairSettings) -> tuple[list[Dataset], Fields]:
+    """Collective. The datasets' signatures, as words."""
+    with datasets[0].team.monitor.phase("signatures"):
+        if settings.metric.name == "bits":
+            return _as_bits(datasets)
+        if settings.metric.name == "hamming":
+            return _packed(datasets, datasets[0].columns, _column_codes(datasets))
+        return _packed(datasets, settings.hashes or 1, _hash_codes(datasets, settings))
 
 
-def _as_words(share: Share, convert: Callable[[int, Array], Ints], fields: Fields) -> Share:
-    return replace(share.converted(convert, fields.words, np.int64), is_packed=True)
+def _as_words(dataset: Dataset, convert: Callable[[int, Array], Ints], fields: Fields) -> Dataset:
+    return replace(dataset.converted(convert, fields.words, np.int64), is_packed=True)
 
 
-def _dtypes(shares: Sequence[Share]) -> dict[np.dtype[Any], str]:
+def _dtypes(datasets: Sequence[Dataset]) -> dict[np.dtype[Any], str]:
     """Collective. The dtypes of all files and ranks, each with a cell that has it."""
     own: dict[str, str] = {}
-    with shares[0].team.collective_errors():
-        for share in shares:
-            for row, block in share.numbered():
-                own.setdefault(block.dtype.name, share.locate(row, 0))
-    everyone = shares[0].team.allgather(own)
+    with datasets[0].team.collective_errors():
+        for dataset in datasets:
+            for row, block in dataset.numbered():
+                own.setdefault(block.dtype.name, dataset.locate(row, 0))
+    everyone = datasets[0].team.allgather(own)
     return {np.dtype(name): cell for cells in reversed(everyone) for name, cell in cells.items()}
 
 
-def _as_bits(shares: Sequence[Share]) -> tuple[list[Share], Fields]:
-    dtypes = _dtypes(shares)
+def _as_bits(datasets: Sequence[Dataset]) -> tuple[list[Dataset], Fields]:
+    dtypes = _dtypes(datasets)
     first = min(dtypes, key=lambda dtype: dtype.itemsize)
     for dtype, cell in dtypes.items():
         if dtype.kind == "f":
@@ -95,32 +95,34 @@ def _as_bits(shares: Sequence[Share]) -> tuple[list[Share], Fields]:
     def convert(_: int, block: Array) -> Ints:
         return in_words(block, np.dtype(f"u{first.itemsize}")).view(np.int64)
 
-    fields = Fields(8 * first.itemsize * shares[0].columns, 1)
-    return [_as_words(share, convert, fields) for share in shares], fields
+    fields = Fields(8 * first.itemsize * datasets[0].columns, 1)
+    return [_as_words(dataset, convert, fields) for dataset in datasets], fields
 
 
 Codes = Callable[[Array], Ints]  # from rows to (row, position) integers
 
 
-def _packed(shares: Sequence[Share], positions: int, codes: Codes) -> tuple[list[Share], Fields]:
+def _packed(
+    datasets: Sequence[Dataset], positions: int, codes: Codes
+) -> tuple[list[Dataset], Fields]:
     """Codes are made twice, first for their range, so that they are never all held unpacked."""
-    team, step = shares[0].team, max(1, 2**18 // positions)
+    team, step = datasets[0].team, max(1, 2**18 // positions)
 
     def in_steps(block: Array) -> Iterator[Ints]:
         return map(codes, (block[row : row + step] for row in range(0, len(block), step)))
 
     low, high, lock = np.full(positions, 2**63 - 1), np.full(positions, -(2**63)), threading.Lock()
 
-    def widen(share: Share, first: int) -> None:
-        for part in in_steps(share.blocks[first]):
+    def widen(dataset: Dataset, first: int) -> None:
+        for part in in_steps(dataset.blocks[first]):
             least, greatest = part.min(axis=0), part.max(axis=0)
             with lock:
                 np.minimum(low, least, out=low)
                 np.maximum(high, greatest, out=high)
 
     with team.collective_errors():
-        for share in shares:
-            team.run_tasks(partial(widen, share), share.blocks, BLOCK_TASK_BYTES)
+        for dataset in datasets:
+            team.run_tasks(partial(widen, dataset), dataset.blocks, BLOCK_TASK_BYTES)
     low, high = team.reduce(low, "MIN"), team.reduce(high, "MAX")
     needed = int((high - low).view(np.uint64).max()).bit_length()
     fields = Fields(positions, 1 << max(needed - 1, 0).bit_length())
@@ -129,33 +131,33 @@ def _packed(shares: Sequence[Share], positions: int, codes: Codes) -> tuple[list
         parts = [fields.pack((part - low).view(np.uint64)) for part in in_steps(block)]
         return np.concatenate(parts)
 
-    return [_as_words(share, convert, fields) for share in shares], fields
+    return [_as_words(dataset, convert, fields) for dataset in datasets], fields
 
 
-def _column_codes(shares: Sequence[Share]) -> Codes:
+def _column_codes(datasets: Sequence[Dataset]) -> Codes:
     """Integers are compared exactly, and anything else as floats."""
-    dtypes = _dtypes(shares)
+    dtypes = _dtypes(datasets)
     common = np.result_type(*dtypes)
     if common.kind == "f" and all(dtype.kind != "f" for dtype in dtypes):
         raise InputError("hamming cannot compare uint64 with signed integers; convert one input")
     if common.kind != "f":
         return lambda block: block.astype(np.int64)
-    for share in shares:
-        measure(share)
+    for dataset in datasets:
+        measure(dataset)
     size = 4 if common.itemsize <= 4 else 8
     return lambda block: (block.astype(f"f{size}") + 0).view(f"i{size}").astype(np.int64)
 
 
-def _hash_codes(shares: Sequence[Share], settings: PairSettings) -> Codes:
+def _hash_codes(datasets: Sequence[Dataset], settings: PairSettings) -> Codes:
     """floor((a . p + b) / width), for each hash."""
-    team, hashes = shares[0].team, settings.hashes or 1
-    for share in shares:
-        measure_vectors(share)
-    width = settings.width or _choose_width(shares)
+    team, hashes = datasets[0].team, settings.hashes or 1
+    for dataset in datasets:
+        measure_vectors(dataset)
+    width = settings.width or _choose_width(datasets)
     team.monitor.facts["width"] = width
     random = np.random.default_rng(settings.seed)
-    directions = np.zeros((shares[0].columns, -(-hashes // LANES) * LANES))
-    directions[:, :hashes] = random.standard_normal((hashes, shares[0].columns)).T
+    directions = np.zeros((datasets[0].columns, -(-hashes // LANES) * LANES))
+    directions[:, :hashes] = random.standard_normal((hashes, datasets[0].columns)).T
     offsets = random.uniform(0, width, hashes)
 
     def codes(block: Array) -> Ints:
@@ -170,27 +172,27 @@ def _hash_codes(shares: Sequence[Share], settings: PairSettings) -> Codes:
     return codes
 
 
-def _choose_width(shares: Sequence[Share]) -> float:
+def _choose_width(datasets: Sequence[Dataset]) -> float:
     """Collective. The median distance to the nearest other point in a sample, to two digits.
 
     Unrelated rows then differ in most hashes, and near-duplicates in few.
     """
-    sample = np.concatenate([as_floats(share.sample(1024, 2**20)) for share in shares])
+    sample = np.concatenate([as_floats(dataset.sample(1024, 2**20)) for dataset in datasets])
     nearest, rows = [], np.arange(len(sample))
     for row in rows[:: len(sample) // 64 + 1]:
         squares = exact_squares(EUCLIDEAN, sample, sample, rows, np.full_like(rows, row))
         nearest.append(squares[squares > 0].min(initial=UNBOUNDED))
     typical = sorted(square for square in nearest if square < UNBOUNDED) or [1.0]
-    return shares[0].team.broadcast(float(f"{np.sqrt(typical[len(typical) // 2]):.2g}"))
+    return datasets[0].team.broadcast(float(f"{np.sqrt(typical[len(typical) // 2]):.2g}"))
 
 
-def euclidean_distances(shares: Sequence[Share], row_a: Ints, row_b: Ints) -> Floats:
+def euclidean_distances(datasets: Sequence[Dataset], row_a: Ints, row_b: Ints) -> Floats:
     """Collective. Each rank measures a part of the same pairs, and all get the whole."""
-    team, distances = shares[0].team, [np.empty(0)]
-    step = max(team.size, 2**19 // shares[0].columns)
+    team, distances = datasets[0].team, [np.empty(0)]
+    step = max(team.size, 2**19 // datasets[0].columns)
     for start in range(0, len(row_a), step):
         own = np.array_split(np.arange(start, min(start + step, len(row_a))), team.size)[team.rank]
-        a, b = shares[0].fetch(row_a[own]), shares[-1].fetch(row_b[own])
+        a, b = datasets[0].fetch(row_a[own]), datasets[-1].fetch(row_b[own])
         squares = exact_squares(EUCLIDEAN, as_floats(a), as_floats(b), *[np.arange(len(own))] * 2)
         distances += team.allgather(np.sqrt(squares))
     return np.concatenate(distances)

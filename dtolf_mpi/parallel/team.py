@@ -152,10 +152,11 @@ class Team:
         culprit = int(self.reduce(self.rank if failure else self.size, "MIN"))
         if culprit == self.size:
             return
-        expected, message = self.broadcast((isinstance(failure, InputError), str(failure)), culprit)
-        if failure and culprit == self.rank:
-            raise failure
-        raise InputError(message) if expected else RuntimeError(f"rank {culprit} failed: {message}")
+        is_expected = isinstance(failure, InputError)  # any other might not survive pickling
+        told = failure if is_expected else RuntimeError(f"rank {culprit} failed: {failure}")
+        told = self.broadcast(told, culprit)
+        assert told
+        raise failure if failure and culprit == self.rank else told
 
     def reduce(self, values: Any, operation: Literal["SUM", "MIN", "MAX"] = "SUM") -> Array:
         """Combine numbers, or arrays element by element, for every rank."""

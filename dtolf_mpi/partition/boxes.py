@@ -4,14 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.cutting import cut_boxes
 from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.layout import Layout
-from dtolf_mpi.partition.reading import Rows
-from dtolf_mpi.partition.share import Share
 from dtolf_mpi.partition.shuffle import Partitions, shuffle
-from dtolf_mpi.partition.stored import Stored
+from dtolf_mpi.partition.stored import StoredBoxes
 
 LEAST_ROWS = 4096
 _RETRIES = 4
@@ -23,21 +22,23 @@ def local_task(number: int) -> str:
 
 
 def into_boxes(
-    inputs: Sequence[Rows], footprint: Footprint, travelling: int, per_rank: int | None
+    inputs: Sequence[Dataset], footprint: Footprint, travelling: int, per_rank: int | None
 ) -> tuple[Layout, list[Partitions]]:
-    """Collective. Empties `inputs`."""
+    """Collective. Drains `inputs`."""
     first, team, depth = inputs[0], inputs[0].team, None
-    if isinstance(first, Stored):
+    if stored := first.store and StoredBoxes(team, first.store):
         count, most = _plan(inputs, footprint, per_rank)
-        depth = team.checkpoint.decide("depth", lambda: first.choose_depth(count, most, travelling))
-    if isinstance(first, Stored) and depth is not None:
-        layout, sides = first.layout.coarsened(depth), [first.partitions(depth, travelling)]
+        depth = team.checkpoint.decide(
+            "depth", lambda: stored.choose_depth(count, most, travelling)
+        )
+    if stored and depth is not None:
+        layout, sides = stored.layout.coarsened(depth), [stored.partitions(depth, travelling)]
     else:
-        shares = [each.in_row_order() for each in inputs]
-        layout, expected = choose_boxes(shares, footprint, per_rank)
+        datasets = [each.in_row_order() for each in inputs]
+        layout, expected = choose_boxes(datasets, footprint, per_rank)
         finished = [n for n in team.own(layout.partitions) if team.checkpoint.has(local_task(n))]
         skipped = team.reduce(np.bincount(np.array(finished, int), minlength=layout.partitions))
-        sides = [shuffle(share, layout, travelling, skipped.nonzero()[0]) for share in shares]
+        sides = [shuffle(dataset, layout, travelling, skipped.nonzero()[0]) for dataset in datasets]
         if skipped.any():  # they got no rows, but their remainders will be loaded
             team.fit_tasks(expected * footprint.row_bytes, "a partition of this checkpoint")
     largest = max(side.largest for side in sides)
@@ -46,23 +47,23 @@ def into_boxes(
 
 
 def choose_boxes(
-    shares: Sequence[Share], footprint: Footprint, per_rank: int | None
+    datasets: Sequence[Dataset], footprint: Footprint, per_rank: int | None
 ) -> tuple[Layout, int]:
     """Collective. Also returns an estimate of the largest one's rows."""
-    count, most = _plan(shares, footprint, per_rank)
+    count, most = _plan(datasets, footprint, per_rank)
 
     def cut() -> tuple[Layout, int]:
         # Many equal values in a column can keep boxes from being even.
         for attempt in range(_RETRIES):
-            layout, largest = cut_boxes(shares, count << attempt)
+            layout, largest = cut_boxes(datasets, count << attempt)
             if largest <= most * 9 // 10:
                 break
         return layout, largest
 
-    return shares[0].team.checkpoint.decide("boxes", cut)
+    return datasets[0].team.checkpoint.decide("boxes", cut)
 
 
-def _plan(inputs: Sequence[Rows], footprint: Footprint, per_rank: int | None) -> tuple[int, int]:
+def _plan(inputs: Sequence[Dataset], footprint: Footprint, per_rank: int | None) -> tuple[int, int]:
     """Collective. How many partitions to aim for, and the most rows that one may have."""
     team, rows = inputs[0].team, sum(each.total_rows for each in inputs)
     most = footprint.most_rows(team, rows)

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dtolf_mpi.arrays import Array
+from dtolf_mpi.data.dataset import Dataset
+from dtolf_mpi.data.words import hash_rows, in_words
 from dtolf_mpi.kernels.words import group_equal
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.locations import Locations, group_rows
 from dtolf_mpi.partition.piles import find_piles
-from dtolf_mpi.partition.share import Share
 from dtolf_mpi.partition.shuffle import Partition, Partitions, shuffle
-from dtolf_mpi.partition.words import hash_rows, in_words
 
 LEAST_ROWS = 512
 _SAMPLE_VALUES = 2**20
@@ -28,23 +28,27 @@ class _Buckets(NamedTuple):
 
 
 def into_buckets(
-    share: Share, largest_bytes: int, footprint: Footprint, travelling: int, per_rank: int | None
+    dataset: Dataset,
+    largest_bytes: int,
+    footprint: Footprint,
+    travelling: int,
+    per_rank: int | None,
 ) -> Partitions:
-    """Collective. Empties `share`."""
-    team, rows, storage = share.team, share.total_rows, storage_of(share)
+    """Collective. Drains `dataset`."""
+    team, rows, storage = dataset.team, dataset.total_rows, storage_of(dataset)
     most = footprint.most_rows(team, rows) * 4 // 5
-    size = max(1, min(most, largest_bytes // (share.columns * storage.itemsize)))
+    size = max(1, min(most, largest_bytes // (dataset.columns * storage.itemsize)))
     # Enough for every thread, and for a visitor to be small beside a rank's rows.
     for_threads = min(2 * int(team.reduce(team.threads, "MAX")), rows // team.size // 1024)
     per_rank = per_rank or max(-(-rows // (team.size * size)), for_threads, min(team.size, 2))
 
     def choose() -> _Buckets:
         count = per_rank * team.size
-        sample = share.sample(128 * count, _SAMPLE_VALUES)
+        sample = dataset.sample(128 * count, _SAMPLE_VALUES)
         piles, _ = find_piles(sample, len(sample) // count // 16)
         return _Buckets(count, team.broadcast(piles), storage)
 
-    partitions = shuffle(share, team.checkpoint.decide("buckets", choose), travelling)
+    partitions = shuffle(dataset, team.checkpoint.decide("buckets", choose), travelling)
     team.fit_tasks(partitions.largest * footprint.row_bytes, "the largest bucket")
     return partitions
 
@@ -67,10 +71,10 @@ def merge_copies(
     return Locations(points[firsts[:count]] if count < len(points) else points, members)
 
 
-def storage_of(share: Share) -> np.dtype[Any]:
+def storage_of(dataset: Dataset) -> np.dtype[Any]:
     """The smallest of the kernels' dtypes that holds the values. Only signatures are words."""
-    if share.is_packed:
+    if dataset.is_packed:
         return np.dtype(np.int64)
-    if np.can_cast(share.dtype, np.uint8) and share.columns <= 2**15:  # its squares fit an int32
-        return np.dtype(np.uint8)
-    return np.dtype(np.float32 if np.can_cast(share.dtype, np.float32) else np.float64)
+    if np.can_cast(dataset.dtype, np.uint8) and dataset.columns <= 2**15:
+        return np.dtype(np.uint8)  # its squares fit an int32
+    return np.dtype(np.float32 if np.can_cast(dataset.dtype, np.float32) else np.float64)

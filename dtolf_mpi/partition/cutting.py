@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, Floats, Ints
+from dtolf_mpi.arrays import Array, Floats, Ints, as_floats
+from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.kernels.rows import Cuts
 from dtolf_mpi.parallel.route import RowShuffle
 from dtolf_mpi.partition.layout import Layout
 from dtolf_mpi.partition.piles import Piles, find_piles
-from dtolf_mpi.partition.share import Share, as_floats
 
 _SAMPLE_PER_BOX = 1024
 _SAMPLE_VALUES = 2**19  # for one region
@@ -26,14 +26,16 @@ class _Region(NamedTuple):
     largest: int  # the sampled rows of its fullest box
 
 
-def cut_boxes(shares: Sequence[Share], partitions: int, least_pile: int = 0) -> tuple[Layout, int]:
-    """Collective. Boxes for all `shares` together, and an estimate of the fullest one's rows.
+def cut_boxes(
+    datasets: Sequence[Dataset], partitions: int, least_pile: int = 0
+) -> tuple[Layout, int]:
+    """Collective. Boxes for all `datasets` together, and an estimate of the fullest one's rows.
 
     One sample gives several levels of cuts. Each region below them then gets a sample of its own,
     on some rank, so no rank holds more as the boxes multiply. A pile has `least_pile` rows or more.
     """
-    team, rows = shares[0].team, sum(share.total_rows for share in shares)
-    depth, most = (partitions - 1).bit_length(), max(_SAMPLE_VALUES // shares[0].columns, 64)
+    team, rows = datasets[0].team, sum(dataset.total_rows for dataset in datasets)
+    depth, most = (partitions - 1).bit_length(), max(_SAMPLE_VALUES // datasets[0].columns, 64)
     levels = max(3, (most // _SAMPLE_PER_BOX).bit_length() - 1)
     boxes = np.full(2 << depth, partitions)  # under each node
     for level in range(depth):
@@ -43,14 +45,14 @@ def cut_boxes(shares: Sequence[Share], partitions: int, least_pile: int = 0) -> 
         ).flat
     numbers = np.cumsum(boxes[1 << depth :]) - 1
     layout = Layout(
-        Cuts(np.zeros_like(numbers), np.full(1 << depth, np.inf), numbers), shares[0].no_rows
+        Cuts(np.zeros_like(numbers), np.full(1 << depth, np.inf), numbers), datasets[0].no_rows
     )
 
     least_sample = min(max(rows // 128, 2**13), 2**15)  # a long job gains from even boxes
     for top in range(0, max(depth, 1), levels):
         wanted = min(max(_SAMPLE_PER_BOX * partitions, least_sample), most << top)
         stride = -(-rows // wanted)
-        samples, found = _sample_regions(shares, layout.coarsened(top), stride), []
+        samples, found = _sample_regions(datasets, layout.coarsened(top), stride), []
         least = max(least_pile, rows // partitions // 16) // stride
         for region in team.own(1 << top):
             sample, order = samples.take(region)
@@ -64,18 +66,18 @@ def cut_boxes(shares: Sequence[Share], partitions: int, least_pile: int = 0) -> 
     return layout, stride * max(region.largest for region in regions)
 
 
-def _sample_regions(shares: Sequence[Share], regions: Layout, stride: int) -> RowShuffle:
+def _sample_regions(datasets: Sequence[Dataset], regions: Layout, stride: int) -> RowShuffle:
     """Collective. About one row in `stride`, without the copies of known piles."""
 
     def batches() -> Iterator[tuple[Array, Array, Ints]]:
         piles = Piles(regions.piles, travelling=0)
-        for share in shares:
-            for rows, block in share.own_sample(-(-share.total_rows // stride)):
+        for dataset in datasets:
+            for rows, block in dataset.own_sample(-(-dataset.total_rows // stride)):
                 rows, block, _ = piles.thin(rows, block)
                 yield regions.label(block), block, rows
 
-    empty = shares[0].no_rows, np.empty(0, np.int64)
-    return RowShuffle(shares[0].team, regions.partitions, empty, batches())
+    empty = datasets[0].no_rows, np.empty(0, np.int64)
+    return RowShuffle(datasets[0].team, regions.partitions, empty, batches())
 
 
 def _cut_region(sample: Array, root: int, levels: int, boxes: Ints, least_pile: int) -> _Region:

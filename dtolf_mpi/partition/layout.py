@@ -5,12 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, Floats, Indices, Ints
+from dtolf_mpi.arrays import Array, Box, Floats, Indices, Ints, as_singles_or_floats
 from dtolf_mpi.kernels.rows import Cuts, label_rows
 from dtolf_mpi.kernels.space import EUCLIDEAN, Space
-from dtolf_mpi.partition.share import as_singles_or_floats
-
-Box = tuple[Floats, Floats]
 
 
 class Layout(NamedTuple):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dtolf_mpi.arrays import NO_ROW, Array, Flags, Ints
-from dtolf_mpi.partition.words import hash_rows, in_words
+from dtolf_mpi.data.words import hash_rows, in_words
 from dtolf_mpi.spill.bins import group_by
 
 

@@ -6,10 +6,10 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Ints
+from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.parallel.route import RowShuffle
 from dtolf_mpi.partition.locations import Members
 from dtolf_mpi.partition.piles import Piles
-from dtolf_mpi.partition.share import Share
 from dtolf_mpi.spill.spill_dict import SpillDict
 
 
@@ -66,18 +66,18 @@ class Partitions(NamedTuple):
 
 
 def shuffle(
-    share: Share, layout: Labeller, travelling: int, skipped: Ints | None = None
+    dataset: Dataset, layout: Labeller, travelling: int, skipped: Ints | None = None
 ) -> Partitions:
-    """Collective. Empties `share`. Of each pile, a rank sends its first `travelling` copies.
+    """Collective. Drains `dataset`. Of each pile, a rank sends its first `travelling` copies.
 
     The partitions in `skipped` get no rows.
     """
-    team, piles = share.team, Piles(layout.piles, travelling)
+    team, piles = dataset.team, Piles(layout.piles, travelling)
     copies: SpillDict[int, tuple[Ints, Ints]] = SpillDict(team.budget)
-    no_numbers = np.empty(0, np.uint32 if share.total_rows < 2**32 else np.int64)
+    no_numbers = np.empty(0, np.uint32 if dataset.total_rows < 2**32 else np.int64)
 
     def batches() -> Iterator[tuple[Array, Array, Ints]]:
-        for first, block in share.numbered(emptying=True):
+        for first, block in dataset.drain():
             rows, block, found = piles.thin(np.arange(first, first + len(block)), block)
             if len(found[0]):
                 copies[first] = found
@@ -87,7 +87,7 @@ def shuffle(
                 labels, block, rows = labels[wanted], block[wanted], rows[wanted]
             yield labels, block, rows
 
-    shuffled = RowShuffle(team, layout.partitions, [share.no_rows, no_numbers], batches())
+    shuffled = RowShuffle(team, layout.partitions, [dataset.no_rows, no_numbers], batches())
     first_rows, left_behind = team.reduce(piles.first_rows, "MIN"), team.reduce(piles.left_behind)
 
     def load(number: int) -> Partition:

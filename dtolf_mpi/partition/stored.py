@@ -1,55 +1,25 @@
-"""Rows that lie in a store's partitions already. Every public function here is collective."""
+"""A store's partitions as a job's. They are small, so a job joins them into subtrees."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Ints
-from dtolf_mpi.io.joined import Input
-from dtolf_mpi.io.source import block_rows
-from dtolf_mpi.io.store import Store
 from dtolf_mpi.kernels.rows import Cuts
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.layout import Layout
-from dtolf_mpi.partition.ordering import to_row_order
 from dtolf_mpi.partition.piles import Piles
-from dtolf_mpi.partition.share import Share, even_starts, sample_rows
 from dtolf_mpi.partition.shuffle import Partition, Partitions, PileRows
-from dtolf_mpi.spill.spill_dict import SpillDict
+from dtolf_mpi.store.blocks import Store
 
 _UNEVEN = 1.1  # a rank's rows beside the mean
 
 
-class Stored:
-    """A store's partitions are small. A job joins them into the subtrees at some depth."""
-
-    def __init__(self, team: Team, source: Input, store: Store) -> None:
-        self.team, self.store, self._source = team, store, source
-        self.total_rows, self.columns, self.dtype = store.rows, store.columns, store.dtype
-        self.starts = even_starts(store.rows, team.size)
-        manifest = store.manifest
+class StoredBoxes:
+    def __init__(self, team: Team, store: Store) -> None:
+        self.team, self.store, manifest = team, store, store.manifest
         leaves = np.arange(len(manifest.count))
         self.layout = Layout(Cuts(manifest.cut_column, manifest.cut_value, leaves), manifest.piles)
-
-    def in_row_order(self) -> Share:
-        return sort_input(self.team, self._source)
-
-    def fingerprint(self) -> int:
-        return self.store.manifest.fingerprint()
-
-    def pieces(self) -> Iterator[tuple[Ints, Array]]:
-        """This rank's part, as (rows, values). Iterating is local, and may fail on one rank."""
-        return self.store.read_part(self.team.rank, self.team.size)
-
-    def sample(self, most_rows: int, most_values: int) -> Array:
-        """Some rows on rank 0. Unlike a share's, they depend on the rank count."""
-        wanted = sample_rows(self.columns, most_rows, most_values)
-        stride, parts, place = -(-self.total_rows // wanted), [self.layout.piles[:0]], 0
-        with self.team.collective_errors():
-            for _, block in self.pieces():
-                parts.append(block[place::stride].copy())
-                place = (place - len(block)) % stride
-        return np.concatenate([parts[0], *self.team.gather(np.concatenate(parts))])
 
     def choose_depth(self, count: int, most_rows: int, travelling: int) -> int | None:
         """The least that gives `count` partitions of `most_rows`, evenly; None if none fits."""
@@ -90,15 +60,3 @@ class Stored:
         piles = np.bincount(self.layout.label(self.layout.piles), minlength=len(count))
         kept = np.minimum(pile_rows, piles * min(travelling, int(pile_rows.max())))
         return (count - pile_rows + kept).reshape(1 << depth, -1).sum(axis=1)
-
-
-def sort_input(team: Team, source: Input) -> Share:
-    """An input with stores in it, as if it were flat."""
-    starts, step = even_starts(source.rows, team.size), block_rows(source.columns)
-    blocks: SpillDict[int, Array] = SpillDict(team.budget)
-    team.budget.require(source.buffer_bytes, "reading this input")
-    with team.monitor.phase("read"):
-        empty = np.empty((0, source.columns), source.dtype)
-        pieces = source.read_part(team.rank, team.size)
-        blocks.update(to_row_order(team, starts, step, empty, pieces))
-    return Share(team, blocks, starts, source.columns, source.dtype, source.locate)

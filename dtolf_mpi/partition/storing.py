@@ -7,29 +7,28 @@ from typing import NamedTuple
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Ints
-from dtolf_mpi.io.manifest import Manifest
-from dtolf_mpi.io.store import ID_ROWS, write_block, write_ids
+from dtolf_mpi.data.dataset import Dataset
+from dtolf_mpi.data.ids import rows_at_once
+from dtolf_mpi.data.vectors import measure_vectors
 from dtolf_mpi.kernels.rows import label_rows
 from dtolf_mpi.parallel.route import Mailbox
 from dtolf_mpi.partition.cutting import cut_boxes
 from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.layout import Layout
-from dtolf_mpi.partition.ordering import to_row_order
-from dtolf_mpi.partition.share import Share
 from dtolf_mpi.partition.shuffle import Partition, PileRows, shuffle
 from dtolf_mpi.partition.starting import start_job
-from dtolf_mpi.partition.vectors import measure_vectors
 from dtolf_mpi.spill.bins import group_by
 from dtolf_mpi.spill.spill_dict import SpillDict
+from dtolf_mpi.store.blocks import write_block, write_ids
+from dtolf_mpi.store.manifest import ID_ROWS, Manifest
 
 _PARTITION_BYTES = 2**21
 _ENOUGH_PARTITIONS, _LEAST_ROWS = 256, 64  # small stores too divide evenly among many ranks
 _BLOCK_LEVELS = 3  # a block holds 2^3 partitions
 _LEAST_PILE = 2**12
 
-_Piled = SpillDict[
-    tuple[int, int], tuple[Ints, Ints]
-]  # by place and first row: rows, and their piles
+# By place and first row: rows, and their piles.
+_Piled = SpillDict[tuple[int, int], tuple[Ints, Ints]]
 
 
 class _Index(NamedTuple):
@@ -46,30 +45,23 @@ class _Index(NamedTuple):
         return _Index(rows, pile_rows, start, np.zeros((partitions, 2), np.int64))
 
 
-def store_rows(
-    share: Share,
-    names: list[str],
-    ids: Share | None,
-    id_name: str,
-    folder: Path,
-    dropped: Ints | None = None,
-) -> Manifest:
-    """Collective. Empties the shares. Returns the manifest, which is for rank 0 to write."""
-    team, row_bytes = share.team, 8 + share.columns * share.dtype.itemsize
-    start_job([share], Footprint(row_bytes, 1), label_rows, {})
-    bounds = measure_vectors(share)
-    wanted = min(_ENOUGH_PARTITIONS, share.total_rows // _LEAST_ROWS)
-    depth = (max(wanted - 1, share.total_rows * row_bytes // _PARTITION_BYTES)).bit_length()
+def store_rows(dataset: Dataset, folder: Path) -> Manifest:
+    """Collective. Drains `dataset`. Returns the manifest, which is for rank 0 to write."""
+    team, row_bytes = dataset.team, 8 + dataset.columns * dataset.dtype.itemsize
+    start_job([dataset], Footprint(row_bytes, 1), label_rows, {})
+    bounds = measure_vectors(dataset)
+    wanted = min(_ENOUGH_PARTITIONS, dataset.total_rows // _LEAST_ROWS)
+    depth = (max(wanted - 1, dataset.total_rows * row_bytes // _PARTITION_BYTES)).bit_length()
     block_depth = min(depth, max(depth - _BLOCK_LEVELS, 4))
     per_block = 1 << depth - block_depth
 
     with team.monitor.phase("partition"):
-        layout, _ = cut_boxes([share], 1 << depth, _LEAST_PILE)
-        blocks = shuffle(share, layout.coarsened(block_depth), travelling=0)
+        layout, _ = cut_boxes([dataset], 1 << depth, _LEAST_PILE)
+        blocks = shuffle(dataset, layout.coarsened(block_depth), travelling=0)
         homes = layout.label(layout.piles)
         copies = Mailbox(team, _copies_by_partition(blocks.pile_rows, homes, per_block))
 
-    index = _Index.blank(layout.partitions)
+    index, id_rows = _Index.blank(layout.partitions), min(ID_ROWS, rows_at_once(dataset.ids))
 
     def write(number: int) -> None:
         piled: _Piled = SpillDict(team.budget)
@@ -81,17 +73,18 @@ def store_rows(
         _write_block(folder, number, own, layout, blocks.load(number), piled, index)
 
     with team.monitor.phase("write"):
-        task_bytes = blocks.largest * (2 * row_bytes + 8 * share.columns + 32)
+        task_bytes = blocks.largest * (2 * row_bytes + 8 * dataset.columns + 32)
         team.fit_tasks(task_bytes, "the largest block")
         team.for_own(blocks.count, write)
-        id_checksums = _write_ids(ids, folder) if ids else np.empty(0, np.int64)
+        id_checksums = _write_ids(dataset, id_rows, folder)
     index = _Index._make(map(team.reduce, index))
-    team.monitor.count("rows", int(np.diff(share.starts)[team.rank]))
+    team.monitor.count("rows", int(np.diff(dataset.starts)[team.rank]))
     team.monitor.count("partitions", per_block * len(team.own(blocks.count)))
     box_columns, low, high = _boxes(layout if team.rank == 0 else layout.coarsened(0))
     return Manifest(
-        column_names=names,
-        id_name=id_name,
+        column_names=dataset.names,
+        id_names=list(dataset.ids),
+        id_rows=id_rows,
         bounds=np.array(bounds),
         cut_column=layout.cuts.column,
         cut_value=layout.cuts.value,
@@ -105,7 +98,8 @@ def store_rows(
         pile_rows=index.pile_rows,
         checksums=index.checksums,
         id_checksums=id_checksums,
-        dropped=np.empty(0, np.int64) if dropped is None else dropped,
+        dropped=dataset.numbering.dropped,
+        periods=np.array(dataset.periods),
     )
 
 
@@ -145,13 +139,17 @@ def _copies_by_partition(
             yield block, int(rows[0]), [(p, (rows[own[g]], piles[own[g]])) for p, g in groups]
 
 
-def _write_ids(ids: Share, folder: Path) -> Ints:
-    team, files = ids.team, -(-ids.total_rows // ID_ROWS)
-    starts = np.minimum(np.arange(team.size + 1) * files // team.size * ID_ROWS, ids.total_rows)
-    team.budget.require(8 * ID_ROWS * ids.dtype.itemsize, "an id of this length")
-    checksums = np.zeros(files, np.int64)
-    for first, block in to_row_order(team, starts, ID_ROWS, ids.no_rows, ids.pieces(emptying=True)):
-        checksums[first // ID_ROWS] = write_ids(folder, first // ID_ROWS, block[:, 0])
+def _write_ids(dataset: Dataset, step: int, folder: Path) -> Ints:
+    """Collective. Each rank writes whole files of `step` rows. Returns their checksums."""
+    team, total = dataset.team, int(dataset.input_starts[-1])
+    if not dataset.ids:
+        return np.empty(0, np.int64)
+    checksums = np.zeros(-(-total // step), np.int64)
+    starts = np.minimum(np.arange(team.size + 1) * len(checksums) // team.size * step, total)
+    columns = [column.moved_to(starts) for column in dataset.ids.values()]
+    for first in range(starts[team.rank], starts[team.rank + 1], step):
+        rows = np.arange(first, min(first + step, total))
+        checksums[first // step] = write_ids(folder, first // step, [c.take(rows) for c in columns])
     return team.reduce(checksums)
 
 

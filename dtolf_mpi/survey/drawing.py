@@ -4,39 +4,38 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from dtolf_mpi.arrays import Floats, Ints
-from dtolf_mpi.partition.geometry import EARTH_RADIUS, Geometry
-from dtolf_mpi.partition.reading import Rows
-from dtolf_mpi.partition.share import as_floats
-from dtolf_mpi.partition.vectors import kept_vectors
+from dtolf_mpi.arrays import Floats, Ints, as_floats
+from dtolf_mpi.data.dataset import Dataset
+from dtolf_mpi.data.metric import Metric
+from dtolf_mpi.data.vectors import as_vectors
 from dtolf_mpi.report.page import CloseUp, Picture
 from dtolf_mpi.survey.surroundings import Surroundings, find_surroundings, values_of, values_of_each
 
 _BINS, _AROUND = 200, 60
 _COMPONENTS = "principal component 1", "principal component 2"
 _FACING = "away from the others", "their widest spread"
-_COMPASS = "metres east", "metres north"
 
 Plane = Callable[[Floats], Floats]
 
 
 def draw(
-    inputs: Sequence[Rows], ends: Sequence[Ints], reaches: Floats | None, geometry: Geometry
+    inputs: Sequence[Dataset], ends: Sequence[Ints], reaches: Floats | None, metric: Metric
 ) -> tuple[Picture, list[CloseUp]]:
     """Collective. `ends` has the outliers' rows, or the pairs' first and second; they must be few.
 
     Locations within `reaches` of an outlier are its neighbours. Signatures are drawn as values.
     """
     team, is_wide = inputs[0].team, inputs[0].columns > 2
+    vectors = as_vectors(inputs, metric).inputs if metric.uses_vectors else inputs
     with team.monitor.phase("report"):
-        vectors = [kept_vectors(rows, geometry) for rows in inputs]
         shown = vectors if is_wide else inputs
         marks = np.stack(list(map(values_of, (shown[0], shown[-1]), ends)), axis=1)
         centres = values_of(vectors[0], ends[0])
-        around = find_surroundings(vectors[-1], centres, _AROUND, geometry.space)
+        around = find_surroundings(vectors[-1], centres, _AROUND, metric.space)
 
         sample = team.broadcast(as_floats(shown[-1].sample(4096, 2**18)))
-        axes, plane = (_COMPONENTS, _principal(sample)) if is_wide else _as_given(geometry)
+        names = inputs[0].names
+        axes, plane = (_COMPONENTS, _principal(sample)) if is_wide else _as_given(names, metric)
         extent, density = _density(shown, plane, plane(np.concatenate([sample, *marks])))
 
         close_ups = []
@@ -46,25 +45,25 @@ def draw(
             titles, near = axes, plane
             if is_wide:
                 titles, near = _FACING, _facing(marks[number], points)
-            elif geometry.metric == "haversine":
-                titles, near = _COMPASS, _local(marks[number, 0], plane)
-            is_neighbour = geometry.distance_of(squares) <= reach
+            elif metric.is_spherical:
+                titles = f"{metric.unit_name} east", f"{metric.unit_name} north"
+                near = _local(marks[number, 0], plane, metric.radius)
+            is_neighbour = metric.distance_of(squares) <= reach
             close_ups.append(CloseUp(titles, near(marks[number]), near(points), rows, is_neighbour))
     return Picture(axes, density, extent, plane(marks)), close_ups
 
 
-def _values_around(rows: Rows, around: list[Surroundings]) -> Iterator[Floats]:
+def _values_around(rows: Dataset, around: list[Surroundings]) -> Iterator[Floats]:
     """Collective, as is iterating. Wide rows are fetched for a few results at a time."""
     step = max(1, 2**21 // (_AROUND * rows.columns))
     for start in range(0, len(around), step):
         yield from values_of_each(rows, [each.rows for each in around[start : start + step]])
 
 
-def _as_given(geometry: Geometry) -> tuple[tuple[str, str], Plane]:
-    names = geometry.names
+def _as_given(names: Sequence[str], metric: Metric) -> tuple[tuple[str, str], Plane]:
     if len(names) == 1:
         return (names[0], ""), lambda points: points * [1, 0]
-    x, y = (1, 0) if geometry.order == "lat,lon" else (0, 1)
+    x, y = (1, 0) if metric.order == "lat,lon" else (0, 1)
     return (names[x], names[y]), lambda points: points[..., [x, y]]
 
 
@@ -86,20 +85,20 @@ def _facing(marks: Floats, around: Floats) -> Plane:
     return _principal(others, marks[0] - others.mean(axis=0))
 
 
-def _local(place: Floats, as_degrees: Plane) -> Plane:
-    """The plane that touches the Earth at a place, at the poles and the date line too."""
+def _local(place: Floats, as_degrees: Plane, radius: float) -> Plane:
+    """The plane that touches the sphere at a place, at the poles and the date line too."""
     east, north = np.radians(as_degrees(place))
 
     def plane(points: Floats) -> Floats:
         longitude, latitude = np.radians(as_degrees(points)).T
         across, turn = np.cos(latitude), longitude - east
         up = np.cos(north) * np.sin(latitude) - np.sin(north) * across * np.cos(turn)
-        return EARTH_RADIUS * np.column_stack([across * np.sin(turn), up])
+        return radius * np.column_stack([across * np.sin(turn), up])
 
     return plane
 
 
-def _density(inputs: Sequence[Rows], plane: Plane, known: Floats) -> tuple[Floats, Ints]:
+def _density(inputs: Sequence[Dataset], plane: Plane, known: Floats) -> tuple[Floats, Ints]:
     """Collective. Over a little more than the box of the `known` points."""
     low, width = known.min(axis=0), np.ptp(known, axis=0)
     width = np.where(width > 0, width, np.maximum(np.abs(low), 1))

@@ -1,31 +1,29 @@
 """Why each outlier is one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, Floats, Ints
+from dtolf_mpi.arrays import Array, Floats
+from dtolf_mpi.data.dataset import Dataset
+from dtolf_mpi.data.vectors import as_vectors
 from dtolf_mpi.lof.settings import Settings
-from dtolf_mpi.partition.reading import Rows
-from dtolf_mpi.partition.vectors import kept_vectors
 from dtolf_mpi.survey.surroundings import find_surroundings, values_of, values_of_each
 
 _COLUMNS_NAMED = 3
 
 
-def explain(
-    rows: Rows, records: Array, settings: Settings, reported: Callable[[Ints], Ints]
-) -> dict[str, Array]:
-    """Collective. More columns for a top list, under the largest k. The rows must be kept."""
+def explain(rows: Dataset, records: Array, settings: Settings) -> dict[str, Array]:
+    """Collective. More columns for a top list, under the largest k."""
+    (vectors,), reported = as_vectors([rows], settings.metric).inputs, rows.numbering.reported
     with rows.team.monitor.phase("explain"):
-        vectors = kept_vectors(rows, settings)
         centres = values_of(vectors, records["row"])
-        around = find_surroundings(vectors, centres, 3 * settings.k, settings.space)
+        around = find_surroundings(vectors, centres, 3 * settings.k, settings.metric.space)
         neighbours = [
             own.rows[own.squares <= reach]
             for own, reach in zip(around, records["square"], strict=True)
         ]
-        source = rows if settings.metric == "haversine" else vectors  # degrees tell more
+        source = rows if settings.metric.is_spherical else vectors  # degrees tell more
         own = centres if source is vectors else values_of(source, records["row"])
         parts = values_of_each(source, neighbours)
     offsets = (_offset(point, others, settings) for point, others in zip(own, parts, strict=True))
@@ -34,15 +32,18 @@ def explain(
         # Their mean, by the definition of the score.
         "neighbour_density": records["by_k"][:, -1] * records["density"],
         "neighbours": _texts([" ".join(map(str, reported(each))) for each in neighbours]),
-        "set_apart_by": _texts([_largest(offset, settings.names) for offset in offsets]),
+        "set_apart_by": _texts([_largest(offset, rows.names) for offset in offsets]),
     }
 
 
 def _offset(point: Floats, others: Floats, settings: Settings) -> Floats:
     """From the mean of the neighbours, the short way round."""
-    periods, stretch = np.array(settings.periodic or [np.inf] * len(point)), np.ones(len(point))
-    if settings.metric == "haversine":
-        longitude = int(settings.order == "lat,lon")
+    periods, stretch = (
+        np.array(settings.metric.periodic or [np.inf] * len(point)),
+        np.ones(len(point)),
+    )
+    if settings.metric.is_spherical:
+        longitude = int(settings.metric.order == "lat,lon")
         periods[longitude], stretch[longitude] = 360, np.cos(np.radians(point[1 - longitude]))
     steps, wraps = point - others, np.isfinite(periods)
     steps[:, wraps] -= np.rint(steps[:, wraps] / periods[wraps]) * periods[wraps]
@@ -52,11 +53,11 @@ def _offset(point: Floats, others: Floats, settings: Settings) -> Floats:
 def _largest(offset: Floats, names: Sequence[str]) -> str:
     """Such as "mass high 81%; length low 12%": shares of the squared offset."""
     squares = np.square(offset / (np.abs(offset).max() or 1))
-    shares = squares / (squares.sum() or 1)
+    datasets = squares / (squares.sum() or 1)
     return "; ".join(
-        f"{names[column]} {'high' if offset[column] > 0 else 'low'} {shares[column]:.0%}"
-        for place, column in enumerate(np.argsort(-shares, kind="stable")[:_COLUMNS_NAMED])
-        if shares[column] > (0.05 if place else 0)
+        f"{names[column]} {'high' if offset[column] > 0 else 'low'} {datasets[column]:.0%}"
+        for place, column in enumerate(np.argsort(-datasets, kind="stable")[:_COLUMNS_NAMED])
+        if datasets[column] > (0.05 if place else 0)
     )
 
 

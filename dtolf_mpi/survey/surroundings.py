@@ -6,14 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, Floats, Ints
+from dtolf_mpi.arrays import Array, Floats, Ints, as_floats
+from dtolf_mpi.data.dataset import Dataset
+from dtolf_mpi.data.words import hash_rows
 from dtolf_mpi.kernels.nearest import find_nearest
 from dtolf_mpi.kernels.search import UNBOUNDED
 from dtolf_mpi.kernels.space import Space
 from dtolf_mpi.kernels.tree import build_tree
-from dtolf_mpi.partition.reading import Rows
-from dtolf_mpi.partition.share import as_floats
-from dtolf_mpi.partition.words import hash_rows
 
 _FOUND = np.dtype([("centre", "i8"), ("square", "f8"), ("row", "i8"), ("location", "i8")])
 
@@ -25,7 +24,7 @@ class Surroundings(NamedTuple):
     squares: Floats
 
 
-def values_of(rows: Rows, numbers: Ints) -> Floats:
+def values_of(rows: Dataset, numbers: Ints) -> Floats:
     """The values of the same rows, on every rank."""
     wanted, places = np.unique(numbers, return_inverse=True)
     values = np.zeros((len(wanted), rows.columns))
@@ -36,12 +35,14 @@ def values_of(rows: Rows, numbers: Ints) -> Floats:
     return rows.team.reduce(values)[places]
 
 
-def values_of_each(rows: Rows, lists: Sequence[Ints]) -> list[Floats]:
+def values_of_each(rows: Dataset, lists: Sequence[Ints]) -> list[Floats]:
     """The same for several lists, in one pass."""
     return np.split(values_of(rows, np.concatenate(lists)), np.cumsum(list(map(len, lists)))[:-1])
 
 
-def find_surroundings(rows: Rows, centres: Floats, count: int, space: Space) -> list[Surroundings]:
+def find_surroundings(
+    rows: Dataset, centres: Floats, count: int, space: Space
+) -> list[Surroundings]:
     """The first `count` other locations by (distance, row) around each centre, on every rank."""
     team, best, bounds = rows.team, np.empty(0, _FOUND), np.full(len(centres), UNBOUNDED)
     team.budget.require(8 * len(centres) * count * _FOUND.itemsize, "explaining so many results")

@@ -1,0 +1,1 @@
+"""From inputs to datasets: columns, ids, missing values, metrics, and writing results."""

@@ -1,0 +1,97 @@
+"""Consecutive rows on each rank, in blocks that wait within the memory budget."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+
+from dtolf_mpi.arrays import Array, Ints
+from dtolf_mpi.parallel.exchange import exchange
+from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.spill.bins import group_by
+from dtolf_mpi.spill.spill_dict import SpillDict
+
+
+@dataclass
+class RowBlocks:
+    """Rank r holds the rows `starts[r]` to `starts[r + 1] - 1`.
+
+    Getting a block may read the input again, and so may fail on one rank alone.
+    """
+
+    team: Team
+    blocks: SpillDict[int, Any]  # each under its first row's number
+    starts: Ints
+    dtype: np.dtype[Any]  # holds the values of every rank's blocks
+
+    @property
+    def total_rows(self) -> int:
+        return int(self.starts[-1])
+
+    @property
+    def no_rows(self) -> Array:
+        return np.empty(0, self.dtype)
+
+    def numbered(self) -> Iterator[tuple[int, Any]]:
+        """Each block, after its first row's number."""
+        self.team.monitor.done, self.team.monitor.steps = 0, len(self.blocks)
+        for first in sorted(self.blocks):
+            yield first, self.blocks[first]
+            self.team.monitor.advance()
+
+    def drain(self) -> Iterator[tuple[int, Any]]:
+        """The same, but each block is let go as it is yielded. Keep a `copy` to use them again."""
+        for first, block in self.numbered():
+            del self.blocks[first]
+            yield first, block
+        self.blocks.clear()
+
+    def copy(self) -> Self:
+        """It shares the values, and so costs nothing until the original is drained."""
+        return replace(self, blocks=self.blocks.copy())
+
+    def take(self, rows: Ints) -> Array:
+        """The values of some of this rank's own rows."""
+        values, firsts = self._empty(len(rows)), sorted(self.blocks)
+        for number, own in group_by(np.searchsorted(firsts[1:], rows, side="right"), len(firsts)):
+            block = self.blocks[firsts[number]]
+            values[own] = np.asarray(block[rows[own] - firsts[number]], self.dtype)
+        return values
+
+    def fetch(self, rows: Ints) -> Array:
+        """Collective. The values of any rows, from the ranks that hold them."""
+        team, values = self.team, self._empty(len(rows))
+        places = dict(group_by(np.searchsorted(self.starts[1:], rows, side="right"), team.size))
+        asked: list[tuple[int, Ints]] = []
+
+        def place(answer: tuple[int, Array]) -> None:
+            values[places[answer[0]]] = answer[1]
+
+        exchange(team, ((to, (team.rank, rows[own])) for to, own in places.items()), asked.append)
+        exchange(team, ((to, (team.rank, self.take(wanted))) for to, wanted in asked), place)
+        return values
+
+    def moved_to(self, starts: Ints) -> Self:
+        """Collective. The same rows, divided among the ranks at these starts. Drains this one."""
+        if np.array_equal(starts, self.starts):
+            return self
+        blocks = SpillDict[int, Any](self.team.budget)
+
+        def packets() -> Iterator[tuple[int, tuple[int, Any]]]:
+            for first, block in self.drain():
+                edges = np.clip(starts - first, 0, len(block)).tolist()
+                for rank, (low, high) in enumerate(pairwise(edges)):
+                    if low < high:
+                        yield rank, (first + low, block[low:high])
+
+        exchange(self.team, packets(), lambda packet: blocks.update([packet]))
+        return replace(self, blocks=blocks, starts=starts)
+
+    def _empty(self, rows: int) -> Array:
+        return np.empty((rows, *self.no_rows.shape[1:]), self.dtype)
+
+
+def even_starts(rows: int, ranks: int) -> Ints:
+    return np.array([rows * rank // ranks for rank in range(ranks + 1)])

@@ -1,0 +1,150 @@
+"""The rows that a job works on, their numbers in the input, and their ids."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from dtolf_mpi.arrays import Array, Box, Floats, Ints, block_rows
+from dtolf_mpi.data.blocks import RowBlocks
+from dtolf_mpi.data.ids import IdColumn, rows_at_once
+from dtolf_mpi.data.missing import MissingRule
+from dtolf_mpi.data.numbering import Numbering
+from dtolf_mpi.data.words import hash_rows, in_words
+from dtolf_mpi.hashing import scramble
+from dtolf_mpi.parallel.ordering import to_row_order
+from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.spill.spill_dict import SpillDict
+from dtolf_mpi.store.blocks import Store
+
+BLOCK_TASK_BYTES = 2**25  # for a thread that converts one block
+_RESULT_ROWS = 2**18
+
+
+@dataclass
+class Dataset(RowBlocks):
+    """A job numbers its rows without gaps. `numbering` gives the input's numbers for results.
+
+    The rows of a `store` stay in its partitions, and there are no blocks until `in_row_order`.
+    """
+
+    columns: int
+    names: list[str]  # of the input's columns, also once they are converted to others
+    locate: Callable[[int, int], str]  # names the cell at a row and column
+    missing: MissingRule = field(default_factory=MissingRule)
+    numbering: Numbering = field(default_factory=Numbering)
+    # As `starts`, but in the input's numbers. The ids follow these, since dropped rows have theirs.
+    input_starts: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    ids: dict[str, IdColumn] = field(default_factory=dict)
+    periods: tuple[float, ...] = ()  # of the box that its files declare
+    store: Store | None = None
+    box: Box | None = None  # once its values have been checked
+    is_packed: bool = False  # whether the values are the words of signatures
+
+    @property
+    def no_rows(self) -> Array:
+        return np.empty((0, self.columns), self.dtype)
+
+    def in_row_order(self) -> "Dataset":
+        """Collective."""
+        if not self.store:
+            return self
+        blocks = SpillDict[int, Array](self.team.budget)
+        with self.team.monitor.phase("read"):
+            blocks.update(sort_store(self.team, self.store, self.starts))
+        return replace(self, blocks=blocks, store=None)
+
+    def pieces(self) -> Iterator[tuple[Ints, Array]]:
+        """This rank's part in no set order, as (rows, values)."""
+        if self.store:
+            return self.store.read_part(self.team.rank, self.team.size)
+        return ((first + np.arange(len(block)), block) for first, block in self.numbered())
+
+    def converted(
+        self, convert: Callable[[int, Array], Array], columns: int, dtype: Any
+    ) -> "Dataset":
+        """Collective. The same rows in another form; `convert` takes what `numbered` gives."""
+        blocks, step = SpillDict[int, Array](self.team.budget), block_rows(columns)
+
+        def task(first: int) -> None:
+            block = self.blocks[first]
+            for row in range(0, len(block), step):
+                blocks[first + row] = convert(first + row, block[row : row + step])
+
+        with self.team.collective_errors():
+            self.team.run_tasks(task, self.blocks, BLOCK_TASK_BYTES)
+        return Dataset(
+            self.team, blocks, self.starts, np.dtype(dtype), columns, self.names, self.locate
+        )
+
+    def own_sample(self, wanted: int) -> Iterator[tuple[Ints, Array]]:
+        """This rank's part of about `wanted` rows that are the same for any rank count.
+
+        One row is drawn from each run of equal length, so no order or period can bias it.
+        """
+        stride = -(-self.total_rows // wanted)
+        for first, stop in pairwise([*sorted(self.blocks), self.starts[self.team.rank + 1]]):
+            runs = np.arange(first // stride, (stop - 1) // stride + 1)
+            lengths = np.minimum(self.total_rows - runs * stride, stride).astype(np.uint64)
+            rows = runs * stride + (scramble(runs) % lengths).astype(np.int64)
+            if len(rows := rows[(rows >= first) & (rows < stop)]):
+                yield rows, self.blocks[first][rows - first].astype(self.dtype, copy=False)
+
+    def sample(self, most_rows: int, most_values: int) -> Array:
+        """Collective. All of that sample on rank 0. A store's depends on the rank count."""
+        wanted = max(16, min(most_rows, most_values // self.columns))
+        with self.team.collective_errors():
+            parts = self._strided(wanted) if self.store else (p for _, p in self.own_sample(wanted))
+            own = np.concatenate([self.no_rows, *parts])
+        return np.concatenate([self.no_rows, *self.team.gather(own)])
+
+    def _strided(self, wanted: int) -> Iterator[Array]:
+        stride, place = -(-self.total_rows // wanted), 0
+        for _, block in self.pieces():
+            yield block[place::stride].copy()
+            place = (place - len(block)) % stride
+
+    def fingerprint(self) -> int:
+        """Collective. A hash of every value and its place, the same for any rank count."""
+        if self.store:
+            return self.store.manifest.fingerprint()
+        total = 0
+        with self.team.collective_errors():
+            for rows, block in self.pieces():
+                hashes = hash_rows(in_words(block, self.dtype)).view(np.uint64)
+                total += int(scramble(hashes ^ scramble(rows)).sum())
+        return int(self.team.reduce(np.uint64(total % 2**64)))
+
+    def fetch_ids(self, reported: Ints, suffix: str = "") -> dict[str, Array]:
+        """Collective. Each rank asks for its own choice of the input's rows."""
+        return {name + suffix: column.fetch(reported) for name, column in self.ids.items()}
+
+    def result_spans(self) -> list[tuple[int, int]]:
+        """This rank's rows of the input, in runs that are small enough to write at once."""
+        start, stop = self.input_starts[self.team.rank : self.team.rank + 2].tolist()
+        edges = {*range(start, stop, min(_RESULT_ROWS, rows_at_once(self.ids))), stop}
+        uneven = (column for column in self.ids.values() if column.dtype == object)
+        return list(pairwise(sorted(edges.union(*(column.blocks for column in uneven)))))
+
+    def every_row(self, values: Iterable[Floats], width: int) -> Iterator[tuple[Ints, Floats]]:
+        """From (row, width) values for this rank's rows to (input's rows, values) for each span.
+
+        A dropped row has NaN.
+        """
+        waiting, rest = iter(values), np.empty((0, width))
+        for span in self.result_spans():
+            places = np.flatnonzero(self.numbering.are_kept(*span))
+            filled = np.full((span[1] - span[0], width), np.nan)
+            while len(places):
+                rest = rest if len(rest) else next(waiting)
+                count = min(len(places), len(rest))
+                filled[places[:count]], places, rest = rest[:count], places[count:], rest[count:]
+            yield np.arange(*span), filled
+
+
+def sort_store(team: Team, store: Store, starts: Ints) -> Iterator[tuple[int, Array]]:
+    """Collective, though iterating is not. This rank's rows by `starts`, in ordered blocks."""
+    empty, pieces = np.empty((0, store.columns), store.dtype), store.read_part(team.rank, team.size)
+    return to_row_order(team, starts, block_rows(store.columns), empty, pieces)

@@ -1,0 +1,72 @@
+"""Columns that are carried from an input into results, by the input's own row numbers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from dtolf_mpi.arrays import Array, Ints, common_dtype, is_masked
+from dtolf_mpi.data.blocks import RowBlocks
+from dtolf_mpi.io.reader import Values
+from dtolf_mpi.io.texts import Texts
+from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.spill.spill_dict import SpillDict
+
+_BLOCK_BYTES, _OBJECT_BYTES = 2**23, 48
+
+
+@dataclass
+class IdColumn(RowBlocks):
+    """Text waits as `Texts`. It is given out padded where that wastes little, else as objects."""
+
+    row_bytes: int  # on average, as it is given out
+
+    def fetch(self, rows: Ints) -> Array:
+        """Collective. A long id that is in many pairs travels only once."""
+        if self.dtype != object:
+            return super().fetch(rows)
+        distinct, places = np.unique(rows, return_inverse=True)
+        return super().fetch(distinct)[places]
+
+
+def rows_at_once(ids: Mapping[str, IdColumn]) -> int:
+    """So few that their ids take little memory."""
+    return max(1, _BLOCK_BYTES // (1 + sum(column.row_bytes for column in ids.values())))
+
+
+def settle_ids(
+    team: Team, blocks: SpillDict[int, Values], starts: Ints, is_binary: bool
+) -> IdColumn:
+    """Collective. Gives all blocks one type: numbers if none would be rounded, and else text.
+
+    Bytes that are not all text become their hexadecimal digits.
+    """
+    with team.collective_errors():
+        own = {_type_of(block, is_binary) for block in blocks.values()}
+    types = set().union(*team.allgather(own))
+    kinds = {np.dtype(each).kind for each in types}
+    if not kinds & set("SV") and (kinds == {"f"} or common_dtype(map(np.dtype, types)).kind != "f"):
+        dtype = common_dtype(map(np.dtype, types))
+        return IdColumn(team, blocks, starts, dtype, dtype.itemsize)
+    longest, total = 1, 0
+    with team.collective_errors():
+        for first in blocks:
+            block = blocks[first]
+            texts = block if isinstance(block, Texts) else Texts.of_array(block)
+            if "V" in kinds:
+                texts = Texts.of(cell.hex() for cell in texts.tolist())
+            if texts is not block:
+                blocks[first] = texts
+            longest, total = max(longest, texts.lengths.max()), total + len(texts.data)
+    width, mean = int(team.reduce(longest, "MAX")), int(team.reduce(total) // starts[-1])
+    if width <= 2 * mean + _OBJECT_BYTES:
+        return IdColumn(team, blocks, starts, np.dtype(f"S{width}"), width)
+    return IdColumn(team, blocks, starts, np.dtype(object), mean + _OBJECT_BYTES)
+
+
+def _type_of(block: Values, is_binary: bool) -> str:
+    """As NumPy spells it: S for text, and V for other bytes. Integers with gaps count as text."""
+    if not isinstance(block, Texts):
+        return "S" if is_masked(block) else block.dtype.str
+    is_other = is_binary and (block.first_undecodable() is not None or not block.data.all())
+    return "V" if is_other else "S"

@@ -1,0 +1,80 @@
+"""From a call's inputs and options to the columns that will be read. All of it is collective."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from dtolf_mpi.arrays import Array
+from dtolf_mpi.data.columns import Choice, Purpose
+from dtolf_mpi.data.dataset import Dataset
+from dtolf_mpi.data.inputs import Input
+from dtolf_mpi.data.loading import load
+from dtolf_mpi.data.metric import Metric
+from dtolf_mpi.data.missing import MissingRule
+from dtolf_mpi.data.options import ReadOptions
+from dtolf_mpi.data.pairing import choose_alike, options_for
+from dtolf_mpi.data.parts import Part
+from dtolf_mpi.data.screening import drop_missing
+from dtolf_mpi.parallel.team import Team
+
+
+class Selection(NamedTuple):
+    """An input, and what will be read of it."""
+
+    source: Input
+    choice: Choice
+    parts: list[Part]
+
+
+def select(
+    team: Team, sources: Mapping[str, Any], options: ReadOptions, purpose: Purpose
+) -> list[Selection]:
+    """`sources` has the paths or rows of one input or two. A reference's ids are never written."""
+    inputs = [
+        Input(team, name, source, options.hints(place > 0), carries_ids=name != "reference")
+        for place, (name, source) in enumerate(sources.items())
+    ]
+    with team.collective_errors():
+        choices = choose_alike(inputs, options, purpose, "reference" in sources)
+        pairs = zip(inputs, choices, strict=True)
+        return [Selection(source, choice, source.parts(choice)) for source, choice in pairs]
+
+
+def load_all(
+    team: Team, selections: Sequence[Selection], options: ReadOptions, metric: Metric
+) -> list[Dataset]:
+    keeps_boxes, datasets = len(selections) == 1 and metric.keeps_values, []
+    for source, choice, parts in selections:
+        is_from_files = bool(source.paths) and any(part.reader.is_judged for part in parts)
+        is_settled = "none" in map(str.lower, options.missing_values)
+        rule = MissingRule(
+            has_fills=True,
+            values=options.missing_numbers,
+            has_zero_rows=metric.name == "cosine" and not metric.scale,
+            asks_about_nines=is_from_files
+            and not is_settled
+            and metric.name not in ("bits", "hamming"),
+            label=choice.schema.label,
+            spelled_values=options.missing_values,
+            titles=list(map(choice.schema.title_of, choice.used)),
+            narrow=None
+            if metric.is_spherical or metric.periodic
+            else partial(_narrowed, selections),
+        )
+        rows = load(team, source, choice, parts, rule, keeps_boxes)
+        if options.missing == "drop" and not rows.store:
+            with team.monitor.phase("read"):
+                rows = drop_missing(rows)
+        datasets.append(rows)
+    return datasets
+
+
+def load_array(team: Team, points: Array, name: str = "points") -> Dataset:
+    """Each rank's own array, whole. Only NaN counts as missing in it."""
+    (selection,) = select(team, {name: points}, ReadOptions(), Purpose())
+    return load(team, *selection, MissingRule())
+
+
+def _narrowed(selections: Sequence[Selection], kept: list[int]) -> dict[str, list[str]]:
+    choices = [selection.choice for selection in selections]
+    return options_for(choices, [[choice.used[place] for place in kept] for choice in choices])

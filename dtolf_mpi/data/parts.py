@@ -1,0 +1,219 @@
+"""One table of an input, and how its fields become points and ids."""
+
+from collections.abc import Iterator, Sequence
+from copy import copy
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from dtolf_mpi.arrays import Array, Flags, common_dtype, is_masked, with_missing
+from dtolf_mpi.data.columns import Choice
+from dtolf_mpi.data.schema import Place, Schema, is_usable
+from dtolf_mpi.errors import InputError, listing
+from dtolf_mpi.io import reader
+from dtolf_mpi.io.notation import read_notation
+from dtolf_mpi.io.reader import BadCell, Chunk, Field, Reader, Request, Values
+from dtolf_mpi.io.text import WINDOWS
+from dtolf_mpi.io.texts import Texts
+
+_SAMPLE_CELLS, _SAMPLE_BYTES = 128, 64  # of each chunk, and of each cell
+
+
+class Batch(NamedTuple):
+    """What a chunk holds."""
+
+    points: Array | None  # (row, column)
+    ids: Sequence[Values] = ()
+    samples: Sequence[Texts] = ()  # some cells of each watched column
+
+
+class Part:
+    def __init__(
+        self,
+        table: Reader,
+        schema: Schema,
+        choice: Choice,
+        id_names: Sequence[str],
+        more_missing: tuple[str, ...],
+    ) -> None:
+        """`schema` is the table's own, and `choice` was made for the input's first table."""
+        self.reader, self.schema, self._more_missing = table, schema, more_missing
+        self.columns = _matching(schema, choice)
+        self._ids = [_id_place(schema, choice.schema, name) for name in id_names]
+        watched = (schema.lookup(choice.schema.names[column]) for column in choice.watched)
+        self._watched = [schema.places[own[0]] if own else None for own in watched]
+        self._seeks_digits = [choice.left_out[n].reason == reader.EMPTY for n in choice.watched]
+
+        # How each field is read. A column may look like text in a later file, by its first rows.
+        self._fields: dict[int, Field] = {}
+        for own, lead in zip(self.columns, choice.used, strict=True):
+            field = schema.field_of(own)
+            as_lead = choice.schema.field_of(lead)._replace(members=(), name=field.name)
+            self._fields[schema.places[own].field] = field if is_usable(field) else as_lead
+        extras = [place for place in (*self._ids, *self._watched) if place]
+        self._fields |= {n: schema.fields[n] for n, member in extras if member is not None}
+        self._masks = _masks_of(schema, self._fields)
+        spelled = [
+            n for n in self._fields if not is_usable(table.fields[n]) or table.fields[n].notation
+        ]
+        cells = [*spelled, *(n for n, member in extras if member is None), *self._masks.values()]
+        numbers = [number for number in self._fields if number not in spelled]
+        self.request = Request(numbers, list(dict.fromkeys(cells)))
+
+        places = [schema.places[column] for column in self.columns]
+        runs = groupby(places, lambda place: place.field)
+        self._runs = [(field, [place.member for place in run]) for field, run in runs]
+        self.dtype = common_dtype(self._fields[field].dtype for field, _ in self._runs)
+        is_periodic = all(self._fields[field].periods for field, _ in self._runs)
+        self.periods = tuple(self._fields[n].periods[at or 0] for n, at in places if is_periodic)
+        self.binary_ids = [schema.fields[number].kind == reader.BYTES for number, _ in self._ids]
+
+    def of(self, table: Reader) -> "Part":
+        """The same for another table with the same fields."""
+        other = copy(self)
+        other.reader = table
+        return other
+
+    @property
+    def is_points_only(self) -> bool:
+        return not self._ids and not any(self._watched)
+
+    @property
+    def is_whole(self) -> bool:
+        return self.columns == list(range(len(self.schema.names)))
+
+    def chunks(self, start: int, stop: int, chunk_bytes: int) -> Iterator[Chunk]:
+        return self.reader.read(start, stop, self.request._replace(chunk_bytes=chunk_bytes))
+
+    def id_chunks(self, start: int, stop: int) -> Iterator[Chunk]:
+        """For a store, whose points are read by partition."""
+        if any(place not in self.schema.beside.values() for place in self._ids):
+            raise InputError(f"the store {self.reader.label} has only the ids it was written with")
+        request = Request([], [place.field for place in self._ids])
+        return self.reader.read(start, stop, request) if self._ids else iter(())
+
+    def load(self, chunk: Chunk) -> Batch:
+        values, numbers = chunk.load(), self.request.numbers
+        by_field = dict(zip(numbers, values, strict=False))
+        cells = dict(zip(self.request.cells, values[len(numbers) :], strict=True))
+        arrays = {n: self._numbers(n, by_field.get(n, cells.get(n)), cells) for n in self._fields}
+
+        def extra(place: Place) -> Values:
+            field, member = place
+            return cells[field] if member is None else arrays[field][:, member]
+
+        for field, _ in self._ids if self.reader.is_text else ():
+            own = cells.get(field)
+            if isinstance(own, Texts) and (row := own.first_undecodable()) is not None:
+                raise BadCell(row, field, "this is not UTF-8", WINDOWS)
+        samples = [
+            _sample(extra(place), seeks_digits) if place else Texts.of([])
+            for place, seeks_digits in zip(self._watched, self._seeks_digits, strict=True)
+        ]
+        points = _side_by_side([_members(arrays[field], own) for field, own in self._runs])
+        return Batch(points, list(map(extra, self._ids)), samples)
+
+    def name_column(self, field: int, member: int | None = None) -> str:
+        places = enumerate(self.schema.places)
+        column = next(n for n, at in places if at.field == field and member in (None, at.member))
+        if not self.schema.is_named:
+            return f"column {column}"
+        is_whole = member is None and self.schema.fields[field].members
+        return (
+            f"column {self.schema.fields[field].name if is_whole else self.schema.names[column]!r}"
+        )
+
+    def _numbers(self, number: int, values: Values | None, cells: dict[int, Values]) -> Array:
+        assert values is not None
+        if isinstance(values, Texts):
+            field = self._fields[number]
+            try:
+                values = read_notation(values, field, self._more_missing)
+            except BadCell as fault:
+                raise BadCell(fault.row, number, fault.fault, *fault.answers) from None
+        if number in self._masks:
+            values = with_missing(values, _are_true(cells[self._masks[number]]))
+        return values
+
+
+def _matching(schema: Schema, choice: Choice) -> list[int]:
+    """The first table's columns in another: by their names if both have some, else by place."""
+    lead = choice.schema
+    if schema is lead:
+        return choice.used
+    if not (schema.is_named and lead.is_named):
+        if len(schema.names) != len(lead.names):
+            raise InputError(
+                f"{schema.label} has {len(schema.names)} columns, "
+                f"but {lead.label} has {len(lead.names)}"
+            )
+        return choice.used
+    for name in set(schema.vectors) & set(map(lead.title_of, choice.used)):
+        if (width := len(schema.vectors[name])) != (first := len(lead.vectors.get(name, "."))):
+            raise InputError(
+                f"{name!r} has {width} values in {schema.label}, but {first} in {lead.label}"
+            )
+    found = schema.find_angles(choice.names) or [
+        n for name in choice.names for n in schema.lookup(name)
+    ]
+    if len(found) != len(choice.used):
+        lacking = listing(repr(name) for name in choice.names if len(schema.lookup(name)) != 1)
+        raise InputError(f"{schema.label} has no column {lacking}, unlike {lead.label}")
+    return found
+
+
+def _id_place(schema: Schema, lead: Schema, name: str) -> Place:
+    if name in schema.beside:
+        return schema.beside[name]
+    by_place = not (schema.is_named and lead.is_named) and name not in lead.beside
+    columns = lead.lookup(name) if by_place else schema.lookup(name)
+    if len(columns) != 1:
+        raise InputError(f"{schema.label} has no id {name!r}, unlike {lead.label}")
+    return schema.places[columns[0]]
+
+
+def _masks_of(schema: Schema, fields: dict[int, Field]) -> dict[int, int]:
+    """astropy saves the mask of a column `a` as a column `a.mask`."""
+    truths = {each.name: n for n, each in enumerate(schema.fields) if each.kind == reader.TRUTH}
+    names = {number: f"{field.name}.mask" for number, field in fields.items()} if truths else {}
+    return {number: truths[name] for number, name in names.items() if name in truths}
+
+
+def _are_true(values: Values) -> Flags:
+    if isinstance(values, Texts):
+        return np.asarray(values.beginnings(np.arange(len(values)), 1), "S1") == b"T"
+    return np.asarray(values, np.bool_)
+
+
+def _members(values: Array, members: list[int | None]) -> Array:
+    if values.ndim == 1:
+        return values[:, None]
+    return values if members == list(range(values.shape[1])) else values.take(members, axis=1)  # type: ignore[arg-type]
+
+
+def _side_by_side(arrays: list[Array]) -> Array:
+    if len(arrays) == 1:
+        return arrays[0]
+    values = np.concatenate(list(map(np.asarray, arrays)), axis=1)
+    if not any(map(is_masked, arrays)):
+        return values
+    return with_missing(values, np.concatenate(list(map(np.ma.getmaskarray, arrays)), axis=1))
+
+
+def _sample(values: Values, seeks_digits: bool) -> Texts:
+    """Evenly spread. Where a column seemed empty, even one cell with a digit in it is found."""
+    if not isinstance(values, Texts):
+        rows = np.flatnonzero(np.isfinite(np.asarray(values)) & ~getattr(values, "mask", np.False_))
+        return Texts.of_array(values[rows[:: len(rows) // _SAMPLE_CELLS + 1]])
+    if seeks_digits:
+        digits = np.flatnonzero(values.data - np.uint8(ord("0")) < 10)
+        rows = (
+            np.unique(
+                values.edges.searchsorted(digits[:: len(digits) // _SAMPLE_CELLS + 1], "right")
+            )
+            - 1
+        )
+    else:
+        rows = np.arange(0, len(values), len(values) // _SAMPLE_CELLS + 1)
+    return values.beginnings(rows, _SAMPLE_BYTES)

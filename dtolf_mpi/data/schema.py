@@ -1,0 +1,170 @@
+"""A table's columns as users name and count them, and where each lies among a reader's fields."""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from dtolf_mpi.arrays import Floats, as_floats, is_masked
+from dtolf_mpi.errors import MOST_LISTED, InputError, listing
+from dtolf_mpi.io import reader
+from dtolf_mpi.io.names import ALONG, angle_in, angle_pairs, distinct_names
+from dtolf_mpi.io.notation import describe_cells, missing_words
+from dtolf_mpi.io.reader import NO_NUMBERS, BadCell, Field, Reader, Request
+from dtolf_mpi.io.texts import Texts
+
+_MOST_BUFFER_BYTES = 2**26  # to look at the first rows, before there is a budget
+
+
+class Place(NamedTuple):
+    field: int
+    member: int | None = None
+
+
+class Schema:
+    """It holds no reader, so that a rank can send it to others."""
+
+    def __init__(self, table: Reader, fields: Sequence[Field] | None = None) -> None:
+        self.label, self.is_named, self.is_judged = table.label, table.is_named, table.is_judged
+        self.fields, self.is_text = list(fields or table.fields), table.is_text
+        self.guesses_types, self.head_rows = table.guesses_types, table.head_rows
+        self.heads: dict[int, Floats] = {}  # the first values of some columns; see `look_at`
+        self.places: list[Place] = []
+        self.beside: dict[str, Place] = {}  # ids that are no column
+        self.vectors: dict[str, range] = {}
+        names: list[str] = []
+        for number, field in enumerate(self.fields):
+            if field.kind == reader.BESIDE:
+                self.beside[field.name] = Place(number)
+                continue
+            if field.name and field.members:
+                self.vectors[field.name] = range(len(names), len(names) + len(field.members))
+            self.places += [Place(number, n) for n in range(len(field.members))] or [Place(number)]
+            names += field.members or [field.name]
+        self.names = distinct_names(names)
+        self._columns = {name: column for column, name in enumerate(self.names)}
+
+    def field_of(self, column: int) -> Field:
+        return self.fields[self.places[column].field]
+
+    def title_of(self, column: int) -> str:
+        """The name of its vector, or else its own."""
+        field = self.field_of(column)
+        return (
+            field.name
+            if field.name in self.vectors and not field.is_position
+            else self.names[column]
+        )
+
+    def lookup(self, name: str) -> list[int]:
+        """The columns of that name, if any. Letter case counts only where it must."""
+        if name in self._columns:
+            return [self._columns[name]]
+        if name in self.vectors:
+            return list(self.vectors[name])
+        alike = [each for each in (*self.names, *self.vectors) if each.lower() == name.lower()]
+        return self.lookup(alike[0]) if len(alike) == 1 else []
+
+    def find(self, wanted: Sequence[str]) -> list[int]:
+        """Each is a name, or else a number or a range of numbers."""
+        if by_role := self.find_angles(wanted):
+            return by_role
+        found = [column for each in wanted for column in self.lookup(each) or self._numbered(each)]
+        if len(set(found)) < len(found):
+            twice = next(column for column in found if found.count(column) > 1)
+            raise InputError(f"the column {self.names[twice]!r} is named twice")
+        return found
+
+    def find_angles(self, wanted: Sequence[str]) -> list[int]:
+        """Catalogues spell a position in many ways, so ra and dec also find RAJ2000 and DEJ2000."""
+        if len(wanted) != 2 or all(map(self.lookup, wanted)) or not (asked := angle_pairs(wanted)):
+            return []
+        pairs = [pair for pair in angle_pairs(self.names) if pair.is_sky == asked[0].is_sky]
+        return self.in_order(pairs[0].columns, asked[0].order) if len(pairs) == 1 else []
+
+    def in_order(self, pair: Iterable[int], order: str) -> list[int]:
+        return sorted(pair, key=lambda column: order.index(ALONG[angle_in(self.names[column])]))
+
+    def _numbered(self, text: str) -> range:
+        if not (span := re.fullmatch(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", text)):
+            known = listing(map(repr, dict.fromkeys(map(self.title_of, range(len(self.names))))))
+            raise InputError(f"{self.label} has no column {text!r}: it has {known}")
+        first, last = int(span[1]), int(span[2] or span[1])
+        if not first <= last < len(self.names):
+            known = f"its columns are 0 to {len(self.names) - 1}"
+            raise InputError(f"{self.label} has no column {text}: {known}")
+        return range(first, last + 1)
+
+    def spell(self, columns: Sequence[int]) -> list[str]:
+        """What `find` takes for these columns: their names if that is short, or else numbers."""
+        titles = list(dict.fromkeys(map(self.title_of, columns)))
+        is_plain = not any("," in title or title[0] == "-" for title in titles)
+        if self.is_named and is_plain and len(titles) <= MOST_LISTED:
+            names = (
+                titles if self.find(titles) == list(columns) else [self.names[n] for n in columns]
+            )
+            if len(names) <= MOST_LISTED:
+                return names
+        runs = (list(run) for _, run in groupby(enumerate(columns), lambda at: at[1] - at[0]))
+        spans = ((run[0][1], run[-1][1]) for run in runs)
+        return [f"{a}-{b}" if a < b or self.lookup(str(a)) else str(a) for a, b in spans]
+
+    def look_at(self, table: Reader) -> None:
+        """Fill in `heads` for the columns that might be coordinates, apart from vectors."""
+        numbers = [
+            number
+            for number, field in enumerate(self.fields)
+            if not (field.kind or field.notation or field.is_position or field.name in self.vectors)
+        ]
+        values = dict(zip(numbers, _first_rows(table, numbers), strict=True))
+        for column, (field, member) in enumerate(self.places):
+            if isinstance(head := values.get(field), np.ndarray):
+                own = head if member is None else head[:, member]
+                self.heads[column] = (
+                    np.ma.filled(own * 1.0, np.nan) if is_masked(own) else as_floats(own)
+                )
+
+
+def describe_table(table: Reader, more_missing: Sequence[str]) -> Schema:
+    """Text in a typed format may spell numbers too, as in a cell "[0.1, 0.2]"."""
+    fields, missing = list(table.fields), missing_words(more_missing)
+    texts = [number for number, field in enumerate(fields) if field.kind == reader.TEXT]
+    for number in texts if table.has_rows else ():
+        request = Request([], [number])
+        if table.buffer_bytes(request) <= _MOST_BUFFER_BYTES:
+            (head,) = table.head(request)
+            cells = head.decoded() if isinstance(head, Texts) else []
+            fields[number] = _as_spelled(fields[number], [c for c in cells if c not in missing])
+    return Schema(table, fields)
+
+
+def _as_spelled(field: Field, cells: list[str]) -> Field:
+    """Plain numbers that were stored as text may be names, so using them needs the user's word."""
+    found = describe_cells(field.name, cells)
+    if found.notation or (found.is_doubtful and "vector" in found.kind):
+        return found
+    if found.kind:
+        return field
+    if found.dtype.kind != "f":
+        return found._replace(kind=reader.TEXT, notation="plain")
+    return found._replace(kind="holds numbers as text", is_doubtful=True, notation="plain")
+
+
+def _first_rows(table: Reader, numbers: list[int]) -> list[reader.Values | None]:
+    if not numbers:
+        return []
+    if table.buffer_bytes(Request(numbers)) > _MOST_BUFFER_BYTES:
+        half = len(numbers) // 2
+        if not half or table.buffer_bytes(Request(numbers[:1])) > _MOST_BUFFER_BYTES:
+            return [None] * len(numbers)
+        return _first_rows(table, numbers[:half]) + _first_rows(table, numbers[half:])
+    try:
+        return list(table.head(Request(numbers)))
+    except BadCell:  # it is named when the rows are read
+        return [None] * len(numbers)
+
+
+def is_usable(field: Field) -> bool:
+    return field.dtype != NO_NUMBERS

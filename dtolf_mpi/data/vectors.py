@@ -1,0 +1,157 @@
+"""Rows as points in space: checked, and in the canonical form in which copies are equal."""
+
+import logging
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from dtolf_mpi.arrays import Array, Box, Floats, as_floats
+from dtolf_mpi.data.dataset import Dataset
+from dtolf_mpi.data.metric import NORTH, Metric
+from dtolf_mpi.data.scaling import Scaling, fit_scaling
+from dtolf_mpi.data.screening import check_values
+from dtolf_mpi.errors import InputError
+from dtolf_mpi.kernels.rows import normalise
+
+_LARGEST = float(np.finfo(np.float64).max)
+
+
+class Vectors(NamedTuple):
+    """The points whose squares decide the metric."""
+
+    inputs: list[Dataset]
+    world: Box  # of them all
+    scaling: Scaling | None
+
+
+def as_vectors(
+    inputs: Sequence[Dataset], metric: Metric, scaling: Scaling | None = None
+) -> Vectors:
+    """Collective. The inputs themselves, if the metric keeps their values.
+
+    Any `scaling` that is not given is fitted to all the inputs together.
+    """
+    with inputs[0].team.monitor.phase("read"):
+        if not metric.keeps_values:
+            ordered = [rows.in_row_order() for rows in inputs]
+            for rows in ordered:
+                measure(rows, _LARGEST / 4)
+            if metric.scale and not scaling:
+                scaling = _fit(ordered, metric.scale, metric.resolution)
+            inputs = [_converted(rows, metric, scaling) for rows in ordered]
+        return Vectors(list(inputs), _around([measure_vectors(rows) for rows in inputs]), scaling)
+
+
+def measure_vectors(rows: Dataset) -> Box:
+    """Collective. Any two rows within this limit have a finite square, with room for rounding."""
+    return measure(rows, float(np.sqrt(_LARGEST / rows.columns) / 2.01))
+
+
+def measure(rows: Dataset, limit: float = _LARGEST) -> Box:
+    """Collective. The box of all rows, which must have no magnitude beyond `limit`."""
+    box = check_values(rows)
+    if np.abs(box).max() > limit:
+        with rows.team.collective_errors():
+            for numbers, block in rows.pieces():
+                for row, column in np.argwhere(np.abs(as_floats(block)) > limit)[:1].tolist():
+                    fault = _fault(block[row, column], limit)
+                    raise InputError(f"{rows.locate(numbers[row], column)}: {fault}")
+    return box
+
+
+def note_a_dominant_column(world: Box, metric: Metric, names: Sequence[str]) -> None:
+    widths = world[1] - world[0]
+    if metric.scale or metric.periodic or metric.is_spherical or metric.name == "cosine":
+        return
+    widest, others = int(np.argmax(widths)), float(np.hypot.reduce(np.sort(widths)[:-1], initial=0))
+    if 0 < 10 * others < widths[widest]:
+        logging.getLogger(__name__).info(
+            f"the range of {names[widest]} is {widths[widest] / others:,.0f} times that of the "
+            "rest, so it decides nearly all distances; see --scale"
+        )
+
+
+def _around(boxes: list[Box]) -> Box:
+    return np.min([box[0] for box in boxes], axis=0), np.max([box[1] for box in boxes], axis=0)
+
+
+def _fit(inputs: list[Dataset], scale: str, step: float | None) -> Scaling:
+    if step:
+        inputs = [r.converted(lambda _, x: _snapped(x, step), r.columns, float) for r in inputs]
+    return fit_scaling(inputs, scale, _around([measure(rows, _LARGEST / 4) for rows in inputs]))
+
+
+def _snapped(values: Array, step: float | None) -> Floats:
+    """Always a copy."""
+    if not step:
+        return np.array(values, np.float64, order="C")
+    with np.errstate(over="ignore"):
+        snapped = np.rint(as_floats(values) / step) * step
+    if not np.isfinite(snapped).all():
+        raise InputError(f"the resolution {step} is too small for values of this size")
+    return snapped
+
+
+def _converted(rows: Dataset, metric: Metric, scaling: Scaling | None) -> Dataset:
+    convert = partial(_placed, rows.locate, metric, scaling)
+    return rows.converted(convert, metric.vector_columns(rows.columns), float)
+
+
+def _placed(
+    locate: Callable[[int, int], str],
+    metric: Metric,
+    scaling: Scaling | None,
+    first: int,
+    block: Array,
+) -> Floats:
+    if metric.is_spherical:
+        column = int(metric.order == "lon,lat")
+        if (is_beyond := np.abs(as_floats(block[:, column])) > 90).any():
+            row = int(is_beyond.argmax())
+            fault = f"the {NORTH[metric.name]} {block[row, column]} is beyond 90 degrees"
+            fault += "; the metric euclidean takes the columns as plain numbers"
+            raise InputError(f"{locate(first + row, column)}: {fault}")
+        return _on_sphere(block[:, column], block[:, 1 - column], metric.resolution)
+    points = _snapped(block, metric.resolution)
+    if scaling:
+        with np.errstate(over="ignore"):
+            points = np.clip((points - scaling.centre) / scaling.spread, -_LARGEST, _LARGEST)
+    for column, period in enumerate(metric.periodic or ()):
+        if period < np.inf:
+            points[:, column] = _on_circle(block[:, column], 0, period, metric.resolution)
+    if metric.name == "cosine" and (row := normalise(points)) < len(points):
+        cell = locate(first + row, 0)
+        raise InputError(f"{cell}: this row is all zeros, so it has no cosine distance")
+    return points
+
+
+def _on_circle(values: Array, start: float, period: float, step: float | None) -> Floats:
+    """Wrapped to [start, start + period). Snapping comes after, so that all turns snap alike."""
+    values, stop = _snapped(values, None), start + period
+    if not start <= values.min() <= values.max() < stop:
+        values = np.fmod(values, period)
+        values += period * ((values < start).astype(int) - (values >= stop))
+        values[values == stop] = start  # a tiny negative value rounds up to it
+    if step:
+        values = _snapped(values, step)
+        values[np.minimum(values - start, stop - values) <= 4 * np.spacing(period)] = start
+    return values
+
+
+def _on_sphere(latitude: Array, longitude: Array, step: float | None) -> Floats:
+    """The longitude is zero at the poles."""
+    latitude, longitude = _snapped(latitude, step), _on_circle(longitude, -180, 360, step)
+    rounding = 4 * np.spacing(90.0) if step else 0
+    is_pole = np.abs(latitude) >= 90 - rounding
+    latitude[is_pole], longitude[is_pole] = np.copysign(90, latitude[is_pole]), 0
+    north, east = np.radians(latitude), np.radians(longitude)
+    across = np.cos(north)
+    return np.column_stack([across * np.cos(east), across * np.sin(east), np.sin(north)])
+
+
+def _fault(value: float, limit: float) -> str:
+    if np.isinf(value):
+        return "the value is infinite"
+    return f"{value} is too large: squared distances overflow beyond {limit:.2g}; rescale the data"

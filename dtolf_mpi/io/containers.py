@@ -1,0 +1,114 @@
+"""Finding the table in a file that holds several named arrays, as HDF5 and .npz files do."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dtolf_mpi.arrays import is_real
+from dtolf_mpi.errors import Answer, InputError, Question, listing
+from dtolf_mpi.io.arrays import is_table
+from dtolf_mpi.io.names import angle_pairs
+from dtolf_mpi.io.reader import Hints
+
+
+class Entry(NamedTuple):
+    """An array in the file. One that has a single column is given as flat."""
+
+    name: str  # with slashes between groups
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    dimension: str = ""  # the name of its rows' axis, where the file has such names
+
+    @property
+    def is_column(self) -> bool:
+        return len(self.shape) == 1 and not self.dtype.names
+
+    @property
+    def short_name(self) -> str:
+        return posixpath.basename(self.name)
+
+    def __str__(self) -> str:
+        kind = "records" if self.dtype.names else self.dtype
+        return f"{self.name!r} ({' x '.join(map(str, self.shape))}, {kind})"
+
+
+def column_sets(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
+    """Flat arrays that could be the columns of one table, under the name that selects them.
+
+    That is their group's name. Where a group has several sets, a colon and their axis follow.
+    """
+    groups: defaultdict[str, dict[str, list[Entry]]] = defaultdict(dict)
+    for entry in entries:
+        if entry.is_column:
+            axis = entry.dimension or str(entry.shape[0])
+            groups[posixpath.dirname(entry.name) or "/"].setdefault(axis, []).append(entry)
+    return {
+        group if len(sets) == 1 else f"{group}:{axis}": columns
+        for group, sets in groups.items()
+        for axis, columns in sets.items()
+        if any(is_real(column.dtype) for column in columns)
+    }
+
+
+def only_table(
+    label: str,
+    entries: Sequence[Entry],
+    hints: Hints,
+    frames: Sequence[str] = (),
+    are_peers: bool = False,
+) -> str:
+    """The name of an array, a frame or a set of columns.
+
+    A flat array beside a wide one is more likely its labels than the points, unless the format
+    says that all arrays `are_peers`, as NetCDF's variables are.
+    """
+    sets = column_sets(entries)
+    wide = {e.name: e.shape[0] for e in entries if is_table(e.shape, e.dtype) and not e.is_column}
+    names = {name: [column.short_name for column in sets[name]] for name in sets}
+    holders = [name for name in sets if hints.columns and set(hints.columns) <= set(names[name])]
+    if len(holders) == 1 and not frames:
+        return holders[0]
+    places = [name for name in sets if angle_pairs(names[name])]
+    rivals = [n for n in sets if len(sets[n]) > 1 and sets[n][0].shape[0] not in wide.values()]
+    tables = [*frames, *wide]
+    if len(tables) == 1 and not (places or rivals or (are_peers and sets)):
+        return tables[0]
+    # A lone flat array is a table of one unnamed column.
+    choices = [name if len(sets[name]) > 1 else sets[name][0].name for name in sets]
+    if not tables and len(sets) == 1 and sum(map(len, sets.values())) == len(entries):
+        return choices[0]
+    held = listing([*(f"the frame {name!r}" for name in frames), *map(str, entries)])
+    if not tables and not sets:
+        raise InputError(f"{label} has no table of real numbers; it holds {held or 'no datasets'}")
+    answers = (
+        Answer({"dataset": name}, f"for {listing(names[name])}" if name in sets else "")
+        for name in dict.fromkeys([*places, *tables, *choices])
+    )
+    raise Question(f"{label} holds {held}", *answers)
+
+
+def columns_named(label: str, entries: Sequence[Entry], name: str) -> list[Entry]:
+    """The set of columns that a name selects."""
+    sets, name = column_sets(entries), name.strip("/") if name.strip("/")[:1].isalnum() else name
+    if name in sets:
+        return sets[name]
+    parts = [each for each in sets if each.rpartition(":")[0] == name]
+    if parts:
+        answers = (
+            Answer({"dataset": part}, f"for {listing(entry.short_name for entry in sets[part])}")
+            for part in parts
+        )
+        raise Question(f"{label}: the columns of the group {name!r} differ in length", *answers)
+    held = listing(map(str, entries)) or "no datasets"
+    raise InputError(f"{label} has no dataset {name!r}; it holds {held}")
+
+
+def id_entries(entries: Sequence[Entry], table: str, rows: int, hints: Hints) -> dict[str, Entry]:
+    """The flat arrays that `--id` names, beside the table or anywhere in the file."""
+    flat = {entry.name: entry for entry in entries if entry.is_column and entry.shape[0] == rows}
+    places = {name: posixpath.join(posixpath.dirname(table), name) for name in hints.ids}
+    found = {n: flat.get(at.lstrip("/"), flat.get(n.lstrip("/"))) for n, at in places.items()}
+    return {name: entry for name, entry in found.items() if entry}

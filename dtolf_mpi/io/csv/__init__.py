@@ -1,0 +1,1 @@
+"""Delimited text: finding its layout, and parsing it."""

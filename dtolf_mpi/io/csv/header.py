@@ -1,0 +1,202 @@
+"""Which line names the columns, and where the rows start. A line that could be a row is one."""
+
+import re
+from collections.abc import Sequence
+from itertools import takewhile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dtolf_mpi.arrays import Array
+from dtolf_mpi.errors import Answer, InputError, Question
+from dtolf_mpi.io.csv.records import Record, is_comment
+from dtolf_mpi.io.notation import NUMBER, as_float, is_value, missing_words
+from dtolf_mpi.io.reader import Hints
+
+_MOST_ROWS = 200  # that are looked at
+_SURELY_NUMBERED = 10  # columns: no row of as many is 0, 1, 2, ... among rows of fractions
+
+
+class Header(NamedTuple):
+    names: list[str] | None
+    line: int  # from 1, or 0 if there is none
+    stop: int  # the offset of the rows
+
+
+def numeric_columns(
+    full: Sequence[Record], missing: frozenset[str], are_all_rows: bool
+) -> list[bool]:
+    """Unless they `are_all_rows`, the first record may be a header, and does not count."""
+    numbers, words = (each[0 if are_all_rows else 1 :] for each in _kinds(full, missing))
+    return (numbers.sum(axis=0) >= np.maximum(words.sum(axis=0), 1)).tolist()
+
+
+def find_header(
+    path: Path, data: bytes, found: list[Record], is_numeric: list[bool], hints: Hints
+) -> Header:
+    finder = _Finder(path, data, found, is_numeric, hints)
+    if hints.header is None:
+        return finder.guess()
+    first, last = hints.header
+    if not first:
+        return Header(None, 0, finder.full[0].start)
+    named = next((record for record in found if record.line + 1 == first), None)
+    if not named:
+        raise InputError(f"{path} has no header on line {first}")
+    stop = max(record.stop for record in found if record.line < last)
+    return Header(finder.fitted(named) or _unmarked(named), first, stop)
+
+
+class _Finder:
+    def __init__(
+        self, path: Path, data: bytes, found: list[Record], is_numeric: list[bool], hints: Hints
+    ) -> None:
+        self._path, self._data, self._found = path, data, found
+        self._missing, self._wanted = missing_words(hints.missing_words), hints.columns + hints.ids
+        self._is_numeric, self._width = is_numeric, len(is_numeric)
+        full = [record for record in found if len(record.cells) == self._width]
+        self.full = [record for record in full if not self._is_comment(record)] or full
+
+    def guess(self) -> Header:
+        """The header has words above the columns of numbers."""
+        full, (numbers, words) = self.full, _kinds(self.full, self._missing)
+        if not any(self._is_numeric):
+            return self._headless(0) if numbers[0].any() and len(full) == 1 else self._named(0)
+        numbers, words = numbers[:, self._is_numeric], words[:, self._is_numeric]
+        # A title may have a number in it, such as a year, but not one in every column.
+        first = int((numbers.any(axis=1) & ~words.any(axis=1)).argmax())
+        is_all_words = words[: max(numbers.all(axis=1).argmax(), first)].all(axis=1)
+        best = int(
+            is_all_words.argmax() if is_all_words.any() else words[: first + 1].sum(1).argmax()
+        )
+        if not words[best].any():
+            return self._headless(first)
+        if numbers[best].any():
+            raise self._unsure(full[best], "has both words and numbers above columns of numbers")
+        is_note: Any = words.any(axis=1) & ~numbers.any(axis=1)
+        if notes := list(takewhile(lambda row: is_note[row], range(best + 1, len(is_note)))):
+            raise self._ask_about_notes(full[best], full[notes[-1]])
+        return self._named(best)
+
+    def fitted(self, record: Record) -> list[str] | None:
+        """Its cells as names, if they can be matched with the columns of the rows below."""
+        names, rows = _unmarked(record), [r.cells for r in self.full if r.start >= record.stop]
+        if len(record.cells) == self._width and record.cells[0].strip() == "#":
+            return record.cells  # as a column of row numbers is often named
+        if len(names) == self._width or (len(names) == self._width + 1 and not names[-1]):
+            return names[: self._width]
+        if len(names) + 1 != self._width or not rows:
+            return None
+        if not any(row[-1].strip() for row in rows):  # only the rows end in a delimiter
+            return [*names, ""]
+        return ["", *names] if self._has_row_names(record, [row[0] for row in rows]) else None
+
+    def _has_row_names(self, header: Record, firsts: list[str]) -> bool:
+        """R and pandas start each row with a name, for which the header has no cell."""
+        is_quoted = self._data[header.start : header.stop].lstrip().startswith(b'"')
+        counts = all(map(str.isdecimal, firsts)) and set(np.diff(list(map(int, firsts)))) == {1}
+        are_names = is_quoted or (self._width > 2 and (counts or not self._is_numeric[0]))
+        return are_names and len(set(firsts)) == len(firsts) and not header.is_marked
+
+    def _is_comment(self, record: Record) -> bool:
+        """Above the rows, a marked line without any number is a comment too."""
+        if is_comment(record, self._is_numeric, self._missing):
+            return True
+        cells = record.cells[1:] if len(record.cells) == self._width else []
+        is_empty = bool(cells) and all(cell in self._missing for cell in cells)
+        return (
+            record.is_marked
+            and not self._is_numeric[0]
+            and not (is_empty or any(map(is_value, cells)))
+        )
+
+    def _named(self, number: int) -> Header:
+        record = self.full[number]
+        return Header(self.fitted(record), record.line + 1, record.stop)
+
+    def _headless(self, first: int) -> Header:
+        """No full line has names. `first` is the first with numbers."""
+        start, row = self.full[0], self.full[first]
+        above = list(takewhile(lambda record: record is not start, self._found))
+        others = [record for record in above if not self._is_comment(record)]
+        for record in others[-1:] or above[:-4:-1]:  # NumPy writes the names as a comment
+            names = self.fitted(record)
+            if names and not any(map(is_value, names)) and re.search(r"\w", "".join(names)):
+                return Header(names, record.line + 1, above[-1].stop)
+        if others:
+            answers = [Answer({"header": 0}, "if the file has no header")]
+            if self._width == 2 and self._data[row.start : row.stop].count(b",") == 1:
+                answers += [Answer({"decimal": "comma"}, "for one column")] * _is_split(row)
+            fault = f"does not name the {self._width} columns below it"
+            raise Question(f"{self._path}, line {others[0].line + 1} {fault}", *answers)
+        is_above_index = first == 1 and not start.cells[0] and sum(self._is_numeric[1:]) == 0
+        if is_above_index or (first == 0 and self._is_numbered(row)):
+            return self._named(0)
+        return Header(None, 0, start.start)
+
+    def _is_numbered(self, record: Record) -> bool:
+        """Whether a first line of numbers is a header, as pandas gives the columns of an array."""
+        top, *below = (
+            [as_float(cell) for cell in each.cells if NUMBER[".,"].fullmatch(cell)]
+            for each in self.full[:10]
+        )
+        if record.cells[0] == "" and self._is_numeric[0]:  # above an index
+            below = [row[1:] for row in below]
+            if record.cells[1:] == list(map(str, range(self._width - 1))):
+                return True
+        if not _is_series(top) or any(_is_series(row) and len(row) > 2 for row in below):
+            return False
+        has_fractions = all(any(value % 1 for value in row) for row in below)
+        if has_fractions and top == list(range(max(len(top), _SURELY_NUMBERED))):
+            return True
+        are_years = top[0] >= 1900 and top[-1] <= 2100
+        if len(top) > 2 or ((has_fractions or are_years) and not any(n % 1 for n in top)):
+            raise self._unsure(record, "counts upwards, as names of columns may")
+        return False
+
+    def _unsure(self, record: Record, finding: str) -> Question:
+        return Question(
+            f"{self._path}, line {record.line + 1} {finding}",
+            Answer({"header": record.line + 1}, "if it is the header"),
+            Answer({"header": 0}, "if it is a row"),
+        )
+
+    def _ask_about_notes(self, names: Record, last: Record) -> Question:
+        first, line = names.line + 1, last.line + 1
+        answers = [Answer({"header": f"{first}-{line}"}, "if they are units or notes")]
+        is_lacking = any(name in names.cells and name not in last.cells for name in self._wanted)
+        if len(set(last.cells)) == self._width and not is_lacking:
+            answers.append(Answer({"header": line}, "if they are the names"))
+        return Question(
+            f"{self._path}, line {line} has words such as {last.cells[-1][:40]!r} below the names",
+            *answers,
+            Answer({"header": first}, "if they are a row"),
+        )
+
+
+def _kinds(full: Sequence[Record], missing: frozenset[str]) -> tuple[Array, Array]:
+    """Which cells of the first records are numbers, and which are words."""
+    cells = [record.cells for record in full[:_MOST_ROWS]]
+    are_missing = np.array([[cell in missing for cell in row] for row in cells])
+    numbers = np.array([list(map(is_value, row)) for row in cells])
+    return numbers & ~are_missing, ~numbers & ~are_missing
+
+
+def _unmarked(record: Record) -> list[str]:
+    """Its cells without the # of a comment."""
+    first, *rest = record.cells
+    if not record.is_marked:
+        return record.cells
+    name = first.lstrip("# \t")
+    return [name, *rest] if name else rest
+
+
+def _is_split(row: Record) -> bool:
+    """Whether its two cells could be the halves of one number with a decimal comma."""
+    return bool(re.fullmatch(r"[-+]?[0-9]+,[0-9]+", ",".join(row.cells).strip()))
+
+
+def _is_series(values: list[float]) -> bool:
+    steps = np.diff(values) if np.isfinite(values).all() else np.empty(0)
+    return len(steps) > 0 and steps[0] > 0 and bool(np.allclose(steps, steps[0], atol=0))

@@ -1,0 +1,137 @@
+"""How a text file is laid out, as its first lines show. What they leave open, the user must say."""
+
+import codecs
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from dtolf_mpi.errors import Answer, InputError, Question
+from dtolf_mpi.io.csv.header import find_header, numeric_columns
+from dtolf_mpi.io.csv.records import BLANKS, REMARK, Record, is_comment, records
+from dtolf_mpi.io.csv.totals import find_totals
+from dtolf_mpi.io.notation import NUMBER, is_value, is_whole_vector, missing_words
+from dtolf_mpi.io.reader import HEAD_ROWS, Hints
+from dtolf_mpi.io.text import LEAST_LINES, WINDOWS, TextFile
+
+_HEAD_CELLS = 50_000
+_THOUSANDS = re.compile(r"\s*[-+]?[1-9][0-9]{0,2},[0-9]{3}\s*")
+_POINT_THOUSANDS = re.compile(r"\s*[-+]?[1-9][0-9]{0,2}(\.[0-9]{3})?\s*|0")
+
+
+class Layout(NamedTuple):
+    delimiter: str
+    decimal: str
+    newline: bytes
+    names: list[str] | None
+    header_line: int  # from 1, or 0 if there is none
+    preamble: bytes  # all that comes before the first row
+    is_numeric: list[bool]  # for each column
+    head: list[list[str]]  # the first rows
+
+
+def find_layout(file: TextFile, hints: Hints, delimiter: str | None = None) -> Layout:
+    whole, is_all = file.first_lines()
+    data, path = whole.removeprefix(codecs.BOM_UTF8), file.path
+    mark_bytes = len(whole) - len(data)
+    delimiter = delimiter or _delimiter(path, data, hints)
+    newline = b"\r" if b"\n" not in data and b"\r" in data else b"\n"
+    if is_all and hints.total == "drop":  # they may be formatted unlike the rows
+        data = data[: find_totals(data, delimiter, newline).start]
+    found = _first_records(path, data, delimiter, hints)
+    below = [record for record in found if record.line >= (hints.header or (0, 0))[1]]
+    missing = missing_words(hints.missing_words)
+    is_numeric = numeric_columns(_typical(below or found), missing, bool(any(hints.header or ())))
+    header = find_header(path, data, found, is_numeric, hints)
+    if header.names and "\ufffd" in "".join(header.names):
+        raise Question(f"{path}, line {header.line}: the names are not UTF-8", WINDOWS)
+    width = len(header.names or is_numeric)
+    is_numeric = (is_numeric + [False] * width)[:width]
+    rows = [r for r in found if r.start >= header.stop and not is_comment(r, is_numeric, missing)]
+    head = [record.cells for record in rows if len(record.cells) == width][:HEAD_ROWS]
+    if rows and not head:
+        line, count = rows[-1].line + 1, len(rows[-1].cells)
+        raise InputError(f"{path}, line {line}: it has {count} cells, but the header has {width}")
+    decimal = hints.decimal or _decimal(path, head, delimiter, missing)
+    preamble = whole[: mark_bytes + header.stop]
+    return Layout(
+        delimiter, decimal, newline, header.names, header.line, preamble, is_numeric, head
+    )
+
+
+def _first_records(path: Path, data: bytes, delimiter: str, hints: Hints) -> list[Record]:
+    found, rows, cells = [], 0, 0
+    for record in records(data, delimiter):
+        found.append(record)
+        if record.line >= (hints.header or (0, 0))[1] and not REMARK.match(record.cells[0]):
+            rows, cells = rows + 1, cells + len(record.cells)
+        if rows > HEAD_ROWS + LEAST_LINES or (cells > _HEAD_CELLS and rows > LEAST_LINES):
+            break
+    if not found:
+        raise InputError(f"{path} has no rows")
+    last = found[-1]
+    if rows < LEAST_LINES < last.cells[-1].count("\n") and data.count(b'"', last.start) % 2:
+        raise InputError(f"{path}, line {last.line + 1}: a quote opens and never closes")
+    return found
+
+
+def _typical(found: Sequence[Record]) -> list[Record]:
+    """The records of the most common width, leaving aside those that may be comments."""
+    unmarked = [record for record in found if not record.is_marked]
+    if len(unmarked) < 2:
+        unmarked = [record for record in found if not REMARK.match(record.cells[0])] or list(found)
+    widths = Counter(len(record.cells) for record in reversed(unmarked)).most_common(1)
+    return [record for record in unmarked if len(record.cells) == widths[0][0]]
+
+
+def _delimiter(path: Path, data: bytes, hints: Hints) -> str:
+    """The one that sets most numbers apart. The comma loses a tie, since it may be decimal."""
+    lines = data.splitlines(keepends=True)[max((hints.header or (0, 0))[0] - 1, 0) :]
+    unmarked = list(islice((line for line in lines if not line.startswith(b"#")), 3 * LEAST_LINES))
+    sample = b"".join(unmarked if len(unmarked) > 1 else lines[: 3 * LEAST_LINES])
+
+    def merit(mark: str) -> tuple[int, bool]:
+        rows = [record.cells for record in _typical(list(records(sample, mark)))]
+        width = len(rows[0]) if rows else 0
+        values = [cell for row in rows for cell in row[:100] if is_value(cell) and cell[-1] != ","]
+        values = values if width > 1 else [cell for cell in values if " " not in cell.strip()]
+        # Cutting at decimal commas can give two numbers for one, so each of those counts twice.
+        has_commas = width > 1 or hints.decimal == ","
+        count = len(values) + has_commas * sum("," in cell for cell in values)
+        count += 100 * sum(map(is_whole_vector, values))
+        return count, width > 1 and mark != hints.decimal
+
+    best = max("\t;|,", key=merit)
+    is_named_so = ".csv" in path.name.lower() or ".tsv" in path.name.lower()
+    return best if is_named_so and any(merit(best)) else max([best, BLANKS, " "], key=merit)
+
+
+def _decimal(path: Path, head: list[list[str]], delimiter: str, missing: frozenset[str]) -> str:
+    cells = [cell for row in head for cell in row]
+    commas, points = (
+        [cell for cell in cells if mark in cell and NUMBER[mark].fullmatch(cell)] for mark in ",."
+    )
+    if len(commas) <= len(points):
+        for column in zip(*head, strict=True):
+            _refuse_point_thousands(path, [cell for cell in column if cell not in missing])
+        return "."
+    if delimiter != ";" and all(map(_THOUSANDS.fullmatch, commas)):
+        raise _decimal_or_thousands(path, "comma", commas[0])
+    return ","
+
+
+def _refuse_point_thousands(path: Path, column: list[str]) -> None:
+    """Whatever writes decimals as 1.250 would also write 500.000, and not 500."""
+    if all(map(_POINT_THOUSANDS.fullmatch, column)):
+        padded = [cell for cell in column if "." in cell and cell.endswith("0")]
+        if padded and any(cell.isdecimal() and cell != "0" for cell in column):
+            raise _decimal_or_thousands(path, "point", padded[0])
+
+
+def _decimal_or_thousands(path: Path, mark: str, cell: str) -> Question:
+    return Question(
+        f"{path}: the {mark} in {cell!r} may mark decimals or thousands",
+        Answer({"decimal": mark}, "for decimals, or save the numbers without thousands separators"),
+    )

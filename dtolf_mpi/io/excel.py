@@ -1,0 +1,84 @@
+"""Spreadsheets, through calamine. A sheet is held whole, as the CSV text that it would save as."""
+
+import csv
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from dtolf_mpi.errors import Answer, InputError, Question, unreadable
+from dtolf_mpi.io.csv.layout import Layout, find_layout
+from dtolf_mpi.io.csv.reader import CsvReader
+from dtolf_mpi.io.libraries import optional
+from dtolf_mpi.io.reader import Hints
+from dtolf_mpi.io.text import TextFile
+
+
+class _Sheet(TextFile):
+    def __init__(self, path: Path, wanted: str | None) -> None:
+        calamine = optional("python_calamine", f"reading {path}")
+        try:
+            with calamine.CalamineWorkbook.from_path(str(path)) as workbook:
+                self.name = _choose(path, workbook, wanted)
+                self._text = _as_csv(_load(workbook, self.name))
+        except (OSError, calamine.CalamineError) as error:
+            raise unreadable(path, error) from None
+        self.path, self.size = path, len(self._text)
+
+    @property
+    def is_seekable(self) -> bool:
+        return True
+
+    @contextmanager
+    def opened(self, offset: int = 0) -> Iterator[Any]:
+        with io.BytesIO(self._text) as stream:
+            stream.seek(offset)
+            yield stream
+
+
+class ExcelReader(CsvReader):
+    def open_file(self, path: Path, hints: Hints) -> TextFile:
+        sheet = _Sheet(path, hints.dataset)
+        self._sheet_name = sheet.name
+        return sheet
+
+    def find_layout(self) -> Layout:
+        return find_layout(self.file, self._hints._replace(decimal="."), ",")
+
+    def describe(self) -> dict[str, str]:
+        line = self.layout.header_line
+        header = f"header in row {line}" if line else "no header"
+        return {"format": f"spreadsheet; sheet {self._sheet_name!r}, {header}"}
+
+
+def _load(workbook: Any, name: str) -> Any:
+    return workbook.get_sheet_by_name(name, load_merged_cells=False)
+
+
+def _choose(path: Path, workbook: Any, wanted: str | None) -> str:
+    names = workbook.sheet_names
+    if wanted in names:
+        return str(wanted)
+    if len(names) > 1:
+        names = [name for name in names if _load(workbook, name).height]
+    if not names:
+        raise InputError(f"{path} has no rows")
+    if len(names) > 1 or wanted:
+        finding = f"no sheet {wanted!r}" if wanted else "several sheets"
+        raise Question(f"{path} has {finding}", *(Answer({"dataset": name}) for name in names))
+    return names[0]
+
+
+def _as_csv(sheet: Any) -> bytes:
+    """Each row keeps its number as a line, so that messages and `--header` can name it."""
+    data = io.BytesIO()
+    with io.TextIOWrapper(data, "utf-8", newline="", write_through=True) as text:
+        rows = sheet.iter_rows() if sheet.height else ()
+        csv.writer(text, lineterminator="\n").writerows(map(_spelled, row) for row in rows)
+        return data.getvalue()
+
+
+def _spelled(cell: object) -> object:
+    """A sheet keeps whole numbers, such as ids, as floats."""
+    return int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15 else cell

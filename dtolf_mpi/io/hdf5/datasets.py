@@ -1,0 +1,137 @@
+"""One HDF5 dataset as a stored array, without the silent zeros of HDF5."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from dtolf_mpi.arrays import Array, Flags, with_missing
+from dtolf_mpi.errors import InputError
+from dtolf_mpi.io.arrays import Slicer, StoredArray
+from dtolf_mpi.io.hdf5.files import reading
+from dtolf_mpi.io.libraries import REMEDY, load_hdf5_filters
+
+
+class Hdf5Array(StoredArray):
+    """A dataset that is not virtual. Values that were never written are missing."""
+
+    def __init__(self, path: Path, name: str, dataset: h5py.Dataset) -> None:
+        check_filters(path, dataset)
+        self.path, self._name, self._is_transposed = path, name, _flips(dataset)
+        self.shape, self.dtype, self.files = shape_of(dataset), dataset.dtype, _files(path, dataset)
+        self._chunk = (*(dataset.chunks or dataset.shape), 1)[:2][:: -1 if _flips(dataset) else 1]
+        self._written = _written_chunks(dataset)
+        if dataset.id.get_create_plist().get_nfilters():
+            self.piece_rows = self._chunk[0]
+            self.buffer_bytes = 3 * int(np.prod(dataset.chunks)) * dataset.dtype.itemsize
+        self._is_here = self.files == [path]
+        self.rereads = self._is_here and not self.buffer_bytes
+
+    @property
+    def row_bytes(self) -> int:
+        """Texts of variable length lie elsewhere in the file, so its size must bound them."""
+        texts = 64 + self.path.stat().st_size // (self.shape[0] or 1) if self.dtype.hasobject else 0
+        return super().row_bytes + texts
+
+    @contextmanager
+    def opened(self) -> Iterator[Slicer]:
+        with reading(self.path, in_bulk=self._is_here) as file:
+            yield partial(self._read, file[self._name])
+
+    def why_missing(self, row: int, column: int) -> str:
+        if self._written is None:
+            return ""
+        height, is_written = self._chunk[0], self._written[:, column // self._chunk[1]]
+        if is_written[first := row // height]:
+            return ""
+        following = np.flatnonzero(np.append(is_written[first:], True))[0]
+        last = min((first + following) * height, self.shape[0]) - 1
+        return f"rows {first * height} to {last} were never written"
+
+    def _read(self, dataset: h5py.Dataset, start: int, stop: int) -> Array:
+        if self._is_transposed:
+            values = np.ascontiguousarray(dataset[:, start:stop].T)
+        elif self.dtype.names and _is_as_stored(dataset):
+            values = _read_as_stored(dataset, start, stop)
+        else:
+            values = dataset[start:stop]
+        values = values.reshape(stop - start, *self.shape[1:])
+        if self._written is None:
+            return values
+        rows, columns = np.arange(start, stop), np.arange((*self.shape, 1)[1])
+        is_written = self._written[np.ix_(rows // self._chunk[0], columns // self._chunk[1])]
+        return with_missing(values, ~is_written.reshape(values.shape))
+
+
+def shape_of(dataset: h5py.Dataset) -> tuple[int, ...]:
+    """As its writer meant it. A single column is flat."""
+    shape = dataset.shape[::-1] if _flips(dataset) else dataset.shape
+    return shape[:1] if shape[1:] == (1,) else shape
+
+
+def _flips(dataset: h5py.Dataset) -> bool:
+    """MATLAB stores a matrix transposed. Its row vectors are thus columns already."""
+    return dataset.ndim == 2 and dataset.shape[1] != 1 and "MATLAB_class" in dataset.attrs
+
+
+def _written_chunks(dataset: h5py.Dataset) -> Flags | None:
+    """By (row, column) of chunks; None if all were written. HDF5 reads the others as a fill."""
+    if not dataset.size or dataset.external:
+        return None
+    if not dataset.chunks:
+        return None if dataset.id.get_storage_size() else np.zeros((1, 1), np.bool_)
+    grid = np.zeros(-(-np.array(dataset.shape) // dataset.chunks), np.bool_)
+    count = dataset.id.get_num_chunks()
+    if count == grid.size:
+        return None
+    chunks: list[Any] = []
+    if hasattr(dataset.id, "chunk_iter"):  # older releases of HDF5 have only the slow way
+        dataset.id.chunk_iter(chunks.append)
+    for chunk in chunks or map(dataset.id.get_chunk_info, range(count)):
+        grid[tuple(np.array(chunk.chunk_offset) // dataset.chunks)] = True
+    return grid.T if _flips(dataset) else grid.reshape(len(grid), -1)
+
+
+def _is_as_stored(dataset: h5py.Dataset) -> bool:
+    size = dataset.id.get_type().get_size()
+    return not dataset.dtype.hasobject and size == dataset.dtype.itemsize
+
+
+def _read_as_stored(dataset: h5py.Dataset, start: int, stop: int) -> Array:
+    """HDF5 cannot convert records that hold the booleans of PyTables."""
+    records, space = np.empty(stop - start, dataset.dtype), dataset.id.get_space()
+    space.select_hyperslab((start,), records.shape)
+    dataset.id.read(h5py.h5s.create_simple(records.shape), space, records, dataset.id.get_type())
+    return records
+
+
+def check_filters(path: Path, dataset: h5py.Dataset) -> None:
+    """Call this before any read: it also loads the filters that the dataset needs."""
+    properties = dataset.id.get_create_plist()
+    for code, *_ in map(properties.get_filter, range(properties.get_nfilters())):
+        if not h5py.h5z.filter_avail(code):
+            load_hdf5_filters()
+        if not h5py.h5z.filter_avail(code):
+            raise InputError(
+                f"{path} is compressed with HDF5 filter {code}, which is not installed; "
+                f"{REMEDY} for the usual ones, or point HDF5_PLUGIN_PATH at it"
+            )
+
+
+def _files(path: Path, dataset: h5py.Dataset) -> list[Path]:
+    """Those that hold a dataset's bytes. HDF5 reads zeros past the end of an external one."""
+    files, remaining = [Path(dataset.file.filename)], dataset.nbytes
+    for name, offset, size in dataset.external or ():
+        files.append(Path(os.fsdecode(dataset.id.get_access_plist().get_efile_prefix()), name))
+        needed = min(size, remaining)
+        if needed and (not files[-1].is_file() or files[-1].stat().st_size < offset + needed):
+            raise InputError(
+                f"{path} keeps its values in {files[-1]}, which is missing or cut short"
+            )
+        remaining -= needed
+    return [file for file in files if file.exists()]

@@ -1,0 +1,142 @@
+"""Finding the table in an HDF5 file: an array, records, a group of columns, or a pandas frame."""
+
+import posixpath
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from dtolf_mpi.arrays import Array, is_real
+from dtolf_mpi.errors import InputError, listing
+from dtolf_mpi.io import reader
+from dtolf_mpi.io.arrays import ArrayReader, Column, column_of, columns_in, is_table
+from dtolf_mpi.io.containers import Entry, columns_named, id_entries, only_table
+from dtolf_mpi.io.hdf5 import netcdf
+from dtolf_mpi.io.hdf5.datasets import shape_of
+from dtolf_mpi.io.hdf5.files import reading
+from dtolf_mpi.io.hdf5.frames import frame_columns, is_frame
+from dtolf_mpi.io.hdf5.openpmd import is_position, position_columns
+from dtolf_mpi.io.hdf5.snapshots import box_of
+from dtolf_mpi.io.hdf5.virtual import array_of
+from dtolf_mpi.io.reader import NO_NUMBERS, Field, Hints, Reader
+
+_MATLAB_OWN = b"#refs#/", b"#subsystem#/"
+_MATLAB_TEXT = b"char", b"string", b"table", b"datetime"
+
+
+def open_hdf5(path: Path, hints: Hints, like: Reader | None) -> Reader:
+    table = ArrayReader(path)
+    with reading(path) as file:
+        contents = _Contents(path, file)
+        name = hints.dataset or contents.only_table(hints)
+        rows, columns = contents.table(name, hints)
+        if not rows:
+            columns = columns or [Column(Field("x0", reader.FLOAT), ())]
+        table.findings = {"holds": listing(map(str, contents.entries))} if not like else {}
+    return table.set_columns(rows, columns, name)
+
+
+class _Contents:
+    def __init__(self, path: Path, file: h5py.File) -> None:
+        self._path, self._file, self._is_netcdf = path, file, netcdf.is_netcdf(path, file)
+        self._frames: set[str] = set()
+        self.entries: list[Entry] = []
+        for name, dataset in _datasets_in(file).items():
+            if frame := _frame_around(dataset):
+                self._frames.add(frame)
+            elif not netcdf.is_auxiliary(name, dataset):
+                self.entries.append(self._entry(name, dataset))
+
+    def only_table(self, hints: Hints) -> str:
+        frames = sorted(self._frames)
+        return only_table(str(self._path), self.entries, hints, frames, self._is_netcdf)
+
+    def table(self, name: str, hints: Hints) -> tuple[int, list[Column]]:
+        item = self._file.get(name)
+        if isinstance(item, h5py.Dataset) and is_frame(item.parent):
+            item = item.parent
+        if isinstance(item, h5py.Group) and is_frame(item):
+            return frame_columns(self._path, name, item)
+        if isinstance(item, h5py.Dataset):
+            rows, columns = self._dataset_columns(name, item)
+        elif isinstance(item, h5py.Group) and is_position(item):
+            rows, columns = position_columns(self._path, item)
+        else:
+            chosen = columns_named(str(self._path), self._entries_in(name, item), name)
+            rows, columns = chosen[0].shape[0], [self._column(e.short_name, e) for e in chosen]
+        for id_name, entry in id_entries(self.entries, name, rows, hints).items():
+            if all(column.field.name != id_name for column in columns):
+                columns.append(self._column(id_name, entry).replace(kind=reader.BESIDE))
+        return rows, columns
+
+    def _entries_in(self, name: str, group: h5py.Group | None) -> list[Entry]:
+        """A group's own members, which may be links to datasets that were listed elsewhere."""
+        if group is None:
+            return self.entries
+        members = ((posixpath.join(name.strip("/"), key), group.get(key)) for key in group)
+        own = [
+            self._entry(link, item)
+            for link, item in members
+            if isinstance(item, h5py.Dataset) and item.ndim and not netcdf.is_auxiliary(link, item)
+        ]
+        return own if any(entry.is_column for entry in own) else self.entries
+
+    def _entry(self, name: str, dataset: h5py.Dataset) -> Entry:
+        shape, dtype = shape_of(dataset), dataset.dtype
+        if _is_characters(dataset):
+            shape, dtype = shape[:1], np.dtype(f"S{dataset.shape[1]}")
+        elif dataset.attrs.get("MATLAB_class") in _MATLAB_TEXT:
+            shape, dtype = (*shape, 1), NO_NUMBERS
+        return Entry(name, shape, dtype, netcdf.dimension_of(dataset) if self._is_netcdf else "")
+
+    def _dataset_columns(self, name: str, dataset: h5py.Dataset) -> tuple[int, list[Column]]:
+        entry = self._entry(name, dataset) if dataset.ndim else Entry(name, (), dataset.dtype)
+        if not is_table(entry.shape, entry.dtype):
+            raise InputError(f"{self._path}: {entry} is not a table of real numbers")
+        columns = columns_in(array_of(self._path, name, dataset))
+        if not dataset.dtype.names:
+            packing = netcdf.packing_of(entry.short_name, dataset, self._is_netcdf)
+            columns = [each.packed(packing).replace(periods=box_of(dataset)) for each in columns]
+        return entry.shape[0], columns
+
+    def _column(self, name: str, entry: Entry) -> Column:
+        dataset = self._file[entry.name]
+        array = array_of(self._path, entry.name, dataset)
+        if _is_characters(dataset):
+            return Column(Field(name, NO_NUMBERS, kind=reader.TEXT), (array,), _joined)
+        column = column_of(name, array)
+        if not is_real(dataset.dtype):
+            return column
+        column = column.replace(kind=column.field.kind or netcdf.kind_of(name, dataset))
+        return column.packed(netcdf.packing_of(name, dataset, self._is_netcdf))
+
+
+def _is_characters(dataset: h5py.Dataset) -> bool:
+    """NetCDF may keep a column of text as a matrix of single characters."""
+    return dataset.ndim == 2 and dataset.dtype == "S1"
+
+
+def _joined(characters: Array) -> Array:
+    letters = np.ascontiguousarray(characters).reshape(len(characters), -1)
+    return letters.view(f"S{letters.shape[1]}")[:, 0]
+
+
+def _datasets_in(file: h5py.File) -> dict[str, h5py.Dataset]:
+    """Each array under its first name, linked ones included."""
+    names: list[bytes] = []
+    file.id.links.visit(names.append)
+    first_names: dict[h5py.Dataset, Any] = {}
+    for name in names:
+        item = file.get(name)
+        if isinstance(item, h5py.Dataset) and item.ndim and not name.startswith(_MATLAB_OWN):
+            first_names.setdefault(item, name.decode(errors="surrogateescape"))
+    return {name: dataset for dataset, name in first_names.items()}
+
+
+def _frame_around(item: h5py.Dataset | h5py.Group) -> str:
+    while item.name != "/":
+        item = item.parent
+        if is_frame(item):
+            return item.name[1:]
+    return ""

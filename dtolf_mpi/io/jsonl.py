@@ -1,0 +1,137 @@
+"""JSON lines: one object a line, whose keys are the columns."""
+
+import codecs
+import json
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dtolf_mpi.errors import InputError
+from dtolf_mpi.io import reader
+from dtolf_mpi.io.arrow_columns import Address, describe_arrow, values_in
+from dtolf_mpi.io.libraries import arrow
+from dtolf_mpi.io.reader import FLOAT, HEAD_ROWS, BadCell, Field, Hints, Reader, Request, Values
+from dtolf_mpi.io.text import WINDOWS, TextFile, TextReader
+from dtolf_mpi.io.texts import Texts
+
+
+class JsonLinesReader(TextReader):
+    guesses_types = True
+
+    def __init__(self, path: Path, hints: Hints, like: Reader | None) -> None:
+        super().__init__(path)
+        self.file = TextFile(path, hints.encoding)
+        self.size, data = self.file.size, self.file.first_lines()[0]
+        self.first_row = len(codecs.BOM_UTF8) * data.startswith(codecs.BOM_UTF8)
+        head = b"".join(islice(_lines(data[self.first_row :]), HEAD_ROWS))
+        try:
+            self._head = _table(head)
+        except BadCell as fault:
+            raise fault.named(f"{path}, {self.name_row(self.first_row, fault.row)}") from None
+        self.fields, self._addresses = _describe(self._head)
+        # A key may first appear far down the file, or only in another file of the input.
+        known = {field.name for field in self.fields} | {m for f in self.fields for m in f.members}
+        others = [field for field in like.fields if field.name not in known] if like else []
+        named = [name for name in (*hints.columns, *hints.ids) if _is_new_name(name, known)]
+        for field in others or [Field(name, FLOAT, kind=reader.EMPTY) for name in named]:
+            first, *children = field.name.split(".")
+            self.fields.append(field)
+            self._addresses.append(Address(first, 0, tuple(children)))
+
+    @property
+    def has_rows(self) -> bool:
+        return len(self._head) > 0
+
+    @property
+    def head_rows(self) -> int:
+        return len(self._head)
+
+    def head(self, request: Request) -> list[Values]:
+        return values_in(self._head, self.fields, self._addresses, request)
+
+    def parse(self, data: bytearray, request: Request) -> list[Values]:
+        table = _table(data, [self._addresses[number] for number in request.cells])
+        for field in _describe(table)[0]:
+            if not field.kind and field.name not in (each.name for each in self.fields):
+                self.late_fields[field.name] = field
+        return values_in(table, self.fields, self._addresses, request)
+
+    def line_within(self, data: bytes, row: int) -> int:
+        lines = (number for number, line in enumerate(data.split(b"\n")) if line.strip())
+        return next(islice(lines, row, None), 0)
+
+    def describe(self) -> dict[str, str]:
+        return {"format": "JSON lines"}
+
+
+def _is_new_name(name: str, known: set[str]) -> bool:
+    return name.lower() not in map(str.lower, known) and not name.replace("-", "").isdecimal()
+
+
+def _lines(data: bytes | bytearray) -> Iterator[bytes]:
+    return (bytes(line) + b"\n" for line in data.split(b"\n") if line.strip())
+
+
+def _describe(table: Any) -> tuple[list[Field], list[Address]]:
+    return describe_arrow(table.schema, lambda address: [address.within(table)])
+
+
+def _table(data: bytes | bytearray, exact: list[Address] | None = None) -> Any:
+    """pyarrow is fast, but it turns text into dates and rounds large integers to floats.
+
+    So Python's own parser takes over where that befalls a column that must stay `exact`.
+    """
+    pyarrow, module = arrow(), arrow("json")
+    try:
+        options = module.ReadOptions(use_threads=False, block_size=len(data) + 1)
+        table = module.read_json(pyarrow.BufferReader(data), options)
+    except pyarrow.ArrowInvalid:  # also for NaN, and for a key whose values differ in type
+        return _table_by_python(data)
+    addresses = _describe(table)[1]
+    for address in addresses:
+        array = address.within(table)
+        is_altered = pyarrow.types.is_timestamp(array.type) and address in (exact or ())
+        if is_altered or (array.type == "float64" and _has_large_integers(array)):
+            return _table_by_python(data)
+    return table
+
+
+def _has_large_integers(array: Any) -> bool:
+    values = np.frombuffer(array.buffers()[1], np.float64, len(array))
+    return bool(((values >= 2.0**63) & (values <= 2.0**64)).any())
+
+
+def _table_by_python(data: bytes | bytearray) -> Any:
+    objects = []
+    for row, line in enumerate(_lines(data)):
+        try:
+            objects.append(json.loads(line.decode()))
+        except UnicodeDecodeError:
+            raise BadCell(row, None, "this is not UTF-8", WINDOWS) from None
+        except (ValueError, RecursionError) as error:
+            raise BadCell(row, None, f"this is no whole object of JSON ({error})") from None
+        if not isinstance(objects[-1], dict):
+            raise BadCell(row, None, "this is no object of JSON, as each line must be")
+    if objects and not any(objects):
+        raise InputError("the lines of JSON have no keys")
+    return arrow().table(_columns(objects))
+
+
+def _columns(objects: list[dict[str, Any]]) -> dict[str, Any]:
+    keys = dict.fromkeys(key for each in objects for key in each)
+    return {key: _array([each.get(key) for each in objects]) for key in keys}
+
+
+def _array(cells: list[Any]) -> Any:
+    pyarrow, types = arrow(), set(map(type, cells)) - {type(None)}
+    if types == {dict} and (inner := _columns([cell or {} for cell in cells])):
+        return pyarrow.StructArray.from_arrays(list(inner.values()), list(inner))
+    for kind in (None, pyarrow.uint64()) if types == {int} else (None,):
+        try:
+            return pyarrow.array(cells, kind)
+        except (pyarrow.ArrowException, OverflowError, UnicodeError):
+            pass
+    return pyarrow.array(Texts.of(cells).decoded())

@@ -1,0 +1,186 @@
+"""Rows that a caller holds: arrays, and the tables of pandas, polars, Arrow and astropy.
+
+None of those libraries is imported here unless the caller has passed one of its objects.
+"""
+
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from dtolf_mpi.arrays import Array, is_masked, is_real, with_missing
+from dtolf_mpi.errors import InputError
+from dtolf_mpi.io.arrays import (
+    ArrayReader,
+    Column,
+    Packing,
+    Slicer,
+    StoredArray,
+    column_of,
+    columns_in,
+)
+from dtolf_mpi.io.arrow_columns import Address, cells_in, describe_arrow, numbers_in
+from dtolf_mpi.io.libraries import arrow, optional
+from dtolf_mpi.io.names import to_degrees
+from dtolf_mpi.io.reader import Field, Reader, width_of
+from dtolf_mpi.io.texts import Texts
+
+
+class _Held(StoredArray):
+    """A NumPy array, or an Arrow table of one column."""
+
+    rereads = True
+
+    def __init__(self, values: Any, width: int = 1) -> None:
+        self._values = values
+        is_numpy = isinstance(values, np.ndarray)
+        self.shape = values.shape if is_numpy else (len(values), width)
+        self.dtype = values.dtype if is_numpy else np.dtype(np.float64)
+
+    def opened(self) -> AbstractContextManager[Slicer]:
+        return nullcontext(lambda start, stop: self._values[start:stop])
+
+
+def open_in_memory(points: Any, label: str) -> Reader:
+    table = ArrayReader(label)
+    if _is_a(points, "polars", "LazyFrame"):
+        points = points.collect()
+    if _is_a(points, "pandas", "DataFrame"):
+        columns = _pandas_columns(points)
+    elif _is_a(points, "pandas", "Series") and not _is_numpy(points.dtype):
+        columns = _pandas_columns(points.to_frame("x0" if points.name is None else points.name))
+    elif _is_a(points, "astropy.table", "Table"):
+        columns = astropy_columns(points)
+    elif not _is_a(points, "pandas", "Series") and _is_arrow(points):
+        points = _as_arrow_table(points)
+        columns = _arrow_columns(points)
+    else:
+        points = _as_array(points, label)
+        columns = columns_in(_Held(points))
+    table.set_columns(len(points), columns)
+    table.is_judged = table.is_named  # a plain array is what its caller made it
+    return table
+
+
+def index_of(points: Any) -> Any:
+    """The labels of the rows, if pandas holds them."""
+    is_pandas = _is_a(points, "pandas", "DataFrame") or _is_a(points, "pandas", "Series")
+    return points.index if is_pandas else None
+
+
+def _is_a(value: Any, module: str, name: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def _is_numpy(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and is_real(dtype)
+
+
+def _is_arrow(points: Any) -> bool:
+    return hasattr(points, "__arrow_c_stream__") or hasattr(points, "__arrow_c_array__")
+
+
+def _as_array(points: Any, label: str) -> Array:
+    try:
+        array = np.asanyarray(points)
+        if array.dtype.kind == "f" and _are_large_integers(points, array):
+            array = np.array(points, np.uint64)
+        if array.dtype == object and array.ndim == 1 and len(array) and np.ndim(array[0]):
+            array = np.array(array.tolist())  # as a column of vectors gives them
+        if array.dtype == object:
+            array = array.astype(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{label} must be a table of real numbers: {error}") from None
+    if array.dtype.names and array.ndim == 1:
+        return array if is_masked(array) else np.asarray(array)
+    if not is_real(array.dtype):
+        raise InputError(f"{label} must be real numbers, not {array.dtype}")
+    if array.ndim not in (1, 2):
+        raise InputError(f"{label} must have the shape (rows, columns), not {array.shape}")
+    return _with_its_gaps(array)
+
+
+def _with_its_gaps(array: Array) -> Array:
+    """Without any subclass, such as a matrix or a quantity."""
+    values = np.asarray(getattr(array, "unmasked", array))
+    return with_missing(values, np.asarray(array.mask)) if is_masked(array) else values  # type: ignore[attr-defined]
+
+
+def _are_large_integers(points: Any, array: Array) -> bool:
+    """NumPy reads a list of 64-bit hashes as floats, which would lose their low bits."""
+    if not isinstance(points, list | tuple) or not array.max(initial=0) >= 2.0**63:
+        return False
+    return all(isinstance(value, int) and value >= 0 for value in np.array(points, object).flat)
+
+
+def _pandas_columns(frame: Any) -> list[Column]:
+    dtypes = set(frame.dtypes)
+    names = tuple(
+        "_".join(map(str, label)) if isinstance(label, tuple) else str(label) for label in frame
+    )
+    if all(map(_is_numpy, dtypes)) and not any(isinstance(label, str | tuple) for label in frame):
+        return columns_in(_Held(frame.to_numpy(np.result_type(*dtypes or [float]))))
+    if len(dtypes) == 1 and _is_numpy(dtype := dtypes.pop()) and dtype.kind != "b":
+        # As one array, which for hundreds of columns is much faster to slice.
+        return [Column(Field("", dtype, names), (_Held(frame.to_numpy()),))]
+    columns = []
+    for name, (_, series) in zip(names, frame.items(), strict=True):
+        if _is_numpy(series.dtype):
+            columns.append(column_of(name, _Held(series.to_numpy())))
+        else:
+            columns += _arrow_columns(_series_as_arrow(name, series))
+    return columns
+
+
+def _series_as_arrow(name: str, series: Any) -> Any:
+    pyarrow = arrow()
+    if series.dtype.name == "geometry":
+        return pyarrow.table(series.to_frame(name).set_geometry(name).to_arrow(index=False))
+    try:
+        return pyarrow.table({name: pyarrow.array(series, from_pandas=True)})
+    except (pyarrow.ArrowException, OverflowError, TypeError):  # objects of several types
+        cells = series.astype(object).where(series.notna(), None)
+        spelled = Texts.of(cell.tolist() if hasattr(cell, "tolist") else cell for cell in cells)
+        return pyarrow.table({name: spelled.decoded()})
+
+
+def _as_arrow_table(points: Any) -> Any:
+    """A table arrives as a stream of structs, and a series as a stream of anything else."""
+    pyarrow = arrow()
+    if isinstance(points, pyarrow.Table | pyarrow.RecordBatch):
+        return points
+    if hasattr(points, "columns") or hasattr(points, "schema"):
+        return pyarrow.table(points)
+    is_stream = hasattr(points, "__arrow_c_stream__")
+    values = pyarrow.chunked_array(points) if is_stream else pyarrow.array(points)
+    return pyarrow.table({getattr(points, "name", "") or "x0": values})
+
+
+def _arrow_columns(table: Any) -> list[Column]:
+    def batches(address: Address) -> Iterator[Any]:
+        return (address.within(table[row : row + 64]) for row in range(0, len(table), 64))
+
+    def column(field: Field, address: Address) -> Column:
+        place = table.schema.get_all_field_indices(address.name)[address.namesakes]
+        own, inside = _Held(table.select([place]), width_of(field)), address._replace(namesakes=0)
+        return Column(
+            field,
+            (own,),
+            lambda rows: numbers_in(inside.within(rows), field),
+            lambda rows: cells_in(inside.within(rows)),
+        )
+
+    return list(map(column, *describe_arrow(table.schema, batches)))
+
+
+def astropy_columns(table: Any) -> list[Column]:
+    """A column of sky coordinates, `c`, gives the columns `c.ra` and `c.dec`."""
+    plain = optional("astropy.table", "this table").represent_mixins_as_columns(table)
+    return [
+        column_of(name, _Held(_with_its_gaps(values))).packed(
+            Packing(scale=to_degrees(name, getattr(values, "unit", None)))
+        )
+        for name, values in plain.columns.items()
+    ]

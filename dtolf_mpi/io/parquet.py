@@ -1,0 +1,92 @@
+"""Parquet files and folders of them, through pyarrow."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from itertools import accumulate, pairwise
+from pathlib import Path
+from typing import Any
+
+from dtolf_mpi.arrays import block_rows
+from dtolf_mpi.errors import InputError, unreadable
+from dtolf_mpi.io.arrow_columns import Address, describe_arrow, values_in
+from dtolf_mpi.io.libraries import arrow
+from dtolf_mpi.io.reader import Chunk, Hints, Reader, Request, Values, width_of
+from dtolf_mpi.io.texts import Texts
+
+_PAGE_BYTES = 3 * 2**20  # for each column: a page as stored, unpacked, and a dictionary
+# By default pyarrow holds whole row groups, and ignores the checksums that a file may have.
+_READING = {"buffer_size": 2**16, "pre_buffer": False, "page_checksum_verification": True}
+
+
+class ParquetReader(Reader):
+    def __init__(self, path: Path, hints: Hints, like: Reader | None) -> None:
+        super().__init__(path)
+        self._path, self._keys = path, dict[int, str]()
+        with self._reading() as file:
+            groups = list(map(file.metadata.row_group, range(file.num_row_groups)))
+            self.fields, self._addresses = describe_arrow(
+                file.schema_arrow, partial(_first_batches, file)
+            )
+        self._starts = list(accumulate((group.num_rows for group in groups), initial=0))
+        self._group_bytes = max((group.total_byte_size for group in groups), default=0)
+        self._row_bytes = max((g.total_byte_size // (g.num_rows or 1) for g in groups), default=0)
+        self.size = self._starts[-1]
+
+    def add_keys(self, keys: Mapping[Any, str]) -> None:
+        """Fields that have one value in the whole file, which its folder's name gives."""
+        for field, value in keys.items():
+            if field.name not in (each.name for each in self.fields):
+                self._keys[len(self.fields)] = value
+                self.fields.append(field)
+
+    def buffer_bytes(self, request: Request) -> int:
+        return min(len(self._names(request)) * _PAGE_BYTES, 2 * self._group_bytes)
+
+    def read(self, start: int, stop: int, request: Request) -> Iterator[Chunk]:
+        step = min(block_rows(sum(width_of(self.fields[n]) for n in request.numbers)), 2**18)
+        if request.cells:  # they may be long texts
+            step = max(1, min(step, 2 * request.chunk_bytes // (self._row_bytes + 1)))
+        edges = enumerate(pairwise(self._starts))
+        groups = [number for number, (low, high) in edges if max(low, start) < min(high, stop)]
+        if not groups:
+            return
+        row, names = self._starts[groups[0]], self._names(request)
+        with self._reading() as file:
+            for batch in file.iter_batches(min(step, stop - row), groups, names, use_threads=False):
+                first, row = row, row + len(batch)
+                if row > start:
+                    own = batch[max(start - first, 0) : stop - first]
+                    yield Chunk(max(start, first), len(own), partial(self._values, own, request))
+                if row >= stop:
+                    return
+
+    def _values(self, batch: Any, request: Request) -> list[Values]:
+        cells = [number for number in request.cells if number not in self._keys]
+        stored = iter(values_in(batch, self.fields, self._addresses, request._replace(cells=cells)))
+        return [
+            Texts.of([self._keys[n]] * len(batch)) if n in self._keys else next(stored)
+            for n in (*request.numbers, *request.cells)
+        ]
+
+    def _names(self, request: Request) -> list[str]:
+        stored = (n for n in (*request.numbers, *request.cells) if n not in self._keys)
+        return list(dict.fromkeys(self._addresses[number].name for number in stored))
+
+    @contextmanager
+    def _reading(self) -> Iterator[Any]:
+        try:
+            with (
+                arrow().OSFile(os.fsencode(self._path)) as stream,
+                arrow("parquet").ParquetFile(stream, **_READING) as file,
+            ):
+                yield file
+        except InputError:
+            raise
+        except (OSError, KeyError, ValueError, arrow().ArrowException) as error:
+            raise unreadable(self._path, error) from None
+
+
+def _first_batches(file: Any, address: Address) -> Iterator[Any]:
+    yield from map(address.within, file.iter_batches(64, columns=[address.name], use_threads=False))

@@ -1,0 +1,183 @@
+"""The one interface of all formats. A reader is a size, some fields, and `read(start, stop)`.
+
+A new format is a subclass of `Reader`, and a line in `formats.py`. Most need no subclass of their
+own: `arrays.ArrayReader` serves whatever can be sliced into NumPy arrays.
+"""
+
+import re
+import stat
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dtolf_mpi.arrays import Array, block_rows
+from dtolf_mpi.errors import Answer, InputError, Question, unreadable
+from dtolf_mpi.io.texts import Texts
+
+HEAD_ROWS = 1000  # by which a column is first judged
+CHUNK_BYTES = 2**21  # of text, where memory is tight
+
+FLOAT = np.dtype(np.float64)
+NO_NUMBERS = np.dtype("S1")  # the dtype of a field that cannot be a coordinate
+
+# The kinds of field that other modules act on. Any other kind is only shown to the user.
+TEXT = "text"
+BYTES = "bytes"
+EMPTY = "empty"
+HASH = "hexadecimal"
+INDEX = "the index"
+TRUTH = "true or false"
+BESIDE = "beside the table"  # ids that count as no column of it
+
+# Numbers are shaped (row,), or (row, member) for a vector. See `arrays.with_missing` for gaps.
+Values = Array | Texts
+
+
+class Hints(NamedTuple):
+    """What the user said about the files."""
+
+    format: str | None = None
+    encoding: str | None = None
+    dataset: str | None = None
+    header: tuple[int, int] | None = None  # its first and last line, from 1; (0, 0) for none
+    decimal: str | None = None
+    total: str | None = None  # whether to "keep" or "drop" last rows that are named like totals
+    missing_words: tuple[str, ...] = ()
+    columns: tuple[str, ...] = ()  # names that a reader might not offer otherwise
+    ids: tuple[str, ...] = ()
+
+
+class Field(NamedTuple):
+    """What a reader returns as one array: a column, or several such as an embedding."""
+
+    name: str  # empty where the members are separate columns, and no vector
+    dtype: np.dtype[Any]
+    members: tuple[str, ...] = ()  # the names of its columns, if it has several
+    kind: str = ""  # why it is no coordinate by default
+    is_doubtful: bool = False  # whether the user must confirm that
+    notation: str = ""  # how text spells its numbers; see `notation.py`
+    is_position: bool = False  # whether the format says that it holds the points
+    periods: tuple[float, ...] = ()  # the sides of a periodic box, one for each member
+
+
+class Request(NamedTuple):
+    """The fields to read, by their places. A chunk has the values of `numbers`, then of `cells`."""
+
+    numbers: Sequence[int]
+    cells: Sequence[int] = ()  # as they are written: text stays `Texts`, and nothing is rounded
+    chunk_bytes: int = CHUNK_BYTES
+
+
+class Chunk(NamedTuple):
+    """Some consecutive rows. Threads load several at once, so `load` should do the slow part."""
+
+    start: int
+    rows: int | None  # None where only parsing can tell
+    load: Callable[[], list[Values]]
+
+
+class BadCell(Exception):
+    """A fault in a chunk. Its row in the file is known only once all earlier chunks are counted."""
+
+    def __init__(self, row: int, field: int | None, fault: str, *answers: Answer) -> None:
+        self.row, self.field, self.fault, self.answers = row, field, fault, answers
+
+    def named(self, place: str) -> InputError:
+        message = f"{place}: {self.fault}"
+        return Question(message, *self.answers) if self.answers else InputError(message)
+
+
+class Reader(ABC):
+    """One table. Its file is open only while it is read."""
+
+    size: int  # its rows; but its bytes, if it `is_text`
+    fields: list[Field]
+    dataset = ""  # the table's name, in a file that may hold several
+    is_named = True
+    is_text = False
+    guesses_types = False  # whether only its first rows tell a column of text from one of numbers
+    is_judged = True  # whether some of its numbers may be ids or labels
+    rereads = False  # whether reading rows again is as cheap as spilling them
+
+    def __init__(self, source: Path | str) -> None:
+        """`source` is a file, or else a name for rows in memory."""
+        self.label = str(source)
+        self.files: dict[Path, tuple[int, ...]] = {}
+        self.late_fields: dict[str, Field] = {}  # of numbers, that only reading brought to light
+        if isinstance(source, Path):
+            self.depend_on(source)
+
+    @abstractmethod
+    def read(self, start: int, stop: int, request: Request) -> Iterator[Chunk]:
+        """The rows from `start` to `stop`, in order. For text: those that start in these bytes."""
+
+    @property
+    def has_rows(self) -> bool:
+        return self.size > 0
+
+    @property
+    def head_rows(self) -> int:
+        return min(self.size, HEAD_ROWS, block_rows(sum(map(width_of, self.fields))))
+
+    def head(self, request: Request) -> list[Values]:
+        """The first rows, or at least one chunk of them."""
+        return next(self.read(0, self.head_rows, request)).load()
+
+    def buffer_bytes(self, request: Request) -> int:
+        """The memory that reading takes, beyond a few chunks."""
+        return 0
+
+    def name_row(self, chunk_start: int, row: int) -> str:
+        """Anything that helps a user to find a chunk's row, besides its number."""
+        return ""
+
+    def why_missing(self, row: int, field: int, member: int) -> str:
+        """The cause of a gap, where the user would not see it in the values."""
+        return ""
+
+    def describe(self) -> dict[str, str]:
+        """Findings for `dtolf info`."""
+        return {}
+
+    def depend_on(self, path: Path) -> None:
+        """Note a file's version, before it is read."""
+        if path not in self.files:
+            self.files[path] = _version_of(path)
+
+    def check_unchanged(self) -> None:
+        """Call this after reading. Rows of two versions must not meet in one result."""
+        for path, version in self.files.items():
+            if _version_of(path) != version:
+                raise InputError(f"{path} was changed while it was read; run again")
+
+
+def width_of(field: Field) -> int:
+    return len(field.members) or 1
+
+
+def is_unnamed(field: Field) -> bool:
+    """Whether it is a plain array, whose columns have only the names that we gave them."""
+    are_ours = (re.fullmatch("x[0-9]+", name) for name in field.members)
+    return not field.name and bool(field.members) and all(are_ours)
+
+
+def members_of(name: str, width: int) -> tuple[str, ...]:
+    return tuple(f"{name}_{place}" for place in range(width))
+
+
+def ready(start: int, values: list[Values]) -> Chunk:
+    """For formats that are read as a stream, and so by one thread."""
+    return Chunk(start, len(values[0]), lambda: values)
+
+
+def _version_of(path: Path) -> tuple[int, ...]:
+    try:
+        status = path.stat()
+    except OSError as error:
+        raise unreadable(path, error) from None
+    if not stat.S_ISREG(status.st_mode):
+        raise InputError(f"cannot read {path}: it is not an ordinary file; save it as one")
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -1,0 +1,174 @@
+"""What all formats of text share: their bytes as UTF-8, in chunks of whole records."""
+
+import codecs
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from dtolf_mpi.errors import Answer, Question, unreadable
+from dtolf_mpi.io.libraries import arrow
+from dtolf_mpi.io.reader import CHUNK_BYTES, BadCell, Chunk, Reader, Request, Values
+
+CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4", ".xz": "xz"}
+MOST_CHUNKS = 4  # that are taken as one where memory allows: each costs pyarrow a millisecond
+LONGEST_RECORD = 2**23
+LEAST_LINES = 30  # that show a file's layout
+
+WINDOWS = Answer(
+    {"encoding": "cp1252"},
+    "if Windows saved it in Western Europe or the Americas, or else the name of its encoding",
+)
+
+_HEAD_BYTES = 2**18
+_MARKS = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+class OpenQuote(BadCell):
+    """The bytes end inside a quoted cell, in the record at `offset`."""
+
+    def __init__(self, offset: int) -> None:
+        super().__init__(0, None, "a quote opens and never closes")
+        self.offset = offset
+
+
+class TextFile:
+    """Offsets count the bytes of the text, once it is decompressed and in UTF-8."""
+
+    def __init__(self, path: Path, encoding: str | None) -> None:
+        self.path, self._codec, self._encoding = path, CODECS.get(path.suffix.lower()), "utf-8"
+        with self.opened() as stream:
+            start = stream.read(4)
+        # A byte-order mark is the file's own word on its encoding.
+        marked = next((name for mark, name in _MARKS.items() if start.startswith(mark)), None)
+        self._encoding = marked or encoding or "utf-8"
+        self.size = path.stat().st_size
+
+    @property
+    def is_seekable(self) -> bool:
+        return not self._codec and self._encoding == "utf-8"
+
+    @contextmanager
+    def opened(self, offset: int = 0) -> Iterator[Any]:
+        """Any failure is the input's."""
+        faults: tuple[type[Exception], ...] = OSError, EOFError
+        try:
+            with ExitStack() as stack:
+                stream: Any = stack.enter_context(self.path.open("rb"))
+                if self._codec == "xz":  # which pyarrow lacks, and so do some builds of Python
+                    import lzma
+
+                    stream, faults = (
+                        stack.enter_context(lzma.open(stream)),
+                        (*faults, lzma.LZMAError),
+                    )
+                elif self._codec:
+                    stream = stack.enter_context(arrow().CompressedInputStream(stream, self._codec))
+                if self._encoding != "utf-8":
+                    source = (
+                        arrow().PythonFile(stream, "r") if self._codec in (None, "xz") else stream
+                    )
+                    stream = arrow().transcoding_input_stream(source, self._encoding, "utf-8")
+                if self.is_seekable:
+                    stream.seek(offset)
+                while not self.is_seekable and offset:
+                    skipped = len(stream.read(min(offset, CHUNK_BYTES)))
+                    offset = offset - skipped if skipped else 0
+                yield stream
+        except UnicodeError:
+            every_byte = Answer({"encoding": "latin-1"}, "to take each byte for a character")
+            raise Question(f"{self.path} is not text in {self._encoding}", every_byte) from None
+        except faults as error:
+            raise unreadable(self.path, error) from None
+
+    def first_lines(self) -> tuple[bytes, bool]:
+        """Enough whole lines to show the layout, and whether they are all."""
+        with self.opened() as stream:
+            data = stream.read(_HEAD_BYTES)
+            while (more := stream.read(_HEAD_BYTES)) and len(data) < LONGEST_RECORD:
+                if max(map(data.count, (b"\n", b"\r"))) - data.count(b"\n#") > LEAST_LINES:
+                    break
+                data += more
+        if b"\0" in data:
+            line = len(data[: data.index(b"\0") + 1].splitlines())
+            finding = (
+                f"{self.path}, line {line} has a zero byte, so it is damaged or not UTF-8 text"
+            )
+            zeros = {"utf-16-le": data[1::2].count(0), "utf-16-be": data[::2].count(0)}
+            likely = (name for name, count in zeros.items() if count > len(data) // 4)
+            raise Question(finding, *(Answer({"encoding": name}) for name in likely))
+        return (data[: max(map(data.rfind, (b"\n", b"\r"))) + 1] if more else data), not more
+
+
+class TextReader(Reader):
+    """Ranks divide a file by its bytes. One that cannot seek goes whole to the first of them."""
+
+    is_text = True
+    file: TextFile
+    newline = b"\n"
+    first_row = 0  # its offset
+
+    @abstractmethod
+    def parse(self, data: bytearray, request: Request) -> list[Values]:
+        """Of whole records."""
+
+    @abstractmethod
+    def line_within(self, data: bytes, row: int) -> int:
+        """From 0."""
+
+    def end_of_records(self, data: bytearray, line_end: int) -> int:
+        """`line_end`, or an earlier offset if a record goes on past it."""
+        return line_end
+
+    def read(self, start: int, stop: int, request: Request) -> Iterator[Chunk]:
+        if start < stop and (self.file.is_seekable or start == 0):
+            for offset, data in self.records_between(start, stop, request.chunk_bytes):
+                yield Chunk(offset, None, partial(self.parse, data, request))
+
+    def records_between(self, start: int, stop: int, size: int) -> Iterator[tuple[int, bytearray]]:
+        is_last = stop == self.size or not self.file.is_seekable
+        return self.chunks(self.line_start(start), None if is_last else self.line_start(stop), size)
+
+    def line_start(self, offset: int) -> int:
+        """Of the first row that starts at `offset` or later."""
+        if offset <= self.first_row:
+            return self.first_row
+        with self.file.opened(offset - 1) as stream:
+            while (data := stream.read(2**16)) and self.newline not in data:
+                offset += len(data)
+            return offset + data.find(self.newline)
+
+    def chunks(self, start: int, stop: int | None, size: int) -> Iterator[tuple[int, bytearray]]:
+        """Each after its offset. `start` must be that of a record."""
+        data = bytearray()
+        with self.file.opened(start) as stream:
+            while True:
+                wanted = size if stop is None else min(size, stop - start - len(data))
+                more = stream.read(wanted) if wanted else b""
+                data += more
+                if not data:
+                    return
+                line_end = data.rfind(self.newline) + 1 if more else len(data)
+                if cut := self.end_of_records(data, line_end):
+                    rest = data[cut:]
+                    del data[cut:]
+                    yield start, data
+                    start, data = start + cut, rest
+                elif line_end and (not more or len(data) > LONGEST_RECORD):
+                    raise OpenQuote(start)
+
+    def name_row(self, chunk_start: int, row: int) -> str:
+        with self.file.opened() as stream:
+            sizes = (
+                min(CHUNK_BYTES, chunk_start - at) for at in range(0, chunk_start, CHUNK_BYTES)
+            )
+            before = sum(stream.read(size).count(self.newline) for size in sizes)
+            data = stream.read(LONGEST_RECORD + (1 + MOST_CHUNKS) * CHUNK_BYTES)
+        return f"line {before + self.line_within(data, row) + 1}"

@@ -1,0 +1,1 @@
+"""The partitioned store: its manifest and its blocks. See docs/store.md."""
