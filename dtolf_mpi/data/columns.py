@@ -27,7 +27,7 @@ class Choice:
     schema: Schema
     used: list[int]
     left_out: dict[int, Verdict]
-    question: InputError | None = None
+    question: Question | None = None
     watched: list[int] = field(default_factory=list)  # left out on their first rows; see `confirm`
     is_open: bool = False  # whether any column of numbers that turns up later would have a place
 

@@ -77,4 +77,5 @@ def load_array(team: Team, points: Array, name: str = "points") -> Dataset:
 
 def _narrowed(selections: Sequence[Selection], kept: list[int]) -> dict[str, list[str]]:
     choices = [selection.choice for selection in selections]
-    return options_for(choices, [[choice.used[place] for place in kept] for choice in choices])
+    columns = [[choice.used[place] for place in kept] for choice in choices]
+    return options_for([choice.schema for choice in choices], columns)

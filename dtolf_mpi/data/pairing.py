@@ -1,10 +1,12 @@
 """Choosing columns that correspond in two inputs, in whatever order and spelling they are."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from dtolf_mpi.data.columns import Choice, Purpose, choose_named
 from dtolf_mpi.data.inputs import Input
 from dtolf_mpi.data.options import ReadOptions
+from dtolf_mpi.data.schema import Schema, is_usable
 from dtolf_mpi.errors import Answer, InputError, Question, listing
 from dtolf_mpi.io.names import angle_pairs
 
@@ -12,90 +14,123 @@ from dtolf_mpi.io.names import angle_pairs
 def choose_alike(
     inputs: Sequence[Input], options: ReadOptions, purpose: Purpose, has_reference: bool
 ) -> list[Choice]:
-    """A reference decides alone, since a batch of new rows may be too small to judge."""
+    """One input leads, and the other follows it.
+
+    A reference leads, since a batch of new rows may be too small to judge.
+    """
     leads_second = has_reference or bool(options.against_columns and not options.columns)
     leader, follower = (inputs[-1], inputs[0]) if leads_second else (inputs[0], inputs[-1])
-    choice = leader.choose(purpose)
-    choice.check()
+    lead = leader.choose(purpose)
     if leader is follower:
-        return [choice]
-    own = _Follower(follower, choice, leads_second, purpose)
-    other = own.choose(is_given=bool(options.columns and options.against_columns))
-    pairs = [angle_pairs(each.names) if len(each.used) == 2 else [] for each in (choice, other)]
+        lead.check()
+        return [lead]
+    pairing = _Pairing(leader.schema, follower, purpose, leads_second)
+    if lead.question:
+        raise pairing.for_both(lead.question)
+    if options.columns and options.against_columns:
+        other = follower.choose(purpose)
+    else:
+        other = pairing.follow(lead)
+    pairs = [angle_pairs(each.names) if len(each.used) == 2 else [] for each in (lead, other)]
     if all(pairs):
         other.used = other.schema.in_order(other.used, pairs[0][0].order)
-    return [other, choice] if leads_second else [choice, other]
+    return [other, lead] if leads_second else [lead, other]
 
 
 def options_for(
-    choices: Sequence[Choice], columns: Sequence[Sequence[int]]
+    schemas: Sequence[Schema], columns: Sequence[Sequence[int]]
 ) -> dict[str, list[str]]:
     """The options that choose these columns of each input."""
-    first, *others = (each.schema.spell(own) for each, own in zip(choices, columns, strict=True))
-    return {"columns": first} | ({} if others in ([], [first]) else {"against_columns": others[0]})
+    first, last = (schemas[n].spell(columns[n]) for n in (0, -1))
+    return {"columns": first} | ({} if last == first else {"against_columns": last})
 
 
-class _Follower:
-    def __init__(self, source: Input, lead: Choice, leads_second: bool, purpose: Purpose) -> None:
-        self._source, self._schema, self._lead = source, source.schema, lead
-        self._leads_second, self._purpose = leads_second, purpose
+class _Pairing:
+    def __init__(self, lead: Schema, follower: Input, purpose: Purpose, leads_second: bool) -> None:
+        self._lead, self._follower, self._schema = lead, follower, follower.schema
+        self._purpose, self._leads_second = purpose, leads_second
 
-    def choose(self, is_given: bool) -> Choice:
-        source, schema, lead = self._source, self._schema, self._lead
-        wanted, are_named = source.hints.columns, schema.is_named and lead.schema.is_named
-        if not is_given and are_named and (found := self._by_name()):
-            return found
-        if is_given or (wanted and all(schema.lookup(n) or n[:1].isdigit() for n in wanted)):
-            return source.choose(self._purpose)
-        free = [column for column in range(len(schema.names)) if column not in source.id_columns]
-        if not are_named and len(free) == len(lead.used):
-            return self._named(free)
-        own = source.choose_default(self._purpose)
-        is_vector = all(len(set(map(c.schema.title_of, c.used))) == 1 for c in (own, lead))
-        by_place = not are_named or (is_vector and len(lead.used) > 1)
-        if by_place and not own.question and len(own.used) == len(lead.used):
-            return own
-        raise self._mismatch(own)
+    def follow(self, lead: Choice) -> Choice:
+        follower, wanted = self._follower, self._follower.hints.columns
+        found = self._counterparts(lead.used)
+        given = None
+        with suppress(InputError):  # the names that were given may be the leader's alone
+            given = self._schema.find(wanted)
+        is_reordered = (
+            self._lead.is_named and self._schema.is_named and set(found or ()) == set(given or ())
+        )
+        if given and len(given) == len(lead.used) and not is_reordered:
+            found = given
+        if found is None:
+            raise self._mismatch(lead)
+        if not self._leads_second and not wanted:
+            self._refuse_spoilt(lead)
+        return choose_named(self._schema, found, follower.id_columns)
 
-    def _by_name(self) -> Choice | None:
-        schema, lead = self._schema, self._lead
-        try:
-            has_all = all(map(schema.lookup, lead.names)) or len(lead.used) == 2
-            columns = schema.find(lead.names) if has_all else []
-        except InputError:
-            columns = []
-        if len(columns) != len(lead.used) or any(
-            n.isdecimal() and not schema.lookup(n) for n in lead.names
-        ):
-            return None
-        found = self._named(columns)
-        if not self._leads_second and not self._source.hints.columns:
-            # A column that both have, but that only one has numbers in, may be spoilt in the other.
-            spoilt = (lead.schema.names[column] for column in lead.watched)
-            own = self._source.choose_default(self._purpose)
-            if odd := [name for name in spoilt if name in own.names and own.is_open]:
-                raise Question(
-                    f"{listing(odd)} has numbers in {schema.label}, but not in {lead.schema.label}",
-                    Answer({"columns": lead.schema.spell(lead.used)}, "to go on without"),
-                )
-        return found
+    def for_both(self, question: Question) -> Question:
+        """The leader's question, with only those answers that the follower has columns for."""
+        answers = []
+        for options, purpose in question.answers:
+            columns = self._lead.find(options["columns"])
+            if found := self._counterparts(columns):
+                answers.append(Answer(self._options(columns, found), purpose))
+        return Question(question.finding, *answers or question.answers)
 
-    def _named(self, columns: list[int]) -> Choice:
-        return choose_named(self._schema, columns, self._source.id_columns)
+    def _counterparts(self, columns: list[int]) -> list[int] | None:
+        """By name or by role; or by place, where an input has no names or both have a vector."""
+        lead, schema, follower = self._lead, self._schema, self._follower
+        names, are_named = [lead.names[n] for n in columns], lead.is_named and schema.is_named
+        if are_named:
+            found = schema.find_angles(names) or [n for name in names for n in schema.lookup(name)]
+            widths = (
+                (len(own), len(schema.vectors.get(n, own))) for n, own in lead.vectors.items()
+            )
+            if len(found) == len(columns) and all(ours >= theirs for ours, theirs in widths):
+                return found
+        free = [column for column in range(len(schema.names)) if column not in follower.id_columns]
+        if not are_named and len(free) == len(columns):
+            return free
+        own = follower.choose_default(self._purpose)
+        titles = {*map(lead.title_of, columns)}, {*map(schema.title_of, own.used)}
+        is_vector = len(columns) > 1 and all(len(each) == 1 for each in titles)
+        fits = not own.question and len(own.used) == len(columns)
+        return own.used if fits and (is_vector or not are_named) else None
 
-    def _mismatch(self, own: Choice) -> Question:
-        lead, schema, answers = self._lead, self._schema, []
-        pairs = [list(pair.columns) for pair in angle_pairs(schema.names)]
-        doubts = [column for column, why in own.left_out.items() if not why.is_sure]
-        for columns in (*pairs, own.used, sorted([*own.used, *doubts])):
-            both = [(lead, lead.used), (own, columns)][:: -1 if self._leads_second else 1]
-            answer = Answer(options_for(*zip(*both, strict=True)), "to pair them in this order")
-            if len(columns) == len(lead.used) and answer not in answers:
-                answers.append(answer)
-        if common := [name for name in lead.names if name in own.names and schema.is_named]:
-            answers.append(Answer({"columns": common}, "for those that both have"))
+    def _refuse_spoilt(self, lead: Choice) -> None:
+        """A column that both have, but that has numbers in only one, may be spoilt in the other."""
+        own = self._follower.choose_default(self._purpose)
+        unread = (self._lead.names[column] for column in lead.watched)
+        if own.is_open and (odd := [name for name in unread if name in own.names]):
+            raise Question(
+                f"{listing(odd)} has numbers in {self._schema.label} but not in {self._lead.label}",
+                Answer({"columns": self._lead.spell(lead.used)}, "to go on without"),
+            )
+
+    def _mismatch(self, lead: Choice) -> Question:
+        schema, own = self._schema, self._follower.choose_default(self._purpose)
+        usable = [
+            column for column in range(len(schema.names)) if is_usable(schema.field_of(column))
+        ]
+        doubts = [n for n, why in own.left_out.items() if not why.is_sure and n in usable]
+        ways = [
+            (list(ours.columns), list(theirs.columns))
+            for ours in angle_pairs(self._lead.names, lead.used)
+            for theirs in angle_pairs(schema.names, usable)
+        ]
+        ways += [(lead.used, own.used), (lead.used, sorted([*own.used, *doubts]))]
+        places = {schema.names[column]: column for column in usable if schema.is_named}
+        common = [column for column in lead.used if self._lead.names[column] in places]
+        ways.append((common, [places[self._lead.names[column]] for column in common]))
+        answers: list[Answer] = []
+        for ours, theirs in ways:
+            if len(ours) == len(theirs) > 0 and Answer(self._options(ours, theirs)) not in answers:
+                answers.append(Answer(self._options(ours, theirs)))
         return Question(
-            f"{lead.schema.label} has the {len(lead.used)} columns {listing(lead.names)}, "
+            f"{self._lead.label} has the {len(lead.used)} columns {listing(lead.names)}, "
             f"but {schema.label} has {len(own.used)}: {listing(own.names)}",
             *answers,
         )
+
+    def _options(self, ours: Sequence[int], theirs: Sequence[int]) -> dict[str, list[str]]:
+        order = -1 if self._leads_second else 1
+        return options_for([self._lead, self._schema][::order], [ours, theirs][::order])

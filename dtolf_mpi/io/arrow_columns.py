@@ -129,11 +129,11 @@ def numbers_in(array: Any, field: Field) -> Values:
 
 def vectors_in(lists: Any, width: int, convert: Callable[[Any], Array]) -> Array:
     """An empty list is a missing vector."""
-    lengths = _lengths(lists)
+    lengths, values = _lengths(lists), convert(lists.flatten())
     if len(odd := np.flatnonzero((lengths != width) & (lengths > 0))):
         fault = f"the vector has {lengths[odd[0]]} values, but the first has {width}"
         raise BadCell(int(odd[0]), None, fault)
-    return among_gaps(convert(lists.flatten()).reshape(-1, width), lengths > 0)
+    return among_gaps(values.reshape(-1, width), lengths > 0)
 
 
 def among_gaps(values: Array, is_present: Array) -> Array:
