@@ -34,9 +34,7 @@ class Formats(Bench):
     def compare(self, original, suffixes, launcher):
         paths = [self.in_format(original, suffix) for suffix in suffixes]
         title = "Input, on 2 ranks" if launcher else "Input, on threads"
-        print_header(
-            title, "Seconds", "MiB", "Bare read, s", "Aim, s", "MiB a rank, capped", "Same"
-        )
+        print_header(title, "Seconds", "MiB", "Bare read, s", "Aim, s", "Capped, MiB", "Same")
         hdf5 = measure(self.ours("outliers", original, launcher=launcher), self.repeats)
         expected = self.result()
         print_row(".h5", *hdf5.cells(), "", "", "", "")

@@ -13,8 +13,9 @@ import numpy as np
 import oracle
 import pandas as pd
 import pytest
+from astropy.table import Table
 from numpy.testing import assert_allclose, assert_array_equal
-from running import load, run, save
+from running import run, save
 
 ROOT = Path(__file__).parent.parent
 PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in ROOT.glob("docs/*.md"))]
@@ -90,11 +91,13 @@ def test_running_alone_and_on_ranks():
 
 
 def test_the_functions_and_the_estimator():
-    functions, estimator = run_python("docs/usage.md")
+    functions, frames, estimator = run_python("docs/usage.md")
     assert_array_equal(functions.top.row, np.argsort(-functions.scores)[:10])
     pairs, points = functions.pairs, functions.points
     assert len(pairs) == 10
     assert_allclose(pairs.distance, np.hypot(*(points[pairs.row_a] - points[pairs.row_b]).T))
+    assert frames.top.index.tolist() == [f"n{row}" for row in frames.top["row"]]
+    check_top(frames.top, top=5)
     assert 0 < len(estimator.top) < len(estimator.new) / 20
     assert np.median(np.hypot(*estimator.top.T)) > 2
 
@@ -132,7 +135,7 @@ def test_the_store():
 def test_three_tasks_with_pairs(monkeypatch):
     """The model and the image libraries are stand-ins."""
     model = SimpleNamespace(encode=lambda texts: np.array([TEXTS[text] for text in texts]))
-    hashes = {name: SimpleNamespace(hash=np.arange(64) < bits) for name, bits in PHOTOS.items()}
+    hashes = {name: f"{2**bits - 1:016x}" for name, bits in PHOTOS.items()}
     for name, members in {
         "sentence_transformers": {"SentenceTransformer": lambda _: model},
         "PIL": {"Image": SimpleNamespace(open=lambda path: path.name)},
@@ -143,15 +146,17 @@ def test_three_tasks_with_pairs(monkeypatch):
     Path("photos").mkdir()
     for name in PHOTOS:
         Path("photos", name).touch()
-    save("optical.h5", ra=[10, 359.9999, 200], dec=[5.0, 0, -80])
-    save("radio.h5", ra=[0.0001, 10], dec=[0, 5.001])
+    Table({"ra": [10, 359.9999, 200], "dec": [5.0, 0, -80], "g": [1.5, 2, 3]}).write("optical.fits")
+    Path("radio.csv").write_text("flux,DEJ2000,RAJ2000\n0.5,0,0.0001\n7.5,5.001,10\n")
 
     run_python("docs/tasks.md")
     run_commands("docs/tasks.md")
     assert Path("kept.txt").read_text() == "a cat\na dog\n"
-    assert_allclose(pd.read_csv("matches.csv"), [[1, 0, np.radians(0.0002)]], rtol=1e-6)
-    assert load("hashes.h5", "hashes").shape == (3, 8)
-    assert Path("pairs.csv").read_text() == "row_a,row_b,distance\n0,2,3.0\n"
+    assert_allclose(pd.read_csv("matches.csv"), [[1, 0, 0.72]], rtol=1e-6)
+    assert (
+        Path("pairs.csv").read_text()
+        == "row_a,row_b,distance,path_a,path_b\n0,2,3.0,photos/a.jpg,photos/c.jpg\n"
+    )
     assert Path("groups.csv").read_text() == "group,row\n0,0\n0,2\n"
 
 
