@@ -62,3 +62,8 @@ def with_missing(values: Array, missing: Flags) -> Array:
     if values.dtype.kind == "f":
         return np.where(missing, np.nan, values)
     return np.ma.array(values, mask=np.broadcast_to(missing, values.shape))
+
+
+def with_nan(values: Array) -> Floats:
+    """As floats, in which a masked value is NaN."""
+    return with_missing(as_floats(np.asarray(values)), getattr(values, "mask", np.zeros(1, bool)))

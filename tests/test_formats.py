@@ -262,3 +262,67 @@ def test_csv_quotes_text_and_disarms_formulas(tmp_path):
     table = {"is_empty": texts == b"", "=a,b": texts}
     output.write_table(path := tmp_path / "a.csv", [table], len(texts), {})
     assert read_csv(path)["'=a,b"] == [*kept, *(f"'{text}" for text in formulas), "\ufffd"]
+
+
+def test_netcdf_variables_that_are_still_growing_or_out_of_range(tmp_path):
+    import netCDF4
+
+    with netCDF4.Dataset(path := tmp_path / "a.nc", "w") as file:
+        file.createDimension("obs", None)
+        file.createVariable("a", "f8", "obs")[:200] = POINTS[:200, 0]
+        file.createVariable("b", "f8", "obs")[:] = POINTS[:, 2]
+        file["a"].units, file["b"].units, file["b"].valid_max = "degrees_east", "degrees_N", 0.9
+    rows = opened(path, "--missing", "drop")
+    assert (rows.names, rows.input_starts[-1]) == (["longitude", "latitude"], 300)
+    assert_array_equal(values_of(rows), POINTS[:200][POINTS[:200, 2] <= 0.9][:, [0, 2]])
+    assert len(read(path, "--columns", "b", "--missing", "drop")[1]) == (POINTS[:, 2] <= 0.9).sum()
+
+
+def test_a_grid_is_no_table(tmp_path):
+    import netCDF4
+
+    with netCDF4.Dataset(path := tmp_path / "a.nc", "w") as file:
+        for name, size in [("lat", 300), ("lon", 3)]:
+            file.createDimension(name, size)
+            file.createVariable(name, "f8", name)[:] = np.arange(size) / 10
+        file.createVariable("sst", "f8", ("lat", "lon"))[:] = POINTS
+    with pytest.raises(InputError, match="holds a grid"):
+        read(path)
+
+
+def test_flat_arrays_that_rival_a_wide_one_are_asked_about(tmp_path):
+    np.savez(path := tmp_path / "a.npz", x=POINTS[:, 0], z=POINTS[:, 2], errors=POINTS)
+    with pytest.raises(InputError, match="--dataset errors, or --dataset / for x, z"):
+        read(path)
+    assert_array_equal(read(path, "--columns", "z,x")[1], POINTS[:, [2, 0]])
+
+
+@pytest.mark.parametrize("lists", [[[7, 8]] * 300, [[0.5]] * 300])
+def test_a_list_of_tags_does_not_displace_measurements(lists, tmp_path):
+    FRAME.assign(tags=lists).to_parquet(path := tmp_path / "a.parquet")
+    with pytest.raises(InputError, match="--columns x,y,z to leave it out, or --columns tags"):
+        read(path)
+
+
+def test_points_in_different_projections_are_refused(tmp_path):
+    import geopandas
+
+    NAMED["wkb.parquet"](first := tmp_path / "a.parquet")
+    for crs in (3857, 4326):
+        geopandas.read_parquet(first).to_crs(crs).to_parquet(second := tmp_path / "b.parquet")
+        with pytest.raises(InputError, match="different reference systems"):
+            command("pairs", first, "--against", second, "--columns", "geometry")
+
+
+def test_gaps_in_las_and_in_ascii_fits(tmp_path):
+    import laspy
+    from astropy.io import fits
+
+    cloud = laspy.create(point_format=6)
+    cloud.add_extra_dim(laspy.ExtraBytesParams("height", "i2", no_data=[-7]))
+    cloud.x, cloud.height = [1.0, 2, 3], [5, -7, 6]
+    cloud.write(tmp_path / "a.las")
+    column = fits.Column("height", "I4", null="-7", array=[5, -7, 6])
+    fits.TableHDU.from_columns([column]).writeto(tmp_path / "a.fits")
+    for path in tmp_path.iterdir():
+        assert read(path, "--columns", "height", "--missing", "drop")[1].tolist() == [[5], [6]]

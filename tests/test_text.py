@@ -35,6 +35,12 @@ SAVED = {
     "padded title": "Survey;;\nMade in;2024;\n;;\n" + GERMAN,
     "last delimiter": CLEAN.replace("\n", ",\n"),
     "lines in cells": re.sub(r"\n(n\d*3),", '\n"\\1\n1,2,3\n""quoted""",', CLEAN),
+    "padded gaps and Fortran": re.sub(r"(\.\d+)\n", r"\1D+00\n", CLEAN).replace(
+        "\nn7,", "\n , ,  \nn7,"
+    ),
+    "concatenated": CLEAN.replace("\nn700,", f"\n{LINES[0]}\nn700,"),
+    "comments": '# by me, "today\n' + CLEAN.replace("\nn700,", "\n# a note\n## 1,2\nn700,"),
+    "ids with marks": CLEAN.replace("\nn", "\n#"),
     "inch marks": re.sub(r"\n(n\d*3),", '\n\\1 5",', CLEAN),
 }
 
@@ -199,3 +205,71 @@ def test_numbers_in_other_notations_are_text(cell, tmp_path):
     assert read(write(tmp_path, text))[1].tolist() == [[2**60 + 1]] * 1200
     with pytest.raises(InputError, match=f"row 1200, line 1202: '{cell}' is not a number"):
         read(write(tmp_path, f"{text}a,{cell}\n"))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "names"),
+    [
+        ("a.txt", "Sample name\tx\ty\nDepth 0.5\t1.5\t7\nDepth 2.5\t3.5\t2\n", "x y"),
+        ("a.txt", "x y\n1,5 7,0\n3,5 2,0\n", "x y"),
+        ("a.txt", "# ra dec\n# deg deg\n1.5 7\n3.5 2\n", "ra dec"),
+        ("a.txt", "% survey\n% x y\n1.5 7\n3.5 2\n", "x y"),
+        (
+            "a.cat.txt",
+            "#   1 X_IMAGE  x [pixel]\n#   2 Y_IMAGE  y\n 1.5  7\n 3.5  2\n",
+            "X_IMAGE Y_IMAGE",
+        ),
+        ("a.csv", "name,08:00:00,deadbeef\na,1.5,7\nb,3.5,2\n", "08:00:00 deadbeef"),
+        ("a.csv", 'n, v \n3,"[np.float32(1.5), np.float32(7.0)]"\n9,"[3.5, 2.0]"\n', "v_0 v_1"),
+        ("a.csv", 'n,v\n3,"tensor([1.5, 7.0])"\n9,"tensor([3.5, 2.0])"\n', "v_0 v_1"),
+        ("a.csv", '"[1.5, 7.0]"\n"[3.5, 2.0]"\n', "x0_0 x0_1"),
+        ("a.tsv", "x\ty\n1.5\t7\n   \t1\n  NA\t1\n3.5\t2\n", "x y"),
+        ("a.jsonl", '{"p": {"x": 1.5}, "y.z": 7}\n\n{"p": {"x": 3.5}, "y.z": 2}', "p.x y.z"),
+    ],
+)
+def test_layouts_of_other_programs(name, text, names, tmp_path):
+    found, values = read(write(tmp_path, text, name), "--missing", "drop")
+    assert (found, values.tolist()) == (names.split(), [[1.5, 7], [3.5, 2]])
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.csv", "x;y\n1,5;7\n#NV;2\n3,5;2\n", "'#NV' is not a number; give --missing-values"),
+        ("a.csv", "x,y\n1.5,7\n--,2\n3.5,2\n", "give --missing-values -- if"),
+        ("a.tsv", 'n\tx\n"Heroes\t1.5\nb\t2.5\nsay "hi\t3.5\nc\t1\n', "line 2: a quote opens, and"),
+        (
+            "a.csv",
+            "ra,dec\n01:00:00,1:2:3\n02:00:00,1:2:3\n12.5,1:2:3\n",
+            "'12.5' is no angle in h:m:s",
+        ),
+        ("a.csv", 'x,size\n1.5,"(224, 224)"\n3.5,"(64, 64)"\n', "--columns x to .* size alone"),
+        ("a.csv", "x,at\n1.5,POINT (1 2)\n3.5,POINT (3 4)\n", "'at' holds points as text"),
+        (
+            "a.csv",
+            'n,v\n1,"[0.5 ... 0.25]"\n7,"[0.1 ... 0.3]"\n',
+            "'v' holds vectors that were cut",
+        ),
+        ("a.csv", "x,z\n" + "1.5,-\n" * 9 + "2.5,4\n", "'z' may be numbers.*--missing-values - "),
+        ("a.csv", 'bin,x\n"(1.5, 2.5]",1.5\n"(2.5, 3.5]",3.5\n', "'bin' may be numbers"),
+        ("a.csv", "0\n1.5\n3.5\n", "--header 1 if it is the header"),
+        ("a.jsonl", '{"x": 1, "y": 2}\n{"x": "N/A", "y": 5}\n', "'x' holds numbers as text"),
+        ("a.jsonl", '{"x": 1,\n"y": 2}\n{"x": 3,\n"y": 5}\n', "line 1: this is no whole object"),
+        ("a.json", '{"x": {"0": 1.5, "1": 2.5}}', "one JSON document.*lines=True"),
+        ("a.out", "x,y\n1.5,2\n", "--encoding .*; give --format csv"),
+    ],
+)
+def test_what_would_be_misread_is_refused(name, text, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        read(write(tmp_path, text, name))
+
+
+def test_a_later_file_may_spell_its_angles_otherwise(tmp_path):
+    first = write(tmp_path, "ra,dec\n01:00:00,-00:30:00\n", "a.csv")
+    assert read(first, write(tmp_path, "ra,dec\n15.0,-0.5\n"))[1].tolist() == [[15, -0.5]] * 2
+
+
+def test_an_id_keeps_its_empty_lines_and_dashes_may_be_missing(tmp_path):
+    path = write(tmp_path, 'name,x\n"a\n\n# b",1.5\n,\nc,--\nd,2.5\n')
+    rows = opened(path, "--id", "name", "--missing-values", "--", "--missing", "drop")
+    assert ids_of(rows, "name") == [b"a\n\n# b", b"c", b"d"]

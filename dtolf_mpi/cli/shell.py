@@ -33,7 +33,7 @@ class Parser(argparse.ArgumentParser):
         words = list(sys.argv[1:] if args is None else args)
         while "--missing-values" in words[:-1]:
             at = words.index("--missing-values")
-            words[at : at + 2] = [f"{words[at]}={words[at + 1]}"]
+            words[at : at + 2] = [f"{words[at]}= {words[at + 1]}"]  # the space saves "--"
         return super().parse_known_args(words, namespace)
 
     def add_version(self) -> None:

@@ -7,11 +7,18 @@ from typing import NamedTuple
 import numpy as np
 
 from dtolf_mpi.data.schema import Schema, is_usable
-from dtolf_mpi.data.verdicts import Verdict, judge_array, judge_by_name, judge_table
+from dtolf_mpi.data.verdicts import (
+    Verdict,
+    is_named_as_labels,
+    judge_array,
+    judge_by_name,
+    judge_table,
+)
 from dtolf_mpi.errors import Answer, InputError, Question, listing
 from dtolf_mpi.io import reader
 from dtolf_mpi.io.names import angle_pairs
-from dtolf_mpi.io.notation import NUMBER, as_float, describe_cells
+from dtolf_mpi.io.notation import NUMBER, STANDS_IN, as_float, describe_cells
+from dtolf_mpi.io.reader import Field
 
 
 class Purpose(NamedTuple):
@@ -19,7 +26,7 @@ class Purpose(NamedTuple):
 
     metric: str = "auto"
     is_flat: bool = False  # whether angles are to be taken as plain numbers
-    is_spherical: bool = False  # whether two angles are needed
+    sphere: str = ""  # where two angles are needed: "sky", "haversine" or "either"
 
 
 @dataclass
@@ -51,21 +58,21 @@ class Choice:
         used = self.schema.spell(self.used) if self.schema.vectors else self.names
         return f"columns used: {listing(used)}; left out: {reasons or 'none'}"
 
-    def confirm(self, samples: Mapping[int, list[str]], late_names: Collection[str]) -> None:
+    def confirm(self, samples: Mapping[int, list[str]], late: Mapping[str, Field]) -> None:
         """Ask about any column for which the whole input tells another story than its first rows.
 
-        `samples` has cells from all over each watched column. `late_names` had no first rows.
+        `samples` has cells from all over each watched column. `late` fields had no first rows.
         """
         doubts = {n: why for n in self.watched if (why := self._second_look(n, samples[n]))}
         if doubts:
             raise _ask_about(self.schema, self.used, doubts)
-        if late_names and self.is_open:
-            them, used = listing(map(repr, late_names)), self.schema.spell(self.used)
-            raise Question(
-                f"{self.schema.label}: {them} first has numbers far below the first rows",
-                Answer({"columns": used}, f"to leave out {them}"),
-                Answer({"columns": [*used, *late_names]}, f"to use {them}"),
-            )
+        if late and self.is_open:
+            them, used = listing(map(repr, sorted(late))), self.schema.spell(self.used)
+            answers = [Answer({"columns": used}, f"to leave out {them}")]
+            if not any(each.members for each in late.values()):
+                answers.append(Answer({"columns": [*used, *sorted(late)]}, f"to use {them}"))
+            finding = f"{self.schema.label}: {them} first has numbers far below the first rows"
+            raise Question(finding, *answers)
 
     def _second_look(self, column: int, cells: list[str]) -> Verdict | None:
         name, kind = self.schema.names[column], self.schema.field_of(column).kind
@@ -78,7 +85,8 @@ class Choice:
         found = describe_cells(name, cells)
         if not found.kind or (found.is_doubtful and kind == reader.TEXT):
             start = "text" if kind == reader.TEXT else "empty"
-            return Verdict(f"is {start} in its first rows, but has numbers below", is_sure=False)
+            reason = f"is {start} in its first rows, but has numbers below"
+            return Verdict(reason, is_sure=False, is_usable=not found.notation)
         return None
 
 
@@ -94,9 +102,13 @@ def choose_default(schema: Schema, ids: Collection[int], purpose: Purpose) -> Ch
     free = [column for column in range(len(schema.names)) if column not in ids]
     numeric = [n for n in free if is_usable(schema.field_of(n)) and not _is_set_aside(schema, n)]
     if not schema.is_judged:
-        return _checked(Choice(schema, free, _others(schema, free, ids, "")), purpose)
-    pairs = [] if purpose.is_flat else [list(p.columns) for p in angle_pairs(schema.names, numeric)]
-    leads = pairs if pairs and purpose.is_spherical else _leading_sets(schema, free, purpose)
+        return _checked(Choice(schema, free, _others(schema, free, ids, "")))
+    found = [] if purpose.is_flat else angle_pairs(schema.names, numeric)
+    suited = [pair for pair in found if purpose.sphere == ("sky" if pair.is_sky else "haversine")]
+    pairs = [list(pair.columns) for pair in suited or found]
+    leads = pairs if pairs and purpose.sphere else _leading_sets(schema, free, purpose)
+    if leads and purpose.sphere and (projection := schema.field_of(leads[0][0]).projection):
+        raise InputError(f"{schema.label} has no angles, but x and y in {projection}")
     if not leads:
         choice = _judged(schema, free, ids, purpose)
         doubts = {n: why for n, why in choice.left_out.items() if not why.is_sure}
@@ -104,7 +116,7 @@ def choose_default(schema: Schema, ids: Collection[int], purpose: Purpose) -> Ch
             choice.question = _ask_about_angles(schema, pairs, choice.used)
         elif doubts:
             choice.question = _ask_about(schema, choice.used, doubts)
-        return _checked(choice, purpose)
+        return _checked(choice)
     beside = f"beside {listing(schema.spell(leads[0]))}"
     choice = Choice(schema, leads[0], _others(schema, leads[0], ids, beside))
     if schema.field_of(leads[0][0]).is_position:
@@ -146,7 +158,18 @@ def _leading_sets(schema: Schema, free: list[int], purpose: Purpose) -> list[lis
         return [own for _, own in positions]
     if positions:  # one field for each axis
         return [[column for _, own in positions for column in own]]
-    return [own for each, own in fields if each.name in schema.vectors and not each.kind]
+    vectors = [(each, own) for each, own in fields if each.name in schema.vectors and not each.kind]
+    if embeddings := [own for each, own in vectors if _is_embedding(each)]:
+        return embeddings
+    heads = (schema.heads[column] for column in free if column in schema.heads)
+    has_fractions = any((np.floor(head) < head).any() for head in heads)
+    return [] if has_fractions else [own for _, own in vectors]
+
+
+def _is_embedding(vector: Field) -> bool:
+    """Other lists, such as tags or sizes, do not displace measurements without the user's word."""
+    is_plausible = vector.dtype.kind == "f" and len(vector.members) > 1 and not vector.is_doubtful
+    return is_plausible and not is_named_as_labels(vector.name)
 
 
 def _judged(schema: Schema, free: list[int], ids: Collection[int], purpose: Purpose) -> Choice:
@@ -158,6 +181,8 @@ def _judged(schema: Schema, free: list[int], ids: Collection[int], purpose: Purp
             left_out[column] = Verdict(
                 own.kind, not own.is_doubtful, is_guess or own.kind == reader.EMPTY
             )
+        elif own.name in schema.vectors:
+            left_out[column] = Verdict("may be a vector to use alone", is_sure=False)
         elif head is not None and schema.is_named and len(head) and np.isnan(head).all():
             left_out[column] = Verdict(reader.EMPTY, is_provisional=True)
     heads = {n: head for n, head in schema.heads.items() if n not in left_out}
@@ -179,7 +204,7 @@ def _judged(schema: Schema, free: list[int], ids: Collection[int], purpose: Purp
     return Choice(schema, used, left_out, watched=watched, is_open=True)
 
 
-def _checked(choice: Choice, purpose: Purpose) -> Choice:
+def _checked(choice: Choice) -> Choice:
     if not choice.used and not choice.question:
         schema, reasons = choice.schema, choice.reasons()
         only = listing(f"{name} ({reason})" for name, reason in reasons.items())
@@ -199,13 +224,18 @@ def _ask_about(schema: Schema, used: Sequence[int], doubts: Mapping[int, Verdict
     titles = {schema.title_of(column): why.reason for column, why in doubts.items()}
     found = listing(f"{title!r} {reason}" for title, reason in titles.items())
     them = "it" if len(titles) == 1 else "them"
-    usable = [column for column in doubts if is_usable(schema.field_of(column))]
+    usable = [n for n, why in doubts.items() if is_usable(schema.field_of(n)) and why.is_usable]
+    vectors = [title for title in titles if title in schema.vectors]
+    usable = [column for column in usable if schema.title_of(column) not in vectors]
     answers = [Answer({"columns": schema.spell(used)}, f"to leave {them} out")] if used else []
     if usable:
         them = them if len(usable) == len(doubts) else listing(schema.spell(usable))
         answers.append(
             Answer({"columns": schema.spell(sorted([*used, *usable]))}, f"to use {them}")
         )
+    answers += [Answer({"columns": [title]}, f"to use {title} alone") for title in vectors]
+    if words := list(dict.fromkeys(filter(None, (schema.field_of(n).stand_in for n in doubts)))):
+        answers.append(Answer({"missing_values": [*schema.missing_words, *words]}, STANDS_IN))
     return Question(f"{schema.label}: {found}", *answers)
 
 

@@ -30,7 +30,7 @@ class Input:
     def __init__(self, team: Team, name: str, source: Any, hints: Hints, carries_ids: bool) -> None:
         self.hints, self.paths = hints, paths_in(source)
         with team.collective_errors():
-            self.readers = _open_files(self.paths, hints) or [_open_own(team, name, source)]
+            self.readers = _open_files(self.paths, hints) or [_open_own(team, name, source, hints)]
             first = next((each for each in self.readers if each.has_rows), None)
             schema = first and describe_table(first, hints.missing_words)
             if first and schema and first.is_judged and not hints.columns:
@@ -106,10 +106,10 @@ class Input:
         return names
 
 
-def _open_own(team: Team, name: str, source: Any) -> Reader:
+def _open_own(team: Team, name: str, source: Any, hints: Hints) -> Reader:
     from dtolf_mpi.io.memory import open_in_memory
 
-    return open_in_memory(source, f"{name} on rank {team.rank}" if team.size > 1 else name)
+    return open_in_memory(source, f"{name} on rank {team.rank}" if team.size > 1 else name, hints)
 
 
 def _open_files(paths: Sequence[Path], hints: Hints) -> list[Reader]:

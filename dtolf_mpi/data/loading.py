@@ -19,7 +19,7 @@ from dtolf_mpi.data.numbering import Numbering
 from dtolf_mpi.data.parts import Batch, Part
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.io import reader, text
-from dtolf_mpi.io.notation import missing_words
+from dtolf_mpi.io.notation import MissingWords
 from dtolf_mpi.io.reader import HEAD_ROWS, BadCell, Chunk, Values
 from dtolf_mpi.io.texts import Texts
 from dtolf_mpi.parallel.team import Team
@@ -103,15 +103,15 @@ def _confirm(
             [Texts.of([]), *(texts for _, texts in sorted(column, key=_first))]
         )
         own.append(cells[np.arange(0, len(cells), len(cells) * team.size // (4 * HEAD_ROWS) + 1)])
-    late = [name for table in source.readers for name in table.late_fields]
-    everyone, missing = team.allgather((own, late)), missing_words(source.hints.missing_words)
+    late = {name: each for table in source.readers for name, each in table.late_fields.items()}
+    everyone, missing = team.allgather((own, late)), MissingWords(source.hints.missing_words)
     cells_of = {
         column: [
             cell for each, _ in everyone for cell in each[place].decoded() if cell not in missing
         ]
         for place, column in enumerate(choice.watched)
     }
-    choice.confirm(cells_of, sorted({name for _, names in everyone for name in names}))
+    choice.confirm(cells_of, {name: each for _, own in everyone for name, each in own.items()})
 
 
 def _first(item: tuple[int, Any]) -> int:

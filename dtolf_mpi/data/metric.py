@@ -143,15 +143,18 @@ class MetricOptions:
     @property
     def purpose(self) -> Purpose:
         is_flat = self.metric not in ("auto", *_RADII) or bool(self.scale or self.periodic)
-        is_spherical = not is_flat and bool(self.metric != "auto" or self.order or self.unit)
-        return Purpose(self.metric, is_flat, is_spherical)
+        by_unit = [name for name, units in _RADII.items() if self.unit in units]
+        spheres = (
+            [self.metric] if self.metric != "auto" else by_unit or ["either"] * bool(self.order)
+        )
+        return Purpose(self.metric, is_flat, "" if is_flat or not spheres else spheres[0])
 
     def settle(self, names: Sequence[Sequence[str]], boxes: set[tuple[float, ...]]) -> Metric:
         """For inputs with these columns, whose files declare these periodic boxes."""
         pairs = [(pair, own) for own in names if len(own) == 2 for pair in angle_pairs(own)]
         name, order, titles = self.metric, None, pairs[0][1] if pairs else names[0]
         if name == "auto":
-            is_spherical = not self.purpose.is_flat and (pairs or self.purpose.is_spherical)
+            is_spherical = not self.purpose.is_flat and (pairs or self.purpose.sphere)
             name = self._sphere([pair.is_sky for pair, _ in pairs]) if is_spherical else "euclidean"
             _check_options(name, vars(self))
         if name in _RADII:

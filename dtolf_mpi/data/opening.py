@@ -15,6 +15,8 @@ from dtolf_mpi.data.options import ReadOptions
 from dtolf_mpi.data.pairing import choose_alike, options_for
 from dtolf_mpi.data.parts import Part
 from dtolf_mpi.data.screening import drop_missing
+from dtolf_mpi.errors import InputError, listing
+from dtolf_mpi.io.names import angle_pairs
 from dtolf_mpi.parallel.team import Team
 
 
@@ -37,7 +39,19 @@ def select(
     with team.collective_errors():
         choices = choose_alike(inputs, options, purpose, "reference" in sources)
         pairs = zip(inputs, choices, strict=True)
-        return [Selection(source, choice, source.parts(choice)) for source, choice in pairs]
+        selections = [Selection(source, choice, source.parts(choice)) for source, choice in pairs]
+        _check_one_projection([part for each in selections for part in each.parts])
+    return selections
+
+
+def _check_one_projection(parts: Sequence[Part]) -> None:
+    """Not collective. A table of plain x and y may be in any, but angles are in none."""
+    labels = {name: part.reader.label for part in parts for name in part.projections if name}
+    if labels and (angular := [p for p in parts if angle_pairs(p.schema.names, p.columns)]):
+        labels["degrees"] = angular[0].reader.label
+    if len(labels) > 1:
+        found = listing(f"{label} is in {name}" for name, label in labels.items())
+        raise InputError(f"the points lie in different reference systems: {found}; convert them")
 
 
 def load_all(

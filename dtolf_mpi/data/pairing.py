@@ -71,8 +71,9 @@ class _Pairing:
         """The leader's question, with only those answers that the follower has columns for."""
         answers = []
         for options, purpose in question.answers:
-            columns = self._lead.find(options["columns"])
-            if found := self._counterparts(columns):
+            if "columns" not in options:
+                answers.append(Answer(options, purpose))
+            elif found := self._counterparts(columns := self._lead.find(options["columns"])):
                 answers.append(Answer(self._options(columns, found), purpose))
         return Question(question.finding, *answers or question.answers)
 

@@ -7,17 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, Flags, common_dtype, is_masked, with_missing
+from dtolf_mpi.arrays import Array, Flags, common_dtype, is_masked, with_missing, with_nan
 from dtolf_mpi.data.columns import Choice
 from dtolf_mpi.data.schema import Place, Schema, is_usable
 from dtolf_mpi.errors import InputError, listing
 from dtolf_mpi.io import reader
-from dtolf_mpi.io.notation import read_notation
-from dtolf_mpi.io.reader import BadCell, Chunk, Field, Reader, Request, Values
+from dtolf_mpi.io.names import to_degrees
+from dtolf_mpi.io.notation import SAMPLE_BYTES, MissingWords, read_notation
+from dtolf_mpi.io.reader import FLOAT, BadCell, Chunk, Field, Reader, Request, Values
 from dtolf_mpi.io.text import WINDOWS
 from dtolf_mpi.io.texts import Texts
 
-_SAMPLE_CELLS, _SAMPLE_BYTES = 128, 64  # of each chunk, and of each cell
+_SAMPLE_CELLS = 128  # of each chunk
 
 
 class Batch(NamedTuple):
@@ -38,12 +39,15 @@ class Part:
         more_missing: tuple[str, ...],
     ) -> None:
         """`schema` is the table's own, and `choice` was made for the input's first table."""
-        self.reader, self.schema, self._more_missing = table, schema, more_missing
+        self.reader, self.schema, self._missing = table, schema, MissingWords(more_missing)
         self.columns = _matching(schema, choice)
         self._ids = [_id_place(schema, choice.schema, name) for name in id_names]
         watched = (schema.lookup(choice.schema.names[column]) for column in choice.watched)
         self._watched = [schema.places[own[0]] if own else None for own in watched]
-        self._seeks_digits = [choice.left_out[n].reason == reader.EMPTY for n in choice.watched]
+        self._seeks_digits = [
+            choice.left_out[n].reason == reader.EMPTY or bool(choice.schema.field_of(n).stand_in)
+            for n in choice.watched
+        ]
 
         # How each field is read. A column may look like text in a later file, by its first rows.
         self._fields: dict[int, Field] = {}
@@ -53,6 +57,7 @@ class Part:
             self._fields[schema.places[own].field] = field if is_usable(field) else as_lead
         extras = [place for place in (*self._ids, *self._watched) if place]
         self._fields |= {n: schema.fields[n] for n, member in extras if member is not None}
+        self._factors = {n: to_degrees(f.name, f.unit) for n, f in self._fields.items() if f.unit}
         self._masks = _masks_of(schema, self._fields)
         spelled = [
             n for n in self._fields if not is_usable(table.fields[n]) or table.fields[n].notation
@@ -64,9 +69,13 @@ class Part:
         places = [schema.places[column] for column in self.columns]
         runs = groupby(places, lambda place: place.field)
         self._runs = [(field, [place.member for place in run]) for field, run in runs]
-        self.dtype = common_dtype(self._fields[field].dtype for field, _ in self._runs)
+        dtypes = (
+            self._fields[n].dtype if self._factors.get(n, 1) == 1 else FLOAT for n, _ in places
+        )
+        self.dtype = common_dtype(dtypes)
         is_periodic = all(self._fields[field].periods for field, _ in self._runs)
         self.periods = tuple(self._fields[n].periods[at or 0] for n, at in places if is_periodic)
+        self.projections = {self._fields[field].projection for field, _ in self._runs}
         self.binary_ids = [schema.fields[number].kind == reader.BYTES for number, _ in self._ids]
 
     def of(self, table: Reader) -> "Part":
@@ -129,12 +138,13 @@ class Part:
         if isinstance(values, Texts):
             field = self._fields[number]
             try:
-                values = read_notation(values, field, self._more_missing)
+                values = read_notation(values, field, self._missing)
             except BadCell as fault:
                 raise BadCell(fault.row, number, fault.fault, *fault.answers) from None
         if number in self._masks:
             values = with_missing(values, _are_true(cells[self._masks[number]]))
-        return values
+        factor = self._factors.get(number, 1)
+        return values if factor == 1 else with_nan(values) * factor
 
 
 def _matching(schema: Schema, choice: Choice) -> list[int]:
@@ -216,4 +226,4 @@ def _sample(values: Values, seeks_digits: bool) -> Texts:
         )
     else:
         rows = np.arange(0, len(values), len(values) // _SAMPLE_CELLS + 1)
-    return values.beginnings(rows, _SAMPLE_BYTES)
+    return values.beginnings(rows, SAMPLE_BYTES)

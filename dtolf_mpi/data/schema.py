@@ -2,16 +2,16 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from itertools import groupby
+from itertools import count, groupby, takewhile
 from typing import NamedTuple
 
 import numpy as np
 
-from dtolf_mpi.arrays import Floats, as_floats, is_masked
+from dtolf_mpi.arrays import Floats, with_nan
 from dtolf_mpi.errors import MOST_LISTED, InputError, listing
 from dtolf_mpi.io import reader
 from dtolf_mpi.io.names import ALONG, angle_in, angle_pairs, distinct_names
-from dtolf_mpi.io.notation import describe_cells, missing_words
+from dtolf_mpi.io.notation import MissingWords, describe_cells, is_value
 from dtolf_mpi.io.reader import NO_NUMBERS, BadCell, Field, Reader, Request
 from dtolf_mpi.io.texts import Texts
 
@@ -26,10 +26,13 @@ class Place(NamedTuple):
 class Schema:
     """It holds no reader, so that a rank can send it to others."""
 
-    def __init__(self, table: Reader, fields: Sequence[Field] | None = None) -> None:
+    def __init__(
+        self, table: Reader, fields: Sequence[Field] = (), missing_words: Sequence[str] = ()
+    ) -> None:
         self.label, self.is_named, self.is_judged = table.label, table.is_named, table.is_judged
         self.fields, self.is_text = list(fields or table.fields), table.is_text
         self.guesses_types, self.head_rows = table.guesses_types, table.head_rows
+        self.missing_words = missing_words  # that the user named
         self.heads: dict[int, Floats] = {}  # the first values of some columns; see `look_at`
         self.places: list[Place] = []
         self.beside: dict[str, Place] = {}  # ids that are no column
@@ -64,6 +67,9 @@ class Schema:
             return [self._columns[name]]
         if name in self.vectors:
             return list(self.vectors[name])
+        if f"{name}_0" in self._columns:  # a vector's columns, as a store keeps them
+            members = (self._columns.get(f"{name}_{place}", -1) for place in count())
+            return list(takewhile(lambda column: column >= 0, members))
         alike = [each for each in (*self.names, *self.vectors) if each.lower() == name.lower()]
         return self.lookup(alike[0]) if len(alike) == 1 else []
 
@@ -122,32 +128,32 @@ class Schema:
         for column, (field, member) in enumerate(self.places):
             if isinstance(head := values.get(field), np.ndarray):
                 own = head if member is None else head[:, member]
-                self.heads[column] = (
-                    np.ma.filled(own * 1.0, np.nan) if is_masked(own) else as_floats(own)
-                )
+                self.heads[column] = with_nan(own)
 
 
 def describe_table(table: Reader, more_missing: Sequence[str]) -> Schema:
     """Text in a typed format may spell numbers too, as in a cell "[0.1, 0.2]"."""
-    fields, missing = list(table.fields), missing_words(more_missing)
+    fields, missing = list(table.fields), MissingWords(more_missing)
     texts = [number for number, field in enumerate(fields) if field.kind == reader.TEXT]
     for number in texts if table.has_rows else ():
         request = Request([], [number])
         if table.buffer_bytes(request) <= _MOST_BUFFER_BYTES:
             (head,) = table.head(request)
             cells = head.decoded() if isinstance(head, Texts) else []
-            fields[number] = _as_spelled(fields[number], [c for c in cells if c not in missing])
-    return Schema(table, fields)
+            fields[number] = _as_spelled(fields[number], list(filter(None, cells)), missing)
+    return Schema(table, fields, more_missing)
 
 
-def _as_spelled(field: Field, cells: list[str]) -> Field:
+def _as_spelled(field: Field, cells: list[str], missing: MissingWords) -> Field:
     """Plain numbers that were stored as text may be names, so using them needs the user's word."""
-    found = describe_cells(field.name, cells)
-    if found.notation or (found.is_doubtful and "vector" in found.kind):
+    found = describe_cells(field.name, [cell for cell in cells if cell not in missing])
+    if found.notation or (found.is_doubtful and "may be numbers" not in found.kind):
         return found
+    if found.kind == reader.EMPTY:
+        return found._replace(notation="plain")
     if found.kind:
-        return field
-    if found.dtype.kind != "f":
+        return field._replace(stand_in=found.stand_in)
+    if found.dtype.kind != "f" and all(map(is_value, cells)):
         return found._replace(kind=reader.TEXT, notation="plain")
     return found._replace(kind="holds numbers as text", is_doubtful=True, notation="plain")
 

@@ -34,6 +34,7 @@ class Verdict(NamedTuple):
     reason: str
     is_sure: bool = True
     is_provisional: bool = False  # whether later rows could overturn it
+    is_usable: bool = True  # whether naming the column would let it be read
 
 
 def judge_table(
@@ -45,9 +46,9 @@ def judge_table(
     """
     values = {column: head[np.isfinite(head)] for column, head in heads.items()}
     values = {n: head for n, head in values.items() if len(head) and not angle_in(names[n])}
-    if len(names) == 1:  # a lone column is the data, whatever it looks like
-        return {}
     verdicts = {n: why for n, head in values.items() if (why := judge_by_name(names[n], head))}
+    if len(names) == 1:  # a lone column is the data, whatever its values look like
+        return verdicts
     dates = [n for n, head in values.items() if n not in verdicts and _are_dates(names[n], head)]
     if len(dates) < len(heads) - len(verdicts) or len(dates) == 1:
         verdicts |= dict.fromkeys(dates, Verdict("may be dates", is_sure=False))
@@ -89,6 +90,11 @@ def judge_by_name(name: str, values: Floats) -> Verdict | None:
     return _named(
         "an id", is_unique or (len(values) >= _LEAST_ROWS and _always_rises(values)), True
     )
+
+
+def is_named_as_labels(name: str) -> bool:
+    """For a list in each row, such as `input_ids`."""
+    return any(known.fullmatch(words_of(name)) for known in (_PLAIN_ID, _PLAIN_LABEL))
 
 
 def _named(what: str, agrees: bool, is_provisional: bool) -> Verdict:

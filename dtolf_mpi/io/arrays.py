@@ -29,6 +29,7 @@ from dtolf_mpi.io.texts import Texts
 Slicer = Callable[[int, int], Any]  # gives the rows from a start to a stop
 
 _MOST_BLOCKS = 4  # in one chunk, unless a compressed piece is larger by itself
+_FEW_MEMBERS = 16
 _KINDS = {"b": reader.TRUTH, "M": "dates", "m": "times", "c": "complex", "V": "nested"}
 
 
@@ -98,6 +99,32 @@ class RawArray(StoredArray):
         return runs.view(self.dtype)
 
 
+class PaddedArray(StoredArray):
+    """An array that is shorter than its table. The rest is missing."""
+
+    def __init__(self, array: StoredArray, rows: int) -> None:
+        self._array, self.shape, self.dtype = array, (rows, *array.shape[1:]), array.dtype
+        self.files, self.buffer_bytes = array.files, array.buffer_bytes
+
+    @contextmanager
+    def opened(self) -> Iterator[Slicer]:
+        with self._array.opened() as read:
+            yield partial(self._read, read)
+
+    def why_missing(self, row: int, column: int) -> str:
+        if row < (stored := self._array.shape[0]):
+            return self._array.why_missing(row, column)
+        return f"rows {stored} to {self.shape[0] - 1} were never written"
+
+    def _read(self, read: Slicer, start: int, stop: int) -> Array:
+        values = np.zeros((stop - start, *self.shape[1:]), self.dtype)
+        missing, count = np.ones(values.shape, np.bool_), min(stop, self._array.shape[0]) - start
+        if count > 0:
+            stored = read(start, start + count)
+            values[:count], missing[:count] = stored, getattr(stored, "mask", False)
+        return with_missing(values, missing)
+
+
 class Packing(NamedTuple):
     """How a file turns stored numbers into values, as NetCDF and FITS declare it."""
 
@@ -105,6 +132,7 @@ class Packing(NamedTuple):
     scale: float = 1.0
     offset: float = 0.0
     is_unsigned: bool = False  # whether stored integers are to be taken without their sign
+    valid: tuple[float, float] | None = None  # stored numbers beyond these are missing too
 
     def unpack(self, stored: Array) -> Array:
         values, size = np.asarray(stored), stored.dtype.itemsize
@@ -113,6 +141,8 @@ class Packing(NamedTuple):
             missing = missing | (values == fill)
         if self.is_unsigned:
             values = values.astype(f"u{size}")
+        if self.valid:
+            missing = missing | (values < self.valid[0]) | (values > self.valid[1])
         if values.dtype.kind == "i" and self[1:3] == (1, 2 ** (8 * size - 1)):
             # This is how FITS stores unsigned integers, which floats would round.
             values = values.astype(f"u{size}") + np.array(int(self.offset), f"u{size}")
@@ -238,7 +268,9 @@ def field_of(name: str, dtype: np.dtype[Any], shape: tuple[int, ...] = ()) -> Fi
     if len(shape) > 1:
         places = np.ndindex(shape)
         return Field(name, dtype, tuple("_".join([name, *map(str, at)]) for at in places), kind)
-    return Field(name, dtype, members_of(name, shape[0]) if shape else (), kind)
+    # A few values in each row of a catalogue are more likely its bands than an embedding.
+    is_doubtful = bool(shape) and not kind and shape[0] <= _FEW_MEMBERS
+    return Field(name, dtype, members_of(name, shape[0]) if shape else (), kind, is_doubtful)
 
 
 def column_of(name: str, array: StoredArray) -> Column:

@@ -11,6 +11,7 @@ from dtolf_mpi.arrays import Array, with_missing
 from dtolf_mpi.io import geometry, reader
 from dtolf_mpi.io.arrow_arrays import as_numbers, as_texts, dtype_of, is_binary, is_null, plain
 from dtolf_mpi.io.libraries import arrow
+from dtolf_mpi.io.names import astropy_units
 from dtolf_mpi.io.reader import FLOAT, NO_NUMBERS, BadCell, Field, Request, Values, members_of
 from dtolf_mpi.io.texts import Texts
 
@@ -24,12 +25,16 @@ class Address(NamedTuple):
 
     def within(self, table: Any) -> Any:
         """A table of JSON lacks the keys that none of its lines has. Those are all null."""
-        places, is_struct = table.schema.get_all_field_indices(self.name), arrow().types.is_struct
-        array = plain(table.column(places[self.namesakes])) if places else arrow().nulls(len(table))
-        for child in self.children:
-            place = array.type.get_field_index(child) if is_struct(array.type) else -1
-            array = plain(array.flatten()[place]) if place >= 0 else arrow().nulls(len(table))
-        return array
+        for start in (self, Address(".".join([self.name, *self.children]))):  # a key may have dots
+            if places := table.schema.get_all_field_indices(start.name):
+                array = plain(table.column(places[start.namesakes]))
+                for child in start.children:
+                    is_there = arrow().types.is_struct(array.type)
+                    if not is_there or (place := array.type.get_field_index(child)) < 0:
+                        return arrow().nulls(len(table))
+                    array = plain(arrow("compute").struct_field(array, [place]))
+                return array
+        return arrow().nulls(len(table))
 
 
 Batches = Callable[[Address], Iterable[Any]]  # a column from its start, a few rows at a time
@@ -38,6 +43,7 @@ Batches = Callable[[Address], Iterable[Any]]  # a column from its start, a few r
 def describe_arrow(schema: Any, batches: Batches) -> tuple[list[Field], list[Address]]:
     metadata = schema.metadata or {}
     index = json.loads(metadata.get(b"pandas", "{}")).get("index_columns", [])
+    units = astropy_units(metadata.get(b"table_meta_yaml", b""))
     seen, found = Counter[str](), list[tuple[Field, Address]]()
     for column in schema:
         address = Address(column.name, seen[column.name])
@@ -47,6 +53,7 @@ def describe_arrow(schema: Any, batches: Batches) -> tuple[list[Field], list[Add
             continue
         for field, place in _describe(column.type, address, batches):
             is_index = column.name in index and field.dtype != NO_NUMBERS
+            field = field._replace(unit=units.get(field.name, ""))
             found.append((field._replace(kind=reader.INDEX) if is_index else field, place))
     return [field for field, _ in found], [address for _, address in found]
 

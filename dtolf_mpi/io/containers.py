@@ -2,7 +2,7 @@
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,29 +65,47 @@ def only_table(
     A flat array beside a wide one is more likely its labels than the points, unless the format
     says that all arrays `are_peers`, as NetCDF's variables are.
     """
-    sets = column_sets(entries)
+    # A dimension's own values are an axis of other arrays, and no table by themselves.
+    axes = [entry for entry in entries if entry.is_column and entry.short_name == entry.dimension]
+    sets = {n: own for n, own in column_sets(entries).items() if len(own) > 1 or own[0] not in axes}
     wide = {e.name: e.shape[0] for e in entries if is_table(e.shape, e.dtype) and not e.is_column}
     names = {name: [column.short_name for column in sets[name]] for name in sets}
     holders = [name for name in sets if hints.columns and set(hints.columns) <= set(names[name])]
     if len(holders) == 1 and not frames:
         return holders[0]
+    if angle_pairs([axis.short_name for axis in axes]) and not sets:
+        raise InputError(
+            f"{label} holds a grid, and no table of points; it holds {listing(map(str, entries))}"
+        )
     places = [name for name in sets if angle_pairs(names[name])]
-    rivals = [n for n in sets if len(sets[n]) > 1 and sets[n][0].shape[0] not in wide.values()]
+    rivals = [name for name, own in sets.items() if _is_rival(own, wide.values())]
     tables = [*frames, *wide]
     if len(tables) == 1 and not (places or rivals or (are_peers and sets)):
         return tables[0]
     # A lone flat array is a table of one unnamed column.
     choices = [name if len(sets[name]) > 1 else sets[name][0].name for name in sets]
-    if not tables and len(sets) == 1 and sum(map(len, sets.values())) == len(entries):
+    others = [e for e in entries if e not in axes and all(e not in own for own in sets.values())]
+    if not tables and len(sets) == 1 and not others:
         return choices[0]
     held = listing([*(f"the frame {name!r}" for name in frames), *map(str, entries)])
     if not tables and not sets:
         raise InputError(f"{label} has no table of real numbers; it holds {held or 'no datasets'}")
+    lengths = wide | {
+        each: sets[name][0].shape[0] for each, name in zip(choices, sets, strict=True)
+    }
+    offers = list(dict.fromkeys([*places, *tables, *choices]))
+    with_ids = [n for n in offers if n in frames or id_entries(entries, n, lengths[n], hints)]
     answers = (
         Answer({"dataset": name}, f"for {listing(names[name])}" if name in sets else "")
-        for name in dict.fromkeys([*places, *tables, *choices])
+        for name in (with_ids if hints.ids and with_ids else offers)
     )
     raise Question(f"{label} holds {held}", *answers)
+
+
+def _is_rival(columns: list[Entry], wide_rows: Collection[int]) -> bool:
+    """Labels and weights are few, and as long as the array that they belong to."""
+    fractions = sum(column.dtype.kind == "f" for column in columns)
+    return fractions > 1 or (len(columns) > 1 and columns[0].shape[0] not in wide_rows)
 
 
 def columns_named(label: str, entries: Sequence[Entry], name: str) -> list[Entry]:

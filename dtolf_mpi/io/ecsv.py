@@ -6,9 +6,7 @@ from dtolf_mpi.io.csv.layout import Layout, find_layout
 from dtolf_mpi.io.csv.reader import CsvReader
 from dtolf_mpi.io.csv.records import BLANKS
 from dtolf_mpi.io.libraries import optional
-from dtolf_mpi.io.names import to_degrees
-from dtolf_mpi.io.reader import FLOAT, NO_NUMBERS, Field, Request, Values
-from dtolf_mpi.io.texts import Texts
+from dtolf_mpi.io.reader import NO_NUMBERS, Field
 
 
 class EcsvReader(CsvReader):
@@ -37,15 +35,4 @@ class EcsvReader(CsvReader):
             return Field(field.name, NO_NUMBERS, kind=reader.TRUTH)
         if datatype == "string" and not field.notation:
             return Field(field.name, NO_NUMBERS, kind=reader.TEXT)
-        return field._replace(dtype=FLOAT) if self._factor(field) != 1 else field
-
-    def _factor(self, field: Field) -> float:
-        return to_degrees(field.name, self._declared.get(field.name, {}).get("unit"))
-
-    def parse(self, data: bytearray, request: Request) -> list[Values]:
-        values = super().parse(data, request)
-        for place, number in enumerate(request.numbers):
-            own, factor = values[place], self._factor(self.fields[number])
-            if factor != 1 and not isinstance(own, Texts):
-                values[place] = own * factor
-        return values
+        return field._replace(unit=str(self._declared.get(field.name, {}).get("unit", "")))

@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,8 @@ from dtolf_mpi.errors import Answer, InputError, Question, unreadable
 from dtolf_mpi.io.csv.layout import Layout, find_layout
 from dtolf_mpi.io.csv.reader import CsvReader
 from dtolf_mpi.io.libraries import optional
-from dtolf_mpi.io.reader import Hints
+from dtolf_mpi.io.notation import is_value
+from dtolf_mpi.io.reader import HEAD_ROWS, Hints
 from dtolf_mpi.io.text import TextFile
 
 
@@ -56,14 +58,20 @@ def _load(workbook: Any, name: str) -> Any:
     return workbook.get_sheet_by_name(name, load_merged_cells=False)
 
 
+def _has_numbers(sheet: Any) -> bool:
+    """A sheet of notes beside the data needs no question."""
+    rows = islice(sheet.iter_rows(), HEAD_ROWS) if sheet.height else ()
+    return any(is_value(str(cell)) for row in rows for cell in row)
+
+
 def _choose(path: Path, workbook: Any, wanted: str | None) -> str:
     names = workbook.sheet_names
     if wanted in names:
         return str(wanted)
     if len(names) > 1:
-        names = [name for name in names if _load(workbook, name).height]
+        names = [name for name in names if _has_numbers(_load(workbook, name))]
     if not names:
-        raise InputError(f"{path} has no rows")
+        raise InputError(f"{path} has no sheet with numbers")
     if len(names) > 1 or wanted:
         finding = f"no sheet {wanted!r}" if wanted else "several sheets"
         raise Question(f"{path} has {finding}", *(Answer({"dataset": name}) for name in names))

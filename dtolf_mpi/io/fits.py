@@ -1,23 +1,26 @@
-"""FITS tables. astropy reads the headers, and a binary table's rows are then read in slices."""
+"""FITS tables. astropy reads the headers, and the rows are then read in slices."""
 
-import gzip
+import importlib
 import warnings
 import zlib
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from dtolf_mpi.arrays import Array, with_missing
 from dtolf_mpi.errors import Answer, InputError, Question, listing, unreadable
 from dtolf_mpi.io import reader
 from dtolf_mpi.io.arrays import ArrayReader, Column, Packing, RawArray, columns_in
 from dtolf_mpi.io.libraries import optional
-from dtolf_mpi.io.memory import astropy_columns
-from dtolf_mpi.io.names import to_degrees
-from dtolf_mpi.io.reader import NO_NUMBERS, Hints, Reader
+from dtolf_mpi.io.reader import FLOAT, NO_NUMBERS, BadCell, Field, Hints, Reader
 
 _PIXELS = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
+_CODECS = {"gzip": "gzip", "bzip2": "bz2", "lzma": "lzma"}
+
+Stored = Callable[[tuple[int, ...], np.dtype[Any]], RawArray]  # the data, given their shape
 
 
 def open_fits(path: Path, hints: Hints, like: Reader | None) -> Reader:
@@ -26,13 +29,13 @@ def open_fits(path: Path, hints: Hints, like: Reader | None) -> Reader:
         # astropy warns about every header that bends the standard, which most real ones do.
         with warnings.catch_warnings(action="ignore"), fits.open(path, memmap=False) as units:
             number = _choose(path, units, hints.dataset)
-            unit, offset = units[number], units.fileinfo(number)["datLoc"]
+            unit, stored = units[number], partial(_array, path, units.fileinfo(number))
             if isinstance(unit, fits.BinTableHDU):
-                columns = _binary_columns(path, unit, offset)
-            elif isinstance(unit, fits.TableHDU):  # its cells are text, which astropy parses
-                columns = astropy_columns(optional("astropy.table", "FITS").Table.read(unit))
+                columns = _binary_columns(unit, stored)
+            elif isinstance(unit, fits.TableHDU):
+                columns = _ascii_columns(unit, stored)
             else:
-                columns = _image_columns(path, unit.header, offset)
+                columns = _image_columns(unit.header, stored)
             return table.set_columns(unit.header["NAXIS2"], columns, str(number))
     except InputError:
         raise
@@ -52,7 +55,9 @@ def _choose(path: Path, units: Any, wanted: str | None) -> int:
     if len(found) == 1:
         return found[0]
     if not tables and not images:
-        raise InputError(f"{path} is damaged, or holds no table and no image of two axes")
+        raise InputError(
+            f"{path} is damaged, or holds no table and no uncompressed image of two axes"
+        )
     answers = (
         Answer({"dataset": str(n)}, f"for {units[n].name or 'no name'} ({_size(units[n])})")
         for n in tables or images
@@ -66,36 +71,66 @@ def _size(unit: Any) -> str:
     return f"{unit.header['NAXIS2']:,} rows{names}"
 
 
-def _array(path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> RawArray:
-    unpack: Any = partial(gzip.open, path) if path.suffix.lower() == ".gz" else None
-    return RawArray(path, offset, shape, dtype, unpack=unpack)
+def _array(path: Path, place: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> RawArray:
+    codec = _CODECS.get(place["file"].compression)
+    unpack: Any = codec and partial(importlib.import_module(codec).open, path)
+    return RawArray(path, place["datLoc"], shape, dtype, unpack=unpack)
 
 
-def _binary_columns(path: Path, unit: Any, offset: int) -> list[Column]:
-    stored = unit.columns.dtype.newbyteorder(">")
-    formats, offsets = zip(*(stored.fields[name][:2] for name in stored.names), strict=True)
-    layout = {"names": stored.names, "formats": formats, "offsets": offsets}
-    dtype = np.dtype(layout | {"itemsize": unit.header["NAXIS1"]})  # type: ignore[call-overload]
-    columns = columns_in(_array(path, offset, (unit.header["NAXIS2"],), dtype))
-    return list(map(_as_declared, columns, unit.columns))
+def _records(unit: Any, stored: Stored, formats: Any, offsets: Any) -> list[Column]:
+    layout: Any = {"names": unit.columns.names, "formats": formats, "offsets": offsets}
+    dtype = np.dtype(layout | {"itemsize": unit.header["NAXIS1"]})
+    return columns_in(stored((unit.header["NAXIS2"],), dtype))
+
+
+def _binary_columns(unit: Any, stored: Stored) -> list[Column]:
+    dtype = unit.columns.dtype.newbyteorder(">")
+    formats, offsets = zip(*(dtype.fields[name][:2] for name in dtype.names), strict=True)
+    return list(map(_as_declared, _records(unit, stored, formats, offsets), unit.columns))
+
+
+def _ascii_columns(unit: Any, stored: Stored) -> list[Column]:
+    formats = [f"S{declared.format.width}" for declared in unit.columns]
+    columns = _records(unit, stored, formats, [declared.start - 1 for declared in unit.columns])
+    return list(map(_as_parsed, columns, unit.columns))
+
+
+def _as_parsed(column: Column, declared: Any) -> Column:
+    if declared.format.format == "A":
+        return column.then(np.strings.strip)
+    dtype = np.dtype(np.int64) if declared.format.format in "IJ" else FLOAT
+
+    def parse(records: Array) -> Array:
+        cells = np.strings.strip(column.take(records))
+        missing = (cells == b"") | (cells == str(declared.null).strip().encode())
+        cells = np.strings.replace(np.where(missing, b"0", cells), b"D", b"E")
+        try:
+            return with_missing(cells.astype(dtype), missing)
+        except ValueError as error:
+            raise BadCell(0, None, f"a cell from here on is not a number ({error})") from None
+
+    field = Field(declared.name, dtype, unit=declared.unit or "")
+    return Column(field, column.arrays, parse).packed(_packing(declared, ()))
+
+
+def _packing(declared: Any, fills: Any) -> Packing:
+    return Packing(fills, declared.bscale or 1, declared.bzero or 0)
 
 
 def _as_declared(column: Column, declared: Any) -> Column:
     letter = declared.format.format
     if letter in "PQX":
-        return Column(column.field._replace(dtype=NO_NUMBERS, members=(), kind="nested"), ())
+        return Column(Field(declared.name, NO_NUMBERS, kind="nested"), ())
     if letter == "L":
         return column.then(lambda stored: stored == ord("T")).replace(kind=reader.TRUTH)
     if letter == "A":
         return column.then(np.strings.rstrip)
-    factor = to_degrees(declared.name, declared.unit)
     fills = [declared.null] if isinstance(declared.null, int) and letter in "BIJK" else ()
-    scale, offset = (declared.bscale or 1) * factor, (declared.bzero or 0) * factor
-    return column.packed(Packing(fills, scale, offset))
+    return column.replace(unit=declared.unit or "").packed(_packing(declared, fills))
 
 
-def _image_columns(path: Path, header: Any, offset: int) -> list[Column]:
+def _image_columns(header: Any, stored: Stored) -> list[Column]:
     shape, dtype = (header["NAXIS2"], header["NAXIS1"]), np.dtype(_PIXELS[header["BITPIX"]])
     fills = [header["BLANK"]] if "BLANK" in header else ()
     packing = Packing(fills, header.get("BSCALE", 1), header.get("BZERO", 0))
-    return [column.packed(packing) for column in columns_in(_array(path, offset, shape, dtype))]
+    return [column.packed(packing) for column in columns_in(stored(shape, dtype))]

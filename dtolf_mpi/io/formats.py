@@ -20,7 +20,7 @@ class Format(NamedTuple):
 _TEXT = ".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".asc", ".ascii", ".xyz"
 _HDF5 = *HDF5_SUFFIXES, ".hdf", ".he5", ".mat", ".nc", ".nc4"
 FORMATS = {
-    "csv": Format("csv.reader.CsvReader", _TEXT, codecs=tuple(CODECS)),
+    "csv": Format("csv.reader.open_csv", _TEXT, codecs=tuple(CODECS)),
     "ecsv": Format("ecsv.EcsvReader", (".ecsv",), b"# %ECSV", tuple(CODECS)),
     "jsonl": Format("jsonl.JsonLinesReader", (".jsonl", ".ndjson", ".json"), codecs=tuple(CODECS)),
     "xlsx": Format("excel.ExcelReader", (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")),

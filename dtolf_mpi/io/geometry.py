@@ -33,8 +33,10 @@ def describe(name: str, about: Mapping[str, Any], batches: Iterable[Any]) -> Fie
     width = 0 if first is None else _dimensions(getattr(first, "storage", first))
     if not width:
         return Field(name, NO_NUMBERS, kind="holds shapes that are no points", is_doubtful=True)
-    members = ("longitude", "latitude", "z") if _is_angular(about.get("crs")) else ("x", "y", "z")
-    return Field(name, FLOAT, members[:width], is_position=True)
+    if _is_angular(crs := about.get("crs")):
+        return Field(name, FLOAT, ("longitude", "latitude", "z")[:width], is_position=True)
+    projection = crs.get("name", "") if isinstance(crs, dict) else crs or ""
+    return Field(name, FLOAT, tuple("xyz")[:width], is_position=True, projection=projection)
 
 
 def _is_angular(crs: Any) -> bool:

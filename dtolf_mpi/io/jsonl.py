@@ -3,6 +3,7 @@
 import codecs
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,12 @@ class JsonLinesReader(TextReader):
         self.size, data = self.file.size, self.file.first_lines()[0]
         self.first_row = len(codecs.BOM_UTF8) * data.startswith(codecs.BOM_UTF8)
         head = b"".join(islice(_lines(data[self.first_row :]), HEAD_ROWS))
+        is_one_line = head.count(b"\n") == 1 and ".json" in map(str.lower, path.suffixes)
+        if is_one_line or head.lstrip().startswith(b"["):
+            raise InputError(
+                f"{path} is one JSON document, but only an object a line is read, as from "
+                "to_json(orient='records', lines=True) in pandas, or jq -c '.[]'"
+            )
         try:
             self._head = _table(head)
         except BadCell as fault:
@@ -84,19 +91,20 @@ def _table(data: bytes | bytearray, exact: list[Address] | None = None) -> Any:
 
     So Python's own parser takes over where that befalls a column that must stay `exact`.
     """
-    pyarrow, module = arrow(), arrow("json")
+    pyarrow, module, keys = arrow(), arrow("json"), {address.name for address in exact or ()}
     try:
         options = module.ReadOptions(use_threads=False, block_size=len(data) + 1)
         table = module.read_json(pyarrow.BufferReader(data), options)
     except pyarrow.ArrowInvalid:  # also for NaN, and for a key whose values differ in type
-        return _table_by_python(data)
-    addresses = _describe(table)[1]
-    for address in addresses:
+        return _table_by_python(data, keys)
+    # pyarrow would take objects of several lines, which ranks cannot divide.
+    is_altered = data.count(b"\n") > len(table) and sum(1 for _ in _lines(data)) != len(table)
+    for address in _describe(table)[1]:
         array = address.within(table)
-        is_altered = pyarrow.types.is_timestamp(array.type) and address in (exact or ())
-        if is_altered or (array.type == "float64" and _has_large_integers(array)):
-            return _table_by_python(data)
-    return table
+        is_float = array.type == "float64"
+        is_altered |= (is_float or pyarrow.types.is_timestamp(array.type)) and address.name in keys
+        is_altered |= is_float and _has_large_integers(array)
+    return _table_by_python(data, keys) if is_altered else table
 
 
 def _has_large_integers(array: Any) -> bool:
@@ -104,7 +112,7 @@ def _has_large_integers(array: Any) -> bool:
     return bool(((values >= 2.0**63) & (values <= 2.0**64)).any())
 
 
-def _table_by_python(data: bytes | bytearray) -> Any:
+def _table_by_python(data: bytes | bytearray, exact: set[str]) -> Any:
     objects = []
     for row, line in enumerate(_lines(data)):
         try:
@@ -117,21 +125,20 @@ def _table_by_python(data: bytes | bytearray) -> Any:
             raise BadCell(row, None, "this is no object of JSON, as each line must be")
     if objects and not any(objects):
         raise InputError("the lines of JSON have no keys")
-    return arrow().table(_columns(objects))
+    return arrow().table(_columns(objects, exact))
 
 
-def _columns(objects: list[dict[str, Any]]) -> dict[str, Any]:
+def _columns(objects: list[dict[str, Any]], exact: set[str]) -> dict[str, Any]:
     keys = dict.fromkeys(key for each in objects for key in each)
-    return {key: _array([each.get(key) for each in objects]) for key in keys}
+    return {key: _array([each.get(key) for each in objects], key in exact) for key in keys}
 
 
-def _array(cells: list[Any]) -> Any:
+def _array(cells: list[Any], is_exact: bool) -> Any:
     pyarrow, types = arrow(), set(map(type, cells)) - {type(None)}
-    if types == {dict} and (inner := _columns([cell or {} for cell in cells])):
+    if types == {dict} and (inner := _columns([cell or {} for cell in cells], set())):
         return pyarrow.StructArray.from_arrays(list(inner.values()), list(inner))
-    for kind in (None, pyarrow.uint64()) if types == {int} else (None,):
-        try:
+    kinds = [None, pyarrow.uint64()] if types == {int} else [None]
+    for kind in [] if is_exact and len(types) > 1 else kinds:
+        with suppress(pyarrow.ArrowException, OverflowError, UnicodeError):
             return pyarrow.array(cells, kind)
-        except (pyarrow.ArrowException, OverflowError, UnicodeError):
-            pass
     return pyarrow.array(Texts.of(cells).decoded())

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array
+from dtolf_mpi.arrays import Array, with_missing
 from dtolf_mpi.errors import InputError, unreadable
 from dtolf_mpi.io.arrays import ArrayReader, Column, Slicer, StoredArray, field_of
 from dtolf_mpi.io.libraries import optional
@@ -61,10 +61,19 @@ def open_las(path: Path, hints: Hints, like: Reader | None) -> Reader:
     header = points.header
     empty = optional("laspy", "LAS").ScaleAwarePointRecord.zeros(0, header=header)
 
+    extras = (each for own in header.vlrs.get("ExtraBytesVlr") for each in own.extra_bytes_structs)
+    gaps = {each.format_name(): each.no_data for each in extras if each.data_type}
+
     def column(name: str) -> Column:
         none = np.asarray(empty[name])
         field = field_of(name, none.dtype, none.shape[1:])
-        return Column(field, (points,), lambda own: np.asarray(own[name]))
+        no_data = gaps.get(name)
+
+        def take(own: Any) -> Array:
+            values = np.asarray(own[name])
+            return values if no_data is None else with_missing(values, own.array[name] == no_data)
+
+        return Column(field, (points,), take)
 
     position = Field("position", FLOAT, ("x", "y", "z"), is_position=True)
     others = [name for name in header.point_format.dimension_names if name not in ("X", "Y", "Z")]

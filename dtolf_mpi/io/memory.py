@@ -15,7 +15,6 @@ from dtolf_mpi.errors import InputError
 from dtolf_mpi.io.arrays import (
     ArrayReader,
     Column,
-    Packing,
     Slicer,
     StoredArray,
     column_of,
@@ -23,8 +22,8 @@ from dtolf_mpi.io.arrays import (
 )
 from dtolf_mpi.io.arrow_columns import Address, cells_in, describe_arrow, numbers_in
 from dtolf_mpi.io.libraries import arrow, optional
-from dtolf_mpi.io.names import to_degrees
-from dtolf_mpi.io.reader import Field, Reader, width_of
+from dtolf_mpi.io.names import plain_names
+from dtolf_mpi.io.reader import BESIDE, Field, Hints, Reader, width_of
 from dtolf_mpi.io.texts import Texts
 
 
@@ -43,24 +42,25 @@ class _Held(StoredArray):
         return nullcontext(lambda start, stop: self._values[start:stop])
 
 
-def open_in_memory(points: Any, label: str) -> Reader:
-    table = ArrayReader(label)
+def open_in_memory(points: Any, label: str, hints: Hints) -> Reader:
+    table, is_labelled = ArrayReader(label), True
     if _is_a(points, "polars", "LazyFrame"):
         points = points.collect()
     if _is_a(points, "pandas", "DataFrame"):
-        columns = _pandas_columns(points)
+        columns = _pandas_columns(points) + _index_columns(points, hints.ids)
+        is_labelled = not all(isinstance(name, int) for name in points) or not _are_numbers(points)
     elif _is_a(points, "pandas", "Series") and not _is_numpy(points.dtype):
         columns = _pandas_columns(points.to_frame("x0" if points.name is None else points.name))
     elif _is_a(points, "astropy.table", "Table"):
         columns = astropy_columns(points)
-    elif not _is_a(points, "pandas", "Series") and _is_arrow(points):
-        points = _as_arrow_table(points)
+    elif _is_arrow(points):
+        points = _as_arrow_table(points, label)
         columns = _arrow_columns(points)
     else:
         points = _as_array(points, label)
         columns = columns_in(_Held(points))
     table.set_columns(len(points), columns)
-    table.is_judged = table.is_named  # a plain array is what its caller made it
+    table.is_judged = table.is_named and is_labelled  # a plain array is what its caller made it
     return table
 
 
@@ -79,7 +79,9 @@ def _is_numpy(dtype: Any) -> bool:
 
 
 def _is_arrow(points: Any) -> bool:
-    return hasattr(points, "__arrow_c_stream__") or hasattr(points, "__arrow_c_array__")
+    """An array of xarray can export itself too, but as a long table with its axes as columns."""
+    exports = hasattr(points, "__arrow_c_stream__") or hasattr(points, "__arrow_c_array__")
+    return exports and not hasattr(points, "ndim")
 
 
 def _as_array(points: Any, label: str) -> Array:
@@ -120,24 +122,41 @@ def _pandas_columns(frame: Any) -> list[Column]:
     names = tuple(
         "_".join(map(str, label)) if isinstance(label, tuple) else str(label) for label in frame
     )
-    if all(map(_is_numpy, dtypes)) and not any(isinstance(label, str | tuple) for label in frame):
-        return columns_in(_Held(frame.to_numpy(np.result_type(*dtypes or [float]))))
+    if list(frame) == list(range(frame.shape[1])):  # as pandas numbers the columns of an array
+        names = tuple(plain_names(len(names)))
     if len(dtypes) == 1 and _is_numpy(dtype := dtypes.pop()) and dtype.kind != "b":
         # As one array, which for hundreds of columns is much faster to slice.
         return [Column(Field("", dtype, names), (_Held(frame.to_numpy()),))]
-    columns = []
-    for name, (_, series) in zip(names, frame.items(), strict=True):
-        if _is_numpy(series.dtype):
-            columns.append(column_of(name, _Held(series.to_numpy())))
-        else:
-            columns += _arrow_columns(_series_as_arrow(name, series))
-    return columns
+    each = zip(names, frame.items(), strict=True)
+    return [column for name, (_, series) in each for column in _series_columns(name, series)]
+
+
+def _are_numbers(frame: Any) -> bool:
+    return all(getattr(dtype, "kind", "O") in "biuf" for dtype in frame.dtypes)
+
+
+def _index_columns(frame: Any, ids: tuple[str, ...]) -> list[Column]:
+    """The levels of the index that are asked for as ids."""
+    names = [name for name in frame.index.names if name in ids and name not in frame]
+    levels = {name: frame.index.get_level_values(name).to_series() for name in names}
+    columns = (column for name in names for column in _series_columns(name, levels[name]))
+    return [column.replace(kind=BESIDE) for column in columns]
+
+
+def _series_columns(name: str, series: Any) -> list[Column]:
+    if series.dtype.name.startswith("Sparse"):
+        series = series.sparse.to_dense()
+    if _is_numpy(series.dtype):
+        return [column_of(name, _Held(series.to_numpy()))]
+    return _arrow_columns(_series_as_arrow(name, series))
 
 
 def _series_as_arrow(name: str, series: Any) -> Any:
     pyarrow = arrow()
     if series.dtype.name == "geometry":
         return pyarrow.table(series.to_frame(name).set_geometry(name).to_arrow(index=False))
+    if series.dtype.name.startswith(("category", "period", "interval")):
+        series = series.astype(str).where(series.notna(), None)
     try:
         return pyarrow.table({name: pyarrow.array(series, from_pandas=True)})
     except (pyarrow.ArrowException, OverflowError, TypeError):  # objects of several types
@@ -146,15 +165,18 @@ def _series_as_arrow(name: str, series: Any) -> Any:
         return pyarrow.table({name: spelled.decoded()})
 
 
-def _as_arrow_table(points: Any) -> Any:
+def _as_arrow_table(points: Any, label: str) -> Any:
     """A table arrives as a stream of structs, and a series as a stream of anything else."""
     pyarrow = arrow()
     if isinstance(points, pyarrow.Table | pyarrow.RecordBatch):
         return points
-    if hasattr(points, "columns") or hasattr(points, "schema"):
-        return pyarrow.table(points)
-    is_stream = hasattr(points, "__arrow_c_stream__")
-    values = pyarrow.chunked_array(points) if is_stream else pyarrow.array(points)
+    try:
+        if hasattr(points, "columns") or hasattr(points, "schema"):
+            return pyarrow.table(points)
+        is_stream = hasattr(points, "__arrow_c_stream__")
+        values = pyarrow.chunked_array(points) if is_stream else pyarrow.array(points)
+    except pyarrow.ArrowException as error:
+        raise InputError(f"{label} has a column of a type that Arrow lacks ({error})") from None
     return pyarrow.table({getattr(points, "name", "") or "x0": values})
 
 
@@ -179,8 +201,8 @@ def astropy_columns(table: Any) -> list[Column]:
     """A column of sky coordinates, `c`, gives the columns `c.ra` and `c.dec`."""
     plain = optional("astropy.table", "this table").represent_mixins_as_columns(table)
     return [
-        column_of(name, _Held(_with_its_gaps(values))).packed(
-            Packing(scale=to_degrees(name, getattr(values, "unit", None)))
+        column_of(name, _Held(_with_its_gaps(values))).replace(
+            unit=str(getattr(values, "unit", ""))
         )
         for name, values in plain.columns.items()
     ]

@@ -18,8 +18,10 @@ _ANGLES = {
 }
 # Beside one of these words, a column holds an angle's error or change, as in pm_ra or e_RAJ2000.
 _NO_POSITION = re.compile("e|err|errors?|sig|sigma|std|unc|ivar|var|corr|cov|pm|offset|diff|delta")
-_DEGREES_IN = {"rad": 180 / math.pi, "h": 15.0, "hourangle": 15.0, "arcmin": 1 / 60}
-_DEGREES_IN |= {"radian": 180 / math.pi, "radians": 180 / math.pi, "arcsec": 1 / 3600}
+_OTHER_SPHERES = re.compile("ecl|ecliptic|gal|galactic")
+_DEGREES_IN = {"arcmin": 1 / 60, "arcsec": 1 / 3600, "mas": 1 / 3_600_000}
+_DEGREES_IN |= dict.fromkeys(["rad", "radian", "radians"], 180 / math.pi)
+_DEGREES_IN |= dict.fromkeys(["h", "hr", "hour", "hours", "hourangle"], 15.0)
 
 
 class AnglePair(NamedTuple):
@@ -77,6 +79,11 @@ def to_degrees(name: str, unit: object) -> float:
     return factor if factor != 1 and angle_in(name) else 1.0
 
 
+def astropy_units(yaml: bytes) -> dict[str, str]:
+    """By column, from the header that astropy saves beside a table in Parquet or HDF5."""
+    return dict(re.findall(r"- \{name: '?([^,']+)'?, unit: (\w+)", yaml.decode(errors="replace")))
+
+
 @functools.lru_cache(2**12)
 def _split_angle(name: str) -> tuple[str, str]:
     """The angle, and what is left of the name without it."""
@@ -88,5 +95,8 @@ def _split_angle(name: str) -> tuple[str, str]:
     if len({angle for angle, _ in found}) != 1 or any(map(_NO_POSITION.fullmatch, words)):
         return "", ""
     angle, word = found[0]
+    if any(map(_OTHER_SPHERES.fullmatch, words)):  # their lat and lon are no place on the Earth
+        return "", ""
     stem = re.match("ra|de(clination|cl|c)?|alpha|delta", word) if angle in ("ra", "dec") else None
-    return angle, text.replace(word, word[stem.end() :] if stem else "", 1)
+    rest = text.replace(word, word[stem.end() :] if stem else "", 1)
+    return angle, "_" * name.startswith("_") + rest  # VizieR has both _RAJ2000 and RAJ2000

@@ -37,7 +37,11 @@ class ParquetReader(Reader):
     def add_keys(self, keys: Mapping[Any, str]) -> None:
         """Fields that have one value in the whole file, which its folder's name gives."""
         for field, value in keys.items():
-            if field.name not in (each.name for each in self.fields):
+            names = [each.name for each in self.fields]
+            if field.name in names:  # some writers store it in the file too
+                place = names.index(field.name)
+                self.fields[place] = self.fields[place]._replace(kind=field.kind)
+            else:
                 self._keys[len(self.fields)] = value
                 self.fields.append(field)
 

@@ -57,10 +57,15 @@ class Field(NamedTuple):
     dtype: np.dtype[Any]
     members: tuple[str, ...] = ()  # the names of its columns, if it has several
     kind: str = ""  # why it is no coordinate by default
-    is_doubtful: bool = False  # whether the user must confirm that
+    is_doubtful: bool = (
+        False  # whether the user must confirm that; or, for a vector, that it is one
+    )
     notation: str = ""  # how text spells its numbers; see `notation.py`
     is_position: bool = False  # whether the format says that it holds the points
     periods: tuple[float, ...] = ()  # the sides of a periodic box, one for each member
+    unit: str = ""  # as the file declares it; an angle's is turned into degrees
+    projection: str = ""  # the name of a map's reference system, unless that is in degrees
+    stand_in: str = ""  # a word that is all its first cells hold, apart from any numbers
 
 
 class Request(NamedTuple):

@@ -45,7 +45,7 @@ class TextFile:
     def __init__(self, path: Path, encoding: str | None) -> None:
         self.path, self._codec, self._encoding = path, CODECS.get(path.suffix.lower()), "utf-8"
         with self.opened() as stream:
-            start = stream.read(4)
+            self.first_bytes = start = stream.read(8)
         # A byte-order mark is the file's own word on its encoding.
         marked = next((name for mark, name in _MARKS.items() if start.startswith(mark)), None)
         self._encoding = marked or encoding or "utf-8"
@@ -101,6 +101,7 @@ class TextFile:
             finding = (
                 f"{self.path}, line {line} has a zero byte, so it is damaged or not UTF-8 text"
             )
+            finding += "; it needs the suffix .gz" * data.startswith(b"\x1f\x8b")
             zeros = {"utf-16-le": data[1::2].count(0), "utf-16-be": data[::2].count(0)}
             likely = (name for name, count in zeros.items() if count > len(data) // 4)
             raise Question(finding, *(Answer({"encoding": name}) for name in likely))

@@ -11,7 +11,8 @@ import numpy as np
 from dtolf_mpi.arrays import Array
 from dtolf_mpi.errors import Answer, InputError, Question
 from dtolf_mpi.io.csv.records import Record, is_comment
-from dtolf_mpi.io.notation import NUMBER, as_float, is_value, missing_words
+from dtolf_mpi.io.names import angle_pairs
+from dtolf_mpi.io.notation import NUMBER, MissingWords, as_float, is_value
 from dtolf_mpi.io.reader import Hints
 
 _MOST_ROWS = 200  # that are looked at
@@ -25,7 +26,7 @@ class Header(NamedTuple):
 
 
 def numeric_columns(
-    full: Sequence[Record], missing: frozenset[str], are_all_rows: bool
+    full: Sequence[Record], missing: MissingWords, are_all_rows: bool
 ) -> list[bool]:
     """Unless they `are_all_rows`, the first record may be a header, and does not count."""
     numbers, words = (each[0 if are_all_rows else 1 :] for each in _kinds(full, missing))
@@ -53,7 +54,7 @@ class _Finder:
         self, path: Path, data: bytes, found: list[Record], is_numeric: list[bool], hints: Hints
     ) -> None:
         self._path, self._data, self._found = path, data, found
-        self._missing, self._wanted = missing_words(hints.missing_words), hints.columns + hints.ids
+        self._missing, self._wanted = MissingWords(hints.missing_words), hints.columns + hints.ids
         self._is_numeric, self._width = is_numeric, len(is_numeric)
         full = [record for record in found if len(record.cells) == self._width]
         self.full = [record for record in full if not self._is_comment(record)] or full
@@ -120,10 +121,13 @@ class _Finder:
         start, row = self.full[0], self.full[first]
         above = list(takewhile(lambda record: record is not start, self._found))
         others = [record for record in above if not self._is_comment(record)]
-        for record in others[-1:] or above[:-4:-1]:  # NumPy writes the names as a comment
-            names = self.fitted(record)
-            if names and not any(map(is_value, names)) and re.search(r"\w", "".join(names)):
-                return Header(names, record.line + 1, above[-1].stop)
+        if names := _listed_names(above, self._data, self._width):
+            return Header(names, above[0].line + 1, above[-1].stop)
+        # NumPy writes the names as a comment. Units may follow, and they tend to repeat.
+        fitting = [(self.fitted(record) or [], record) for record in others[-1:] or above[-3:]]
+        if fitting := [(names, record) for names, record in fitting if _could_be_names(names)]:
+            names, record = max(reversed(fitting), key=lambda each: _merit_as_names(each[0]))
+            return Header(names, record.line + 1, above[-1].stop)
         if others:
             answers = [Answer({"header": 0}, "if the file has no header")]
             if self._width == 2 and self._data[row.start : row.stop].count(b",") == 1:
@@ -145,13 +149,16 @@ class _Finder:
             below = [row[1:] for row in below]
             if record.cells[1:] == list(map(str, range(self._width - 1))):
                 return True
-        if not _is_series(top) or any(_is_series(row) and len(row) > 2 for row in below):
-            return False
         has_fractions = all(any(value % 1 for value in row) for row in below)
+        are_years = bool(top) and top == sorted(top) and top[0] >= 1900 and top[-1] <= 2100
+        is_series = _is_series(top) or (has_fractions and (record.cells == ["0"] or are_years))
+        if not is_series or any(_is_series(row) and len(row) > 2 for row in below):
+            return False
         if has_fractions and top == list(range(max(len(top), _SURELY_NUMBERED))):
             return True
-        are_years = top[0] >= 1900 and top[-1] <= 2100
-        if len(top) > 2 or ((has_fractions or are_years) and not any(n % 1 for n in top)):
+        if (len(top) > 2 and _is_series(top)) or (
+            (has_fractions or are_years) and not any(n % 1 for n in top)
+        ):
             raise self._unsure(record, "counts upwards, as names of columns may")
         return False
 
@@ -163,24 +170,46 @@ class _Finder:
         )
 
     def _ask_about_notes(self, names: Record, last: Record) -> Question:
-        first, line = names.line + 1, last.line + 1
+        first, line, example = names.line + 1, last.line + 1, max(last.cells, key=len)[:40]
         answers = [Answer({"header": f"{first}-{line}"}, "if they are units or notes")]
         is_lacking = any(name in names.cells and name not in last.cells for name in self._wanted)
         if len(set(last.cells)) == self._width and not is_lacking:
             answers.append(Answer({"header": line}, "if they are the names"))
         return Question(
-            f"{self._path}, line {line} has words such as {last.cells[-1][:40]!r} below the names",
+            f"{self._path}, line {line} has words such as {example!r} below the names",
             *answers,
             Answer({"header": first}, "if they are a row"),
         )
 
 
-def _kinds(full: Sequence[Record], missing: frozenset[str]) -> tuple[Array, Array]:
+def _kinds(full: Sequence[Record], missing: MissingWords) -> tuple[Array, Array]:
     """Which cells of the first records are numbers, and which are words."""
     cells = [record.cells for record in full[:_MOST_ROWS]]
     are_missing = np.array([[cell in missing for cell in row] for row in cells])
     numbers = np.array([list(map(is_value, row)) for row in cells])
+    # Above plain numbers, a time of day or a word like deadbeef is a name.
+    plain = np.array([[bool(NUMBER[".,"].fullmatch(cell)) for cell in row] for row in cells])
+    numbers = np.where(2 * plain.sum(axis=0) >= numbers.sum(axis=0), plain, numbers)
     return numbers & ~are_missing, ~numbers & ~are_missing
+
+
+def _could_be_names(cells: list[str]) -> bool:
+    return not any(map(is_value, cells)) and bool(re.search(r"\w", "".join(cells)))
+
+
+def _merit_as_names(cells: list[str]) -> tuple[bool, bool]:
+    return bool(angle_pairs(cells)), len(set(cells)) == len(cells)
+
+
+def _listed_names(comments: list[Record], data: bytes, width: int) -> list[str] | None:
+    """Source Extractor gives each column a comment with its number and its name."""
+    lines = (data[record.start : record.stop].decode(errors="replace") for record in comments)
+    found = [re.match(r"#\s+([0-9]+) ([A-Z][A-Z0-9_]+)\b", line) for line in lines]
+    names = {int(each[1]): each[2] for each in found if each}
+    if not all(found) or 1 not in names or max(names) > width:
+        return None
+    # A vector has one comment for all its columns.
+    return [names[max(n for n in names if n <= number)] for number in range(1, width + 1)]
 
 
 def _unmarked(record: Record) -> list[str]:
@@ -188,7 +217,7 @@ def _unmarked(record: Record) -> list[str]:
     first, *rest = record.cells
     if not record.is_marked:
         return record.cells
-    name = first.lstrip("# \t")
+    name = first.lstrip("#%/ \t")
     return [name, *rest] if name else rest
 
 

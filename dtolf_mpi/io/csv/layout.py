@@ -4,7 +4,7 @@ import codecs
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,11 +12,12 @@ from dtolf_mpi.errors import Answer, InputError, Question
 from dtolf_mpi.io.csv.header import find_header, numeric_columns
 from dtolf_mpi.io.csv.records import BLANKS, REMARK, Record, is_comment, records
 from dtolf_mpi.io.csv.totals import find_totals
-from dtolf_mpi.io.notation import NUMBER, is_value, is_whole_vector, missing_words
+from dtolf_mpi.io.notation import NUMBER, MissingWords, is_value, is_vector
 from dtolf_mpi.io.reader import HEAD_ROWS, Hints
 from dtolf_mpi.io.text import LEAST_LINES, WINDOWS, TextFile
 
 _HEAD_CELLS = 50_000
+_SEVERAL = re.compile(r"\s*[-+0-9.eE]+(\s+[-+0-9.eE]+)+\s*")
 _THOUSANDS = re.compile(r"\s*[-+]?[1-9][0-9]{0,2},[0-9]{3}\s*")
 _POINT_THOUSANDS = re.compile(r"\s*[-+]?[1-9][0-9]{0,2}(\.[0-9]{3})?\s*|0")
 
@@ -30,6 +31,12 @@ class Layout(NamedTuple):
     preamble: bytes  # all that comes before the first row
     is_numeric: list[bool]  # for each column
     head: list[list[str]]  # the first rows
+    header_cells: list[str] | None  # unless they could be a row's
+    header_bytes: bytes
+
+    def is_row(self, record: Record, missing: MissingWords) -> bool:
+        is_header = record.cells == self.header_cells
+        return not is_header and not is_comment(record, self.is_numeric, missing)
 
 
 def find_layout(file: TextFile, hints: Hints, delimiter: str | None = None) -> Layout:
@@ -42,23 +49,33 @@ def find_layout(file: TextFile, hints: Hints, delimiter: str | None = None) -> L
         data = data[: find_totals(data, delimiter, newline).start]
     found = _first_records(path, data, delimiter, hints)
     below = [record for record in found if record.line >= (hints.header or (0, 0))[1]]
-    missing = missing_words(hints.missing_words)
+    missing = MissingWords(hints.missing_words)
     is_numeric = numeric_columns(_typical(below or found), missing, bool(any(hints.header or ())))
     header = find_header(path, data, found, is_numeric, hints)
     if header.names and "\ufffd" in "".join(header.names):
         raise Question(f"{path}, line {header.line}: the names are not UTF-8", WINDOWS)
     width = len(header.names or is_numeric)
     is_numeric = (is_numeric + [False] * width)[:width]
-    rows = [r for r in found if r.start >= header.stop and not is_comment(r, is_numeric, missing)]
+    named = [r for r in found if r.line + 1 == header.line and not any(map(is_value, r.cells))]
+    layout = Layout(
+        delimiter=delimiter,
+        decimal=".",
+        newline=newline,
+        names=header.names,
+        header_line=header.line,
+        preamble=whole[: mark_bytes + header.stop],
+        is_numeric=is_numeric,
+        head=[],
+        header_cells=named[0].cells if named and width > 1 else None,
+        header_bytes=data[named[0].start : named[0].stop] if named and width > 1 else b"",
+    )
+    rows = [each for each in found if each.start >= header.stop and layout.is_row(each, missing)]
     head = [record.cells for record in rows if len(record.cells) == width][:HEAD_ROWS]
     if rows and not head:
         line, count = rows[-1].line + 1, len(rows[-1].cells)
         raise InputError(f"{path}, line {line}: it has {count} cells, but the header has {width}")
     decimal = hints.decimal or _decimal(path, head, delimiter, missing)
-    preamble = whole[: mark_bytes + header.stop]
-    return Layout(
-        delimiter, decimal, newline, header.names, header.line, preamble, is_numeric, head
-    )
+    return layout._replace(decimal=decimal, head=head)
 
 
 def _first_records(path: Path, data: bytes, delimiter: str, hints: Hints) -> list[Record]:
@@ -89,8 +106,8 @@ def _typical(found: Sequence[Record]) -> list[Record]:
 def _delimiter(path: Path, data: bytes, hints: Hints) -> str:
     """The one that sets most numbers apart. The comma loses a tie, since it may be decimal."""
     lines = data.splitlines(keepends=True)[max((hints.header or (0, 0))[0] - 1, 0) :]
-    unmarked = list(islice((line for line in lines if not line.startswith(b"#")), 3 * LEAST_LINES))
-    sample = b"".join(unmarked if len(unmarked) > 1 else lines[: 3 * LEAST_LINES])
+    below = list(islice(dropwhile(lambda line: line.startswith(b"#"), lines), 3 * LEAST_LINES))
+    sample = b"".join(below if len(below) > 1 else lines[-3 * LEAST_LINES :])
 
     def merit(mark: str) -> tuple[int, bool]:
         rows = [record.cells for record in _typical(list(records(sample, mark)))]
@@ -100,15 +117,22 @@ def _delimiter(path: Path, data: bytes, hints: Hints) -> str:
         # Cutting at decimal commas can give two numbers for one, so each of those counts twice.
         has_commas = width > 1 or hints.decimal == ","
         count = len(values) + has_commas * sum("," in cell for cell in values)
-        count += 100 * sum(map(is_whole_vector, values))
+        count += 100 * sum(map(is_vector, values))
         return count, width > 1 and mark != hints.decimal
 
+    # Text may have spaces and numbers in it, so blanks count only where the others fail.
     best = max("\t;|,", key=merit)
+    every = list(records(sample, best))
+    rows = [record.cells for record in _typical(every)]
+    is_joined = any(_SEVERAL.fullmatch(c) and not is_value(c) for row in rows for c in row[:100])
+    is_regular = all(merit(best)) and 2 * len(rows) > len(every) and not is_joined
     is_named_so = ".csv" in path.name.lower() or ".tsv" in path.name.lower()
-    return best if is_named_so and any(merit(best)) else max([best, BLANKS, " "], key=merit)
+    if is_regular or (is_named_so and any(merit(best))):
+        return best
+    return max([best, BLANKS, " "], key=merit)
 
 
-def _decimal(path: Path, head: list[list[str]], delimiter: str, missing: frozenset[str]) -> str:
+def _decimal(path: Path, head: list[list[str]], delimiter: str, missing: MissingWords) -> str:
     cells = [cell for row in head for cell in row]
     commas, points = (
         [cell for cell in cells if mark in cell and NUMBER[mark].fullmatch(cell)] for mark in ",."

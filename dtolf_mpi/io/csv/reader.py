@@ -1,37 +1,39 @@
-"""CSV and its relatives. pyarrow parses them, with the types given, so it guesses nothing."""
+"""The reader of CSV and its relatives: their fields, and their bytes in chunks of whole rows."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from dtolf_mpi.errors import Answer, InputError, Question
+from dtolf_mpi.errors import Answer, Question
 from dtolf_mpi.io import reader
-from dtolf_mpi.io.arrow_arrays import as_numbers, as_texts, plain
 from dtolf_mpi.io.csv.layout import Layout, find_layout
-from dtolf_mpi.io.csv.records import BLANKS, Record, collapse_blanks, is_comment, records
+from dtolf_mpi.io.csv.parser import Parser
+from dtolf_mpi.io.csv.records import BLANKS, records
 from dtolf_mpi.io.csv.totals import Totals, find_totals
-from dtolf_mpi.io.libraries import arrow
+from dtolf_mpi.io.formats import open_reader
 from dtolf_mpi.io.names import plain_names
 from dtolf_mpi.io.notation import (
-    MINUS,
     NUMBER,
+    MissingWords,
     as_float,
     describe_cells,
-    missing_words,
-    not_a_number,
 )
-from dtolf_mpi.io.reader import FLOAT, BadCell, Field, Hints, Reader, Request, Values
+from dtolf_mpi.io.reader import Field, Hints, Reader, Request, Values
 from dtolf_mpi.io.text import OpenQuote, TextFile, TextReader
 from dtolf_mpi.io.texts import Texts
 
 _TAIL_BYTES = 2**18
 _ONLY_FRACTIONS = re.compile(rb"[-+0-9eE,;| \t]*\.[-+0-9eE.,;| \t]*[\r\n]")
 
-Types = Mapping[int, np.dtype[Any] | None]  # for each column to parse; None keeps its bytes
+
+def open_csv(path: Path, hints: Hints, like: Reader | None) -> Reader:
+    """Some archives give their ECSV files the suffix .csv."""
+    if TextFile(path, hints.encoding).first_bytes.startswith(b"# %ECSV"):
+        return open_reader(path, "ecsv", hints, like)
+    return CsvReader(path, hints, like)
 
 
 class CsvReader(TextReader):
@@ -40,7 +42,7 @@ class CsvReader(TextReader):
 
     def __init__(self, path: Path, hints: Hints, like: Reader | None) -> None:
         super().__init__(path)
-        self._hints, self._missing = hints, missing_words(hints.missing_words)
+        self._hints, self._missing = hints, MissingWords(hints.missing_words)
         self.file = self.open_file(path, hints)
         self.size = self.file.size
         self._is_borrowed = isinstance(like, CsvReader) and self._starts_as(like)
@@ -50,6 +52,7 @@ class CsvReader(TextReader):
             self.layout = self.find_layout()
             self.fields = self.describe_fields()
         self.newline, self.first_row = self.layout.newline, len(self.layout.preamble)
+        self._parser = Parser(self.layout, self.fields, self._missing)
         self.is_named = self.layout.names is not None
 
     def open_file(self, path: Path, hints: Hints) -> TextFile:
@@ -60,7 +63,7 @@ class CsvReader(TextReader):
 
     def describe_fields(self) -> list[Field]:
         names = self.layout.names or plain_names(len(self.layout.is_numeric))
-        fields = [describe_cells(name, self._head_cells(n)) for n, name in enumerate(names)]
+        fields = [describe_cells(name.strip(), self._head_cells(n)) for n, name in enumerate(names)]
         if not names[0].strip():  # as pandas and R write their index
             fields[0] = fields[0]._replace(kind=reader.INDEX, is_doubtful=False)
         return fields
@@ -71,7 +74,8 @@ class CsvReader(TextReader):
         with self.file.opened() as stream:
             data = stream.read(len(preamble) + 2**12)
         has_row = other.layout.names or _ONLY_FRACTIONS.match(data, len(preamble))
-        return type(self) is type(other) and data.startswith(preamble) and bool(has_row)
+        is_plain = type(self) is type(other) and not any(field.notation for field in other.fields)
+        return is_plain and data.startswith(preamble) and bool(has_row)
 
     @property
     def has_rows(self) -> bool:
@@ -96,8 +100,6 @@ class CsvReader(TextReader):
         header = f"header on line {layout.header_line}" if layout.header_line else "no header"
         marks = "aligned" if layout.delimiter == BLANKS else f"delimiter {layout.delimiter!r}"
         return {"format": f"text; {marks}, decimal {layout.decimal!r}, {header}"}
-
-    # Cutting the bytes into chunks.
 
     def end_of_records(self, data: bytearray, line_end: int) -> int:
         if b'"' not in data or data.count(b'"', 0, line_end) % 2 == 0:
@@ -143,131 +145,16 @@ class CsvReader(TextReader):
             )
         return start if name and self._hints.total == "drop" else len(tail)
 
-    # Parsing a chunk.
-
     def parse(self, data: bytearray, request: Request) -> list[Values]:
-        layout = self.layout
-        values = self._parse(data, request)
+        values = self._parser.parse(data, request)
         if values is None and self._is_borrowed:  # perhaps this file has other decimal marks
             own = self.find_layout()
-            self.layout = own if own.preamble == layout.preamble else layout
-            values = self._parse(data, request)
+            if own.preamble == self.layout.preamble:
+                self._parser = Parser(own, self.fields, self._missing)
+                values = self._parser.parse(data, request)
         if values is None:
-            raise self._first_fault(data, request)
+            raise self._parser.first_fault(data, request, self.label)
         return values
 
-    def _parse(self, data: bytes | bytearray, request: Request) -> list[Values] | None:
-        """None if a row does not fit. Most chunks need none of the repairs, which are slow."""
-        layout, mark = self.layout, self.layout.delimiter
-        if b"#" in data and (
-            data.startswith(b"#") or self.newline + b"#" in data or mark == BLANKS
-        ):
-            data = self._without_comments(data)
-        data = collapse_blanks(data) if mark == BLANKS else data
-        # Integers stay exact, as hashes must, until a later row turns out to have a fraction.
-        numbers = {column: self.fields[column].dtype for column in request.numbers}
-        types = dict.fromkeys(request.cells, None) | numbers
-        table = self._table(data, types)
-        if table is None or not numbers or any(column.null_count for column in table.columns):
-            filled = _without_empty_rows(data, layout)
-            if table is None or len(filled) < len(data):
-                table = self._repaired(data := filled, numbers)
-                types = dict(numbers)
-        if table is None:
-            return None
-        cells = table  # a column has only one type in a parse, and a repair may alter text
-        if any(types.get(column, FLOAT) is not None for column in request.cells):
-            cells = self._table(data, dict.fromkeys(request.cells, None))
-        if cells is None:
-            return None
-        values: list[Values] = [as_numbers(plain(table[str(n)])) for n in request.numbers]
-        return values + [as_texts(plain(cells[str(n)])) for n in request.cells]
-
-    def _repaired(self, data: bytes, numbers: Mapping[int, np.dtype[Any]]) -> Any:
-        """An Arrow table of the numbers, by the first of their possible types that fits."""
-        data = data.replace(MINUS.encode(), b"-")
-        as_bytes: Types = {0: None}  # pyarrow needs some column
-        unsigned = {
-            n: np.dtype(np.uint64) if each.kind == "i" else each for n, each in numbers.items()
-        }
-        attempts: list[Types] = [
-            numbers if numbers else as_bytes,
-            unsigned,
-            dict.fromkeys(numbers, FLOAT),
-        ]
-        distinct = [
-            types for at, types in enumerate(attempts) if types and types not in attempts[:at]
-        ]
-        return next((t for types in distinct if (t := self._table(data, types)) is not None), None)
-
-    def _table(self, data: bytes | bytearray, types: Types) -> Any:
-        """An Arrow table, or None if a row does not fit."""
-        pyarrow, csv = arrow(), arrow("csv")
-        whole = [
-            column for column, dtype in types.items() if dtype is not None and dtype.kind != "f"
-        ]
-        # pyarrow reads 0x10 as an integer, but not as a float. A lone letter is faster to seek.
-        may_be_hex = whole and any(x in data and b"0" + x in data for x in (b"x", b"X"))
-        if may_be_hex and self._table(data, dict.fromkeys(whole, FLOAT)) is None:
-            return None
-        kinds = {
-            str(column): pyarrow.binary() if dtype is None else pyarrow.from_numpy_dtype(dtype)
-            for column, dtype in types.items()
-        }
-        names = list(map(str, range(len(self.fields))))
-        try:
-            return csv.read_csv(
-                pyarrow.BufferReader(data or b"\n"),
-                csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
-                csv.ParseOptions(
-                    delimiter=self.layout.delimiter[0], newlines_in_values=b'"' in data
-                ),
-                csv.ConvertOptions(
-                    column_types=kinds,
-                    include_columns=list(kinds),
-                    null_values=list(self._missing),
-                    decimal_point=self.layout.decimal,
-                ),
-                memory_pool=pyarrow.system_memory_pool(),
-            )
-        except pyarrow.ArrowInvalid:
-            return None
-
-    def _is_comment(self, record: Record) -> bool:
-        return is_comment(record, self.layout.is_numeric, self._missing)
-
-    def _without_comments(self, data: bytes | bytearray) -> bytes | bytearray:
-        kept, start = [], 0
-        for record in filter(self._is_comment, records(data, self.layout.delimiter)):
-            kept.append(data[start : record.start])
-            start = record.stop
-        return b"".join([*kept, data[start:]]) if kept else data
-
-    # Naming a fault.
-
-    def _rows_in(self, data: bytes | bytearray) -> Iterator[Record]:
-        return (each for each in records(data, self.layout.delimiter) if not self._is_comment(each))
-
     def line_within(self, data: bytes, row: int) -> int:
-        return next((record.line for record in islice(self._rows_in(data), row, None)), 0)
-
-    def _first_fault(self, data: bytearray, request: Request) -> Exception:
-        decimal, width = self.layout.decimal, len(self.fields)
-        for row, (cells, *_) in enumerate(self._rows_in(data)):
-            if len(cells) != width:
-                return BadCell(row, None, f"it has {len(cells)} cells, not {width}")
-            for column in request.numbers:
-                if (cell := cells[column]) in self._missing or NUMBER[decimal].fullmatch(cell):
-                    continue
-                if NUMBER[".,"].fullmatch(cell):
-                    fault = f"{cell[:40]!r} is not a number with the decimal mark {decimal!r}"
-                    return BadCell(row, column, f"{fault}, which the other cells have")
-                return not_a_number(row, column, cell, self._hints.missing_words)
-        return InputError(f"cannot read {self.label} as a table; check its quotes")
-
-
-def _without_empty_rows(data: bytes | bytearray, layout: Layout) -> bytes:
-    """Spreadsheets write an empty row as its delimiters."""
-    end, mark = layout.newline, re.escape(layout.delimiter.encode())
-    empty = rb'%b(?!""[\r\n])(?:[ \t%b]|"")*+\r?(?=%b|\Z)' % (end, mark, end)
-    return re.sub(empty, b"", end + data + end).removeprefix(end)
+        return next((record.line for record in islice(self._parser.rows_in(data), row, None)), 0)

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtolf_mpi.io.notation import is_value
+from dtolf_mpi.io.notation import MissingWords, is_value
 from dtolf_mpi.io.text import LONGEST_RECORD
 
 BLANKS = " \t"  # as a delimiter: any run of them, as in a table that is aligned for the eye
-REMARK = re.compile(r"\s*#+(\s|$)")
+REMARK = re.compile(r"\s*(#+|%+|//)(\s|$)")
 
-_SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?]|##+)")
+_SPREADSHEET_ERROR = re.compile(r"#([A-Z/0_]+[!?]?|n/a|##+)")
 
 csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST_RECORD))
 
@@ -28,7 +28,7 @@ class Record(NamedTuple):
     @property
     def is_marked(self) -> bool:
         """Whether it starts as a comment does. An id may start so too."""
-        return self.cells[0].lstrip().startswith("#")
+        return self.cells[0].lstrip().startswith(("#", "//")) or bool(REMARK.match(self.cells[0]))
 
 
 def records(data: bytes | bytearray, delimiter: str) -> Iterator[Record]:
@@ -52,17 +52,33 @@ def records(data: bytes | bytearray, delimiter: str) -> Iterator[Record]:
         line, start = reader.line_num, stop
 
 
-def is_comment(record: Record, is_numeric: Sequence[bool], missing: frozenset[str]) -> bool:
+def is_comment(record: Record, is_numeric: Sequence[bool], missing: MissingWords) -> bool:
     """A line that starts with # and could not be a row. `is_numeric` tells each column's kind."""
-    cells, is_full = record.cells, len(record.cells) == len(is_numeric)
-    if not record.is_marked or (is_full and _SPREADSHEET_ERROR.fullmatch(cells[0].strip())):
+    if not record.is_marked:
         return False
-    if is_numeric[0]:
-        return True
-    own = [cell for cell, wanted in zip(cells, is_numeric, strict=False) if wanted]
-    own = [cell for cell in own if cell not in missing]
-    could_be_row = is_full and cells[0] != "#" and bool(own) and all(map(is_value, own))
-    return bool(REMARK.match(cells[0])) and not could_be_row
+    (first, *rest), is_full = record.cells, len(record.cells) == len(is_numeric)
+    numbers = [cell for cell, wanted in zip(rest, is_numeric[1:], strict=False) if wanted]
+    numbers = [cell for cell in numbers if cell not in missing]
+    fits = is_full and all(map(is_value, numbers))
+    if is_numeric[0]:  # no number starts so, but a spreadsheet's error does
+        return not (fits and _SPREADSHEET_ERROR.fullmatch(first.strip()))
+    return bool(REMARK.match(first)) and not (fits and numbers)
+
+
+def stray_quote(data: bytes | bytearray, delimiter: str) -> int | None:
+    """The offset of a record in which an ordinary quote mark has swallowed the next lines."""
+    codes = np.frombuffer(data + b"\n", np.uint8)
+    after_closing = codes[np.flatnonzero(codes == ord('"'))[1::2] + 1]
+    if np.isin(after_closing, list(b'"\r\n' + delimiter.encode())).all():
+        return None
+    for record in records(data, delimiter):
+        if any("\n" in cell or "\r" in cell for cell in record.cells):
+            lines = io.StringIO(data[record.start : record.stop].decode("latin-1"), newline="")
+            try:
+                list(csv.reader(lines, delimiter=delimiter[0], strict=True))
+            except csv.Error:
+                return record.start
+    return None
 
 
 def collapse_blanks(data: bytes | bytearray) -> bytes:

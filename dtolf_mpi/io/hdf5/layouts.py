@@ -10,7 +10,7 @@ import numpy as np
 from dtolf_mpi.arrays import Array, is_real
 from dtolf_mpi.errors import InputError, listing
 from dtolf_mpi.io import reader
-from dtolf_mpi.io.arrays import ArrayReader, Column, column_of, columns_in, is_table
+from dtolf_mpi.io.arrays import ArrayReader, Column, PaddedArray, column_of, columns_in, is_table
 from dtolf_mpi.io.containers import Entry, columns_named, id_entries, only_table
 from dtolf_mpi.io.hdf5 import netcdf
 from dtolf_mpi.io.hdf5.datasets import shape_of
@@ -19,9 +19,11 @@ from dtolf_mpi.io.hdf5.frames import frame_columns, is_frame
 from dtolf_mpi.io.hdf5.openpmd import is_position, position_columns
 from dtolf_mpi.io.hdf5.snapshots import box_of
 from dtolf_mpi.io.hdf5.virtual import array_of
+from dtolf_mpi.io.names import angle_pairs, astropy_units
 from dtolf_mpi.io.reader import NO_NUMBERS, Field, Hints, Reader
 
 _MATLAB_OWN = b"#refs#/", b"#subsystem#/"
+_ASTROPY_HEADER = "__table_column_meta__"
 _MATLAB_TEXT = b"char", b"string", b"table", b"datetime"
 
 
@@ -31,8 +33,6 @@ def open_hdf5(path: Path, hints: Hints, like: Reader | None) -> Reader:
         contents = _Contents(path, file)
         name = hints.dataset or contents.only_table(hints)
         rows, columns = contents.table(name, hints)
-        if not rows:
-            columns = columns or [Column(Field("x0", reader.FLOAT), ())]
         table.findings = {"holds": listing(map(str, contents.entries))} if not like else {}
     return table.set_columns(rows, columns, name)
 
@@ -64,10 +64,11 @@ class _Contents:
             rows, columns = position_columns(self._path, item)
         else:
             chosen = columns_named(str(self._path), self._entries_in(name, item), name)
-            rows, columns = chosen[0].shape[0], [self._column(e.short_name, e) for e in chosen]
+            rows = max(entry.shape[0] for entry in chosen)  # they may still be growing
+            columns = [self._column(self._name_of(e, chosen, hints), e, rows) for e in chosen]
         for id_name, entry in id_entries(self.entries, name, rows, hints).items():
             if all(column.field.name != id_name for column in columns):
-                columns.append(self._column(id_name, entry).replace(kind=reader.BESIDE))
+                columns.append(self._column(id_name, entry, rows).replace(kind=reader.BESIDE))
         return rows, columns
 
     def _entries_in(self, name: str, group: h5py.Group | None) -> list[Entry]:
@@ -95,21 +96,33 @@ class _Contents:
         if not is_table(entry.shape, entry.dtype):
             raise InputError(f"{self._path}: {entry} is not a table of real numbers")
         columns = columns_in(array_of(self._path, name, dataset))
-        if not dataset.dtype.names:
-            packing = netcdf.packing_of(entry.short_name, dataset, self._is_netcdf)
+        if dataset.dtype.names:
+            header = self._file.get(f"{name}.{_ASTROPY_HEADER}")
+            units = astropy_units(b"\n".join(header[:]) if header else b"")
+            columns = [each.replace(unit=units.get(each.field.name, "")) for each in columns]
+        else:
+            packing = netcdf.packing_of(dataset, self._is_netcdf)
             columns = [each.packed(packing).replace(periods=box_of(dataset)) for each in columns]
         return entry.shape[0], columns
 
-    def _column(self, name: str, entry: Entry) -> Column:
+    def _name_of(self, entry: Entry, table: list[Entry], hints: Hints) -> str:
+        """An angle that only its unit tells is named as one, unless the user names it as it is."""
+        name, angle = entry.short_name, netcdf.angle_by_unit(self._file[entry.name])
+        is_known = angle_pairs([each.short_name for each in table])
+        return name if not angle or is_known or name in hints.columns + hints.ids else angle
+
+    def _column(self, name: str, entry: Entry, rows: int) -> Column:
         dataset = self._file[entry.name]
         array = array_of(self._path, entry.name, dataset)
+        array = array if array.shape[0] == rows else PaddedArray(array, rows)
         if _is_characters(dataset):
             return Column(Field(name, NO_NUMBERS, kind=reader.TEXT), (array,), _joined)
         column = column_of(name, array)
         if not is_real(dataset.dtype):
             return column
-        column = column.replace(kind=column.field.kind or netcdf.kind_of(name, dataset))
-        return column.packed(netcdf.packing_of(name, dataset, self._is_netcdf))
+        kind = column.field.kind or netcdf.kind_of(name, dataset, self._is_netcdf)
+        column = column.replace(kind=kind, unit=netcdf.unit_of(dataset))
+        return column.packed(netcdf.packing_of(dataset, self._is_netcdf))
 
 
 def _is_characters(dataset: h5py.Dataset) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 
 from dtolf_mpi.io import reader
 from dtolf_mpi.io.arrays import Packing
-from dtolf_mpi.io.names import angle_in, to_degrees
+from dtolf_mpi.io.names import angle_in
 
 _DEFAULT_FILLS = {"i2": -32767, "u2": 65535, "i4": -2147483647, "u4": 4294967295}
 _DEFAULT_FILLS |= {"i8": -9223372036854775806, "u8": 18446744073709551614}
@@ -36,30 +36,52 @@ def dimension_of(dataset: h5py.Dataset) -> str:
     return ""
 
 
-def kind_of(name: str, dataset: h5py.Dataset) -> str:
+def kind_of(name: str, dataset: h5py.Dataset, is_netcdf: bool) -> str:
     """Why its numbers are no coordinates, if the file says so."""
-    if " since " in _text(dataset, "units"):
+    if " since " in unit_of(dataset):
         return "dates"
     if "flag_meanings" in dataset.attrs or _text(dataset, "dtype") == "bool":
         return "a flag"
     if _text(dataset, "cf_role").endswith("_id"):
         return "an id, by its role"
-    return reader.INDEX if _is_dimension(dataset) and not angle_in(name) else ""
+    return reader.INDEX if is_netcdf and _is_dimension(dataset) and not angle_in(name) else ""
 
 
-def packing_of(name: str, dataset: h5py.Dataset, has_default_fills: bool) -> Packing:
+def unit_of(dataset: h5py.Dataset) -> str:
+    return _text(dataset, "units")
+
+
+def angle_by_unit(dataset: h5py.Dataset) -> str:
+    """The conventions know a latitude or a longitude by its unit, whatever its name."""
+    found = re.fullmatch("degrees?_?(n|north|e|east)", unit_of(dataset).lower())
+    return "" if not found else "latitude" if found[1][0] == "n" else "longitude"
+
+
+def packing_of(dataset: h5py.Dataset, is_netcdf: bool) -> Packing:
     dtype = dataset.dtype
     fills = [*_numbers(dataset, "_FillValue"), *_numbers(dataset, "missing_value")]
-    if has_default_fills and "_FillValue" not in dataset.attrs and dtype.str[1:] in _DEFAULT_FILLS:
+    if is_netcdf and "_FillValue" not in dataset.attrs and dtype.str[1:] in _DEFAULT_FILLS:
         fills.append(_DEFAULT_FILLS[dtype.str[1:]])
     if dtype.kind == "f":  # the attribute may be of a wider type than the values
         with np.errstate(over="ignore"):
             fills = [dtype.type(fill) for fill in fills if not np.isnan(fill)]
-    factor = to_degrees(name, _text(dataset, "units"))
-    scale = float([*_numbers(dataset, "scale_factor"), 1][0]) * factor
-    offset = float([*_numbers(dataset, "add_offset"), 0][0]) * factor
+    scale = float([*_numbers(dataset, "scale_factor"), 1][0])
+    offset = float([*_numbers(dataset, "add_offset"), 0][0])
     is_unsigned = dtype.kind == "i" and _text(dataset, "_Unsigned").lower() == "true"
-    return Packing(tuple(fills), scale, offset, is_unsigned)
+    valid = _valid_range(dataset) if is_netcdf and not is_unsigned else None
+    return Packing(tuple(fills), scale, offset, is_unsigned, valid)
+
+
+def _valid_range(dataset: h5py.Dataset) -> tuple[float, float] | None:
+    """Only limits of the stored kind count. Floats beside packed integers speak of other values."""
+
+    def limits(attribute: str) -> list[Any]:
+        found = _numbers(dataset, attribute)
+        return [each for each in found if dataset.dtype.kind == "f" or isinstance(each, int)]
+
+    both = limits("valid_range")
+    low, high = both[:1] or limits("valid_min"), both[1:] or limits("valid_max")
+    return ([*low, -np.inf][0], [*high, np.inf][0]) if low or high else None
 
 
 def _is_dimension(dataset: h5py.Dataset) -> bool:
