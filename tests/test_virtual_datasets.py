@@ -37,7 +37,7 @@ def test_more_sources_than_file_descriptors(joined, points, tmp_path):
 
 def test_a_missing_source_is_not_taken_from_the_current_folder(joined, tmp_path):
     (tmp_path / "data" / "42.h5").rename(tmp_path / "42.h5")
-    done = run("dtolf", "outliers", joined, cwd=tmp_path, status=2)
+    done = run("dtolf", "outliers", joined, cwd=tmp_path, ranks=2, status=2)
     assert "data/42.h5: No such file" in done.stderr
 
 

@@ -18,11 +18,34 @@ Rectangle = list[range]  # of rows and columns
 
 
 def array_of(path: Path, name: str, dataset: h5py.Dataset, trail: Trail = ()) -> StoredArray:
-    if not dataset.is_virtual:
+    if (sources := _sources_of(dataset)) is None:
         return Hdf5Array(path, name, dataset)
     if (path.resolve(), name) in trail:
         raise InputError(f"{path}: the virtual dataset '{name}' is its own source")
-    return _VirtualArray(dataset, (*trail, (path.resolve(), name)))
+    return _VirtualArray(dataset, sources, (*trail, (path.resolve(), name)))
+
+
+class _Source(NamedTuple):
+    here: h5py.h5s.SpaceID
+    file_name: str
+    name: str
+    there: h5py.h5s.SpaceID
+
+
+def _sources_of(dataset: h5py.Dataset) -> list[_Source] | None:
+    """None if it is not virtual.
+
+    h5py's own methods keep the property list open. If a traceback then holds it until the process
+    ends, HDF5 crashes on closing it.
+    """
+    own = dataset.id.get_create_plist()
+    if own.get_layout() != h5py.h5d.VIRTUAL:
+        return None
+    parts = [
+        getattr(own, f"get_virtual_{part}")
+        for part in ("vspace", "filename", "dsetname", "srcspace")
+    ]
+    return [_Source(*(part(number) for part in parts)) for number in range(own.get_virtual_count())]
 
 
 class _Tile(NamedTuple):
@@ -34,11 +57,12 @@ class _Tile(NamedTuple):
 
 
 class _VirtualArray(StoredArray):
-    def __init__(self, dataset: h5py.Dataset, trail: Trail) -> None:
+    def __init__(self, dataset: h5py.Dataset, sources: list[_Source], trail: Trail) -> None:
         self.shape, self.dtype = shape_of(dataset), dataset.dtype
         path, shape = Path(dataset.file.filename), (*dataset.shape, 1)[:2]
-        sources = [each for each in dataset.virtual_sources() if _has_points(each.vspace)]
-        self._tiles = [_tile(path, shape, source, trail) for source in sources]
+        self._tiles = [
+            _tile(path, shape, each, trail) for each in sources if _has_points(each.here)
+        ]
         self.files = [path, *(file for tile in self._tiles for file in tile.source.files)]
         self.buffer_bytes = max((tile.source.buffer_bytes for tile in self._tiles), default=0)
 
@@ -70,9 +94,9 @@ class _VirtualArray(StoredArray):
         return with_missing(block, gaps).reshape(stop - start, *self.shape[1:])
 
 
-def _tile(path: Path, shape: tuple[int, ...], source: h5py.VirtualSource, trail: Trail) -> _Tile:
+def _tile(path: Path, shape: tuple[int, ...], source: _Source, trail: Trail) -> _Tile:
     # HDF5 takes these names as patterns, in which % is doubled.
-    file_name, name = (each.replace("%%", "%") for each in (source.file_name, source.dset_name))
+    file_name, name = (each.replace("%%", "%") for each in (source.file_name, source.name))
     # HDF5 would also try the current folder, where a stranger of that name may lie.
     stored_in = path if file_name == "." else path.resolve().parent / file_name
     if Path(file_name).is_absolute() and not stored_in.exists():  # they were moved together
@@ -84,9 +108,9 @@ def _tile(path: Path, shape: tuple[int, ...], source: h5py.VirtualSource, trail:
             array = array_of(stored_in, name, dataset, trail)
     except InputError as error:
         raise InputError(f"{path} is virtual, and one of its sources fails: {error}") from None
-    here, there = _rectangle(source.vspace, shape), None
+    here, there = _rectangle(source.here, shape), None
     if len(array.shape) <= 2:
-        there = _rectangle(source.src_space, (*array.shape, 1)[:2])
+        there = _rectangle(source.there, (*array.shape, 1)[:2])
     if not here or not there or list(map(len, here)) != list(map(len, there)):
         raise InputError(
             f"{path} is virtual, and does not take a plain block of rows from {stored_in}; "
