@@ -35,6 +35,8 @@ class Parser:
         data = collapse_blanks(data) if layout.delimiter == BLANKS else data
         types = {column: self._fields[column].dtype for column in request.numbers}
         table = self._table(data, dict.fromkeys(request.cells, None) | types)
+        if (table is None or not types) and layout.header_bytes and layout.header_bytes in given:
+            data, table = self._rows_only(data), None  # as where files were concatenated
         if table is None or not types or any(column.null_count for column in table.columns):
             filled = self._without_empty_rows(data)
             table, data = (None, filled) if len(filled) < len(data) else (table, data)
@@ -132,10 +134,7 @@ class Parser:
             return None
 
     def _may_have_comments(self, data: bytes | bytearray) -> bool:
-        """Or a header that is repeated, as where files were concatenated."""
         layout = self._layout
-        if layout.header_bytes and layout.header_bytes in data:
-            return True
         if b"#" not in data:
             return False
         return layout.delimiter == BLANKS or data.startswith(b"#") or layout.newline + b"#" in data
