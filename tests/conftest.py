@@ -7,7 +7,7 @@ from cases import clusters
 from running import save
 
 from dtolf_mpi.blocks import planning
-from dtolf_mpi.blocks.filters import Bytes, Products
+from dtolf_mpi.blocks.filters import Float32Filter, Uint8Filter
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def points_file(tmp_path, points):
 @pytest.fixture
 def either_filter(seed, monkeypatch):
     """The seed picks the filter, however badly it suits the data."""
-    unwanted = [Bytes, Products][np.random.default_rng([seed, 9]).integers(2)]
+    unwanted = [Uint8Filter, Float32Filter][np.random.default_rng([seed, 9]).integers(2)]
     monkeypatch.setattr(planning, "_filter_cost", lambda filter: 1e9 * isinstance(filter, unwanted))
 
 

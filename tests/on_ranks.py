@@ -28,7 +28,7 @@ from running import (
 )
 
 from dtolf_mpi import InputError, closest_pairs, lof_scores, top_outliers
-from dtolf_mpi.blocks.schedule import meet_all
+from dtolf_mpi.blocks.schedule import for_block_pairs
 from dtolf_mpi.pairs import bands, collector
 from dtolf_mpi.pairs.settings import PairSettings
 from dtolf_mpi.parallel.launcher import private_copy
@@ -73,7 +73,7 @@ def check_options(first, stop, output):
 def each_pair_of_blocks_meets_once():
     for blocks in range(1, 3 * comm.size + 1):
         own, met = list(Team(comm).own(blocks)), []
-        meet_all(Team(comm), own, lambda a, b, met=met: met.append(tuple(sorted([a, b]))))
+        for_block_pairs(Team(comm), own, lambda a, b, met=met: met.append(tuple(sorted([a, b]))))
         everyone = range(blocks)
         assert sorted(comm.allreduce(met)) == list(
             itertools.combinations_with_replacement(everyone, 2)

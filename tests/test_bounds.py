@@ -10,7 +10,7 @@ from cases import Case, make_case
 from numpy.testing import assert_array_equal
 from running import run, solve
 
-from dtolf_mpi.blocks.filters import Bytes, Products
+from dtolf_mpi.blocks.filters import Float32Filter, Uint8Filter
 from dtolf_mpi.blocks.projection import Projection
 from dtolf_mpi.data.metric import Metric
 from dtolf_mpi.kernels.lists import always_fits
@@ -180,12 +180,12 @@ def test_no_coarse_square_exceeds_its_limit(seed):
     distances = np.sqrt([oracle.squared_distances(point, points) for point in points])
     whole, step = Projection.around(points), [0.3, 0.01, 2.0**-20][seed % 3]
     for projection in (whole, whole.onto(axes[:, :3]), whole.onto(axes * 1.01)):
-        for filter in (Products(projection), Bytes(projection, EUCLIDEAN, step)):
+        for filter in (Float32Filter(projection), Uint8Filter(projection, EUCLIDEAN, step)):
             squares, slack = coarse_squares(filter, points)
             with np.errstate(over="ignore"):
                 assert (squares <= np.float32((distances * filter.gain + slack) ** 2)).all()
     for norm, total in [(SUM, np.sum), (LARGEST, np.max)]:
-        filter = Bytes(whole, EUCLIDEAN._replace(norm=norm), step)
+        filter = Uint8Filter(whole, EUCLIDEAN._replace(norm=norm), step)
         coarse, slack = coarse_squares(filter, points)
         assert (coarse <= total(np.abs(points[:, None] - points), 2) * filter.gain + slack).all()
 
@@ -195,7 +195,7 @@ def test_byte_codes_of_whole_steps_give_exact_squares():
     unchanged, steps = Projection(np.zeros(21), 1.0, None), np.abs(points[:, None] - points)
     truths = {SUM_OF_SQUARES: (steps**2).sum(2), SUM: steps.sum(2), LARGEST: steps.max(2)}
     for norm, truth in truths.items():
-        filter = Bytes(unchanged, EUCLIDEAN._replace(norm=norm), 1.0)
+        filter = Uint8Filter(unchanged, EUCLIDEAN._replace(norm=norm), 1.0)
         assert_array_equal(coarse_squares(filter, points)[0], truth)
 
 

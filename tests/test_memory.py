@@ -14,14 +14,14 @@ from dtolf_mpi import InputError, top_outliers
 from dtolf_mpi.arguments import parse_memory
 from dtolf_mpi.data.metric import Metric
 from dtolf_mpi.lof import by_boxes
-from dtolf_mpi.lof.boundary import GuestSearch
+from dtolf_mpi.lof.boundary import HaloSearch
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.pairs import bands, by_signatures
 
 
 @pytest.mark.parametrize("seed", range(300, 340))
 def test_a_few_guests_at_a_time_give_the_definition(seed, monkeypatch):
-    monkeypatch.setattr(by_boxes, "GuestSearch", lambda how, _, fits: GuestSearch(how, 1, fits))
+    monkeypatch.setattr(by_boxes, "HaloSearch", lambda how, _, fits: HaloSearch(how, 1, fits))
     case = make_case(seed)._replace(partitions=7)
     check(case, *solve(case))
 

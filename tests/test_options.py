@@ -13,9 +13,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from running import metric_of, on_ranks, read
 
 from dtolf_mpi import InputError, closest_pairs, lof_scores, top_outliers
+from dtolf_mpi.blocks.block_pair import Block
 from dtolf_mpi.blocks.edges import edges_between
-from dtolf_mpi.blocks.filters import Products
-from dtolf_mpi.blocks.meeting import Block
+from dtolf_mpi.blocks.filters import Float32Filter
 from dtolf_mpi.blocks.projection import Projection
 from dtolf_mpi.kernels.search import UNBOUNDED
 from dtolf_mpi.lof.settings import Settings
@@ -35,7 +35,7 @@ def test_far_new_rows_keep_few_edges_in_a_meeting():
     """From so far, float32 cannot tell any two of their distances apart."""
     old, new = np.split(np.random.default_rng(0).normal(size=(6500, 8)), [6000])
     new[:, 0] = 1e7
-    filter = Products(Projection.around(old))
+    filter = Float32Filter(Projection.around(old))
     (queries, _), (targets, _) = Block.of(filter, new), Block.of(filter, old)
     sides = queries.side(np.full((500, 3), UNBOUNDED)), targets.side()
     edges, _ = edges_between(filter, queries, targets, sides)

@@ -166,8 +166,10 @@ def test_the_copies_that_a_job_keeps_count_towards_its_memory(tmp_path):
     points[::2] = 0.5
     rows = read_store(write_store_of(points, tmp_path / "store.h5"))
     stored = StoredBoxes(rows.team, rows.store)
-    for travelling in (1, 5000, 2**62):
-        partitions = stored.partitions(0, travelling)
+    for max_copies_sent in (1, 5000, 2**62):
+        partitions = stored.partitions(0, max_copies_sent)
         assert (
-            partitions.largest == len(partitions.load(0).rows) == 20_000 + min(travelling, 20_000)
+            partitions.largest
+            == len(partitions.load(0).rows)
+            == 20_000 + min(max_copies_sent, 20_000)
         )

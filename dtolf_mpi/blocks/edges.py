@@ -1,4 +1,4 @@
-"""Nearest neighbours from meetings of blocks."""
+"""Nearest neighbours from pairs of blocks."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Ints
+from dtolf_mpi.blocks.block_pair import Block, close_pairs
 from dtolf_mpi.blocks.filters import Filter
-from dtolf_mpi.blocks.meeting import Block, close_pairs
 from dtolf_mpi.errors import ties_error
 from dtolf_mpi.kernels.lists import Fits, Neighbours, always_fits
 from dtolf_mpi.kernels.search import UNBOUNDED
@@ -71,7 +71,7 @@ def edges_between(
 
 
 class _Candidates:
-    """One side's edges in a meeting, with lower bounds for squares. Most early ones get beaten."""
+    """One block's edges to the other, with lower bounds for squares. Most early ones get beaten."""
 
     def __init__(self, filter: Filter, own: Side, other: Side, fits: Fits) -> None:
         self._space, self._ends, self._fits = filter.space, (own.points, other.points), fits

@@ -18,7 +18,7 @@ _UNDERFLOW = 2.0**-100
 _BYTE_CLIP = 2.0**10  # or rotating one far point would round by many steps
 
 
-class Products(NamedTuple):
+class Float32Filter(NamedTuple):
     """One float32 matrix product, which suits points at any scale. It is Euclidean.
 
     Half of |y_a - y_b|^2 is the product of [y_a, h_a, 1] and [-y_b, 1, h_b], with h = |y|^2 / 2.
@@ -53,7 +53,7 @@ class Products(NamedTuple):
         return np.matmul(factors, opposite.T, out=tile)
 
 
-class Bytes(NamedTuple):
+class Uint8Filter(NamedTuple):
     """Each component in whole steps of one byte, which is faster where points are well apart.
 
     Clipping to a byte's range brings no points farther apart. Rounding then moves each by a
@@ -96,4 +96,4 @@ class Bytes(NamedTuple):
         return tile
 
 
-Filter = Products | Bytes
+Filter = Float32Filter | Uint8Filter

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, as_floats
-from dtolf_mpi.blocks.filters import Bytes, Filter, Products
+from dtolf_mpi.blocks.filters import Filter, Float32Filter, Uint8Filter
 from dtolf_mpi.blocks.projection import Projection
 from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.kernels.bytewise import has_byte_products
@@ -22,16 +22,16 @@ _PREFIXES = (8, 16, 24, 32, 48, 64, 96, 128, 160, 192, 256)
 
 
 class Demand(NamedTuple):
-    """What a search must find: each row's `k` neighbours, or else a `share` of all pairs."""
+    """What a search must find: each row's `k` neighbours, or else a `fraction` of all pairs."""
 
     k: int = 0
-    share: float = 1.0
+    fraction: float = 1.0
     limit: float = np.inf  # on the pairs' squares
 
 
 # Nanoseconds, measured on one machine. Only their ratios matter.
 def _filter_cost(filter: Filter) -> float:
-    if isinstance(filter, Products):
+    if isinstance(filter, Float32Filter):
         return 0.5 + 0.039 * filter.projection.components
     return 0.4 + (0.011 if has_byte_products() else 0.08) * filter.projection.components
 
@@ -77,7 +77,7 @@ def choose_engine(
             filter = team.checkpoint.decide("engine", plan)
     team.monitor.facts["engine"] = "blocks" if filter else "boxes"
     if filter:
-        name = type(filter).__name__.lower()
+        name = "bytes" if isinstance(filter, Uint8Filter) else "products"
         team.monitor.facts.update(filter=name, components=filter.projection.components)
     return filter
 
@@ -103,7 +103,7 @@ class _Trial:
         if demand.k:
             self._limits = _nth(squares, 3 * demand.k * len(self._targets) // rows)
         else:
-            limit = _nth(squares.reshape(1, -1), int(16 * demand.share * squares.size)).item()
+            limit = _nth(squares.reshape(1, -1), int(16 * demand.fraction * squares.size)).item()
             if self._is_euclidean:
                 limit = min(limit, demand.limit * self._whole.scale**2)
             self._limits = np.full(len(squares), limit)
@@ -138,7 +138,7 @@ class _Trial:
         squares = self._squares if projection is self._whole else _squares(queries, targets)
         costs: list[tuple[float, Filter]] = []
         if self._is_euclidean:
-            costs.append((self._passing_cost(squares, slack=0), Products(projection)))
+            costs.append((self._passing_cost(squares, slack=0), Float32Filter(projection)))
         sizes = np.abs(_thinned(targets, 256).T)
         # Fine steps clip the tails, and a clipped point seems near to many.
         for place in (sizes.shape[1] * 99 // 100, sizes.shape[1]):
@@ -147,7 +147,7 @@ class _Trial:
             clipped = (np.abs(queries) > edge).any(axis=1)
             coarse[clipped] = _squares(*(x.clip(-edge, edge) for x in (queries[clipped], targets)))
             cost = self._passing_cost(coarse, slack=0.7 * step * projection.components**0.5)
-            costs.append((cost, Bytes(projection, self._space, step)))
+            costs.append((cost, Uint8Filter(projection, self._space, step)))
         return min(((cost + _filter_cost(f), f) for cost, f in costs), key=lambda each: each[0])
 
     def _passing_cost(self, coarse: Floats, slack: float) -> float:

@@ -1,4 +1,4 @@
-"""Letting each unordered pair of blocks meet once, while a rank hosts one visitor at a time."""
+"""Comparing each unordered pair of blocks once, while a rank holds one remote block at a time."""
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,8 +11,8 @@ from dtolf_mpi.parallel.team import Team
 T = TypeVar("T")
 
 
-class Errand(NamedTuple, Generic[T]):
-    """What a visitor learns, and how its block at home takes that in."""
+class ReturnTrip(NamedTuple, Generic[T]):
+    """What a block's remote copy has found, and how the original takes that in."""
 
     report: Callable[[T], Any]
     deliver: Callable[[T, Any], object]
@@ -25,61 +25,62 @@ def one_blas_thread() -> AbstractContextManager[object]:
     return threadpool_limits(1, "blas")
 
 
-def meet_all(
+def for_block_pairs(
     team: Team,
-    hosts: Sequence[T],
-    meet: Callable[[T, T], None],
-    guests: Sequence[T] | None = None,
-    errand: Errand[T] | None = None,
+    blocks: Sequence[T],
+    compare: Callable[[T, T], None],
+    others: Sequence[T] | None = None,
+    return_trip: ReturnTrip[T] | None = None,
     between_steps: Callable[[], object] = lambda: None,
 ) -> None:
-    """Collective. Call `meet(host, guest)` for all ranks' `hosts` with all ranks' `guests`.
+    """Collective. Call `compare(block, other)` for all ranks' `blocks` with all ranks' `others`.
 
-    With no `guests`, hosts meet each other once and themselves, as `meet(host, host)`. A visitor is
-    a pickled copy.
+    With no `others`, each block is compared once with every other, and with itself. A block from
+    another rank arrives as a pickled copy.
     """
-    count = len(hosts)
-    at_home: Iterable[tuple[T, T]]
-    if guests is None:  # nearest first, as a block's own points set its first limits
-        at_home = ((hosts[i], hosts[i + gap]) for gap in range(count) for i in range(count - gap))
+    count = len(blocks)
+    local_pairs: Iterable[tuple[T, T]]
+    if others is None:  # nearest first, as a block's own points set its first limits
+        local_pairs = ((blocks[i], blocks[i + n]) for n in range(count) for i in range(count - n))
     else:
-        at_home = ((host, guest) for guest in guests for host in hosts)
-    travellers = hosts if guests is None else guests
-    shifts = range(1, team.size // 2 + 1 if guests is None else team.size)
-    visits = list(product(shifts, range(int(team.reduce(len(travellers), "MAX")))))
+        local_pairs = ((block, other) for other in others for block in blocks)
+    outgoing = blocks if others is None else others
+    shifts = range(1, team.size // 2 + 1 if others is None else team.size)
+    # In each step, every rank sends one of its blocks so many ranks on around the ring.
+    steps = list(product(shifts, range(int(team.reduce(len(outgoing), "MAX")))))
 
-    def hosts_for(shift: int, number: int) -> Sequence[T]:
-        if guests is None and 2 * shift == team.size:
-            # These two ranks visit each other, so each holds half of their meetings.
-            return hosts[(number + (team.rank >= shift)) % 2 :: 2]
-        return hosts
+    def partners(shift: int, number: int) -> Sequence[T]:
+        if others is None and 2 * shift == team.size:
+            # These two ranks send their blocks to each other, so each takes half of their pairs.
+            return blocks[(number + (team.rank >= shift)) % 2 :: 2]
+        return blocks
 
-    def hold(host: T, guest: T) -> None:
-        meet(host, guest)
+    def counted(pair: tuple[T, T]) -> None:
+        compare(*pair)
         team.monitor.advance()
 
     team.monitor.done = 0
-    team.monitor.steps = sum(len(hosts_for(*visit)) for visit in visits)
-    team.monitor.steps += count * (count + 1) // 2 if guests is None else count * len(guests)
+    team.monitor.steps = sum(len(partners(*step)) for step in steps)
+    team.monitor.steps += count * (count + 1) // 2 if others is None else count * len(others)
     background = ThreadPoolExecutor(1)  # its thread ends with it, and no error waits for that
 
-    def step(meetings: Iterable[tuple[T, T]], number: int) -> list[T]:
-        """Hold the meetings while the visitor of visit `number` travels. Returns it, if any."""
-        work = background.submit(team.run_tasks, lambda pair: hold(*pair), meetings)
+    def overlap(pairs: Iterable[tuple[T, T]], step: int) -> list[T]:
+        """Compare the pairs while the block of that step travels. Returns that block, if any."""
+        work = background.submit(team.run_tasks, counted, pairs)
         arrival = []
-        for shift, traveller in visits[number : number + 1]:
-            arrival = team.shift(list(travellers[traveller : traveller + 1]), shift)
+        for shift, number in steps[step : step + 1]:
+            arrival = team.shift(list(outgoing[number : number + 1]), shift)
         with team.collective_errors():
             work.result()
         between_steps()
         return arrival
 
     with one_blas_thread():
-        step(at_home, len(visits))  # first, so that visitors bring tight limits along
-        arrival = step((), 0)
-        for number, (shift, traveller) in enumerate(visits, 1):
-            visitors = arrival
-            arrival = step(product(hosts_for(shift, traveller), visitors), number)
-            if errand:
-                for report in team.shift(list(map(errand.report, visitors)), -shift):
-                    errand.deliver(travellers[traveller], report)
+        overlap(local_pairs, len(steps))  # first, so that blocks leave with tight limits
+        arrival = overlap((), 0)
+        for step, (shift, number) in enumerate(steps, 1):
+            remote = arrival
+            arrival = overlap(product(partners(shift, number), remote), step)
+            if return_trip:
+                for report in team.shift(list(map(return_trip.report, remote)), -shift):
+                    return_trip.deliver(outgoing[number], report)

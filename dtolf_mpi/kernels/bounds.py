@@ -15,7 +15,7 @@ from dtolf_mpi.arrays import Floats, Indices, Ints
 from dtolf_mpi.kernels.jit import helper, kernel, unsigned, unsigned32
 from dtolf_mpi.kernels.lanes import larger, smaller
 from dtolf_mpi.kernels.lists import Neighbours, entries
-from dtolf_mpi.kernels.scores import PLAIN, Values
+from dtolf_mpi.kernels.scores import PLAIN, LofState
 from dtolf_mpi.kernels.search import NEAR_LEAVES
 from dtolf_mpi.kernels.space import Space, square_between, term
 from dtolf_mpi.kernels.tree import Tree
@@ -45,7 +45,7 @@ def squares_to_one_box(
 
 
 @kernel
-def cell_ranges(tree: Tree, values: Values, floors: Floats, ranges: Floats) -> None:
+def cell_ranges(tree: Tree, values: LofState, floors: Floats, ranges: Floats) -> None:
     """For each leaf, the least of its `floors` and its largest squared k-distance."""
     for leaf in tree.leaves:
         least, largest = np.inf, 0.0
@@ -75,7 +75,7 @@ def bound_cells(
 @kernel
 def bound_points(
     lists: Neighbours,
-    values: Values,
+    values: LofState,
     inverses: Floats,
     factor: float,
     form: int,

@@ -16,8 +16,8 @@ from dtolf_mpi.kernels.bytewise import (
     to_singles,
 )
 from dtolf_mpi.kernels.jit import helper, kernel
-from dtolf_mpi.kernels.lanes import LANES, load, spread, store
-from dtolf_mpi.kernels.space import Space
+from dtolf_mpi.kernels.lanes import LANES, load, splat, store
+from dtolf_mpi.kernels.space import Space, is_chebyshev, sums_squares
 
 MOST_COLUMNS = 2**14  # so that every sum fits a word
 
@@ -30,13 +30,13 @@ def square_codes(space: Space, rows: Indices, groups: Indices, squares: Array) -
         b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
         for group in range(len(groups)):
             codes = groups[group]
-            of_a = of_b = of_c = of_d = spread(np.int32(0))
+            of_a = of_b = of_c = of_d = splat(np.int32(0))
             for word in range(words):
                 theirs = load(codes, word * LANES)
-                of_a = _grown(space, of_a, spread(rows[a, word]), theirs)
-                of_b = _grown(space, of_b, spread(rows[b, word]), theirs)
-                of_c = _grown(space, of_c, spread(rows[c, word]), theirs)
-                of_d = _grown(space, of_d, spread(rows[d, word]), theirs)
+                of_a = _grown(space, of_a, splat(rows[a, word]), theirs)
+                of_b = _grown(space, of_b, splat(rows[b, word]), theirs)
+                of_c = _grown(space, of_c, splat(rows[c, word]), theirs)
+                of_d = _grown(space, of_d, splat(rows[d, word]), theirs)
             norms = load(codes, words * LANES)
             store(squares[a], group * LANES, _square(space, of_a, rows[a, words], norms))
             store(squares[b], group * LANES, _square(space, of_b, rows[b, words], norms))
@@ -46,15 +46,15 @@ def square_codes(space: Space, rows: Indices, groups: Indices, squares: Array) -
 
 @helper
 def _grown(space: Space, totals: Any, own: Any, theirs: Any) -> Any:
-    if len(space.norm) == 1:
+    if sums_squares(space):
         return add_byte_products(totals, own, theirs)
-    if len(space.norm) == 3:
+    if is_chebyshev(space):
         return larger_bytes(totals, byte_steps(own, theirs))
-    return add_byte_products(totals, byte_steps(own, theirs), spread(np.int32(0x01010101)))
+    return add_byte_products(totals, byte_steps(own, theirs), splat(np.int32(0x01010101)))
 
 
 @helper
 def _square(space: Space, totals: Any, norm: int, norms: Any) -> Any:
-    if len(space.norm) == 1:
-        return to_singles(spread(norm) - totals + (norms - totals))
-    return to_singles(largest_byte(totals) if len(space.norm) == 3 else totals)
+    if sums_squares(space):
+        return to_singles(splat(norm) - totals + (norms - totals))
+    return to_singles(largest_byte(totals) if is_chebyshev(space) else totals)

@@ -10,7 +10,7 @@ from dtolf_mpi.kernels.jit import helper, kernel
 from dtolf_mpi.kernels.search import TINY
 
 
-class Found(NamedTuple):
+class PairBuffer(NamedTuple):
     """A search pauses once it has recorded `room` pairs, so that its limit can tighten."""
 
     a: Ints
@@ -18,8 +18,8 @@ class Found(NamedTuple):
     squares: Floats  # or, between signatures, counts
     room: int
 
-    def head(self, size: int) -> "Found":
-        return Found(self.a[:size], self.b[:size], self.squares[:size], size)
+    def head(self, size: int) -> "PairBuffer":
+        return PairBuffer(self.a[:size], self.b[:size], self.squares[:size], size)
 
     def refuse_underflow(self, a: Array, b: Array) -> None:
         """`a` and `b` are the (location, column) points of the pairs' two sides."""
@@ -30,25 +30,25 @@ class Found(NamedTuple):
                 raise underflow_error(first[differ.argmax()])
 
 
-def room_for(pairs: int, overshoot: int = 0) -> Found:
+def room_for(pairs: int, overshoot: int = 0) -> PairBuffer:
     size = pairs + overshoot
-    return Found(np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size), pairs)
+    return PairBuffer(np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size), pairs)
 
 
 @helper
-def record(found: Found, size: int, a: int, b: int, square: float) -> int:
+def record(found: PairBuffer, size: int, a: int, b: int, square: float) -> int:
     found.a[size], found.b[size], found.squares[size] = a, b, square
     return size + 1
 
 
 @kernel
 def list_row_pairs(
-    pairs: Found,
+    pairs: PairBuffer,
     a: tuple[Ints, Ints],
     b: tuple[Ints, Ints],
     cutoff: tuple[float, int, int],
     place: Ints,
-    listed: Found,
+    listed: PairBuffer,
 ) -> int:
     """Record the row pairs that sort before `cutoff`, until `listed` is full. Returns how many.
 

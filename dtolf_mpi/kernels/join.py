@@ -1,9 +1,9 @@
 """All pairs within a distance, inside one tree or between two."""
 
 from dtolf_mpi.arrays import Floats, Indices, Ints
-from dtolf_mpi.kernels.found import Found, record
+from dtolf_mpi.kernels.found import PairBuffer, record
 from dtolf_mpi.kernels.jit import helper, kernel, signed, unsigned
-from dtolf_mpi.kernels.lanes import LANES, at_most, first_lane, spread, store
+from dtolf_mpi.kernels.lanes import LANES, at_most, first_lane, splat, store
 from dtolf_mpi.kernels.tree import (
     Tree,
     leaf_mask,
@@ -26,7 +26,7 @@ def join_trees(
     stack: Indices,
     scanned: Floats,
     place: Ints,
-    found: Found,
+    found: PairBuffer,
 ) -> int:
     """Record each pair whose square is at most `limit`, once, and return how many.
 
@@ -42,7 +42,7 @@ def join_trees(
         leaf, waiting = queries.leaves[begun - 1], waiting - 1
         start, node = signed(queries.start[leaf]), unsigned(stack[waiting])
         to_box = squares_to_box(queries, start, targets.low, targets.high, node)
-        lanes = at_most(to_box, spread(limit)) & leaf_mask(queries, leaf)
+        lanes = at_most(to_box, splat(limit)) & leaf_mask(queries, leaf)
         if lanes and targets.child[node]:
             value = queries.coordinates[targets.cut_column[node], start + first_lane(lanes)]
             waiting = push_children(targets, node, value, stack, waiting)
@@ -52,7 +52,7 @@ def join_trees(
             lane = first_lane(lanes)
             lanes &= lanes - 1
             squares = squares_to_point(targets, first, queries.coordinates, start + lane)
-            hits = at_most(squares, spread(limit)) & present
+            hits = at_most(squares, splat(limit)) & present
             if same and first == start:
                 hits &= -2 << lane
             if hits:

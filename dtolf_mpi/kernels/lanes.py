@@ -128,7 +128,7 @@ def store(builder: Any, array: Any, position: Any, lanes: Any) -> None:
 
 
 @instruction(_Lanes)
-def spread(builder: Any, value: Any) -> Any:
+def splat(builder: Any, value: Any) -> Any:
     """`value` in every lane."""
     return _spread(builder, value)
 

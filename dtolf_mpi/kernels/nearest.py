@@ -4,7 +4,7 @@ import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Indices
 from dtolf_mpi.kernels.jit import kernel, signed, unsigned
-from dtolf_mpi.kernels.lanes import LANES, at_most, first_lane, spread, store
+from dtolf_mpi.kernels.lanes import LANES, at_most, first_lane, splat, store
 from dtolf_mpi.kernels.lists import Fits, Neighbours, always_fits
 from dtolf_mpi.kernels.space import square_between
 from dtolf_mpi.kernels.tiles import offer
@@ -57,7 +57,7 @@ def _find(
             first = signed(tree.start[node])
             squares = squares_to_point(tree, first, columns, query)
             store(scanned, 0, squares)
-            hits = at_most(squares, spread(heap[0])) & leaf_mask(tree, node)
+            hits = at_most(squares, splat(heap[0])) & leaf_mask(tree, node)
             while hits:
                 lane = first_lane(hits)
                 hits &= hits - 1

@@ -6,8 +6,14 @@ import numpy as np
 
 from dtolf_mpi.arrays import Flags, Floats, Indices, Ints
 from dtolf_mpi.kernels.jit import helper, kernel, signed
-from dtolf_mpi.kernels.lanes import LANES, at_most, lane_count, larger, spread
-from dtolf_mpi.kernels.space import grown, is_euclidean, square_between, term
+from dtolf_mpi.kernels.lanes import LANES, at_most, lane_count, larger, splat
+from dtolf_mpi.kernels.space import (
+    grown,
+    is_euclidean,
+    square_between,
+    sums_squares,
+    term,
+)
 from dtolf_mpi.kernels.tree import Tree, leaf_mask, push_children, sibling_of, squares_to_box
 
 _NO_LIMIT = 2**62
@@ -128,7 +134,7 @@ def _mark_around(
 ) -> bool:
     """Mark all within U(b) + margin of a segment b, unless they exceed `room`. For any space."""
     reach = _find_witnesses(tree, low[segment], high[segment], marks)
-    reach = np.sqrt(reach) if len(tree.space.norm) == 1 else reach
+    reach = np.sqrt(reach) if sums_squares(tree.space) else reach
     square = term(tree.space, reach + margin) * stretch
     found, room = _find_unmarked(tree, low, high, segment, square, marks, 0, room)
     if room >= 0:
@@ -237,7 +243,7 @@ def _find_unmarked(
             waiting = push_children(tree, node, 0.0, marks.stack, waiting)
             continue
         to_box = squares_to_box(tree, signed(tree.start[node]), low, high, box)
-        lanes = at_most(to_box, spread(square)) & leaf_mask(tree, node) & ~marks.lanes[node]
+        lanes = at_most(to_box, splat(square)) & leaf_mask(tree, node) & ~marks.lanes[node]
         marks.found[found, 0], marks.found[found, 1] = node, lanes
         found += lanes != 0
         room -= lane_count(lanes)

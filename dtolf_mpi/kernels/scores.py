@@ -23,7 +23,7 @@ _WHOLE = 2.0**62  # the largest possible sum, in fixed point
 _FRACTION = 2.0**31  # a second word keeps what the first rounds off
 
 
-class Values(NamedTuple):
+class LofState(NamedTuple):
     """What is known of each location."""
 
     copies: Ints
@@ -33,7 +33,7 @@ class Values(NamedTuple):
 
 
 @kernel
-def finish_densities(lists: Neighbours, values: Values, points: Ints, form: int) -> None:
+def finish_densities(lists: Neighbours, values: LofState, points: Ints, form: int) -> None:
     """Fill in the density of each of `points` that rests on settled values only."""
     for point in points:
         _density(lists, values, point, form)
@@ -41,7 +41,7 @@ def finish_densities(lists: Neighbours, values: Values, points: Ints, form: int)
 
 @kernel
 def finish_scores(
-    lists: Neighbours, values: Values, points: Ints, form: int, scores: Floats
+    lists: Neighbours, values: LofState, points: Ints, form: int, scores: Floats
 ) -> None:
     """Score each of `points`, or leave it UNFINISHED. Densities are filled in as needed."""
     for point in points:  # first, so that later branches on missing densities are predictable
@@ -51,7 +51,7 @@ def finish_scores(
 
 
 @helper
-def _density(lists: Neighbours, values: Values, point: int, form: int) -> float:
+def _density(lists: Neighbours, values: LofState, point: int, form: int) -> float:
     if values.density[point] != UNFINISHED or not values.settled[point]:
         return values.density[point]
     own_copies = rows = values.copies[point] - 1
@@ -77,7 +77,7 @@ def _density(lists: Neighbours, values: Values, point: int, form: int) -> float:
 
 
 @helper
-def _score(lists: Neighbours, values: Values, point: int, form: int) -> float:
+def _score(lists: Neighbours, values: LofState, point: int, form: int) -> float:
     own = _density(lists, values, point, form)
     if own == UNFINISHED:
         return UNFINISHED

@@ -23,7 +23,7 @@ from dtolf_mpi.kernels.lanes import (
     load,
     shift_in_at_most,
     smaller,
-    spread,
+    splat,
     store,
     to_keys,
     without_first,
@@ -49,7 +49,7 @@ _BATCH = 6  # rows of noted points that are worth a pass through the chain
 _DONE, _NOTES_FULL, _LISTS_FULL, _UNDERFLOW = range(4)
 
 
-class _Notes(NamedTuple):
+class _Candidates(NamedTuple):
     """The state of one leaf's search. Tables are (row, lane), flattened."""
 
     bounds: Indices  # (lane,), as keys
@@ -95,8 +95,8 @@ def find_neighbours(
         del notes
 
 
-def _blank_notes(k: int, rows: int, depth: int) -> _Notes:
-    return _Notes(
+def _blank_notes(k: int, rows: int, depth: int) -> _Candidates:
+    return _Candidates(
         np.empty(LANES, np.int32),
         np.empty((k + 1) * LANES, np.int32),
         np.full(rows * LANES, np.inf),
@@ -117,7 +117,7 @@ def _search(
     squares: Floats,
     lists: Neighbours,
     near: Indices,
-    notes: _Notes,
+    notes: _Candidates,
     done: int,
 ) -> tuple[int, int, int]:
     """Search from leaf `done` on. Returns the leaves done, why it stopped, and a detail.
@@ -128,7 +128,7 @@ def _search(
     for number in range(done, len(tree.leaves)):
         leaf = tree.leaves[number]
         start, count = signed(tree.start[leaf]), tree.stop[leaf] - tree.start[leaf]
-        store(notes.scanned, 0, spread(SKIP))
+        store(notes.scanned, 0, splat(SKIP))
         for lane in range(unsigned(count)):
             notes.scanned[lane] = squares[unsigned(start) + lane]
         store(notes.bounds, 0, to_keys(load(notes.scanned, 0)))
@@ -144,24 +144,24 @@ def _search(
             if _list_neighbours(start + lane, lane, rows, k, weights, notes, squares, lists) < TINY:
                 return number, _UNDERFLOW, start + lane
         for row in range(rows):
-            store(notes.squares, row * LANES, spread(np.inf))
+            store(notes.squares, row * LANES, splat(np.inf))
     return len(tree.leaves), _DONE, 0
 
 
 @helper
-def _note_candidates(tree: Tree, leaf: int, k: int, notes: _Notes, near: Indices) -> int:
+def _note_candidates(tree: Tree, leaf: int, k: int, notes: _Candidates, near: Indices) -> int:
     """Walk outward from a leaf. Returns the rows of notes, or -1 if they overflow."""
     start = signed(tree.start[leaf])
     rows = signed(tree.stop[leaf] - start)
     for place in range(k + 1):
-        store(notes.best, place * LANES, spread(np.int32(_LAST_KEY)))
+        store(notes.best, place * LANES, splat(np.int32(_LAST_KEY)))
     for row in range(rows):
         store(
             notes.squares,
             row * LANES,
             squares_to_point(tree, start, tree.coordinates, start + row),
         )
-        store(notes.others, row * LANES, spread(np.int32(start + row)))
+        store(notes.others, row * LANES, splat(np.int32(start + row)))
     reach = _tighten(notes, k, 0, rows)
     sorted_rows = rows
     near[0], near[1] = 1, leaf
@@ -200,7 +200,7 @@ def _note_candidates(tree: Tree, leaf: int, k: int, notes: _Notes, near: Indices
 
 
 @helper
-def _scan(tree: Tree, start: int, queries: int, leaf: int, notes: _Notes) -> int:
+def _scan(tree: Tree, start: int, queries: int, leaf: int, notes: _Candidates) -> int:
     """Note the points of `leaf` within the bounds of `queries`. Returns the rows that they fill."""
     first, present = signed(tree.start[leaf]), leaf_mask(tree, leaf)
     # All the arithmetic comes first, so that no branch below waits for it.
@@ -210,7 +210,7 @@ def _scan(tree: Tree, start: int, queries: int, leaf: int, notes: _Notes) -> int
         queries &= queries - 1
         squares = squares_to_point(tree, first, tree.coordinates, start + lane)
         store(notes.scanned, lane * LANES, squares)
-        hits = at_most(to_keys(squares), spread(notes.bounds[unsigned(lane)])) & present
+        hits = at_most(to_keys(squares), splat(notes.bounds[unsigned(lane)])) & present
         notes.hits[unsigned(lane)] = hits
         found |= signed(hits != 0) << lane
     end = 0
@@ -230,7 +230,7 @@ def _scan(tree: Tree, start: int, queries: int, leaf: int, notes: _Notes) -> int
 
 
 @helper
-def _tighten(notes: _Notes, k: int, start: int, stop: int) -> float:
+def _tighten(notes: _Candidates, k: int, start: int, stop: int) -> float:
     """Sort rows of notes into the best keys and shrink the bounds. Returns the largest bound."""
     for row in range(start, stop, 2):  # a row past the end is blank, and changes nothing
         a = to_keys(load(notes.squares, row * LANES))
@@ -248,10 +248,10 @@ def _tighten(notes: _Notes, k: int, start: int, stop: int) -> float:
 
 
 @helper
-def _select(notes: _Notes, rows: int) -> None:
+def _select(notes: _Candidates, rows: int) -> None:
     limits = load(notes.bounds, 0)
     for word in range((rows + 63) // 64 * 2):
-        bits = spread(np.int32(0))
+        bits = splat(np.int32(0))
         for row in range(min(32 * word + 32, rows) - 1, 32 * word - 1, -1):
             bits = shift_in_at_most(bits, to_keys(load(notes.squares, row * LANES)), limits)
         store(notes.within, word * LANES, bits)
@@ -264,7 +264,7 @@ def _list_neighbours(
     rows: int,
     k: int,
     weights: Ints,
-    notes: _Notes,
+    notes: _Candidates,
     squares: Floats,
     lists: Neighbours,
 ) -> float:

@@ -36,13 +36,28 @@ EUCLIDEAN = Space(SUM_OF_SQUARES, OPEN, np.empty(0))
 
 
 @helper
+def sums_squares(space: Space) -> bool:
+    return len(space.norm) == len(SUM_OF_SQUARES)
+
+
+@helper
+def is_chebyshev(space: Space) -> bool:
+    return len(space.norm) == len(LARGEST)
+
+
+@helper
+def is_periodic(space: Space) -> bool:
+    return len(space.edges) == len(WRAPPED)
+
+
+@helper
 def is_euclidean(space: Space) -> bool:
-    return len(space.norm) == 1 and len(space.edges) == 1
+    return sums_squares(space) and not is_periodic(space)
 
 
 @helper
 def period_of(space: Space, column: int) -> float:
-    return space.periods[column] if len(space.edges) == 2 else np.inf
+    return space.periods[column] if is_periodic(space) else np.inf
 
 
 @helper
@@ -51,26 +66,26 @@ def step_between(space: Space, a: Any, b: Any, period: Any) -> Any:
     if is_euclidean(space):
         return a - b
     step = absolute(a - b)
-    return smaller(step, period - step) if len(space.edges) == 2 else step
+    return smaller(step, period - step) if is_periodic(space) else step
 
 
 @helper
 def gap_between(space: Space, low_a: Any, high_a: Any, low_b: Any, high_b: Any, period: Any) -> Any:
     """The least step between two ranges, or less than zero if they overlap."""
     gap = larger(low_a - high_b, low_b - high_a)
-    if len(space.edges) == 2:
+    if is_periodic(space):
         return smaller(gap, period - larger(high_a - low_b, high_b - low_a))
     return gap
 
 
 @helper
 def term(space: Space, step: Any) -> Any:
-    return step * step if len(space.norm) == 1 else step
+    return step * step if sums_squares(space) else step
 
 
 @helper
 def grown(space: Space, total: Any, step: Any) -> Any:
-    return larger(total, step) if len(space.norm) == 3 else total + term(space, step)
+    return larger(total, step) if is_chebyshev(space) else total + term(space, step)
 
 
 @helper

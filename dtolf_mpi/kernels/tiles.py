@@ -5,14 +5,21 @@ from typing import NamedTuple
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Ints
-from dtolf_mpi.kernels.found import Found, record
+from dtolf_mpi.kernels.found import PairBuffer, record
 from dtolf_mpi.kernels.jit import helper, kernel, reordering_helper, unsigned
-from dtolf_mpi.kernels.lanes import LANES, at_most, first_lane, larger, load, spread
-from dtolf_mpi.kernels.space import Space, grown, step_between, term
+from dtolf_mpi.kernels.lanes import LANES, at_most, first_lane, larger, load, splat
+from dtolf_mpi.kernels.space import (
+    Space,
+    grown,
+    is_chebyshev,
+    step_between,
+    sums_squares,
+    term,
+)
 
 
 class Side(NamedTuple):
-    """One block in a meeting."""
+    """One of the two blocks that are being compared."""
 
     points: Array  # (location, column)
     nearest: Floats  # (location, k): a max-heap of the least upper bounds on squares; k may be 0
@@ -29,7 +36,7 @@ class Margin(NamedTuple):
 
 @helper
 def _coarse(margin: Margin, square: float) -> np.float32:
-    distance = np.sqrt(square) if len(margin.space.norm) == 1 else square
+    distance = np.sqrt(square) if sums_squares(margin.space) else square
     return np.float32(term(margin.space, distance * margin.gain + margin.slack))
 
 
@@ -53,7 +60,7 @@ def decide_tile(
     limit: float,
     margin: Margin,
     place: Ints,
-    found: Found,
+    found: PairBuffer,
 ) -> None:
     """Record a lower bound on each square that may be within `limit`, or either location's heap.
 
@@ -67,7 +74,7 @@ def decide_tile(
         i, place[0] = first_a + row, row + 1
         own = max(a.limits[i], coarse_limit)
         for column in range(row + 1 if triangular else 0, columns, LANES):
-            limits = larger(load(b.limits, first_b + column), spread(own))
+            limits = larger(load(b.limits, first_b + column), splat(own))
             hits = at_most(load(tile[row], column), limits)
             while hits:
                 lane = column + first_lane(hits)
@@ -114,7 +121,7 @@ def _exact_square(space: Space, a: Array, b: Array) -> float:
         whole = np.int32(0)
         for column in range(len(a)):
             step = np.int32(term(space, abs(np.int32(a[column]) - np.int32(b[column]))))
-            whole = max(whole, step) if len(space.norm) == 3 else np.int32(whole + step)
+            whole = max(whole, step) if is_chebyshev(space) else np.int32(whole + step)
         return np.float64(whole)
     total = 0.0
     for column in range(len(a)):
@@ -143,8 +150,8 @@ def _rough_square(space: Space, a: Array, b: Array) -> float:
     total = np.float32(0)
     for column in range(len(a)):
         step = np.float32(abs(a[column] - b[column]))
-        step = step * step if len(space.norm) == 1 else step  # not `term`, which may not be fused
-        total = larger(total, step) if len(space.norm) == 3 else total + step
+        step = step * step if sums_squares(space) else step  # not `term`, which may not be fused
+        total = larger(total, step) if is_chebyshev(space) else total + step
     return float(total)
 
 

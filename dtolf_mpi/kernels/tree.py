@@ -17,7 +17,7 @@ from dtolf_mpi.kernels.lanes import (
     least,
     load,
     smaller,
-    spread,
+    splat,
     store,
     to_keys,
     without_first,
@@ -27,6 +27,7 @@ from dtolf_mpi.kernels.space import (
     Space,
     gap_between,
     grown,
+    is_periodic,
     period_of,
     step_between,
     term,
@@ -126,8 +127,8 @@ def squares_to_point(tree: Tree, start: int, points: Floats, point: int) -> Any:
 
 @helper
 def _steps(tree: Tree, column: int, start: int, points: Floats, point: int) -> Any:
-    values, period = load(tree.coordinates[column], start), spread(period_of(tree.space, column))
-    return step_between(tree.space, values, spread(points[column, unsigned(point)]), period)
+    values, period = load(tree.coordinates[column], start), splat(period_of(tree.space, column))
+    return step_between(tree.space, values, splat(points[column, unsigned(point)]), period)
 
 
 @helper
@@ -144,11 +145,11 @@ def squares_to_box(tree: Tree, start: int, low: Floats, high: Floats, box: int) 
 
 @helper
 def _gaps(tree: Tree, column: int, start: int, low: Floats, high: Floats, box: int) -> Any:
-    values, period = load(tree.coordinates[column], start), spread(period_of(tree.space, column))
-    lows, highs = spread(low[unsigned(box), column]), spread(high[unsigned(box), column])
-    if len(tree.space.edges) == 1:  # one instruction fewer
+    values, period = load(tree.coordinates[column], start), splat(period_of(tree.space, column))
+    lows, highs = splat(low[unsigned(box), column]), splat(high[unsigned(box), column])
+    if not is_periodic(tree.space):  # one instruction fewer
         return step_between(tree.space, values, smaller(larger(values, lows), highs), period)
-    return larger(gap_between(tree.space, values, values, lows, highs, period), spread(0.0))
+    return larger(gap_between(tree.space, values, values, lows, highs, period), splat(0.0))
 
 
 @kernel
@@ -231,7 +232,7 @@ def _packing_cut(values: Floats, start: int, stop: int, low: float, high: float)
         below = 0
         for first in range(start, stop, LANES):
             present = _lowest(min(stop - first, LANES))
-            below += lane_count(~at_most(spread(cut), load(values, first)) & present)
+            below += lane_count(~at_most(splat(cut), load(values, first)) & present)
         if -below % LANES <= spare:
             break
         if not wanted:
@@ -260,7 +261,7 @@ def _split(
     for word in range((stop - start + 63) // 64):
         first, upper = start + 64 * word, 0
         for lane in range(0, min(64, stop - first), LANES):
-            upper |= at_most(spread(cut), load(values, first + lane)) << lane
+            upper |= at_most(splat(cut), load(values, first + lane)) << lane
         words[word] = upper
         middle += lane_count(~upper & _lowest(stop - first))
     # Upper points before the middle change places with lower points after it.
@@ -296,14 +297,14 @@ def _swap(coordinates: Floats, labels: Ints, a: Any, b: Any) -> None:
 @helper
 def _may_repeat(tree: Tree, leaf: int, start: int, stop: int, room: Indices) -> bool:
     """Copies agree in any mix of their columns, and few other points do."""
-    mix = spread(0.0)
+    mix = splat(0.0)
     for column in range(min(len(tree.coordinates), 3)):
-        offsets = load(tree.coordinates[column], start) - spread(tree.low[leaf, column])
-        mix = mix * spread(0.6180339887) + offsets
+        offsets = load(tree.coordinates[column], start) - splat(tree.low[leaf, column])
+        mix = mix * splat(0.6180339887) + offsets
     keys, same = to_keys(mix), 0
     store(room, 0, keys)
     for lane in range(stop - start):
-        same |= equal(keys, spread(room[lane])) & ~(-1 << lane)
+        same |= equal(keys, splat(room[lane])) & ~(-1 << lane)
     return same != 0
 
 
@@ -345,5 +346,5 @@ def _later_copies(coordinates: Floats, point: int, stop: int) -> int:
     same = (1 << (stop - point - 1)) - 1
     for column in range(len(coordinates)):
         values = coordinates[column]
-        same &= equal(load(values, point + 1), spread(values[unsigned(point)]))
+        same &= equal(load(values, point + 1), splat(values[unsigned(point)]))
     return same

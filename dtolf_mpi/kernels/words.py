@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dtolf_mpi.arrays import Floats, Indices, Ints
-from dtolf_mpi.kernels.found import Found, record
+from dtolf_mpi.kernels.found import PairBuffer, record
 from dtolf_mpi.kernels.jit import helper, kernel, signed, unsigned
-from dtolf_mpi.kernels.lanes import LANES, lane_count, load, spread, store
+from dtolf_mpi.kernels.lanes import LANES, lane_count, load, splat, store
 
 
 class Path(NamedTuple):
@@ -66,9 +66,9 @@ def project_rows(block: Floats, directions: Floats, products: Floats) -> None:
     width = directions.shape[1]
     for row in range(len(block)):
         for lane in range(0, width, LANES):
-            total = spread(0.0)
+            total = splat(0.0)
             for column in range(block.shape[1]):
-                total = total + load(directions, column * width + lane) * spread(block[row, column])
+                total = total + load(directions, column * width + lane) * splat(block[row, column])
             store(products, row * width + lane, total)
 
 
@@ -100,7 +100,7 @@ def compare_runs(
     wanted: tuple[int, int, int],
     counts: Ints,
     place: Ints,
-    found: Found,
+    found: PairBuffer,
 ) -> int:
     """Record the pairs on `path` within each run, whose distance d has wanted[0] < d <= wanted[1].
 

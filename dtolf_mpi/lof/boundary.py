@@ -1,8 +1,9 @@
 """Step 4: finishing the scores near faces, by exchanging unsafe points.
 
 A foreign neighbour of p is unsafe, and lies within p's local k-distance, so within the cover that
-p's partition publishes. It therefore arrives as a *guest*, and the search over the remainder and
-its guests is exact. A guest's own k-distance and density are finished at home, and follow it.
+p's partition publishes. It therefore arrives as a *halo point*, and the search over the remainder
+and its halo is exact. A halo point's own k-distance and density are finished by the partition that
+owns it, and are then sent after it.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,13 +14,13 @@ import numpy as np
 from dtolf_mpi.arrays import Array, Floats, Ints
 from dtolf_mpi.kernels.lists import Fits, mark_neighbours
 from dtolf_mpi.kernels.regions import mark_near_covers, marked, no_marks
-from dtolf_mpi.kernels.scores import Values
+from dtolf_mpi.kernels.scores import LofState
 from dtolf_mpi.kernels.search import SKIP, TINY
 from dtolf_mpi.kernels.space import Space
 from dtolf_mpi.kernels.tree import index_points
 from dtolf_mpi.lof.elimination import Remainder
 from dtolf_mpi.lof.finishing import Neighbourhood
-from dtolf_mpi.lof.scoring import Level, search, with_smaller_k
+from dtolf_mpi.lof.scoring import PerK, search, with_smaller_k
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.parallel.route import Mailbox, Route
 from dtolf_mpi.parallel.team import Team
@@ -27,7 +28,7 @@ from dtolf_mpi.partition.layout import Layout
 from dtolf_mpi.partition.locations import Locations
 
 
-class _Guests(NamedTuple):
+class _Halo(NamedTuple):
     points: Floats
     copies: Ints
     senders: Ints
@@ -77,67 +78,67 @@ def _unpack(boxes: Floats) -> tuple[Floats, Floats, Floats]:
     return boxes[:, :columns].copy(), boxes[:, columns:-1].copy(), boxes[:, -1].copy()
 
 
-class GuestSearch(NamedTuple):
-    """Searches a remainder among its guests, about `batch` new ones at a time."""
+class HaloSearch(NamedTuple):
+    """Searches a remainder among its halo, about `batch` new points at a time."""
 
     settings: Settings
     batch: int
     fits: Fits
 
-    def meet(
+    def search(
         self, remainder: Remainder, parcels: Iterable[tuple[int, list[Array]]]
     ) -> Neighbourhood:
-        """Lists only lose members as more guests come, so a guest that is in none is dropped."""
+        """Lists only lose members as the halo grows, so a halo point that is in none is dropped."""
         none = remainder.unsafe[:0]
-        waiting, fresh = [_Guests(remainder.points[:0], none, none, none)], 0
+        waiting, fresh = [_Halo(remainder.points[:0], none, none, none)], 0
         for sender, (points, copies) in parcels:
             count = len(points)
             if fresh and fresh + count > self.batch:
                 waiting, fresh = [self._listed(remainder, _joined(waiting))], 0
-            waiting.append(_Guests(points, copies, np.full(count, sender), np.arange(count)))
+            waiting.append(_Halo(points, copies, np.full(count, sender), np.arange(count)))
             fresh += count
         return _search(remainder, _joined(waiting), self.settings, self.fits)
 
-    def _listed(self, remainder: Remainder, guests: _Guests) -> _Guests:
-        found = _search(remainder, guests, self.settings, self.fits)
+    def _listed(self, remainder: Remainder, halo: _Halo) -> _Halo:
+        found = _search(remainder, halo, self.settings, self.fits)
         marks = np.zeros(len(found.levels[-1].values.copies), np.bool_)
         mark_neighbours(found.levels[-1].lists, found.places[found.queries], marks)
-        return _Guests._make(array[marks[found.guests]] for array in guests)
+        return _Halo._make(array[marks[found.halo]] for array in halo)
 
 
-def _joined(parts: list[_Guests]) -> _Guests:
+def _joined(parts: list[_Halo]) -> _Halo:
     """Drains `parts`."""
-    guests = _Guests._make(map(np.concatenate, zip(*parts, strict=True)))
+    halo = _Halo._make(map(np.concatenate, zip(*parts, strict=True)))
     parts.clear()
-    return guests
+    return halo
 
 
-def _search(remainder: Remainder, guests: _Guests, settings: Settings, fits: Fits) -> Neighbourhood:
-    """The queries among their local neighbours and the guests. Lowers their known k-distances."""
+def _search(remainder: Remainder, halo: _Halo, settings: Settings, fits: Fits) -> Neighbourhood:
+    """The queries among their local neighbours and the halo. Lowers their known k-distances."""
     present, known = remainder.present, remainder.known
     tree, order = index_points(
-        np.concatenate([remainder.points[present], guests.points]), settings.metric.space
+        np.concatenate([remainder.points[present], halo.points]), settings.metric.space
     )
     numbers, places = np.empty_like(order), np.full(len(remainder.points), -1)
     numbers[order] = np.arange(len(order))
-    places[present], of_guests = np.split(numbers, [len(present)])
+    places[present], of_halo = np.split(numbers, [len(present)])
     queries = places[remainder.queries]
 
     def joined(own: Array, foreign: Array | float) -> Array:
         array = np.empty(len(order), own.dtype)
-        array[numbers[: len(present)]], array[of_guests] = own[present], foreign
+        array[numbers[: len(present)]], array[of_halo] = own[present], foreign
         return array
 
-    settled = np.ones(len(order), np.bool_)  # as all will be, once the guests' values are in
-    copies = joined(remainder.values.copies, guests.copies)
+    settled = np.ones(len(order), np.bool_)  # as all will be, once the halo's values are in
+    copies = joined(remainder.values.copies, halo.copies)
     *smaller, values = (
-        Values(copies, joined(v.squares, 0), settled, joined(v.density, 0)) for v in known
+        LofState(copies, joined(v.squares, 0), settled, joined(v.density, 0)) for v in known
     )
     bounds = np.full(len(order), SKIP)
     bounds[queries] = np.maximum(values.squares[queries], TINY)
     lists, _ = search(tree, values, bounds, settings, fits)
     values.squares[queries] = bounds[queries]
-    levels = with_smaller_k(Level(lists.without_room(), values), smaller, settings)
+    levels = with_smaller_k(PerK(lists.without_room(), values), smaller, settings)
     for level, own in zip(levels, known, strict=True):
         own.squares[remainder.queries] = level.values.squares[queries]
     return Neighbourhood(
@@ -147,7 +148,7 @@ def _search(remainder: Remainder, guests: _Guests, settings: Settings, fits: Fit
         remainder.unfinished,
         levels,
         places,
-        guests.senders,
-        guests.positions,
-        of_guests,
+        halo.senders,
+        halo.positions,
+        of_halo,
     )

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Ints
+from dtolf_mpi.blocks.block_pair import Block, Bucket, block_pair_footprint, make_blocks
 from dtolf_mpi.blocks.edges import NO_EDGES, Edges, edges_between
 from dtolf_mpi.blocks.filters import Filter
-from dtolf_mpi.blocks.meeting import Block, Bucket, make_blocks, meeting_footprint
-from dtolf_mpi.blocks.schedule import Errand, meet_all
+from dtolf_mpi.blocks.schedule import ReturnTrip, for_block_pairs
 from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.kernels.lists import Fits
-from dtolf_mpi.kernels.scores import UNFINISHED, Values
+from dtolf_mpi.kernels.scores import UNFINISHED, LofState
 from dtolf_mpi.kernels.search import UNBOUNDED
 from dtolf_mpi.lof.finishing import Neighbourhood, Neighbourhoods
 from dtolf_mpi.lof.results import Results
-from dtolf_mpi.lof.scoring import Level, cut_to, unfinished_like, with_smaller_k
+from dtolf_mpi.lof.scoring import PerK, cut_to, unfinished_like, with_smaller_k
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.parallel.route import Mailbox, Route
 from dtolf_mpi.parallel.team import Team
@@ -31,8 +31,8 @@ from dtolf_mpi.spill.spill_dict import SpillDict, SpillRef
 _BLOCK = 2**32  # a location is numbered block * _BLOCK + its place there
 
 
-class _Seeker:
-    """A block and the best neighbours met so far. A visitor takes the squares, but no edges."""
+class _BlockKnn:
+    """A block and the best neighbours found so far. A remote copy has the squares, but no edges."""
 
     def __init__(
         self, bucket: SpillRef[Bucket], state: MutableMapping[tuple[int, str], Any]
@@ -41,10 +41,10 @@ class _Seeker:
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Seeker, (self.bucket, {(self.number, "nearest"): self.nearest()})
+        return _BlockKnn, (self.bucket, {(self.number, "nearest"): self.nearest()})
 
     def nearest(self) -> Floats:
-        """A copy of the heaps, so that a block can be in several meetings at once."""
+        """A copy of the heaps, so that a block can be compared with several at once."""
         with self._lock:
             return self._state[self.number, "nearest"].copy()
 
@@ -61,19 +61,19 @@ class _Seeker:
 
 def block_footprint(rows: Dataset, settings: Settings) -> Footprint:
     """Each of a row's k neighbours is in several heaps and lists of edges at once."""
-    footprint = meeting_footprint(rows)
+    footprint = block_pair_footprint(rows)
     return footprint._replace(
         row_bytes=footprint.row_bytes + 300 * settings.k + 50 * sum(settings.smaller_k)
     )
 
 
 def score_by_blocks(
-    dataset: Dataset, filter: Filter, settings: Settings, results: Results, travelling: int
+    dataset: Dataset, filter: Filter, settings: Settings, results: Results, max_copies_sent: int
 ) -> PileRows:
     """Collective. Drains `dataset`, and hands every score to `results`."""
     team, per_rank = dataset.team, settings.partitions_per_rank
     footprint = block_footprint(dataset, settings)
-    buckets, count, pile_rows = make_blocks(dataset, filter, footprint, travelling, per_rank)
+    buckets, count, pile_rows = make_blocks(dataset, filter, footprint, max_copies_sent, per_rank)
     locations = int(team.reduce(team.monitor.counts["locations"]))
     settings.require_locations(locations)
     with team.monitor.phase("meetings"):
@@ -81,20 +81,22 @@ def score_by_blocks(
         for number, bucket in buckets.items():
             heaps = len(bucket.copies), min(settings.k, locations)
             state[number, "nearest"] = np.full(heaps, UNBOUNDED)
-        seekers = {number: _Seeker(SpillRef(buckets, number), state) for number in team.own(count)}
-        errand = Errand(_Seeker.edges, _Seeker.absorb)
-        meet_all(team, list(seekers.values()), partial(_meet, team, filter), errand=errand)
+        knns = {number: _BlockKnn(SpillRef(buckets, number), state) for number in team.own(count)}
+        return_trip = ReturnTrip(_BlockKnn.edges, _BlockKnn.absorb)
+        for_block_pairs(
+            team, list(knns.values()), partial(_compare, team, filter), return_trip=return_trip
+        )
         team.monitor.count("sent", team.monitor.counts["locations"] * (team.size // 2))
 
     def list_neighbours(number: int) -> Neighbourhood:
         foreign = [parcel for _, (parcel,) in copies.take(number)]
-        found = _neighbourhood(seekers[number], foreign, dataset.columns, settings)
+        found = _neighbourhood(knns[number], foreign, dataset.columns, settings)
         del buckets[number], state[number, "nearest"]
         state.pop((number, "edges"), None)
         return found
 
     with team.monitor.phase("boundary"):
-        route = _route_neighbours(team, seekers, count)
+        route = _route_neighbours(team, knns, count)
         copies = route.carry(lambda number: [buckets[number].copies])
         neighbourhoods = Neighbourhoods(team, route, count, settings)
         neighbourhoods.find(list_neighbours)
@@ -102,8 +104,8 @@ def score_by_blocks(
     return pile_rows
 
 
-def _meet(team: Team, filter: Filter, *pair: _Seeker) -> None:
-    a, b = sorted(pair, key=lambda seeker: seeker.number)
+def _compare(team: Team, filter: Filter, *pair: _BlockKnn) -> None:
+    a, b = sorted(pair, key=lambda knn: knn.number)
     first = a.bucket.get()
     second = first if a is b else b.bucket.get()
     task = f"meeting-{a.number}-{first.stamp()}-{b.number}-{second.stamp()}"
@@ -113,25 +115,25 @@ def _meet(team: Team, filter: Filter, *pair: _Seeker) -> None:
     b.absorb(of_b).require_memory(team.fits, second.block.points)
 
 
-def _route_neighbours(team: Team, seekers: dict[int, _Seeker], count: int) -> Route:
+def _route_neighbours(team: Team, knns: dict[int, _BlockKnn], count: int) -> Route:
     """Collective. For each location, to the other blocks that have it as a neighbour."""
 
     def requests() -> Iterator[tuple[int, int, Ints]]:
-        for number, seeker in seekers.items():
-            others = np.unique(seeker.edges().others, return_counts=True)[0]
+        for number, knn in knns.items():
+            others = np.unique(knn.edges().others, return_counts=True)[0]
             for home, own in group_by(others // _BLOCK, count):
                 if home != number:
                     yield home, number, others[own] % _BLOCK
 
     route, asked = Route(team), Mailbox(team, requests())
-    for home in seekers:
+    for home in knns:
         for host, places in asked.take(home):
             route.add(home, host, places)
     return route
 
 
 def _edges_between(
-    filter: Filter, a: _Seeker, first: Block, b: _Seeker, second: Block, fits: Fits
+    filter: Filter, a: _BlockKnn, first: Block, b: _BlockKnn, second: Block, fits: Fits
 ) -> list[Edges]:
     side = first.side(a.nearest())
     sides = side, side if a is b else second.side(b.nearest())
@@ -143,32 +145,32 @@ def _edges_between(
 
 
 def _neighbourhood(
-    seeker: _Seeker, foreign_copies: list[Array], columns: int, settings: Settings
+    knn: _BlockKnn, foreign_copies: list[Array], columns: int, settings: Settings
 ) -> Neighbourhood:
     """Its lists number the block's own locations first, and then the foreign ones."""
-    bucket, edges = seeker.bucket.get(), seeker.edges()
+    bucket, edges = knn.bucket.get(), knn.edges()
     own, (homes, others) = np.arange(len(bucket.copies)), np.divmod(edges.others, _BLOCK)
-    is_foreign = homes != seeker.number
+    is_foreign = homes != knn.number
     foreign, places = np.unique(edges.others[is_foreign], return_inverse=True)
     others[is_foreign] = len(own) + places
     lists = edges._replace(others=others).as_lists(len(own))
 
     copies = np.concatenate([bucket.copies, *foreign_copies])
-    squares = np.concatenate([seeker.nearest()[:, 0], np.zeros(len(foreign))])
+    squares = np.concatenate([knn.nearest()[:, 0], np.zeros(len(foreign))])
     settled, density = np.ones(len(copies), np.bool_), np.full(len(copies), UNFINISHED)
-    values = Values(copies, squares, settled, density)
+    values = LofState(copies, squares, settled, density)
     if settings.counts_rows:
-        cut_to(settings.k, Level(lists, values), settings)
-    levels = with_smaller_k(Level(lists, values), unfinished_like(values, settings), settings)
-    senders, guests = foreign // _BLOCK, np.arange(len(foreign))
+        cut_to(settings.k, PerK(lists, values), settings)
+    levels = with_smaller_k(PerK(lists, values), unfinished_like(values, settings), settings)
+    senders, halo = foreign // _BLOCK, np.arange(len(foreign))
     return Neighbourhood(
         Locations(np.ascontiguousarray(bucket.block.points[:, :columns]), bucket.members),
-        [Values._make(array[: len(own)].copy() for array in level.values) for level in levels],
+        [LofState._make(array[: len(own)].copy() for array in level.values) for level in levels],
         own,
         own,
         levels,
         own,
         senders,
-        guests - np.searchsorted(senders, senders),
-        guests + len(own),
+        halo - np.searchsorted(senders, senders),
+        halo + len(own),
     )

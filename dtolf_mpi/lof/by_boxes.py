@@ -9,7 +9,7 @@ import numpy as np
 
 from dtolf_mpi.arrays import Box
 from dtolf_mpi.data.dataset import Dataset
-from dtolf_mpi.lof.boundary import GuestSearch, route_unsafe
+from dtolf_mpi.lof.boundary import HaloSearch, route_unsafe
 from dtolf_mpi.lof.elimination import Remainder, find_unsafe, keep_remainder
 from dtolf_mpi.lof.finishing import Neighbourhoods
 from dtolf_mpi.lof.local import search_partition
@@ -27,14 +27,14 @@ from dtolf_mpi.spill.spill_dict import SpillDict
 
 
 def box_footprint(rows: Dataset, settings: Settings) -> Footprint:
-    """A row's list and values, and a tree over it and its guests, of which wide data has more."""
+    """A row's list and values, and a tree over it and the halo, which grows with the columns."""
     in_tree = min(1 + rows.columns / 2, 6) * (28 * rows.columns + 100)
     in_lists = sum(15 * k + 80 for k in settings.each_k)
     return Footprint(int(in_lists + 8 * rows.columns + in_tree), max(LEAST_ROWS, 4 * settings.k))
 
 
 def score_by_boxes(
-    rows: Dataset, world: Box, settings: Settings, results: Results, travelling: int
+    rows: Dataset, world: Box, settings: Settings, results: Results, max_copies_sent: int
 ) -> PileRows:
     """Collective. Drains `rows`, and hands to `results` every score that it may need.
 
@@ -43,19 +43,21 @@ def score_by_boxes(
     team, per_rank = rows.team, settings.partitions_per_rank
     footprint = box_footprint(rows, settings)
     with team.monitor.phase("partition"):
-        layout, (partitions,) = into_boxes([rows], footprint, travelling, per_rank)
+        layout, (partitions,) = into_boxes([rows], footprint, max_copies_sent, per_rank)
     with team.monitor.phase("local"):
         remainders: SpillDict[int, Remainder] = SpillDict(team.budget)
         local = _LocalPasses(team, layout, partitions, world, settings, results, remainders)
-        team.for_own(layout.partitions, local.run_or_resume, share=lambda: results.share(team))
+        team.for_own(
+            layout.partitions, local.run_or_resume, sync=lambda: results.sync_threshold(team)
+        )
     settings.require_locations(int(team.reduce(team.monitor.counts["locations"])))
     with team.monitor.phase("exchange"):
         route = route_unsafe(team, layout, remainders, settings)
-        guests = route.carry(lambda number: remainders[number].as_guests())
+        halo = route.carry(lambda number: remainders[number].as_halo())
     with team.monitor.phase("boundary"):
-        search = GuestSearch(settings, team.task_bytes // footprint.row_bytes, team.fits)
+        halo_search = HaloSearch(settings, team.task_bytes // footprint.row_bytes, team.fits)
         neighbourhoods = Neighbourhoods(team, route, layout.partitions, settings)
-        neighbourhoods.find(lambda n: search.meet(remainders.pop(n), guests.take(n)))
+        neighbourhoods.find(lambda n: halo_search.search(remainders.pop(n), halo.take(n)))
         remainders.clear()
         neighbourhoods.finish(results)
     return partitions.pile_rows

@@ -7,11 +7,11 @@ import numpy as np
 from dtolf_mpi.arrays import Box, Floats, Ints
 from dtolf_mpi.kernels.lists import mark_neighbours
 from dtolf_mpi.kernels.regions import mark_near_segments, marked, no_marks
-from dtolf_mpi.kernels.scores import UNFINISHED, Values, finish_densities
+from dtolf_mpi.kernels.scores import UNFINISHED, LofState, finish_densities
 from dtolf_mpi.kernels.search import TINY
 from dtolf_mpi.kernels.space import SUM_OF_SQUARES, Space
 from dtolf_mpi.kernels.tree import Tree
-from dtolf_mpi.lof.local import Searched
+from dtolf_mpi.lof.local import LocalKnn
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.partition.locations import Members
 
@@ -22,7 +22,7 @@ class Remainder:
 
     points: Floats  # (location, column)
     members: Members
-    known: list[Values]  # for each k
+    known: list[LofState]  # for each k
     unsafe: Ints
     unfinished: Ints  # their scores are still due
     queries: Ints  # their density or score is still due
@@ -30,11 +30,11 @@ class Remainder:
     cover: Floats  # (box, low + high + squared reach): every unsettled ball lies in one
 
     @property
-    def values(self) -> Values:
+    def values(self) -> LofState:
         return self.known[-1]
 
-    def as_guests(self) -> tuple[Floats, Ints]:
-        """What a host needs first of any of these locations."""
+    def as_halo(self) -> tuple[Floats, Ints]:
+        """What another partition needs first of these locations, as its halo points."""
         return self.points, self.values.copies
 
 
@@ -90,7 +90,7 @@ def _inner_faces(box: Box, world: Box) -> list[Box]:
     return faces
 
 
-def keep_remainder(searched: Searched, unsafe: Ints, unfinished: Ints) -> Remainder:
+def keep_remainder(searched: LocalKnn, unsafe: Ints, unfinished: Ints) -> Remainder:
     """Copy out the remainder, so that the partition's arrays can be freed."""
     lists, values = searched.lists, searched.values
     needed, present = (np.zeros(len(values.squares), np.bool_) for _ in range(2))
@@ -111,7 +111,7 @@ def keep_remainder(searched: Searched, unsafe: Ints, unfinished: Ints) -> Remain
     return Remainder(
         searched.tree.coordinates.T[remainder],
         searched.members.take(remainder),
-        [Values._make(array[remainder] for array in level.values) for level in searched.levels],
+        [LofState._make(array[remainder] for array in level.values) for level in searched.levels],
         places[unsafe],
         places[np.sort(unfinished)],
         places[queries],
@@ -120,10 +120,10 @@ def keep_remainder(searched: Searched, unsafe: Ints, unfinished: Ints) -> Remain
     )
 
 
-def _cover(tree: Tree, values: Values) -> Floats:
+def _cover(tree: Tree, values: LofState) -> Floats:
     """Boxes of unsettled locations, each with their largest squared k-distance.
 
-    A few get a box each, which draws the fewest guests. Many share one for each leaf.
+    A few get a box each, which draws the fewest halo points. Many share one for each leaf.
     """
     unsettled = np.flatnonzero(~values.settled)
     starts = np.arange(len(unsettled))

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Ints
-from dtolf_mpi.kernels.scores import Values, finish_densities
+from dtolf_mpi.kernels.scores import LofState, finish_densities
 from dtolf_mpi.lof.results import Results
-from dtolf_mpi.lof.scoring import Level, Scored, score
+from dtolf_mpi.lof.scoring import PerK, Scored, score
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.parallel.route import Mailbox, Route
 from dtolf_mpi.parallel.team import Team
@@ -18,28 +18,28 @@ from dtolf_mpi.spill.spill_dict import SpillDict
 
 
 class Neighbourhood(NamedTuple):
-    """A partition's queries with their final lists, which number its locations and its guests."""
+    """A partition's queries with their final lists, which number its locations and its halo."""
 
     locations: Locations
-    known: list[Values]  # of `locations`, for each k, with every k-distance exact
+    known: list[LofState]  # of `locations`, for each k, with every k-distance exact
     queries: Ints  # their density or score is still due
     unfinished: Ints  # their score is
-    levels: list[Level]
+    levels: list[PerK]
     places: Ints  # (location,): its number in the lists, if it has one
-    senders: Ints  # (guest,), ascending
-    positions: Ints  # (guest,): within its sender's parcel
-    guests: Ints  # (guest,): its number in the lists
+    senders: Ints  # (halo point,), ascending
+    positions: Ints  # (halo point,): within its sender's parcel
+    halo: Ints  # (halo point,): its number in the lists
 
     def receive(self, mailbox: Mailbox[list[Array]], host: int, name: str) -> None:
-        """Fill in one of the guests' values, for each k."""
+        """Fill in one of the halo points' values, for each k."""
         for sender, parcel in mailbox.take(host):
             own = slice(*np.searchsorted(self.senders, [sender, sender + 1]))
             for level, values in zip(self.levels, parcel, strict=True):
-                getattr(level.values, name)[self.guests[own]] = values[self.positions[own]]
+                getattr(level.values, name)[self.halo[own]] = values[self.positions[own]]
 
 
 class Neighbourhoods:
-    """One for each of this rank's partitions, and the route that their guests came by."""
+    """One for each of this rank's partitions, and the route that their halos came by."""
 
     def __init__(self, team: Team, route: Route, partitions: int, settings: Settings) -> None:
         self._team, self._route, self._partitions = team, route, partitions

@@ -27,10 +27,10 @@ def rank_outliers(rows: Dataset, settings: Settings, top: int) -> Array:
     rows.team.budget.set_aside(ranking.most_bytes)
     vectors = _start(rows, settings, {"command": "outliers", "top": ranking.length})
     # Where rows are listed, any of a pile's first `top` may be.
-    travelling = ranking.length if settings.counts_rows else 1
-    _search(vectors, _plan(vectors, settings), settings, ranking, travelling)
+    max_copies_sent = ranking.length if settings.counts_rows else 1
+    _search(vectors, _plan(vectors, settings), settings, ranking, max_copies_sent)
     with rows.team.monitor.phase("reduce"):
-        records = ranking.share(rows.team).copy()
+        records = ranking.sync_threshold(rows.team).copy()
         if not settings.metric.keeps_values:  # users want their own values
             own = rows.in_row_order().fetch(records["row"]) + 0.0
             records["coordinates"][:, : rows.columns] = own
@@ -93,19 +93,23 @@ def _plan(vectors: Vectors, settings: Settings) -> Filter | None:
 
 
 def _search(
-    vectors: Vectors, filter: Filter | None, settings: Settings, results: Results, travelling: int
+    vectors: Vectors,
+    filter: Filter | None,
+    settings: Settings,
+    results: Results,
+    max_copies_sent: int,
 ) -> PileRows:
     """Steps 1 to 4, which hand the scores to `results`. Step 5, the reduction, is the caller's."""
     (rows,) = vectors.inputs
     if filter is None:
-        return score_by_boxes(rows, vectors.world, settings, results, travelling)
-    return score_by_blocks(rows.in_row_order(), filter, settings, results, travelling)
+        return score_by_boxes(rows, vectors.world, settings, results, max_copies_sent)
+    return score_by_blocks(rows.in_row_order(), filter, settings, results, max_copies_sent)
 
 
 def _in_row_order(
     vectors: Vectors, filter: Filter | None, settings: Settings, results: AllScores
 ) -> Blocks:
     (rows,) = vectors.inputs
-    pile_rows = _search(vectors, filter, settings, results, travelling=1)
+    pile_rows = _search(vectors, filter, settings, results, max_copies_sent=1)
     with rows.team.monitor.phase("reduce"):
         return results.in_row_order(rows.starts, pile_rows)

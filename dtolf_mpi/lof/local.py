@@ -8,22 +8,22 @@ import numpy as np
 from dtolf_mpi.arrays import Box, Floats, Indices, Ints
 from dtolf_mpi.kernels.bounds import squares_to_faces
 from dtolf_mpi.kernels.lists import Fits, Neighbours
-from dtolf_mpi.kernels.scores import UNFINISHED, Values
+from dtolf_mpi.kernels.scores import UNFINISHED, LofState
 from dtolf_mpi.kernels.search import TINY, UNBOUNDED
 from dtolf_mpi.kernels.tree import Tree, build_tree
-from dtolf_mpi.lof.scoring import Level, Scored, score, search, unfinished_like, with_smaller_k
+from dtolf_mpi.lof.scoring import PerK, Scored, score, search, unfinished_like, with_smaller_k
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.partition.locations import Members
 from dtolf_mpi.partition.shuffle import Partition
 
 
 @dataclass
-class Searched:
+class LocalKnn:
     """A partition's locations, each with its neighbours among them."""
 
     tree: Tree
     members: Members
-    levels: list[Level]
+    levels: list[PerK]
     floors: Floats  # lower bounds on the squared k-distances
     near: Indices
     settings: Settings
@@ -33,7 +33,7 @@ class Searched:
         return self.levels[-1].lists
 
     @property
-    def values(self) -> Values:
+    def values(self) -> LofState:
         return self.levels[-1].values
 
     def finish(self, points: Ints, add: Callable[[Scored], None]) -> Ints:
@@ -48,13 +48,13 @@ class Searched:
         return points[~done]
 
 
-def search_partition(partition: Partition, box: Box, settings: Settings, fits: Fits) -> Searched:
+def search_partition(partition: Partition, box: Box, settings: Settings, fits: Fits) -> LocalKnn:
     tree, runs = build_tree(partition.points, partition.rows, settings.metric.space)
     count, members = len(runs) - 1, Members(partition.rows, runs)
     copies = partition.copies(members)
     del partition  # the tree has its own copy of the points
     squares = np.full(count, UNBOUNDED)
-    values = Values(copies, squares, np.empty(count, np.bool_), np.full(count, UNFINISHED))
+    values = LofState(copies, squares, np.empty(count, np.bool_), np.full(count, UNFINISHED))
     lists, near = search(tree, values, squares, settings, fits)
 
     # A foreign point exactly at the k-distance would tie, so a ball that touches a face is
@@ -64,5 +64,5 @@ def search_partition(partition: Partition, box: Box, settings: Settings, fits: F
     np.logical_and(floors > squares, floors > TINY, out=values.settled)
     # No foreign point is nearer than the face, so the k-distance cannot shrink below it.
     np.minimum(floors, squares, out=floors)
-    levels = with_smaller_k(Level(lists, values), unfinished_like(values, settings), settings)
-    return Searched(tree, members, levels, floors, near, settings)
+    levels = with_smaller_k(PerK(lists, values), unfinished_like(values, settings), settings)
+    return LocalKnn(tree, members, levels, floors, near, settings)

@@ -45,7 +45,7 @@ def score_against(
         layout, _ = choose_boxes([old, new], footprint, settings.partitions_per_rank)
         empty = old.no_rows, np.empty((0, AllValues.width(settings)))
         olds = RowShuffle(team, layout.partitions, empty, _labelled(old, known, layout))
-        news = shuffle(new, layout, travelling=1)
+        news = shuffle(new, layout, max_copies_sent=1)
     passes = _Passes(team, layout, filter, settings)
     with team.monitor.phase("new rows"), one_blas_thread():
         team.for_own(layout.partitions, partial(passes.local, olds, news))
@@ -56,7 +56,7 @@ def score_against(
 
 
 def _labelled(old: Dataset, known: Blocks, layout: Layout) -> Iterator[tuple[Array, Array, Floats]]:
-    piles = Piles(layout.piles, travelling=1)
+    piles = Piles(layout.piles, max_copies_sent=1)
     for first, values in known:
         parts = len(values) // block_rows(old.columns) + 1
         for part in np.array_split(np.arange(len(values)), parts):
@@ -83,9 +83,10 @@ class _Listed(NamedTuple):
         return _Listed.of(edges, np.concatenate([self.known, more.known]))
 
 
-class _Visitors(NamedTuple):
+class _RemoteQueries(NamedTuple):
     points: Floats
-    numbers: Ints  # at home, their rows; abroad, their places at home
+    # Row numbers on the owning partition; elsewhere, positions in the owner's array.
+    numbers: Ints
     bounds: Floats
 
 
@@ -99,7 +100,7 @@ class _Passes:
         self._layout, self._filter, self._settings = layout, filter, settings
         self._count, self._fits = settings.k + 1, team.fits
         self._references: SpillDict[int, Reference] = SpillDict(team.budget)
-        self._unsettled: SpillDict[int, _Visitors] = SpillDict(team.budget)
+        self._unsettled: SpillDict[int, _RemoteQueries] = SpillDict(team.budget)
         self._at_home: SpillDict[int, _Listed] = SpillDict(team.budget)
         self._answers: SpillDict[tuple[int, int], _Listed] = SpillDict(team.budget)
 
@@ -114,24 +115,24 @@ class _Passes:
         reaches = np.zeros(len(rows), np.bool_)
         for _, chosen in self._hosts(number, points, bounds):
             reaches[chosen] = True
-        visitors = _Visitors(points[reaches], rows[reaches], bounds[reaches])
+        remote = _RemoteQueries(points[reaches], rows[reaches], bounds[reaches])
         edges = Edges.of(lists.of(reaches))
-        edges.require_memory(self._fits, visitors.points)
+        edges.require_memory(self._fits, remote.points)
         self._references[number] = reference
-        self._unsettled[number] = visitors
-        del visitors  # they were copied when they were stored
+        self._unsettled[number] = remote
+        del remote  # they were copied when they were stored
         self._at_home[number] = _Listed.of(edges, reference.known)
         scores = score_new(lists.of(~reaches), reference.known, self._settings)
         self.results.keep((rows[~reaches], scores.T))
 
-    def visits(self) -> Iterator[tuple[int, int, _Visitors]]:
+    def visits(self) -> Iterator[tuple[int, int, _RemoteQueries]]:
         for home, (points, _, bounds) in self._unsettled.items():
             for host, chosen in self._hosts(home, points, bounds):
-                yield host, home, _Visitors(points[chosen], chosen, bounds[chosen])
+                yield host, home, _RemoteQueries(points[chosen], chosen, bounds[chosen])
 
-    def answer(self, visitors: Mailbox[_Visitors], number: int) -> None:
+    def answer(self, remote: Mailbox[_RemoteQueries], number: int) -> None:
         reference = self._references.pop(number)
-        for home, (points, places, bounds) in visitors.take(number):
+        for home, (points, places, bounds) in remote.take(number):
             edges = Edges.of(reference.nearest(points, self._count, self._fits, bounds)[0])
             edges.require_memory(self._fits, points)
             edges = edges._replace(points=places[edges.points])

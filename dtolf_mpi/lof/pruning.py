@@ -12,20 +12,20 @@ import numpy as np
 from dtolf_mpi.arrays import Floats, Ints
 from dtolf_mpi.kernels.bounds import bound_cells, bound_points, cell_ranges
 from dtolf_mpi.kernels.search import TINY
-from dtolf_mpi.lof.local import Searched
+from dtolf_mpi.lof.local import LocalKnn
 from dtolf_mpi.lof.results import Ranking
-from dtolf_mpi.lof.scoring import Level, Scored
+from dtolf_mpi.lof.scoring import PerK, Scored
 
 # The proof's 2, and far more than rounding can add to a distance or a score.
 FACTOR = 2 * (1 + 1e-6)
 
 
-def cell_ceilings(searched: Searched) -> Floats:
+def cell_ceilings(searched: LocalKnn) -> Floats:
     """A cell is a leaf. Its bound uses real k-distances, over all columns, so it holds however
     the columns that were not cut behave."""
     tree, settings, factor = searched.tree, searched.settings, _factor(searched)
 
-    def of_level(level: Level, floors: Floats) -> Floats:
+    def of_level(level: PerK, floors: Floats) -> Floats:
         ranges, ceilings = np.empty((len(tree.child), 2)), np.empty(len(floors))
         cell_ranges(tree, level.values, floors, ranges)
         bound_cells(tree, searched.near, ranges, factor, settings.metric.form, ceilings)
@@ -34,10 +34,10 @@ def cell_ceilings(searched: Searched) -> Floats:
     return _highest(searched, of_level)
 
 
-def point_ceilings(searched: Searched, points: Ints) -> Floats:
+def point_ceilings(searched: LocalKnn, points: Ints) -> Floats:
     settings, factor = searched.settings, _factor(searched)
 
-    def of_level(level: Level, floors: Floats) -> Floats:
+    def of_level(level: PerK, floors: Floats) -> Floats:
         ceilings = np.empty(len(points))
         with np.errstate(divide="ignore", over="ignore"):
             bound_points(*level, 1 / floors, factor, settings.metric.form, points, ceilings)
@@ -46,7 +46,7 @@ def point_ceilings(searched: Searched, points: Ints) -> Floats:
     return _highest(searched, of_level)
 
 
-def _factor(searched: Searched) -> float:
+def _factor(searched: LocalKnn) -> float:
     if searched.settings.metric.name == "cosine":  # the square of a metric
         return FACTOR**2
     if searched.settings.metric.is_spherical:  # bounded by chords; the longest arc gains most
@@ -55,7 +55,7 @@ def _factor(searched: Searched) -> float:
     return FACTOR
 
 
-def _highest(searched: Searched, of_level: Callable[[Level, Floats], Floats]) -> Floats:
+def _highest(searched: LocalKnn, of_level: Callable[[PerK, Floats], Floats]) -> Floats:
     ceilings = of_level(searched.levels[-1], searched.floors)
     for level in searched.levels[:-1]:
         floors = np.minimum(searched.floors, level.values.squares)
@@ -64,7 +64,7 @@ def _highest(searched: Searched, of_level: Callable[[Level, Floats], Floats]) ->
 
 
 def finish_contenders(
-    searched: Searched, ranking: Ranking, add: Callable[[Scored], None], counts: Counter[str]
+    searched: LocalKnn, ranking: Ranking, add: Callable[[Scored], None], counts: Counter[str]
 ) -> Ints:
     """Score the locations that survive pruning. Returns those whose scores are unfinished."""
     copies, settled = searched.values.copies, searched.values.settled

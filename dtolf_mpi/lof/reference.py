@@ -5,16 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, as_floats
+from dtolf_mpi.blocks.block_pair import Block
 from dtolf_mpi.blocks.edges import nearest_in
 from dtolf_mpi.blocks.filters import Filter
-from dtolf_mpi.blocks.meeting import Block
-from dtolf_mpi.kernels.found import Found
+from dtolf_mpi.kernels.found import PairBuffer
 from dtolf_mpi.kernels.lists import Fits, Neighbours, cut_lists
 from dtolf_mpi.kernels.nearest import find_nearest
-from dtolf_mpi.kernels.scores import UNFINISHED, Values
+from dtolf_mpi.kernels.scores import UNFINISHED, LofState
 from dtolf_mpi.kernels.search import TINY, UNBOUNDED
 from dtolf_mpi.kernels.tree import Tree, build_tree
-from dtolf_mpi.lof.scoring import Level, score
+from dtolf_mpi.lof.scoring import PerK, score
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.partition.locations import Members
 
@@ -47,7 +47,7 @@ class Reference(NamedTuple):
         lists, bounds = find_nearest(self.locations, points, count, bounds, fits)
         close = np.flatnonzero(lists.squares < TINY)
         owners = np.searchsorted(lists.offsets, close, side="right") - 1
-        found = Found(owners, lists.others[close].astype(np.int64), lists.squares[close], 0)
+        found = PairBuffer(owners, lists.others[close].astype(np.int64), lists.squares[close], 0)
         found.refuse_underflow(points, self.locations.coordinates.T)
         return lists, bounds
 
@@ -67,6 +67,6 @@ def score_new(lists: Neighbours, known: Floats, settings: Settings) -> Floats:
             cut_lists(lists, np.full(count, k), copies, squares)
         else:
             cut_lists(lists, k + coincide, copies[:0], squares)
-        values = Values(copies, squares, np.ones(len(copies), np.bool_), density)
-        scores.append(score(Level(lists, values), np.arange(count), settings))
+        values = LofState(copies, squares, np.ones(len(copies), np.bool_), density)
+        scores.append(score(PerK(lists, values), np.arange(count), settings))
     return np.array(scores[::-1])

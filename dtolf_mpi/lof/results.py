@@ -69,7 +69,7 @@ class Ranking:
             self._records = best_of([self._records, records], self.length, self._order)
             self._raise_threshold(self._records)
 
-    def share(self, team: Team) -> Array:
+    def sync_threshold(self, team: Team) -> Array:
         """Collective. The best of all ranks so far, whose threshold this rank adopts."""
         merged = merge_tops(team, self._records, self.length, self._order)
         self._raise_threshold(merged)
@@ -100,7 +100,7 @@ class AllScores:
     def keep(self, piece: Any) -> None:
         self._pieces[next(self._numbers)] = piece
 
-    def share(self, team: Team) -> None:
+    def sync_threshold(self, team: Team) -> None:
         """Nothing is pruned, so there is no threshold."""
 
     def in_row_order(self, starts: Ints, pile_rows: PileRows) -> Blocks:

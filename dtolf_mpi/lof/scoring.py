@@ -8,19 +8,19 @@ import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Indices, Ints
 from dtolf_mpi.kernels.lists import Fits, Neighbours, cut_lists
-from dtolf_mpi.kernels.scores import UNFINISHED, Values, finish_scores
+from dtolf_mpi.kernels.scores import UNFINISHED, LofState, finish_scores
 from dtolf_mpi.kernels.search import find_neighbours
 from dtolf_mpi.kernels.tree import Tree
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.partition.locations import Members
 
 
-class Level(NamedTuple):
+class PerK(NamedTuple):
     """All that belongs to one k. The largest decides what is settled, kept and sent: what is
     enough for it is enough for each smaller one."""
 
     lists: Neighbours
-    values: Values
+    values: LofState
 
 
 @dataclass
@@ -30,29 +30,29 @@ class Scored:
     scores: Floats  # (k, point)
     points: Ints  # positions in the three below
     coordinates: Array  # (column, location)
-    values: list[Values]  # for each k
+    values: list[LofState]  # for each k
     members: Members
 
 
 def search(
-    tree: Tree, values: Values, bounds: Floats, settings: Settings, fits: Fits
+    tree: Tree, values: LofState, bounds: Floats, settings: Settings, fits: Fits
 ) -> tuple[Neighbours, Indices]:
     """`find_neighbours` under the user's rule for duplicates."""
     copies = values.copies if settings.counts_rows else None
     return find_neighbours(tree, settings.k, bounds, copies, fits)
 
 
-def with_smaller_k(largest: Level, known: list[Values], settings: Settings) -> list[Level]:
+def with_smaller_k(largest: PerK, known: list[LofState], settings: Settings) -> list[PerK]:
     """A level for each k, cut from the one search. `known` has upper bounds on their squares."""
     levels = [largest]
     for k, values in zip(settings.smaller_k[::-1], known[::-1], strict=True):
         lists = copy.deepcopy(levels[0].lists.without_room())
-        levels.insert(0, Level(lists, values))
+        levels.insert(0, PerK(lists, values))
         cut_to(k, levels[0], settings)
     return levels
 
 
-def unfinished_like(values: Values, settings: Settings) -> list[Values]:
+def unfinished_like(values: LofState, settings: Settings) -> list[LofState]:
     """To start from, for each smaller k."""
     return [
         values._replace(
@@ -62,7 +62,7 @@ def unfinished_like(values: Values, settings: Settings) -> list[Values]:
     ]
 
 
-def cut_to(k: int, level: Level, settings: Settings) -> None:
+def cut_to(k: int, level: PerK, settings: Settings) -> None:
     copies, count = level.values.copies, len(level.lists.offsets) - 1
     if settings.counts_rows:
         cut_lists(level.lists, k + 1 - copies[:count], copies, level.values.squares)
@@ -70,7 +70,7 @@ def cut_to(k: int, level: Level, settings: Settings) -> None:
         cut_lists(level.lists, np.full(count, k), copies[:0], level.values.squares)
 
 
-def score(level: Level, points: Ints, settings: Settings) -> Floats:
+def score(level: PerK, points: Ints, settings: Settings) -> Floats:
     scores = np.empty(len(points))
     finish_scores(*level, points, settings.metric.form, scores)
     return scores

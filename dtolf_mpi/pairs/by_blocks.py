@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from functools import partial
 
+from dtolf_mpi.blocks.block_pair import Bucket, block_pair_footprint, close_pairs, make_blocks
 from dtolf_mpi.blocks.filters import Filter
-from dtolf_mpi.blocks.meeting import Bucket, close_pairs, make_blocks, meeting_footprint
 from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.kernels.tiles import exact_squares
 from dtolf_mpi.pairs.collector import Collector, Listing, first_rows
@@ -17,7 +17,7 @@ def join_by_blocks(
     """Collective. Drains `datasets`: one input, or the two whose crossing pairs are wanted."""
     team, footprint, needed = (
         datasets[0].team,
-        meeting_footprint(datasets[0]),
+        block_pair_footprint(datasets[0]),
         collector.rows_needed,
     )
     sides = []
@@ -32,8 +32,8 @@ def join_by_blocks(
         if len(sides) == 1:
             for block in sides[0]:
                 collector.listing.add_copies(block.get().members)
-        collector.share()
-        collector.run_meetings("meeting", sides, partial(_join, filter))
+        collector.sync_threshold()
+        collector.run_block_pairs("meeting", sides, partial(_join, filter))
 
 
 def _join(filter: Filter, a: Bucket, b: Bucket, listing: Listing) -> None:

@@ -48,7 +48,7 @@ class _Indexed(NamedTuple):
 
 
 def box_footprint(rows: Dataset) -> Footprint:
-    """A row in a tree and near a face, and a guest beside it."""
+    """A row in a tree and near a face, and a halo point beside it."""
     return Footprint(60 * rows.columns + 200, LEAST_ROWS)
 
 
@@ -65,12 +65,12 @@ def join_by_boxes(inputs: Sequence[Dataset], settings: PairSettings, collector: 
         layout, sides = into_boxes(inputs, footprint, collector.rows_needed, per_rank)
     join = _BoxJoin(inputs, layout, sides, settings.metric.space, collector)
     with team.monitor.phase("local"):
-        team.for_own(layout.partitions, join.local_pass, share=collector.share)
-        collector.share()
+        team.for_own(layout.partitions, join.local_pass, sync=collector.sync_threshold)
+        collector.sync_threshold()
     with team.monitor.phase("exchange"):
-        guests = join.exchange()
+        halo = join.exchange()
     with team.monitor.phase("boundary"):
-        team.for_own(layout.partitions, partial(join.boundary_pass, guests))
+        team.for_own(layout.partitions, partial(join.boundary_pass, halo))
 
 
 class _BoxJoin:
@@ -106,9 +106,9 @@ class _BoxJoin:
         covers = {number: box for own in published for number, box in own.items()}
         return Mailbox(self._team, self._travellers(covers, _reach(self._collector)))
 
-    def boundary_pass(self, guests: Mailbox[Locations], number: int) -> None:
+    def boundary_pass(self, halo: Mailbox[Locations], number: int) -> None:
         hosts = _Indexed.of_locations(self._remainders.pop(number)[self._staying], self._space)
-        for _, parcel in guests.take(number):
+        for _, parcel in halo.take(number):
             self._team.monitor.count("sent", len(parcel.points))
             _join(_Indexed.of_locations(parcel, self._space), hosts, self._collector.listing)
 
@@ -189,5 +189,5 @@ def _limit_from_samples(inputs: Sequence[Dataset], space: Space, collector: Coll
         sides.append(_Indexed.of_rows(sample, np.arange(len(sample)) + number * 2**32, space))
     with team.collective_errors():
         _join(sides[0], sides[1], trial.listing)
-    trial.share()
+    trial.sync_threshold()
     collector.lower_limit(trial.limit)

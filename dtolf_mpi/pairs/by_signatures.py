@@ -30,7 +30,7 @@ Side = list[SpillRef[Locations]]  # this rank's buckets of one input
 
 
 def signature_footprint(words: int) -> Footprint:
-    """Two sets and a visitor, and the sort keys of each level of division."""
+    """Two buckets and a remote one, and the sort keys of each level of division."""
     return Footprint(80 * words + 300, LEAST_ROWS)
 
 
@@ -47,7 +47,7 @@ def join_signatures(
         if len(datasets) == 1:
             buckets.add_copies()
             above = 0  # equal signatures are one location
-        collector.share()
+        collector.sync_threshold()
         while above < (farthest := int(min(collector.limit, fields.positions))):
             most = min(_next_reach(above), farthest) if collector.top else farthest
             branches = trial.root.divide(fields, most)
@@ -92,7 +92,9 @@ class _Buckets:
 
     def meet_pairwise(self, search: Pass, branch: Branch, task: str) -> None:
         """Each bucket group once."""
-        self._collector.run_meetings(f"{task}-meeting", self._sides, partial(_join, search, branch))
+        self._collector.run_block_pairs(
+            f"{task}-meeting", self._sides, partial(_join, search, branch)
+        )
 
     def meet_by_band(self, search: Pass, branch: Branch, task: str) -> None:
         """Where one value of the band would crowd a partition, pairwise after all."""
@@ -111,7 +113,7 @@ class _Buckets:
             self._collector.run(f"{task}-partition-{number}", work)
 
         team.for_own(count, join)
-        self._collector.share()
+        self._collector.sync_threshold()
         return True
 
 

@@ -7,9 +7,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from dtolf_mpi.arrays import NO_ROW, Array
-from dtolf_mpi.blocks.schedule import meet_all
+from dtolf_mpi.blocks.schedule import for_block_pairs
 from dtolf_mpi.data.dataset import Dataset
-from dtolf_mpi.kernels.found import Found, list_row_pairs, room_for
+from dtolf_mpi.kernels.found import PairBuffer, list_row_pairs, room_for
 from dtolf_mpi.parallel.checkpoint import Keep
 from dtolf_mpi.parallel.merging import merge_runs
 from dtolf_mpi.parallel.team import Team
@@ -77,11 +77,11 @@ class Collector:
         """Do a piece of the search, or take what it found from the checkpoint."""
         return self._team.checkpoint.run(task, lambda keep: work(Listing(self, keep)), self.keep)
 
-    def run_meetings(
+    def run_block_pairs(
         self, task: str, sides: Sequence[list[SpillRef[R]]], join: Callable[[R, R, "Listing"], None]
     ) -> None:
         """Collective. Join each pair of one side's blocks once, or each block with the other's."""
-        guests = sides[1] if len(sides) == 2 else None
+        others = sides[1] if len(sides) == 2 else None
 
         def meet(host: SpillRef[R], guest: SpillRef[R]) -> None:
             def work(listing: Listing) -> None:
@@ -89,10 +89,12 @@ class Collector:
                 join(a, a if host is guest else guest.get(), listing)
 
             keys = [host.key, guest.key]
-            first, second = sorted(keys) if guests is None else keys  # where either may be the host
+            first, second = (
+                sorted(keys) if others is None else keys
+            )  # where either block may be the remote one
             self.run(f"{task}-{first}-{second}", work)
 
-        meet_all(self._team, sides[0], meet, guests, between_steps=self.share)
+        for_block_pairs(self._team, sides[0], meet, others, between_steps=self.sync_threshold)
 
     def keep(self, pairs: Array) -> None:
         with self._lock:
@@ -101,7 +103,7 @@ class Collector:
             if self._fresh >= (self.top // 2 + 1 if self.top else self._most_held):
                 self._settle()
 
-    def share(self) -> Array:
+    def sync_threshold(self) -> Array:
         """Collective. The top list of all ranks so far, whose cutoff this rank adopts."""
         if not self.top:
             return self._held[0][:0]
@@ -113,7 +115,7 @@ class Collector:
     def finish(self) -> tuple[int, Iterator[Array]]:
         """Collective, as is iterating. The count of all pairs, and all in order, on every rank."""
         if self.top:
-            merged = self.share()
+            merged = self.sync_threshold()
             return len(merged), iter([merged])
         self._settle()
         count = int(self._team.reduce(sum(self._runs.sizes)))
@@ -141,14 +143,16 @@ class Listing(NamedTuple):
     def add_copies(self, members: Members) -> None:
         if not self.collector.distinct and len(members.rows) >= len(members.runs):
             piles = np.flatnonzero(members.sizes > 1)
-            self.add(Found(piles, piles, np.zeros(len(piles)), 0), members, members)
+            self.add(PairBuffer(piles, piles, np.zeros(len(piles)), 0), members, members)
 
-    def add(self, found: Found, a: Members, b: Members) -> None:
+    def add(self, found: PairBuffer, a: Members, b: Members) -> None:
         """Members must be ascending."""
         if self.collector.distinct:
             apart = np.flatnonzero(found.squares > 0)
             a, b = a.take(found.a[apart], 1), b.take(found.b[apart], 1)
-            found = Found(np.arange(len(apart)), np.arange(len(apart)), found.squares[apart], 0)
+            found = PairBuffer(
+                np.arange(len(apart)), np.arange(len(apart)), found.squares[apart], 0
+            )
         listed, place = room_for(8192), np.zeros(3, np.int64)
         while place[0] < len(found.a):
             if size := list_row_pairs(found, a, b, self.collector.cutoff, place, listed):

@@ -8,7 +8,7 @@ from dataclasses import asdict
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, common_dtype
-from dtolf_mpi.blocks.meeting import meeting_footprint
+from dtolf_mpi.blocks.block_pair import block_pair_footprint
 from dtolf_mpi.blocks.planning import Demand, choose_engine, may_use_blocks
 from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.data.vectors import as_vectors, note_a_dominant_column
@@ -79,7 +79,7 @@ def _footprint(rows: Dataset, settings: PairSettings) -> Footprint:
     if not settings.metric.uses_vectors:
         return signature_footprint(settings.hashes or rows.columns)
     is_wide = may_use_blocks(rows, settings)
-    return meeting_footprint(rows) if is_wide else box_footprint(rows)
+    return block_pair_footprint(rows) if is_wide else box_footprint(rows)
 
 
 def _search_vectors(
@@ -96,7 +96,7 @@ def _search_vectors(
             dataset.blocks.clear()
 
     wanted = settings.top / _possible_pairs(datasets) if settings.top else 1.0
-    filter = choose_engine(vectors, settings, Demand(share=wanted, limit=collector.limit))
+    filter = choose_engine(vectors, settings, Demand(fraction=wanted, limit=collector.limit))
     if filter is None:
         join_by_boxes(vectors, settings, collector)
     else:

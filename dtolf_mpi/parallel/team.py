@@ -118,15 +118,15 @@ class Team:
         self,
         partitions: int,
         task: Callable[[int], object],
-        share: Callable[[], object] | None = None,
+        sync: Callable[[], object] | None = None,
     ) -> None:
         """Run a task for each of this rank's partitions, and agree on errors.
 
-        The collective `share` is called after each thread's first.
+        The collective `sync` is called after each thread's first.
         """
         own = self.own(partitions)
         self.monitor.done, self.monitor.steps = 0, len(own)
-        first = own[: self.threads if share else 0]
+        first = own[: self.threads if sync else 0]
 
         def counted(number: int) -> None:
             task(number)
@@ -136,9 +136,9 @@ class Team:
             with self.collective_errors():
                 self.run_tasks(counted, numbers)
 
-        if share:
+        if sync:
             run(first)
-            share()
+            sync()
         run(own[len(first) :])
 
     @contextmanager

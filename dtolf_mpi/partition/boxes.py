@@ -22,23 +22,25 @@ def local_task(number: int) -> str:
 
 
 def into_boxes(
-    inputs: Sequence[Dataset], footprint: Footprint, travelling: int, per_rank: int | None
+    inputs: Sequence[Dataset], footprint: Footprint, max_copies_sent: int, per_rank: int | None
 ) -> tuple[Layout, list[Partitions]]:
     """Collective. Drains `inputs`."""
     first, team, depth = inputs[0], inputs[0].team, None
     if stored := first.store and StoredBoxes(team, first.store):
         count, most = _plan(inputs, footprint, per_rank)
         depth = team.checkpoint.decide(
-            "depth", lambda: stored.choose_depth(count, most, travelling)
+            "depth", lambda: stored.choose_depth(count, most, max_copies_sent)
         )
     if stored and depth is not None:
-        layout, sides = stored.layout.coarsened(depth), [stored.partitions(depth, travelling)]
+        layout, sides = stored.layout.coarsened(depth), [stored.partitions(depth, max_copies_sent)]
     else:
         datasets = [each.in_row_order() for each in inputs]
         layout, expected = choose_boxes(datasets, footprint, per_rank)
         finished = [n for n in team.own(layout.partitions) if team.checkpoint.has(local_task(n))]
         skipped = team.reduce(np.bincount(np.array(finished, int), minlength=layout.partitions))
-        sides = [shuffle(dataset, layout, travelling, skipped.nonzero()[0]) for dataset in datasets]
+        sides = [
+            shuffle(dataset, layout, max_copies_sent, skipped.nonzero()[0]) for dataset in datasets
+        ]
         if skipped.any():  # they got no rows, but their remainders will be loaded
             team.fit_tasks(expected * footprint.row_bytes, "a partition of this checkpoint")
     largest = max(side.largest for side in sides)

@@ -31,14 +31,14 @@ def into_buckets(
     dataset: Dataset,
     largest_bytes: int,
     footprint: Footprint,
-    travelling: int,
+    max_copies_sent: int,
     per_rank: int | None,
 ) -> Partitions:
     """Collective. Drains `dataset`."""
     team, rows, storage = dataset.team, dataset.total_rows, storage_of(dataset)
     most = footprint.most_rows(team, rows) * 4 // 5
     size = max(1, min(most, largest_bytes // (dataset.columns * storage.itemsize)))
-    # Enough for every thread, and for a visitor to be small beside a rank's rows.
+    # Enough for every thread, and for a remote block to be small beside a rank's rows.
     for_threads = min(2 * int(team.reduce(team.threads, "MAX")), rows // team.size // 1024)
     per_rank = per_rank or max(-(-rows // (team.size * size)), for_threads, min(team.size, 2))
 
@@ -48,7 +48,7 @@ def into_buckets(
         piles, _ = find_piles(sample, len(sample) // count // 16)
         return _Buckets(count, team.broadcast(piles), storage)
 
-    partitions = shuffle(dataset, team.checkpoint.decide("buckets", choose), travelling)
+    partitions = shuffle(dataset, team.checkpoint.decide("buckets", choose), max_copies_sent)
     team.fit_tasks(partitions.largest * footprint.row_bytes, "the largest bucket")
     return partitions
 

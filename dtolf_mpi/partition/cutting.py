@@ -70,7 +70,7 @@ def _sample_regions(datasets: Sequence[Dataset], regions: Layout, stride: int) -
     """Collective. About one row in `stride`, without the copies of known piles."""
 
     def batches() -> Iterator[tuple[Array, Array, Ints]]:
-        piles = Piles(regions.piles, travelling=0)
+        piles = Piles(regions.piles, max_copies_sent=0)
         for dataset in datasets:
             for rows, block in dataset.own_sample(-(-dataset.total_rows // stride)):
                 rows, block, _ = piles.thin(rows, block)

@@ -20,10 +20,10 @@ def find_piles(sample: Array, least: int) -> tuple[Array, Flags]:
 
 
 class Piles:
-    """Meets the rows of each pile in ascending order, and lets the first `travelling` go on."""
+    """Sees each pile's rows in ascending order, and lets the first `max_copies_sent` go on."""
 
-    def __init__(self, points: Array, travelling: int) -> None:
-        self._travelling, self._words = travelling, in_words(points, points.dtype)
+    def __init__(self, points: Array, max_copies_sent: int) -> None:
+        self._max_copies_sent, self._words = max_copies_sent, in_words(points, points.dtype)
         self.seen = np.zeros(len(points), np.int64)
         self.first_rows = np.full(len(points), NO_ROW)
         hashes = hash_rows(self._words) if len(points) else self.seen
@@ -31,7 +31,7 @@ class Piles:
 
     @property
     def left_behind(self) -> Ints:
-        return np.maximum(self.seen - self._travelling, 0)
+        return np.maximum(self.seen - self._max_copies_sent, 0)
 
     def find(self, block: Array) -> tuple[Ints, Ints]:
         """The positions of the copies in a block, and the pile of each."""
@@ -55,7 +55,7 @@ class Piles:
             goes = np.ones(len(rows), np.bool_)
             for pile, places in group_by(piles, len(self.seen)):
                 own = positions[places]
-                goes[own[max(self._travelling - self.seen[pile], 0) :]] = False
+                goes[own[max(self._max_copies_sent - self.seen[pile], 0) :]] = False
                 self.first_rows[pile] = min(self.first_rows[pile], rows[own[0]])
                 self.seen[pile] += len(own)
             rows, block = rows[goes], block[goes]

@@ -66,13 +66,13 @@ class Partitions(NamedTuple):
 
 
 def shuffle(
-    dataset: Dataset, layout: Labeller, travelling: int, skipped: Ints | None = None
+    dataset: Dataset, layout: Labeller, max_copies_sent: int, skipped: Ints | None = None
 ) -> Partitions:
-    """Collective. Drains `dataset`. Of each pile, a rank sends its first `travelling` copies.
+    """Collective. Drains `dataset`. Of each pile, a rank sends its first `max_copies_sent` copies.
 
     The partitions in `skipped` get no rows.
     """
-    team, piles = dataset.team, Piles(layout.piles, travelling)
+    team, piles = dataset.team, Piles(layout.piles, max_copies_sent)
     copies: SpillDict[int, tuple[Ints, Ints]] = SpillDict(team.budget)
     no_numbers = np.empty(0, np.uint32 if dataset.total_rows < 2**32 else np.int64)
 

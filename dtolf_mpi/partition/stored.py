@@ -21,42 +21,44 @@ class StoredBoxes:
         leaves = np.arange(len(manifest.count))
         self.layout = Layout(Cuts(manifest.cut_column, manifest.cut_value, leaves), manifest.piles)
 
-    def choose_depth(self, count: int, most_rows: int, travelling: int) -> int | None:
+    def choose_depth(self, count: int, most_rows: int, max_copies_sent: int) -> int | None:
         """The least that gives `count` partitions of `most_rows`, evenly; None if none fits."""
         deepest = self.layout.partitions.bit_length() - 1
         for depth in range(min(deepest, (count - 1).bit_length()), deepest + 1):
-            sizes = self._sizes(depth, travelling)
+            sizes = self._sizes(depth, max_copies_sent)
             loads = np.bincount(np.arange(len(sizes)) % self.team.size, sizes)
             is_even = loads.max() <= _UNEVEN * sizes.sum() / self.team.size
             if sizes.max() <= most_rows and (is_even or depth == deepest):
                 return depth
         return None
 
-    def partitions(self, depth: int, travelling: int) -> Partitions:
+    def partitions(self, depth: int, max_copies_sent: int) -> Partitions:
         joined, no_rows = self.layout.partitions >> depth, np.empty(0, np.int64)
 
         def read(number: int) -> Iterator[tuple[Ints, Array]]:
             return self.store.read_partitions(range(number * joined, (number + 1) * joined))
 
         def load(number: int) -> Partition:
-            piles = Piles(self.layout.piles, travelling)
+            piles = Piles(self.layout.piles, max_copies_sent)
             thinned = [(no_rows, self.layout.piles[:0])]
             thinned += (piles.thin(*piece)[:2] for piece in read(number))
             rows, points = map(np.concatenate, zip(*thinned, strict=True))
             return Partition.of(points, rows, piles.first_rows, piles.left_behind)
 
         def scan_piles() -> Iterator[tuple[Ints, Ints]]:
-            piles = Piles(self.layout.piles, travelling=0)
+            piles = Piles(self.layout.piles, max_copies_sent=0)
             with_piles = np.flatnonzero(self.store.manifest.pile_rows)
             own = with_piles[self.team.rank :: self.team.size].tolist()
             return (piles.thin(*piece)[2] for piece in self.store.read_partitions(own))
 
         pile_rows = PileRows(len(self.layout.piles), scan_piles)
-        return Partitions(1 << depth, int(self._sizes(depth, travelling).max()), load, pile_rows)
+        return Partitions(
+            1 << depth, int(self._sizes(depth, max_copies_sent).max()), load, pile_rows
+        )
 
-    def _sizes(self, depth: int, travelling: int) -> Ints:
+    def _sizes(self, depth: int, max_copies_sent: int) -> Ints:
         """The rows that `load` keeps."""
         count, pile_rows = self.store.manifest.count, self.store.manifest.pile_rows
         piles = np.bincount(self.layout.label(self.layout.piles), minlength=len(count))
-        kept = np.minimum(pile_rows, piles * min(travelling, int(pile_rows.max())))
+        kept = np.minimum(pile_rows, piles * min(max_copies_sent, int(pile_rows.max())))
         return (count - pile_rows + kept).reshape(1 << depth, -1).sum(axis=1)

@@ -57,7 +57,7 @@ def store_rows(dataset: Dataset, folder: Path) -> Manifest:
 
     with team.monitor.phase("partition"):
         layout, _ = cut_boxes([dataset], 1 << depth, _LEAST_PILE)
-        blocks = shuffle(dataset, layout.coarsened(block_depth), travelling=0)
+        blocks = shuffle(dataset, layout.coarsened(block_depth), max_copies_sent=0)
         homes = layout.label(layout.piles)
         copies = Mailbox(team, _copies_by_partition(blocks.pile_rows, homes, per_block))
 

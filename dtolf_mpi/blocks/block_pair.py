@@ -1,4 +1,4 @@
-"""One meeting of two blocks of vectors: filter coarsely, then decide in float64."""
+"""Comparing two blocks of vectors: filter coarsely, then decide in float64."""
 
 import zlib
 from collections.abc import Callable, Iterator
@@ -9,7 +9,7 @@ import numpy as np
 from dtolf_mpi.arrays import Array, Floats, Ints
 from dtolf_mpi.blocks.filters import Filter
 from dtolf_mpi.data.dataset import Dataset
-from dtolf_mpi.kernels.found import Found, room_for
+from dtolf_mpi.kernels.found import PairBuffer, room_for
 from dtolf_mpi.kernels.lanes import LANES
 from dtolf_mpi.kernels.search import TINY
 from dtolf_mpi.kernels.tiles import Margin, Side, decide_tile, set_limits
@@ -41,7 +41,7 @@ class Block(NamedTuple):
         return Block(self.points[own], self.factors[own], self.slack)
 
     def side(self, nearest: Floats | None = None) -> Side:
-        """The block with the heaps that a meeting will update, if any."""
+        """The block with the heaps that comparing it will update, if any."""
         heaps = np.empty((len(self.points), 0)) if nearest is None else nearest
         return Side(self.points, heaps, np.full(len(self.points) + LANES, -np.inf, np.float32))
 
@@ -59,8 +59,8 @@ class Bucket(NamedTuple):
         return f"{zlib.crc32(rows[runs[:-1]].data):08x}"
 
 
-def meeting_footprint(rows: Dataset) -> Footprint:
-    """Two blocks and their factors, beside visitors that are being packed and unpacked."""
+def block_pair_footprint(rows: Dataset) -> Footprint:
+    """Two blocks and their factors, beside remote blocks that are being packed and unpacked."""
     return Footprint(rows.columns * (6 * max(rows.dtype.itemsize, 2) + 32) + 250, LEAST_ROWS)
 
 
@@ -68,7 +68,7 @@ def make_blocks(
     dataset: Dataset,
     filter: Filter,
     footprint: Footprint,
-    travelling: int,
+    max_copies_sent: int,
     per_rank: int | None,
     first_row: int = 0,
 ) -> tuple[SpillDict[int, Bucket], int, PileRows]:
@@ -86,7 +86,7 @@ def make_blocks(
         blocks[number] = Bucket(block, members.take(order), copies[order])
 
     with team.monitor.phase("partition"):
-        buckets = into_buckets(dataset, _BLOCK_BYTES, footprint, travelling, per_rank)
+        buckets = into_buckets(dataset, _BLOCK_BYTES, footprint, max_copies_sent, per_rank)
         team.for_own(buckets.count, prepare)
     return blocks, buckets.count, buckets.pile_rows
 
@@ -97,7 +97,7 @@ def close_pairs(
     b: Block,
     sides: tuple[Side, Side],
     limit: Callable[[], float] = lambda: 0.0,
-) -> Iterator[Found]:
+) -> Iterator[PairBuffer]:
     """Batches of the pairs that may be within `limit()` or either side's heaps, with lower bounds.
 
     Each batch overwrites the last. A block that meets itself gives each pair once.
@@ -110,7 +110,7 @@ def close_pairs(
     room, place = np.zeros((_TILE + 1) * (_TILE + LANES), np.float32), np.zeros(2, np.int64)
     opposites = [filter.opposite(b.factors[j : j + _TILE]) for j in range(0, len(b.points), _TILE)]
 
-    def batch() -> Found:
+    def batch() -> PairBuffer:
         full, place[1] = found.head(place[1]), 0
         full.refuse_underflow(a.points, b.points)
         return full
