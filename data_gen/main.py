@@ -15,6 +15,7 @@ from dtolf_mpi.data.writing import write_blocks
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.io.drafts import check_outputs
 from dtolf_mpi.io.output import HDF5_SUFFIXES, Block
+from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.team import Team
 
 
@@ -41,29 +42,29 @@ def main() -> NoReturn:
     run_command(parser)
 
 
-def _generate(team: Team, arguments: argparse.Namespace) -> None:
+def _generate(job: Job, arguments: argparse.Namespace) -> None:
     """Collective. Ranks take turns to make blocks, whose edges do not depend on the rank count."""
-    with team.collective_errors():
+    with job.team.collective_errors():
         points, shape, inputs = _choose_kind(arguments)
         planter = Planter(points, shape, arguments.outliers, arguments.pairs, arguments.dtype)
-        if team.rank == 0:
+        if job.team.rank == 0:
             check_outputs([arguments.output], inputs)
     starts = range(0, shape.rows, block_rows(shape.columns))
 
     def own_blocks() -> Iterator[tuple[int, Block]]:
-        for start in starts[team.rank :: team.size]:
+        for start in starts[job.team.rank :: job.team.size]:
             items = np.arange(start, min(start + starts.step, shape.rows))
             if arguments.order == "shuffled":
                 items = draws.shuffled(shape.seed, items, shape.rows)
             block = planter.block(items)
             yield start, block | {"points": block["points"].astype(arguments.dtype, copy=False)}
-            team.monitor.advance(team.size)
+            job.monitor.advance(job.team.size)
 
-    owners = (number % team.size for number in range(len(starts)))
+    owners = (number % job.team.size for number in range(len(starts)))
     names = "kind", "seed", "order", "outliers", "pairs"
     attributes = {name: getattr(arguments, name) for name in names}
-    with team.monitor.phase("generate", len(starts)):
-        write_blocks(team, arguments.output, owners, own_blocks(), shape.rows, attributes)
+    with job.monitor.phase("generate", len(starts)):
+        write_blocks(job.team, arguments.output, owners, own_blocks(), shape.rows, attributes)
 
 
 def _choose_kind(arguments: argparse.Namespace) -> tuple[kinds.Points, kinds.Shape, list[Path]]:
@@ -87,7 +88,7 @@ def _read_source(arguments: argparse.Namespace) -> tuple[Floats, list[Path]]:
     from dtolf_mpi.data.options import ReadOptions
     from dtolf_mpi.data.vectors import measure
 
-    alone, columns = Team(None), arguments.columns and range(arguments.columns)
+    alone, columns = Job(Team(None)), arguments.columns and range(arguments.columns)
     options = ReadOptions(columns, dataset=arguments.dataset, missing_values="none")
     selections = select(alone, {"source": arguments.source}, options, Purpose(is_flat=True))
     rows = load_all(alone, selections, options, Metric())[0].in_row_order()

@@ -16,6 +16,7 @@ from dtolf_mpi.io.memory import index_of
 from dtolf_mpi.kernels import jit
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.pairs.settings import PairSettings
+from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.launcher import private_copy, refuse_lone_copies
 from dtolf_mpi.parallel.resources import Resources
 from dtolf_mpi.parallel.team import Team
@@ -121,13 +122,14 @@ def top_outliers(
         >>> top_outliers([0.0, 0.1, 0.2, 0.3, 9.0], k=2, top=1).row.tolist()
         [4]
     """
-    team, own = _team(comm, options), {"k": k, "duplicates": duplicates, "rank_by": rank_by}
-    with team.collective_errors():
-        length = parse_top(top)
-    require_same(team, (length, explain))
-    run = Run(team, {"points": points}, {**own, "report": report, **options}, Settings)
-    found = run.outliers(length, explain)
-    run.finish()
+    own = {"k": k, "duplicates": duplicates, "rank_by": rank_by, "report": report}
+    with _job(comm, options) as job:
+        with job.team.collective_errors():
+            length = parse_top(top)
+        require_same(job.team, (length, explain))
+        run = Run(job, {"points": points}, {**own, **options}, Settings)
+        found = run.outliers(length, explain)
+        run.finish()
     ids = {name: decoded(values) for name, values in found.ids.items()}
     return replace(found, ids=ids, index=_labels(run, 0, points, found.row))
 
@@ -157,16 +159,15 @@ def lof_scores(
         [1.0, 1.0, 1.0, 1.0]
     """
     sources = {"points": points} | ({} if reference is None else {"reference": reference})
-    run = Run(
-        _team(comm, options), sources, {"k": k, "duplicates": duplicates, **options}, Settings
-    )
-    starts = run.datasets[0].input_starts
-    run.team.budget.set_aside(8 * int(np.diff(starts).max()))
-    start, stop = starts[run.team.rank : run.team.rank + 2]
-    scores = np.empty(stop - start)
-    for rows, block in run.scores():
-        scores[rows[0] - start : rows[-1] + 1 - start] = block.max(axis=1)
-    run.finish()
+    with _job(comm, options) as job:
+        run = Run(job, sources, {"k": k, "duplicates": duplicates, **options}, Settings)
+        starts = run.datasets[0].input_starts
+        job.budget.set_aside(8 * int(np.diff(starts).max()))
+        start, stop = starts[job.team.rank : job.team.rank + 2]
+        scores = np.empty(stop - start)
+        for rows, block in run.scores():
+            scores[rows[0] - start : rows[-1] + 1 - start] = block.max(axis=1)
+        run.finish()
     return scores
 
 
@@ -210,17 +211,18 @@ def closest_pairs(
     sources = {"points": points} | ({} if against is None else {"against": against})
     own = {"top": top, "within": within, "distinct": distinct, "report": report}
     own |= {"hashes": hashes, "width": width, "seed": seed}
-    run = Run(_team(comm, options), sources, {**own, **options}, PairSettings)
-    blocks = list(run.pairs(is_for_all=True)[1])
+    with _job(comm, options) as job:
+        run = Run(job, sources, {**own, **options}, PairSettings)
+        blocks = list(run.pairs(is_for_all=True)[1])
+        run.finish()
     table = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
-    run.finish()
     row_a, row_b, distance = map(table.pop, ("row_a", "row_b", "distance"))
     return Pairs(
         row_a,
         row_b,
         distance,
         euclidean=table.pop("euclidean", None),
-        width=run.team.monitor.facts.get("width"),
+        width=run.job.monitor.facts.get("width"),
         crossing=against is not None,
         unit=run.settings.metric.unit,
         ids={name: decoded(values) for name, values in table.items()},
@@ -229,7 +231,7 @@ def closest_pairs(
     )
 
 
-def _team(comm: "Intracomm | None", options: Mapping[str, Any]) -> Team:
+def _job(comm: "Intracomm | None", options: Mapping[str, Any]) -> Job:
     if unknown := set(options) - set(Options.__annotations__):
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     if comm is not None:
@@ -239,16 +241,16 @@ def _team(comm: "Intracomm | None", options: Mapping[str, Any]) -> Team:
         comm = private_copy(comm)
     team = Team(comm, shared_errors=Exception)  # a library may not abort its caller's job
     logging.getLogger(jit.__name__).disabled = team.rank > 0  # one rank tells of compiling
-    return team
+    return Job(team)
 
 
 def _labels(run: Run[S], number: int, points: Table, rows: Ints) -> Any:
     """Collective. The index labels of some rows of an input, if pandas holds all of its rows."""
-    team, index = run.team, index_of(points)
-    start, stop = run.datasets[number].input_starts[team.rank : team.rank + 2]
-    if team.reduce(int(index is None and start < stop)):
+    job, index = run.job, index_of(points)
+    start, stop = run.datasets[number].input_starts[job.team.rank : job.team.rank + 2]
+    if job.team.reduce(int(index is None and start < stop)):
         return None
     places = np.flatnonzero((start <= rows) & (rows < stop))
     own = None if index is None else (places, index.take(rows[places] - start))
-    places_of, (first, *others) = zip(*filter(None, team.allgather(own)), strict=True)
+    places_of, (first, *others) = zip(*filter(None, job.team.allgather(own)), strict=True)
     return first.append(others).take(np.argsort(np.concatenate(places_of)))

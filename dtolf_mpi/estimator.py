@@ -27,6 +27,7 @@ from dtolf_mpi.kernels.tree import near_together
 from dtolf_mpi.lof.job import learn_reference
 from dtolf_mpi.lof.reference import Reference, score_new
 from dtolf_mpi.lof.settings import Settings
+from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.team import Team
 
 _METRICS = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan", "infinity": "chebyshev"}
@@ -154,14 +155,14 @@ class LocalOutlierFactor(neighbors.LocalOutlierFactor):  # type: ignore[misc]
         return points.toarray() if issparse(points) else points
 
     def _loaded(self, points: Array) -> Dataset:
-        team = Team(None)
-        team.threads = self._threads() or team.threads
+        job = Job(Team(None))
+        job.threads = self._threads() or job.threads
         if self.effective_metric_ == "haversine":
             is_pole = np.abs(points) == points.dtype.type(np.pi / 2)  # in float32, just beyond it
             points = np.where(is_pole, np.copysign(90.0, points), np.degrees(points, dtype=float))
             if points.shape[1] != 2:
                 raise InputError(f"haversine needs two columns, and not {points.shape[1]}")
-        return load_array(team, points, "X")
+        return load_array(job, points, "X")
 
     def _placed(self, points: Array) -> Floats:
         return _gathered(as_vectors([self._loaded(points)], self._settings.metric).inputs[0])
@@ -188,17 +189,17 @@ class LocalOutlierFactor(neighbors.LocalOutlierFactor):  # type: ignore[misc]
         shape: tuple[int, ...] = (),
     ) -> Floats:
         """`answer` on threads, for near points together. It lists `count` for each."""
-        team = Team(None)
-        team.threads = self._threads() or team.threads
+        job = Job(Team(None))
+        job.threads = self._threads() or job.threads
         answers, order = np.empty((len(points), *shape)), near_together(points)
 
         def batch(own: Ints) -> None:
-            answers[own] = answer(points[own], team.fits)
+            answers[own] = answer(points[own], job.fits)
 
-        turns = len(points) * count // (team.threads * _BATCH) + 1
-        batches = min(team.threads * turns, len(points))
+        turns = len(points) * count // (job.threads * _BATCH) + 1
+        batches = min(job.threads * turns, len(points))
         with one_blas_thread() if self._filter else nullcontext():
-            team.run_tasks(batch, np.array_split(order, batches))
+            job.run_tasks(batch, np.array_split(order, batches))
         return answers
 
 

@@ -30,6 +30,7 @@ from dtolf_mpi.lof.job import rank_outliers, score_rows
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.pairs.job import find_pairs
 from dtolf_mpi.pairs.settings import PairSettings
+from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.resources import Resources, use_resources
 from dtolf_mpi.parallel.stats import gather_stats
 from dtolf_mpi.parallel.team import Team
@@ -58,7 +59,7 @@ class Run(Generic[S]):
 
     def __init__(
         self,
-        team: Team,
+        job: Job,
         sources: Mapping[str, Any],
         options: Mapping[str, Any],
         kind: Callable[..., S],
@@ -68,8 +69,8 @@ class Run(Generic[S]):
 
         Only a run that `owns_process` may tune its allocator unasked.
         """
-        self.team = team
-        with team.collective_errors():
+        self.job = job
+        with job.team.collective_errors():
             within, unit = parse_within(options.get("within"))
             options = {**options, "within": within, "unit": unit}
             self.outputs = {
@@ -77,9 +78,9 @@ class Run(Generic[S]):
             }
             reading, distances = _made(ReadOptions, options), _made(MetricOptions, options)
             paths = {name: paths_in(source) for name, source in sources.items()}
-        require_same(team, (paths, reading, distances, sorted(self.outputs)))
-        selections = select(team, sources, reading, distances.purpose)
-        with team.collective_errors():
+        require_same(job.team, (paths, reading, distances, sorted(self.outputs)))
+        selections = select(job, sources, reading, distances.purpose)
+        with job.team.collective_errors():
             boxes = {part.periods for each in selections for part in each.parts} - {()}
             names = [each.choice.names for each in selections]
             metric = (
@@ -87,19 +88,19 @@ class Run(Generic[S]):
             )
             self.settings: S = _made(kind, {**options, "metric": metric})
             self._check_outputs(selections)
-        require_same(team, self.settings)
+        require_same(job.team, self.settings)
         # Only now, so that the budget counts the libraries that these files need.
-        use_resources(team, **{name: options.get(name) for name in Resources.__annotations__})
-        team.budget.set_aside(libraries.growth_bytes())
+        use_resources(job, **{name: options.get(name) for name in Resources.__annotations__})
+        job.budget.set_aside(libraries.growth_bytes())
         if owns_process:
-            fit_heap(team.budget)
+            fit_heap(job.budget)
         self._tell_choices(selections)
         self._title = _title_of(paths)
-        self.datasets = load_all(team, selections, reading, metric)
+        self.datasets = load_all(job, selections, reading, metric)
         for rows in self.datasets:
             if count := len(rows.numbering.dropped):
                 _log.info(f"dropped {count:,} of {rows.input_starts[-1]:,} rows for missing values")
-                team.monitor.facts["dropped"] = team.monitor.facts.get("dropped", 0) + count
+                job.monitor.facts["dropped"] = job.monitor.facts.get("dropped", 0) + count
 
     def outliers(self: "Run[Settings]", top: int | Fraction, explain: bool) -> Outliers:
         (rows,), kept = self.datasets, self._kept()
@@ -134,7 +135,7 @@ class Run(Generic[S]):
     def parameters(self) -> dict[str, Any]:
         known = vars(self.settings) | vars(self.settings.metric)
         known |= {"metric": known["name"], "version": __version__}
-        known |= {"width": self.team.monitor.facts.get("width")}
+        known |= {"width": self.job.monitor.facts.get("width")}
         return {
             name: str(value) if isinstance(value, int) and value >= 2**63 else value  # beyond HDF5
             for name in _PARAMETERS
@@ -142,17 +143,16 @@ class Run(Generic[S]):
         }
 
     def finish(self) -> None:
-        """Call it once the results are safe."""
-        team, facts = self.team, self.team.monitor.facts
+        """Tell what was chosen, and write any statistics."""
+        job, facts = self.job, self.job.monitor.facts
         plain = (name for name in facts if not isinstance(facts[name], list | dict))
         if summary := ", ".join(f"{name}: {facts[name]}" for name in plain):
             _log.info(summary)
         if "stats" in self.outputs:
-            stats = gather_stats(team)
-            with team.collective_errors():
-                if team.rank == 0:
+            stats = gather_stats(job)
+            with job.team.collective_errors():
+                if job.team.rank == 0:
                     write_json(self.outputs["stats"], stats)
-        team.checkpoint.discard()
 
     def _check_outputs(self, selections: Sequence[Selection]) -> None:
         """Not collective."""
@@ -161,7 +161,7 @@ class Run(Generic[S]):
             libraries.arrow("parquet")
         if "report" in self.outputs:
             libraries.optional("plotly.offline", "a report")
-        if self.team.rank or not self.outputs:
+        if self.job.team.rank or not self.outputs:
             return
         check_outputs(list(self.outputs.values()), [f for s in selections for f in s.source.files])
         for folder in (path.resolve() for each in selections for path in each.source.paths):
@@ -169,7 +169,7 @@ class Run(Generic[S]):
                 raise InputError(f"cannot write {inside[0]}: it would become part of the input")
 
     def _tell_choices(self, selections: Sequence[Selection]) -> None:
-        facts, first = self.team.monitor.facts, selections[0].choice
+        facts, first = self.job.monitor.facts, selections[0].choice
         names = (each.source.readers[0].dataset for each in selections)
         if datasets := " and ".join(dict.fromkeys(filter(None, names))):
             facts["dataset"] = datasets
@@ -186,7 +186,7 @@ class Run(Generic[S]):
     def _as_reported(self, pairs: Block, is_for_all: bool) -> Block:
         """In the inputs' own row numbers, and with their ids."""
         a, b = self.datasets[0], self.datasets[-1]
-        table = {n: v if is_for_all or not self.team.rank else v[:0] for n, v in pairs.items()}
+        table = {n: v if is_for_all or not self.job.team.rank else v[:0] for n, v in pairs.items()}
         row_a, row_b = a.numbering.reported(table["row_a"]), b.numbering.reported(table["row_b"])
         ids = a.fetch_ids(row_a, "_a") | b.fetch_ids(row_b, "_b")
         return beside({**table, "row_a": row_a, "row_b": row_b}, ids)
@@ -207,9 +207,9 @@ class Run(Generic[S]):
 
         ends = [rows[:_REPORTED] for rows in ends]
         picture, close_ups = draw(kept, ends, reaches, self.settings.metric)
-        stats, reported = gather_stats(self.team), kept[-1].numbering.reported
-        with self.team.collective_errors():
-            if self.team.rank == 0:
+        stats, reported = gather_stats(self.job), kept[-1].numbering.reported
+        with self.job.team.collective_errors():
+            if self.job.team.rank == 0:
                 close_ups = [replace(each, rows=reported(each.rows)) for each in close_ups]
                 cells = {n: as_cells(table[n][:_REPORTED]) for n in list(table)[:_REPORTED_COLUMNS]}
                 title = f"{'Outliers' if len(ends) == 1 else 'Closest pairs'} of {self._title}"

@@ -31,6 +31,7 @@ from dtolf_mpi import InputError, closest_pairs, lof_scores, top_outliers
 from dtolf_mpi.blocks.schedule import for_block_pairs
 from dtolf_mpi.pairs import bands, collector
 from dtolf_mpi.pairs.settings import PairSettings
+from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.launcher import private_copy
 from dtolf_mpi.parallel.route import RowShuffle
 from dtolf_mpi.parallel.team import Team
@@ -73,7 +74,9 @@ def check_options(first, stop, output):
 def each_pair_of_blocks_meets_once():
     for blocks in range(1, 3 * comm.size + 1):
         own, met = list(Team(comm).own(blocks)), []
-        for_block_pairs(Team(comm), own, lambda a, b, met=met: met.append(tuple(sorted([a, b]))))
+        for_block_pairs(
+            Job(Team(comm)), own, lambda a, b, met=met: met.append(tuple(sorted([a, b])))
+        )
         everyone = range(blocks)
         assert sorted(comm.allreduce(met)) == list(
             itertools.combinations_with_replacement(everyone, 2)
@@ -123,11 +126,11 @@ def errors_reach_every_rank():
 
 
 def long_and_many_reductions():
-    team = Team(comm)
+    job = Job(Team(comm))
     everything = np.random.default_rng(0).permutation(90_000).astype([("key", "f8")])
     for length in [20_000] + [5] * 70:  # more Ops than can be live at once
         own = np.sort(everything[: 4 * length][comm.rank :: comm.size])[:length]
-        merged = merge_tops(team, own, length, lambda records: np.argsort(records["key"]))
+        merged = merge_tops(job, own, length, lambda records: np.argsort(records["key"]))
         assert_array_equal(merged, np.sort(everything[: 4 * length])[:length])
 
 
@@ -137,14 +140,14 @@ def bounded_rounds():
             sizes.append(max(outbox[0].nbytes, inbox[0].nbytes))
             super().Alltoallv(outbox, inbox)
 
-    sizes, team = [], Team(Watched(comm))
-    team.budget.most_round_bytes = 4000
+    sizes, job = [], Job(Team(Watched(comm)))
+    job.budget.most_round_bytes = 4000
     # Most go to partition 1, and so to one rank.
     labels = [np.random.default_rng(rank).zipf(2, 3000 * rank) % 7 for rank in range(comm.size)]
     values = [np.arange(len(labels[rank])) + 2**40 * rank for rank in range(comm.size)]
     batches = zip(*(np.array_split(own[comm.rank], 200) for own in (labels, values)), strict=True)
-    shuffled = RowShuffle(team, 7, [values[0]], batches)
-    for number in team.own(7):
+    shuffled = RowShuffle(job, 7, [values[0]], batches)
+    for number in job.team.own(7):
         expected = np.concatenate(values)[np.concatenate(labels) == number]
         assert_array_equal(np.sort(shuffled.take(number)[0]), expected)
     assert len(sizes) > 10
@@ -196,7 +199,7 @@ def resuming_on_other_ranks_changes_nothing(first, stop, folder):
         if comm.rank > 0:
             shares = read(inputs, fewer, 2, checkpoint)
             found = job(shares, fewer)
-            resumed += bool(shares[0].team.monitor.counts["resumed"])
+            resumed += bool(shares[0].job.monitor.counts["resumed"])
             (assert_array_equal if isinstance(found, np.ndarray) else assert_same)(found, expected)
 
     def both_jobs(seed):

@@ -12,6 +12,7 @@ from dtolf_mpi.cli.shell import as_typed
 from dtolf_mpi.data.screening import check_values
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.pairs.settings import PairSettings
+from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.team import Team
 
 
@@ -28,15 +29,15 @@ def worded_for_the_shell():
 
 
 def command(name, *words):
-    with worded_for_the_shell():
-        getattr(commands, name)(Team(None), parse(name, *words))
+    with worded_for_the_shell(), Job(Team(None)) as job:
+        getattr(commands, name)(job, parse(name, *words))
 
 
 def printed(name, *words, comm=None):
     """What a command prints: its table, or its error."""
     try:
         with redirect_stdout(io.StringIO()) as output:
-            getattr(commands, name)(Team(comm), parse(name, *words))
+            getattr(commands, name)(Job(Team(comm)), parse(name, *words))
     except InputError as error:
         return f"error: {as_typed(error)}"
     return output.getvalue()
@@ -52,7 +53,7 @@ def ids_of(rows, name):
 
 def opened(*words):
     with worded_for_the_shell():
-        (rows,) = commands.start(Team(None), parse("pairs", *words), PairSettings).datasets
+        (rows,) = commands.start(Job(Team(None)), parse("pairs", *words), PairSettings).datasets
         check_values(rows)
     return rows
 

@@ -20,6 +20,7 @@ from dtolf_mpi.lof.job import score_rows
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.pairs.job import find_pairs
 from dtolf_mpi.pairs.settings import PairSettings
+from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.storing import store_rows
 from dtolf_mpi.runs import find_outliers
@@ -39,11 +40,11 @@ def own_part(points, comm):
 
 def read(inputs, comm, threads, checkpoint=None):
     """With two threads, nothing may wait in memory and little is sent at a time."""
-    team = Team(comm)
-    team.threads, team.checkpoint.folder = threads, checkpoint
+    job = Job(Team(comm))
+    job.threads, job.checkpoint.folder = threads, checkpoint
     if threads == 2:
-        team.budget.room, team.budget.most_round_bytes = 0, 20_000
-    return [load_array(team, own_part(points, comm)) for points in inputs]
+        job.budget.room, job.budget.most_round_bytes = 0, 20_000
+    return [load_array(job, own_part(points, comm)) for points in inputs]
 
 
 def metric_of(columns, **options):
@@ -58,7 +59,7 @@ def collect_scores(rows, settings, reference=None):
 def collect_pairs(datasets, settings):
     blocks = list(find_pairs(datasets, settings)[1])
     columns = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
-    width = datasets[0].team.monitor.facts.get("width")
+    width = datasets[0].job.monitor.facts.get("width")
     return Pairs(**columns, width=width, crossing=len(datasets) == 2)
 
 
@@ -86,13 +87,13 @@ def solve_pairs(case, engine, comm=None, threads=1):
 
 def write_store_of(points, path, comm=None):
     (rows,) = read([points], comm, threads=2)
-    write_store(rows.team, path, partial(store_rows, rows))
+    write_store(rows.job.team, path, partial(store_rows, rows))
     return path
 
 
 def read_store(path, comm=None, keeps_boxes=True):
-    team, options = Team(comm), ReadOptions()
-    (rows,) = load_all(team, select(team, {"points": path}, options, Purpose()), options, Metric())
+    job, options = Job(Team(comm)), ReadOptions()
+    (rows,) = load_all(job, select(job, {"points": path}, options, Purpose()), options, Metric())
     return rows if keeps_boxes else rows.in_row_order()
 
 

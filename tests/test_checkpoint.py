@@ -88,6 +88,6 @@ def test_partitions_that_were_saved_under_a_larger_budget_are_refused(tmp_path):
     points, settings = np.random.default_rng(0).random((100_000, 2)), Settings(20)
     find_outliers(*read([points], None, 1, tmp_path), settings, 10)
     (share,) = read([points], None, 1, tmp_path)
-    share.team.budget.work = 50 << 20
+    share.job.budget.work = 50 << 20
     with pytest.raises(InputError, match="a partition of this checkpoint needs"):
         find_outliers(share, settings, 10)

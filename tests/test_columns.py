@@ -14,6 +14,7 @@ from running import run, save
 
 from dtolf_mpi import InputError, closest_pairs, lof_scores, top_outliers
 from dtolf_mpi.cli.info import describe
+from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.team import Team
 
 RANDOM = np.random.default_rng(0)
@@ -82,11 +83,11 @@ def test_inputs_that_are_compared_match_by_name(tmp_path):
 
 def test_info_shows_a_doubt_and_does_not_fail(tmp_path, capsys):
     FRAME.assign(n=ROWS % 2).to_csv(path := tmp_path / "a.csv", sep=";", decimal=",")
-    describe(Team(None), parse("info", path))
+    describe(Job(Team(None)), parse("info", path))
     shown = " ".join(capsys.readouterr().out.split())
     assert "delimiter ';', decimal ',', header on line 1" in shown
     assert "0 index left out: the index 1 x used 2 y (mm) used 3 n in doubt" in shown
-    describe(Team(None), parse("info", path, "--columns", "x"))
+    describe(Job(Team(None)), parse("info", path, "--columns", "x"))
     assert "rows 300" in " ".join(capsys.readouterr().out.split())
 
 

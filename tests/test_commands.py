@@ -3,16 +3,21 @@
 import csv
 import os
 import sys
+from contextlib import nullcontext
 
 import h5py
 import numpy as np
 import oracle
 import pytest
 from numpy.testing import assert_array_equal
-from running import load, run, save
+from running import collect_scores, load, run, save
 
-from dtolf_mpi import lof_scores, top_outliers
+from dtolf_mpi import InputError, lof_scores, top_outliers
+from dtolf_mpi.data.opening import load_array
 from dtolf_mpi.io.output import write_table
+from dtolf_mpi.lof.settings import Settings
+from dtolf_mpi.parallel.job import Job
+from dtolf_mpi.parallel.team import Team
 
 
 def read_csv(path):
@@ -172,3 +177,19 @@ def test_a_replaced_result_keeps_its_link_and_permissions(tmp_path):
     write_table(tmp_path / "link.csv", [{"lof": np.ones(1)}], 1, {})
     assert (tmp_path / "private.csv").read_text() == "lof\n1.0\n"
     assert (tmp_path / "private.csv").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("engine", ["boxes", "blocks"])
+def test_jobs_follow_one_another_on_one_team(engine, points):
+    """The second has too few locations for its k, which the first one's must not hide."""
+    team, settings = Team(None), Settings(5, engine=engine)
+    for rows, is_enough in [
+        (points, True),
+        (np.tile(points[:5], (9, 1)), False),
+        (points[:50], True),
+    ]:
+        expectation = nullcontext() if is_enough else pytest.raises(InputError, match=r"has 5$")
+        with expectation, Job(team) as job:
+            scores = collect_scores(load_array(job, rows), settings)
+            np.testing.assert_allclose(scores, oracle.lof(rows, 5)[0], rtol=1e-12)
+            assert job.monitor.counts["rows"] == len(rows)

@@ -160,10 +160,7 @@ def test_three_tasks_with_pairs(monkeypatch):
     assert Path("groups.csv").read_text() == "group,row\n0,0\n0,2\n"
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if not re.search("README|usage|files|store|tasks", page)]
-)
-def test_any_example_on_another_page_runs(page):
-    run_commands(page)
-    run_python(page)
+def test_every_page_with_an_example_has_a_test_above():
+    with_examples = {page for page in PAGES if commands(page) or examples(page, "python")}
+    tested = re.findall(r'run_(?:commands|python)\("([^"]+)"\)', Path(__file__).read_text())
+    assert with_examples == set(tested)

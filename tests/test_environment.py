@@ -49,8 +49,8 @@ def test_ranks_within_one_task_of_slurm_share_its_cores(monkeypatch):
 
 def test_the_peak_is_not_that_of_the_program_that_started_the_job():
     job = (
-        "from dtolf_mpi.parallel import stats, team;"
-        "print(stats.gather_stats(team.Team(None))['ranks'][0]['peak_bytes'])"
+        "from dtolf_mpi.parallel import job, stats, team;"
+        "print(stats.gather_stats(job.Job(team.Team(None)))['ranks'][0]['peak_bytes'])"
     )
     starter = "import os, sys; held = b'x' * (200 << 20); os.execv(sys.argv[1], sys.argv[1:])"
     peak = int(run(sys.executable, "-c", starter, sys.executable, "-c", job).stdout)

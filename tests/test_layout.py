@@ -1,14 +1,15 @@
 import numpy as np
 
 from dtolf_mpi.data.opening import load_array
+from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition import cutting
 from dtolf_mpi.partition.cutting import cut_boxes
 
 
 def cut(points, partitions):
-    team = Team(None)
-    layout, _ = cut_boxes([load_array(team, points)], partitions)
+    job = Job(Team(None))
+    layout, _ = cut_boxes([load_array(job, points)], partitions)
     boxes = map(layout.box, range(partitions))
     sizes = [((low <= points) & (points < high)).all(axis=1).sum() for low, high in boxes]
     assert sum(sizes) == len(points)

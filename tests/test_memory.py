@@ -90,7 +90,7 @@ def with_fill_values(rows):
 )
 def test_ties_that_do_not_fit_are_refused(points, reference, engine):
     shares = read([points] if reference is None else [points, reference], None, threads=1)
-    budget, settings = shares[0].team.budget, Settings(3, metric=Metric("chebyshev"), engine=engine)
+    budget, settings = shares[0].job.budget, Settings(3, metric=Metric("chebyshev"), engine=engine)
     budget.work = budget.cap = 50 << 20
     with pytest.raises(InputError, match=r"as they do for \[(1e\+30|[01]\.0),.* do not fit"):
         collect_scores(shares[0], settings, *shares[1:])
@@ -99,7 +99,7 @@ def test_ties_that_do_not_fit_are_refused(points, reference, engine):
 def test_ties_may_take_what_idle_threads_leave():
     points = np.random.default_rng(0).integers(2, size=(900, 20))
     (share,) = read([points], None, threads=64)
-    share.team.budget.work = 400 << 20
+    share.job.budget.work = 400 << 20
     assert (
         collect_scores(share, Settings(3, metric=Metric("chebyshev"), engine="blocks")) == 1
     ).all()
@@ -107,10 +107,10 @@ def test_ties_may_take_what_idle_threads_leave():
 
 def test_new_rows_that_cannot_fit_are_refused_before_the_reference_is_scored():
     new, old = read([np.zeros((9, 2)), np.random.default_rng(0).random((5000, 2))], None, 1)
-    new.team.budget.work = 250 << 20
+    new.job.budget.work = 250 << 20
     with pytest.raises(InputError, match="scoring new rows needs"):
         collect_scores(new, Settings(500), old)
-    assert "local" not in new.team.monitor.seconds
+    assert "local" not in new.job.monitor.seconds
 
 
 def test_a_huge_k_is_refused_by_default():

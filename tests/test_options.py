@@ -81,7 +81,7 @@ def test_most_rows_are_eliminated_and_no_score_changes(options):
     cut = find_outliers(
         share, Settings(4, partitions_per_rank=4, metric=metric_of(2, **options)), 5000
     )
-    assert share.team.monitor.counts["eliminated"] > 0.85 * len(points)
+    assert share.job.monitor.counts["eliminated"] > 0.85 * len(points)
     whole = find_outliers(
         *read([points], None, 1),
         Settings(4, partitions_per_rank=1, metric=metric_of(2, **options)),

@@ -9,7 +9,7 @@ from running import collect_pairs, read, solve_pairs
 from scipy.sparse import coo_array, csgraph
 
 from dtolf_mpi import InputError, closest_pairs
-from dtolf_mpi.blocks import meeting
+from dtolf_mpi.blocks import block_pair
 from dtolf_mpi.pairs import bands, collector
 from dtolf_mpi.pairs.settings import PairSettings
 
@@ -27,7 +27,7 @@ def test_both_engines_equal_brute_force(seed, monkeypatch, either_filter):
     if seed % 2:  # so that small inputs are divided, tiled and spilled too
         monkeypatch.setattr(bands, "COMPARISONS_PER_SORT", 8)
         monkeypatch.setattr(collector, "RUN_PAIRS", 300)
-        monkeypatch.setattr(meeting, "_TILE", 37)
+        monkeypatch.setattr(block_pair, "_TILE", 37)
     case = make_pair_case(seed)
     check_pairs(case, *(solve_pairs(case, engine, threads=1 + seed % 3) for engine in ENGINES))
 
@@ -107,7 +107,7 @@ def test_the_sample_chooses_the_engine(rank, engine):
     random = np.random.default_rng(0)
     shares = read([random.normal(size=(20_000, rank)) @ random.normal(size=(rank, 40))], None, 2)
     collect_pairs(shares, PairSettings())
-    assert shares[0].team.monitor.facts["engine"] == engine
+    assert shares[0].job.monitor.facts["engine"] == engine
 
 
 def test_inputs_far_apart_exchange_few_points():
@@ -115,7 +115,7 @@ def test_inputs_far_apart_exchange_few_points():
     shares = read([a, b + 3], None, 1)
     pairs = collect_pairs(shares, PairSettings(10, partitions_per_rank=16))
     check_pairs(PairCase("apart", [a, b + 3], {"top": 10}, 16), pairs)
-    assert shares[0].team.monitor.counts["sent"] < 300
+    assert shares[0].job.monitor.counts["sent"] < 300
 
 
 def test_lists_of_hashes_keep_their_bits_and_mixed_signs_are_refused():

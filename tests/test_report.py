@@ -33,7 +33,7 @@ def test_a_map_is_explained_and_reported_in_the_numbers_of_the_input(places, tmp
     expected = top_outliers(kept[["lon", "lat"]], [5, 9], 3, explain=True).to_pandas()
     assert_array_equal(table["row"], kept.index[expected["row"]])
     assert_allclose(table["lof_k5"], expected["lof_k5"])
-    neighbours = kept.index[list(map(int, expected["neighbours"][0].split()))]
+    neighbours = kept.index[list(map(int, expected["neighbours"].iloc[0].split()))]
     assert table["neighbours"][0] == " ".join(map(str, neighbours))
     assert table.loc[0, ["row", "set_apart_by"]].tolist() == [200, "lon high 100%"]
 

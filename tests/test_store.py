@@ -165,7 +165,7 @@ def test_the_copies_that_a_job_keeps_count_towards_its_memory(tmp_path):
     points = np.random.default_rng(0).random((40_000, 2))
     points[::2] = 0.5
     rows = read_store(write_store_of(points, tmp_path / "store.h5"))
-    stored = StoredBoxes(rows.team, rows.store)
+    stored = StoredBoxes(rows.job.team, rows.store)
     for max_copies_sent in (1, 5000, 2**62):
         partitions = stored.partitions(0, max_copies_sent)
         assert (

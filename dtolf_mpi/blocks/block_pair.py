@@ -59,6 +59,13 @@ class Bucket(NamedTuple):
         return f"{zlib.crc32(rows[runs[:-1]].data):08x}"
 
 
+class OwnBlocks(NamedTuple):
+    buckets: SpillDict[int, Bucket]  # this rank's
+    locations: int  # in those
+    everyone: int  # the blocks of all ranks
+    pile_rows: PileRows
+
+
 def block_pair_footprint(rows: Dataset) -> Footprint:
     """Two blocks and their factors, beside remote blocks that are being packed and unpacked."""
     return Footprint(rows.columns * (6 * max(rows.dtype.itemsize, 2) + 32) + 250, LEAST_ROWS)
@@ -71,24 +78,26 @@ def make_blocks(
     max_copies_sent: int,
     per_rank: int | None,
     first_row: int = 0,
-) -> tuple[SpillDict[int, Bucket], int, PileRows]:
-    """Collective. Drains `dataset`. This rank's blocks, and the count of all ranks'."""
-    team = dataset.team
-    blocks: SpillDict[int, Bucket] = SpillDict(team.budget)
+) -> OwnBlocks:
+    """Collective. Drains `dataset`."""
+    job = dataset.job
+    blocks: SpillDict[int, Bucket] = SpillDict(job.budget)
+    sizes: list[int] = []
 
     def prepare(number: int) -> None:
         partition = buckets.load(number)
-        points, members = merge_copies(team, partition, storage_of(dataset), first_row)
+        points, members = merge_copies(job, partition, storage_of(dataset), first_row)
         copies = partition.copies(members)
         del partition
         return_free_pages()
         block, order = Block.of(filter, points)
         blocks[number] = Bucket(block, members.take(order), copies[order])
+        sizes.append(len(copies))
 
-    with team.monitor.phase("partition"):
+    with job.monitor.phase("partition"):
         buckets = into_buckets(dataset, _BLOCK_BYTES, footprint, max_copies_sent, per_rank)
-        team.for_own(buckets.count, prepare)
-    return blocks, buckets.count, buckets.pile_rows
+        job.for_own(buckets.count, prepare)
+    return OwnBlocks(blocks, sum(sizes), buckets.count, buckets.pile_rows)
 
 
 def close_pairs(

@@ -58,27 +58,27 @@ def choose_engine(
 
     Queries are rows of the first input, and targets of the last.
     """
-    team = inputs[0].team
+    job = inputs[0].job
 
     def plan() -> Filter | None:
-        values = min(_SAMPLE_VALUES, team.budget.work // 64)
+        values = min(_SAMPLE_VALUES, job.budget.work // 64)
         samples = [as_floats(rows.sample(_SAMPLE, values)) for rows in inputs]
         best = None
-        if team.rank == 0:
+        if job.team.rank == 0:
             trial = _Trial(samples, inputs[-1].total_rows, demand, settings.metric.space)
             cost, best = trial.best_filter()
             if settings.engine == "auto" and trial.cost_of_boxes() < cost:
                 best = None
-        return team.broadcast(best)
+        return job.team.broadcast(best)
 
     filter = None
     if may_use_blocks(inputs[-1], settings):
-        with team.monitor.phase("plan"):
-            filter = team.checkpoint.decide("engine", plan)
-    team.monitor.facts["engine"] = "blocks" if filter else "boxes"
+        with job.monitor.phase("plan"):
+            filter = job.checkpoint.decide("engine", plan)
+    job.monitor.facts["engine"] = "blocks" if filter else "boxes"
     if filter:
         name = "bytes" if isinstance(filter, Uint8Filter) else "products"
-        team.monitor.facts.update(filter=name, components=filter.projection.components)
+        job.monitor.facts.update(filter=name, components=filter.projection.components)
     return filter
 
 

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from itertools import product
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.parallel.job import Job
 
 T = TypeVar("T")
 
@@ -26,7 +26,7 @@ def one_blas_thread() -> AbstractContextManager[object]:
 
 
 def for_block_pairs(
-    team: Team,
+    job: Job,
     blocks: Sequence[T],
     compare: Callable[[T, T], None],
     others: Sequence[T] | None = None,
@@ -45,32 +45,32 @@ def for_block_pairs(
     else:
         local_pairs = ((block, other) for other in others for block in blocks)
     outgoing = blocks if others is None else others
-    shifts = range(1, team.size // 2 + 1 if others is None else team.size)
+    shifts = range(1, job.team.size // 2 + 1 if others is None else job.team.size)
     # In each step, every rank sends one of its blocks so many ranks on around the ring.
-    steps = list(product(shifts, range(int(team.reduce(len(outgoing), "MAX")))))
+    steps = list(product(shifts, range(int(job.team.reduce(len(outgoing), "MAX")))))
 
     def partners(shift: int, number: int) -> Sequence[T]:
-        if others is None and 2 * shift == team.size:
+        if others is None and 2 * shift == job.team.size:
             # These two ranks send their blocks to each other, so each takes half of their pairs.
-            return blocks[(number + (team.rank >= shift)) % 2 :: 2]
+            return blocks[(number + (job.team.rank >= shift)) % 2 :: 2]
         return blocks
 
     def counted(pair: tuple[T, T]) -> None:
         compare(*pair)
-        team.monitor.advance()
+        job.monitor.advance()
 
-    team.monitor.done = 0
-    team.monitor.steps = sum(len(partners(*step)) for step in steps)
-    team.monitor.steps += count * (count + 1) // 2 if others is None else count * len(others)
+    job.monitor.done = 0
+    job.monitor.steps = sum(len(partners(*step)) for step in steps)
+    job.monitor.steps += count * (count + 1) // 2 if others is None else count * len(others)
     background = ThreadPoolExecutor(1)  # its thread ends with it, and no error waits for that
 
     def overlap(pairs: Iterable[tuple[T, T]], step: int) -> list[T]:
         """Compare the pairs while the block of that step travels. Returns that block, if any."""
-        work = background.submit(team.run_tasks, counted, pairs)
+        work = background.submit(job.run_tasks, counted, pairs)
         arrival = []
         for shift, number in steps[step : step + 1]:
-            arrival = team.shift(list(outgoing[number : number + 1]), shift)
-        with team.collective_errors():
+            arrival = job.shift(list(outgoing[number : number + 1]), shift)
+        with job.team.collective_errors():
             work.result()
         between_steps()
         return arrival
@@ -82,5 +82,5 @@ def for_block_pairs(
             remote = arrival
             arrival = overlap(product(partners(shift, number), remote), step)
             if return_trip:
-                for report in team.shift(list(map(return_trip.report, remote)), -shift):
+                for report in job.shift(list(map(return_trip.report, remote)), -shift):
                     return_trip.deliver(outgoing[number], report)

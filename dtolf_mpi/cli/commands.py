@@ -13,7 +13,7 @@ from dtolf_mpi.io.output import HDF5_SUFFIXES, Block, write_table
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.pairs.groups import BYTES_A_ROW, Groups
 from dtolf_mpi.pairs.settings import PairSettings
-from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.partition.settings import SearchSettings
 from dtolf_mpi.partition.storing import store_rows
 from dtolf_mpi.results import beside, score_columns
@@ -23,17 +23,17 @@ from dtolf_mpi.store.writing import write_store
 _log = logging.getLogger(__name__)
 
 
-def outliers(team: Team, arguments: Namespace) -> None:
+def outliers(job: Job, arguments: Namespace) -> None:
     top = parse_top(arguments.top)
-    run = start(team, arguments, Settings)
+    run = start(job, arguments, Settings)
     found = run.outliers(top, arguments.explain)
-    with team.monitor.phase("write"):
+    with job.monitor.phase("write"):
         _write(run, [found.columns()], len(found))
     run.finish()
 
 
-def scores(team: Team, arguments: Namespace) -> None:
-    run = start(team, arguments, Settings)
+def scores(job: Job, arguments: Namespace) -> None:
+    run = start(job, arguments, Settings)
     found, rows = run.scores(), run.datasets[0]
     is_numbered = arguments.output.suffix.lower() not in HDF5_SUFFIXES
 
@@ -44,32 +44,32 @@ def scores(team: Team, arguments: Namespace) -> None:
             ids = {name: column.take(numbers) for name, column in rows.ids.items()}
             yield int(numbers[0]), beside(table, ids)
 
-    with team.monitor.phase("write"):
-        counts, total = team.allgather(len(rows.result_spans())), int(rows.input_starts[-1])
+    with job.monitor.phase("write"):
+        counts, total = job.team.allgather(len(rows.result_spans())), int(rows.input_starts[-1])
         owners = (rank for rank, count in enumerate(counts) for _ in range(count))
         is_fixed = all(column.dtype != object for column in rows.ids.values())
         write_blocks(
-            team, arguments.output, owners, own_blocks(), total, run.parameters(), is_fixed
+            job.team, arguments.output, owners, own_blocks(), total, run.parameters(), is_fixed
         )
     run.finish()
 
 
-def pairs(team: Team, arguments: Namespace) -> None:
-    run = start(team, arguments, PairSettings)
+def pairs(job: Job, arguments: Namespace) -> None:
+    run = start(job, arguments, PairSettings)
     count, blocks = run.pairs(is_for_all=False)
     rows, groups = [int(each.input_starts[-1]) for each in run.datasets], None
     if arguments.groups:
-        team.budget.require(min(2 * count, sum(rows)) * BYTES_A_ROW, "--groups for so many pairs")
-        groups = None if team.rank else Groups(first_b=sum(rows[:-1]))
+        job.budget.require(min(2 * count, sum(rows)) * BYTES_A_ROW, "--groups for so many pairs")
+        groups = None if job.team.rank else Groups(first_b=sum(rows[:-1]))
 
     def tables() -> Iterator[Block]:
         for table in blocks:
             if groups:
                 groups.add(table["row_a"], table["row_b"])
             yield table
-            team.monitor.advance(len(table["row_a"]))
+            job.monitor.advance(len(table["row_a"]))
 
-    with team.monitor.phase("write", count):
+    with job.monitor.phase("write", count):
         _write(run, tables(), count)
         if groups:
             if count == run.settings.top:
@@ -79,20 +79,20 @@ def pairs(team: Team, arguments: Namespace) -> None:
     run.finish()
 
 
-def partition(team: Team, arguments: Namespace) -> None:
-    run = start(team, arguments, SearchSettings)
-    write_store(team, arguments.output, partial(store_rows, run.datasets[0].in_row_order()))
+def partition(job: Job, arguments: Namespace) -> None:
+    run = start(job, arguments, SearchSettings)
+    write_store(job.team, arguments.output, partial(store_rows, run.datasets[0].in_row_order()))
     run.finish()
 
 
-def start(team: Team, arguments: Namespace, kind: Callable[..., S]) -> Run[S]:
+def start(job: Job, arguments: Namespace, kind: Callable[..., S]) -> Run[S]:
     given = vars(arguments)
     sources = {name: given[name] for name in ("inputs", "against", "reference") if given.get(name)}
-    return Run(team, sources, given, kind, owns_process=True)
+    return Run(job, sources, given, kind, owns_process=True)
 
 
 def _write(run: Run[S], blocks: Iterable[Block], rows: int) -> None:
-    if run.team.rank:
+    if run.job.team.rank:
         deque(blocks, maxlen=0)  # every rank may have a part in making them
     elif "output" in run.outputs:
         write_table(run.outputs["output"], blocks, rows, run.parameters())

@@ -13,7 +13,7 @@ import numpy as np
 
 from dtolf_mpi.kernels.jit import cache_root, is_writable
 from dtolf_mpi.parallel.exchange import exchange
-from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.top import merge_tops
 from dtolf_mpi.version import __version__
 
@@ -21,14 +21,14 @@ _NO_CACHE = "is not writable, so every run compiles; set NUMBA_CACHE_DIR"
 _NO_MPI = "none, so commands run on threads; for ranks, load your site's MPI or the 'mpich' extra"
 
 
-def examine(team: Team) -> None:
+def examine(job: Job) -> None:
     """Collective. Raises OSError, with the remedy, if ranks cannot work together."""
-    nodes, threads = set(team.gather(socket.gethostname())), team.gather(team.threads)
-    if team.comm:
-        _try_collectives(team)
-    if team.rank:
+    nodes, threads = set(job.team.gather(socket.gethostname())), job.team.gather(job.threads)
+    if job.team.comm:
+        _try_collectives(job)
+    if job.team.rank:
         return
-    library, launcher, budget = _mpi_library(), shutil.which("mpiexec"), team.budget
+    library, launcher, budget = _mpi_library(), shutil.which("mpiexec"), job.budget
     python, hdf5, cache = sys.version.split()[0], h5py.version.hdf5_version, cache_root()
     tools = f"Python {python}, NumPy {np.__version__}, numba {numba.__version__}"
     mpi_io = "with" if h5py.get_config().mpi else "without"
@@ -36,13 +36,13 @@ def examine(team: Team) -> None:
     _say("dtolf-mpi", f"{__version__}; {tools}")
     _say("HDF5", f"{hdf5}; h5py {h5py.__version__}, {mpi_io} MPI-IO")
     _say("cache", str(cache) if is_writable(cache) else f"{cache} {_NO_CACHE}")
-    _say("ranks", f"{team.size}, on {', '.join(sorted(nodes))}")
+    _say("ranks", f"{job.team.size}, on {', '.join(sorted(nodes))}")
     _say("threads", f"{counts} a rank, of {os.cpu_count()} cores here")
     _say("memory", f"{budget.cap >> 20:,} MiB a rank; scratch files go to {budget.scratch}")
     _say("MPI", library or _NO_MPI)
     _say("mpiexec", launcher or "not on PATH")
-    if team.comm:
-        _say("collectives", f"work on {team.size} ranks")
+    if job.team.comm:
+        _say("collectives", f"work on {job.team.size} ranks")
     elif library and launcher:
         _try_launcher(launcher)
         _say("collectives", "work on 2 ranks started by that mpiexec")
@@ -62,13 +62,15 @@ def _mpi_library() -> str | None:
     return f"{name} {'.'.join(map(str, version))}; mpi4py {mpi4py.__version__}"
 
 
-def _try_collectives(team: Team) -> None:
-    everyone = np.arange(team.size)
+def _try_collectives(job: Job) -> None:
+    everyone = np.arange(job.team.size)
     senders: list[int] = []
-    exchange(team, ((rank, team.rank) for rank in range(team.size)), senders.append)
-    merged = merge_tops(team, np.array([team.rank]), team.size, np.argsort)
+    exchange(job, ((rank, job.team.rank) for rank in range(job.team.size)), senders.append)
+    merged = merge_tops(job, np.array([job.team.rank]), job.team.size, np.argsort)
     if not sorted(senders) == merged.tolist() == everyone.tolist():
-        raise OSError(f"MPI delivered wrong values to rank {team.rank}; try another MPI library")
+        raise OSError(
+            f"MPI delivered wrong values to rank {job.team.rank}; try another MPI library"
+        )
 
 
 def _try_launcher(launcher: str) -> None:

@@ -7,22 +7,22 @@ from dtolf_mpi.data.columns import Choice, Purpose
 from dtolf_mpi.data.inputs import Input
 from dtolf_mpi.data.options import ReadOptions
 from dtolf_mpi.errors import Question, listing
-from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.parallel.job import Job
 
 _MOST_COLUMNS = 100  # of those that are used, and of the others
 
 
-def describe(team: Team, arguments: Namespace) -> None:
+def describe(job: Job, arguments: Namespace) -> None:
     """Collective. What a job would ask for is a finding here, and no error."""
 
     def say(topic: str, finding: object) -> None:
-        if team.rank == 0:
+        if job.team.rank == 0:
             print(f"{topic:<9} {finding}", flush=True)
 
     names = {field.name for field in fields(ReadOptions)}
     options = ReadOptions(**{name: each for name, each in vars(arguments).items() if name in names})
     try:
-        source = Input(team, "inputs", arguments.inputs, options.hints(False), carries_ids=True)
+        source = Input(job.team, "inputs", arguments.inputs, options.hints(False), carries_ids=True)
         first, is_text = source.readers[0], any(each.is_text for each in source.readers)
         say("files", listing(each.label for each in source.readers))
         rows = "" if is_text else f"{sum(each.size for each in source.readers):,}"
@@ -34,13 +34,13 @@ def describe(team: Team, arguments: Namespace) -> None:
         for number, line in enumerate(_column_lines(choice)):
             say("" if number else "columns", line)
         choice.check()
-        with team.collective_errors():
+        with job.team.collective_errors():
             parts = source.parts(choice)
         if is_text:  # only parsing can count its rows
             from dtolf_mpi.data.loading import load
             from dtolf_mpi.data.missing import MissingRule
 
-            say("rows", f"{load(team, source, choice, parts, MissingRule()).total_rows:,}")
+            say("rows", f"{load(job, source, choice, parts, MissingRule()).total_rows:,}")
     except Question as question:
         say("to decide", question.for_command())
 

@@ -17,7 +17,7 @@ from dtolf_mpi.arguments import (
 from dtolf_mpi.cli.shell import Parser, path_ending_in, run_command
 from dtolf_mpi.io.formats import FORMATS
 from dtolf_mpi.io.output import HDF5_SUFFIXES, TABLE_SUFFIXES
-from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.parallel.job import Job
 
 _TABLE = path_ending_in(TABLE_SUFFIXES)
 _METRIC = "default: haversine or sky for two columns named as such angles, else euclidean"
@@ -156,19 +156,19 @@ def _periods(text: str) -> list[object]:
     return ["none"] if text == "none" else _list_of(float)(text)
 
 
-def _run(team: Team, arguments: argparse.Namespace) -> None:
+def _run(job: Job, arguments: argparse.Namespace) -> None:
     from dtolf_mpi.cli import commands  # after the arguments are accepted: it loads numba
 
-    getattr(commands, arguments.command)(team, arguments)
+    getattr(commands, arguments.command)(job, arguments)
 
 
-def _info(team: Team, arguments: argparse.Namespace) -> None:
+def _info(job: Job, arguments: argparse.Namespace) -> None:
     from dtolf_mpi.cli.info import describe
 
-    describe(team, arguments)
+    describe(job, arguments)
 
 
-def _doctor(team: Team, _: argparse.Namespace) -> None:
+def _doctor(job: Job, _: argparse.Namespace) -> None:
     from dtolf_mpi.cli.doctor import examine
 
-    examine(team)
+    examine(job)

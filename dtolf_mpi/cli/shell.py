@@ -17,13 +17,14 @@ from typing import Any, NoReturn
 from dtolf_mpi.cli.progress import showing_progress
 from dtolf_mpi.errors import InputError, Question
 from dtolf_mpi.io.drafts import discard_drafts
+from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.launcher import launched_rank, launched_world
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.version import __version__
 
 
 class Parser(argparse.ArgumentParser):
-    """Each command sets the default `run`, a function of the team and the arguments."""
+    """Each command sets the default `run`, a function of a job and the arguments."""
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see '{self.prog} --help')")
@@ -74,9 +75,10 @@ def run_command(parser: Parser) -> NoReturn:
         logger = logging.getLogger("dtolf_mpi")
         logger.setLevel(logging.INFO if speaks else logging.ERROR)
         logger.addHandler(logging.StreamHandler())
-        with showing_progress(team.monitor) if speaks else contextlib.nullcontext():
-            arguments.run(team, arguments)
-        sys.stdout.flush()
+        with Job(team) as job:
+            with showing_progress(job.monitor) if speaks else contextlib.nullcontext():
+                arguments.run(job, arguments)
+            sys.stdout.flush()
     except InputError as error:
         # Without a team, only the launcher can say who is first; and lone copies all speak.
         if (team.rank if team else launched_rank()) == 0:

@@ -9,7 +9,7 @@ import numpy as np
 
 from dtolf_mpi.arrays import Array, Ints
 from dtolf_mpi.parallel.exchange import exchange
-from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.spill.bins import group_by
 from dtolf_mpi.spill.spill_dict import SpillDict
 
@@ -21,7 +21,7 @@ class RowBlocks:
     Getting a block may read the input again, and so may fail on one rank alone.
     """
 
-    team: Team
+    job: Job
     blocks: SpillDict[int, Any]  # each under its first row's number
     starts: Ints
     dtype: np.dtype[Any]  # holds the values of every rank's blocks
@@ -36,10 +36,10 @@ class RowBlocks:
 
     def numbered(self) -> Iterator[tuple[int, Any]]:
         """Each block, after its first row's number."""
-        self.team.monitor.done, self.team.monitor.steps = 0, len(self.blocks)
+        self.job.monitor.done, self.job.monitor.steps = 0, len(self.blocks)
         for first in sorted(self.blocks):
             yield first, self.blocks[first]
-            self.team.monitor.advance()
+            self.job.monitor.advance()
 
     def drain(self) -> Iterator[tuple[int, Any]]:
         """The same, but each block is let go as it is yielded. Keep a `copy` to use them again."""
@@ -62,22 +62,24 @@ class RowBlocks:
 
     def fetch(self, rows: Ints) -> Array:
         """Collective. The values of any rows, from the ranks that hold them."""
-        team, values = self.team, self._empty(len(rows))
-        places = dict(group_by(np.searchsorted(self.starts[1:], rows, side="right"), team.size))
+        job, values = self.job, self._empty(len(rows))
+        places = dict(group_by(np.searchsorted(self.starts[1:], rows, side="right"), job.team.size))
         asked: list[tuple[int, Ints]] = []
 
         def place(answer: tuple[int, Array]) -> None:
             values[places[answer[0]]] = answer[1]
 
-        exchange(team, ((to, (team.rank, rows[own])) for to, own in places.items()), asked.append)
-        exchange(team, ((to, (team.rank, self.take(wanted))) for to, wanted in asked), place)
+        exchange(
+            job, ((to, (job.team.rank, rows[own])) for to, own in places.items()), asked.append
+        )
+        exchange(job, ((to, (job.team.rank, self.take(wanted))) for to, wanted in asked), place)
         return values
 
     def moved_to(self, starts: Ints) -> Self:
         """Collective. The same rows, divided among the ranks at these starts. Drains this one."""
         if np.array_equal(starts, self.starts):
             return self
-        blocks = SpillDict[int, Any](self.team.budget)
+        blocks = SpillDict[int, Any](self.job.budget)
 
         def packets() -> Iterator[tuple[int, tuple[int, Any]]]:
             for first, block in self.drain():
@@ -86,7 +88,7 @@ class RowBlocks:
                     if low < high:
                         yield rank, (first + low, block[low:high])
 
-        exchange(self.team, packets(), lambda packet: blocks.update([packet]))
+        exchange(self.job, packets(), lambda packet: blocks.update([packet]))
         return replace(self, blocks=blocks, starts=starts)
 
     def _empty(self, rows: int) -> Array:

@@ -14,8 +14,8 @@ from dtolf_mpi.data.missing import MissingRule
 from dtolf_mpi.data.numbering import Numbering
 from dtolf_mpi.data.words import hash_rows, in_words
 from dtolf_mpi.hashing import scramble
+from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.ordering import to_row_order
-from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.spill.spill_dict import SpillDict
 from dtolf_mpi.store.blocks import Store
 
@@ -51,32 +51,32 @@ class Dataset(RowBlocks):
         """Collective."""
         if not self.store:
             return self
-        blocks = SpillDict[int, Array](self.team.budget)
-        with self.team.monitor.phase("read"):
-            blocks.update(sort_store(self.team, self.store, self.starts))
+        blocks = SpillDict[int, Array](self.job.budget)
+        with self.job.monitor.phase("read"):
+            blocks.update(sort_store(self.job, self.store, self.starts))
         return replace(self, blocks=blocks, store=None)
 
     def pieces(self) -> Iterator[tuple[Ints, Array]]:
         """This rank's part in no set order, as (rows, values)."""
         if self.store:
-            return self.store.read_part(self.team.rank, self.team.size)
+            return self.store.read_part(self.job.team.rank, self.job.team.size)
         return ((first + np.arange(len(block)), block) for first, block in self.numbered())
 
     def converted(
         self, convert: Callable[[int, Array], Array], columns: int, dtype: Any
     ) -> "Dataset":
         """Collective. The same rows in another form; `convert` takes what `numbered` gives."""
-        blocks, step = SpillDict[int, Array](self.team.budget), block_rows(columns)
+        blocks, step = SpillDict[int, Array](self.job.budget), block_rows(columns)
 
         def task(first: int) -> None:
             block = self.blocks[first]
             for row in range(0, len(block), step):
                 blocks[first + row] = convert(first + row, block[row : row + step])
 
-        with self.team.collective_errors():
-            self.team.run_tasks(task, self.blocks, BLOCK_TASK_BYTES)
+        with self.job.team.collective_errors():
+            self.job.run_tasks(task, self.blocks, BLOCK_TASK_BYTES)
         return Dataset(
-            self.team, blocks, self.starts, np.dtype(dtype), columns, self.names, self.locate
+            self.job, blocks, self.starts, np.dtype(dtype), columns, self.names, self.locate
         )
 
     def own_sample(self, wanted: int) -> Iterator[tuple[Ints, Array]]:
@@ -85,7 +85,7 @@ class Dataset(RowBlocks):
         One row is drawn from each run of equal length, so no order or period can bias it.
         """
         stride = -(-self.total_rows // wanted)
-        for first, stop in pairwise([*sorted(self.blocks), self.starts[self.team.rank + 1]]):
+        for first, stop in pairwise([*sorted(self.blocks), self.starts[self.job.team.rank + 1]]):
             runs = np.arange(first // stride, (stop - 1) // stride + 1)
             lengths = np.minimum(self.total_rows - runs * stride, stride).astype(np.uint64)
             rows = runs * stride + (scramble(runs) % lengths).astype(np.int64)
@@ -95,10 +95,10 @@ class Dataset(RowBlocks):
     def sample(self, most_rows: int, most_values: int) -> Array:
         """Collective. All of that sample on rank 0. A store's depends on the rank count."""
         wanted = max(16, min(most_rows, most_values // self.columns))
-        with self.team.collective_errors():
+        with self.job.team.collective_errors():
             parts = self._strided(wanted) if self.store else (p for _, p in self.own_sample(wanted))
             own = np.concatenate([self.no_rows, *parts])
-        return np.concatenate([self.no_rows, *self.team.gather(own)])
+        return np.concatenate([self.no_rows, *self.job.team.gather(own)])
 
     def _strided(self, wanted: int) -> Iterator[Array]:
         stride, place = -(-self.total_rows // wanted), 0
@@ -111,11 +111,11 @@ class Dataset(RowBlocks):
         if self.store:
             return self.store.manifest.fingerprint()
         total = 0
-        with self.team.collective_errors():
+        with self.job.team.collective_errors():
             for rows, block in self.pieces():
                 hashes = hash_rows(in_words(block, self.dtype)).view(np.uint64)
                 total += int(scramble(hashes ^ scramble(rows)).sum())
-        return int(self.team.reduce(np.uint64(total % 2**64)))
+        return int(self.job.team.reduce(np.uint64(total % 2**64)))
 
     def fetch_ids(self, reported: Ints, suffix: str = "") -> dict[str, Array]:
         """Collective. Each rank asks for its own choice of the input's rows."""
@@ -123,7 +123,7 @@ class Dataset(RowBlocks):
 
     def result_spans(self) -> list[tuple[int, int]]:
         """This rank's rows of the input, in runs that are small enough to write at once."""
-        start, stop = self.input_starts[self.team.rank : self.team.rank + 2].tolist()
+        start, stop = self.input_starts[self.job.team.rank : self.job.team.rank + 2].tolist()
         edges = {*range(start, stop, min(_RESULT_ROWS, rows_at_once(self.ids))), stop}
         uneven = (column for column in self.ids.values() if column.dtype == object)
         return list(pairwise(sorted(edges.union(*(column.blocks for column in uneven)))))
@@ -144,7 +144,10 @@ class Dataset(RowBlocks):
             yield np.arange(*span), filled
 
 
-def sort_store(team: Team, store: Store, starts: Ints) -> Iterator[tuple[int, Array]]:
+def sort_store(job: Job, store: Store, starts: Ints) -> Iterator[tuple[int, Array]]:
     """Collective, though iterating is not. This rank's rows by `starts`, in ordered blocks."""
-    empty, pieces = np.empty((0, store.columns), store.dtype), store.read_part(team.rank, team.size)
-    return to_row_order(team, starts, block_rows(store.columns), empty, pieces)
+    empty, pieces = (
+        np.empty((0, store.columns), store.dtype),
+        store.read_part(job.team.rank, job.team.size),
+    )
+    return to_row_order(job, starts, block_rows(store.columns), empty, pieces)

@@ -9,7 +9,7 @@ from dtolf_mpi.arrays import Array, Ints, common_dtype, is_masked
 from dtolf_mpi.data.blocks import RowBlocks
 from dtolf_mpi.io.reader import Values
 from dtolf_mpi.io.texts import Texts
-from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.spill.spill_dict import SpillDict
 
 _BLOCK_BYTES, _OBJECT_BYTES = 2**23, 48
@@ -34,22 +34,20 @@ def rows_at_once(ids: Mapping[str, IdColumn]) -> int:
     return max(1, _BLOCK_BYTES // (1 + sum(column.row_bytes for column in ids.values())))
 
 
-def settle_ids(
-    team: Team, blocks: SpillDict[int, Values], starts: Ints, is_binary: bool
-) -> IdColumn:
+def settle_ids(job: Job, blocks: SpillDict[int, Values], starts: Ints, is_binary: bool) -> IdColumn:
     """Collective. Gives all blocks one type: numbers if none would be rounded, and else text.
 
     Bytes that are not all text become their hexadecimal digits.
     """
-    with team.collective_errors():
+    with job.team.collective_errors():
         own = {_type_of(block, is_binary) for block in blocks.values()}
-    types = set().union(*team.allgather(own))
+    types = set().union(*job.team.allgather(own))
     kinds = {np.dtype(each).kind for each in types}
     if not kinds & set("SV") and (kinds == {"f"} or common_dtype(map(np.dtype, types)).kind != "f"):
         dtype = common_dtype(map(np.dtype, types))
-        return IdColumn(team, blocks, starts, dtype, dtype.itemsize)
+        return IdColumn(job, blocks, starts, dtype, dtype.itemsize)
     longest, total = 1, 0
-    with team.collective_errors():
+    with job.team.collective_errors():
         for first in blocks:
             block = blocks[first]
             texts = block if isinstance(block, Texts) else Texts.of_array(block)
@@ -58,10 +56,10 @@ def settle_ids(
             if texts is not block:
                 blocks[first] = texts
             longest, total = max(longest, texts.lengths.max()), total + len(texts.data)
-    width, mean = int(team.reduce(longest, "MAX")), int(team.reduce(total) // starts[-1])
+    width, mean = int(job.team.reduce(longest, "MAX")), int(job.team.reduce(total) // starts[-1])
     if width <= 2 * mean + _OBJECT_BYTES:
-        return IdColumn(team, blocks, starts, np.dtype(f"S{width}"), width)
-    return IdColumn(team, blocks, starts, np.dtype(object), mean + _OBJECT_BYTES)
+        return IdColumn(job, blocks, starts, np.dtype(f"S{width}"), width)
+    return IdColumn(job, blocks, starts, np.dtype(object), mean + _OBJECT_BYTES)
 
 
 def _type_of(block: Values, is_binary: bool) -> str:

@@ -22,7 +22,7 @@ from dtolf_mpi.io import reader, text
 from dtolf_mpi.io.notation import MissingWords
 from dtolf_mpi.io.reader import HEAD_ROWS, BadCell, Chunk, Values
 from dtolf_mpi.io.texts import Texts
-from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.spill.spill_dict import SpillDict
 from dtolf_mpi.store.blocks import Store
 
@@ -31,7 +31,7 @@ _CHUNK = 2**32  # until rows are counted, a block's key is chunk * _CHUNK + its 
 
 
 def load(
-    team: Team,
+    job: Job,
     source: Input,
     choice: Choice,
     parts: Sequence[Part],
@@ -40,23 +40,23 @@ def load(
 ) -> Dataset:
     """Collective. A store stays in its partitions if the job `keeps_boxes` and all its values."""
     store = _whole_store(parts, rule) if keeps_boxes else None
-    with team.monitor.phase("read", sum(part.reader.size for part in parts) // team.size):
-        own = _Loader(team, source, choice, parts, bool(store), cuts_text=True)
-        if own.culprit < team.size and team.broadcast(own.was_cut_in_quotes, own.culprit):
+    with job.monitor.phase("read", sum(part.reader.size for part in parts) // job.team.size):
+        own = _Loader(job, source, choice, parts, bool(store), cuts_text=True)
+        if own.culprit < job.team.size and job.team.broadcast(own.was_cut_in_quotes, own.culprit):
             del own
-            own = _Loader(team, source, choice, parts, bool(store), cuts_text=False)
-        tables = team.allgather(np.array(own.chunks, np.int64).reshape(-1, 4))
-        index = _Index(parts if source.paths else [*parts] * team.size, np.concatenate(tables))
-        with team.collective_errors():
+            own = _Loader(job, source, choice, parts, bool(store), cuts_text=False)
+        tables = job.team.allgather(np.array(own.chunks, np.int64).reshape(-1, 4))
+        index = _Index(parts if source.paths else [*parts] * job.team.size, np.concatenate(tables))
+        with job.team.collective_errors():
             for part in parts:  # first, since a change is the likely cause of any other fault
                 part.reader.check_unchanged()
-            if own.culprit == team.rank:
-                own.raise_fault(index, sum(map(len, tables[: team.rank])))
+            if own.culprit == job.team.rank:
+                own.raise_fault(index, sum(map(len, tables[: job.team.rank])))
         starts, id_starts = np.cumsum([[0, 0], *(t[:, 2:].sum(axis=0) for t in tables)], axis=0).T
-        own.number_from(int(starts[team.rank]), int(id_starts[team.rank]))
-        dtypes = set().union(*team.allgather(own.dtypes))
+        own.number_from(int(starts[job.team.rank]), int(id_starts[job.team.rank]))
+        dtypes = set().union(*job.team.allgather(own.dtypes))
         rows = Dataset(
-            team,
+            job,
             own.points,
             starts,
             common_dtype(dtypes),
@@ -66,19 +66,21 @@ def load(
         )
         rows.missing, rows.numbering = replace(rule, cause=index.cause), index.numbering()
         rows.periods = next((part.periods for part in parts if part.periods), ())
-        team.budget.set_aside(3 * rows.numbering.dropped.nbytes)
+        job.budget.set_aside(3 * rows.numbering.dropped.nbytes)
         if store:
-            rows.store, rows.starts = store, even_starts(store.rows, team.size)
+            rows.store, rows.starts = store, even_starts(store.rows, job.team.size)
             rows.box = store.manifest.bounds[0], store.manifest.bounds[1]
-        elif source.paths and np.diff(starts).max() > _UNEVEN * starts[-1] / team.size + 1:
-            rows = rows.moved_to(even_starts(rows.total_rows, team.size))  # as from compressed text
+        elif source.paths and np.diff(starts).max() > _UNEVEN * starts[-1] / job.team.size + 1:
+            rows = rows.moved_to(
+                even_starts(rows.total_rows, job.team.size)
+            )  # as from compressed text
         if not rows.total_rows:
             raise InputError(f"{choice.schema.label} has no rows")
         rows.input_starts = np.concatenate([[0], rows.numbering.reported(rows.starts[1:])])
-        _confirm(team, source, choice, own.samples, rows.total_rows)
+        _confirm(job, source, choice, own.samples, rows.total_rows)
         for place, (name, blocks) in enumerate(zip(source.id_names, own.ids, strict=True)):
             is_binary = any(part.binary_ids[place] for part in parts)
-            rows.ids[name] = settle_ids(team, blocks, id_starts, is_binary).moved_to(
+            rows.ids[name] = settle_ids(job, blocks, id_starts, is_binary).moved_to(
                 rows.input_starts
             )
     return rows
@@ -92,7 +94,7 @@ def _whole_store(parts: Sequence[Part], rule: MissingRule) -> Store | None:
 
 
 def _confirm(
-    team: Team, source: Input, choice: Choice, samples: list[list[tuple[int, Texts]]], rows: int
+    job: Job, source: Input, choice: Choice, samples: list[list[tuple[int, Texts]]], rows: int
 ) -> None:
     """Collective. Takes a second look at the columns that were left out on their first rows."""
     if not choice.is_open or rows <= choice.schema.head_rows:
@@ -102,9 +104,11 @@ def _confirm(
         cells = Texts.concatenate(
             [Texts.of([]), *(texts for _, texts in sorted(column, key=_first))]
         )
-        own.append(cells[np.arange(0, len(cells), len(cells) * team.size // (4 * HEAD_ROWS) + 1)])
+        own.append(
+            cells[np.arange(0, len(cells), len(cells) * job.team.size // (4 * HEAD_ROWS) + 1)]
+        )
     late = {name: each for table in source.readers for name, each in table.late_fields.items()}
-    everyone, missing = team.allgather((own, late)), MissingWords(source.hints.missing_words)
+    everyone, missing = job.team.allgather((own, late)), MissingWords(source.hints.missing_words)
     cells_of = {
         column: [
             cell for each, _ in everyone for cell in each[place].decoded() if cell not in missing
@@ -178,7 +182,7 @@ class _Loader:
 
     def __init__(
         self,
-        team: Team,
+        job: Job,
         source: Input,
         choice: Choice,
         parts: Sequence[Part],
@@ -186,32 +190,30 @@ class _Loader:
         cuts_text: bool,
     ) -> None:
         self.chunks: list[list[int]] = []  # file, start, rows, ids
-        self.points = SpillDict[int, Array](team.budget)
-        self.ids = [SpillDict[int, Values](team.budget) for _ in source.id_names]
+        self.points = SpillDict[int, Array](job.budget)
+        self.ids = [SpillDict[int, Values](job.budget) for _ in source.id_names]
         self.samples: list[list[tuple[int, Texts]]] = [[] for _ in choice.watched]
         self.dtypes, self.was_cut_in_quotes = {part.dtype for part in parts}, False
-        self._team, self._parts, self._step = team, parts, block_rows(len(choice.used))
+        self._job, self._parts, self._step = job, parts, block_rows(len(choice.used))
         self._faults: dict[int, BadCell | InputError] = {}
         self._is_shared = bool(source.paths)
 
         buffer = max((part.reader.buffer_bytes(part.request) for part in parts), default=0)
-        with team.collective_errors():
-            if buffer > team.budget.least_work or any(part.reader.is_text for part in parts):
-                team.budget.require(buffer, "reading this input")
-        joined = max(1, min(team.task_bytes // (2 * BLOCK_TASK_BYTES), text.MOST_CHUNKS))
+        with job.team.collective_errors():
+            if buffer > job.budget.least_work or any(part.reader.is_text for part in parts):
+                job.budget.require(buffer, "reading this input")
+        joined = max(1, min(job.task_bytes // (2 * BLOCK_TASK_BYTES), text.MOST_CHUNKS))
         self._chunk_bytes = joined * reader.CHUNK_BYTES
         edges = self._edges(cuts_text)
         self._stored = {
-            file: sort_store(
-                team, store, Numbering(store.manifest.dropped).kept_before(edges[file])
-            )
+            file: sort_store(job, store, Numbering(store.manifest.dropped).kept_before(edges[file]))
             for file, store in enumerate(part.reader for part in parts)
             if isinstance(store, Store) and not skips_points
         }
-        with team.collective_errors():
-            team.run_tasks(self._run, self._tasks(edges), max(joined * BLOCK_TASK_BYTES, buffer))
+        with job.team.collective_errors():
+            job.run_tasks(self._run, self._tasks(edges), max(joined * BLOCK_TASK_BYTES, buffer))
         # Ranks after the first that fails may have started within quotes, so only it is believed.
-        self.culprit = int(team.reduce(team.rank if self._faults else team.size, "MIN"))
+        self.culprit = int(job.team.reduce(job.team.rank if self._faults else job.team.size, "MIN"))
 
     def number_from(self, start: int, id_start: int) -> None:
         """Put each block of points or ids under its first row's number."""
@@ -233,18 +235,18 @@ class _Loader:
 
     def _edges(self, cuts_text: bool) -> Ints:
         """(file, rank + 1): where each rank's share of each file starts."""
-        team, sizes = self._team, np.array([part.reader.size for part in self._parts], np.int64)
+        job, sizes = self._job, np.array([part.reader.size for part in self._parts], np.int64)
         if not self._is_shared:
-            return sizes[:, None] * (np.arange(team.size + 1) > team.rank)
+            return sizes[:, None] * (np.arange(job.team.size + 1) > job.team.rank)
         firsts = np.cumsum(sizes) - sizes
         edges = np.clip(
-            even_starts(int(sizes.sum()), team.size) - firsts[:, None], 0, sizes[:, None]
+            even_starts(int(sizes.sum()), job.team.size) - firsts[:, None], 0, sizes[:, None]
         )
         is_whole = np.array([part.reader.is_text and not cuts_text for part in self._parts])
         return np.where(is_whole[:, None] & (edges > 0), sizes[:, None], edges)
 
     def _tasks(self, edges: Ints) -> Iterator[_Task]:
-        rank = self._team.rank
+        rank = self._job.team.rank
         for file in np.flatnonzero(edges[:, rank] < edges[:, rank + 1]).tolist():
             part, (start, stop) = self._parts[file], edges[file, rank : rank + 2].tolist()
             try:
@@ -264,7 +266,7 @@ class _Loader:
                 self._faults[len(self.chunks)] = fault
                 self.chunks.append([file if self._is_shared else rank, offset, 0, 0])
                 return
-            self._team.monitor.advance(stop - start if part.reader.is_text else 0)
+            self._job.monitor.advance(stop - start if part.reader.is_text else 0)
 
     def _loads(
         self, file: int, start: int, stop: int

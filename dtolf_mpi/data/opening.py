@@ -17,7 +17,7 @@ from dtolf_mpi.data.parts import Part
 from dtolf_mpi.data.screening import drop_missing
 from dtolf_mpi.errors import InputError, listing
 from dtolf_mpi.io.names import angle_pairs
-from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.parallel.job import Job
 
 
 class Selection(NamedTuple):
@@ -29,14 +29,14 @@ class Selection(NamedTuple):
 
 
 def select(
-    team: Team, sources: Mapping[str, Any], options: ReadOptions, purpose: Purpose
+    job: Job, sources: Mapping[str, Any], options: ReadOptions, purpose: Purpose
 ) -> list[Selection]:
     """`sources` has the paths or rows of one input or two. A reference's ids are never written."""
     inputs = [
-        Input(team, name, source, options.hints(place > 0), carries_ids=name != "reference")
+        Input(job.team, name, source, options.hints(place > 0), carries_ids=name != "reference")
         for place, (name, source) in enumerate(sources.items())
     ]
-    with team.collective_errors():
+    with job.team.collective_errors():
         choices = choose_alike(inputs, options, purpose, "reference" in sources)
         pairs = zip(inputs, choices, strict=True)
         selections = [Selection(source, choice, source.parts(choice)) for source, choice in pairs]
@@ -55,7 +55,7 @@ def _check_one_projection(parts: Sequence[Part]) -> None:
 
 
 def load_all(
-    team: Team, selections: Sequence[Selection], options: ReadOptions, metric: Metric
+    job: Job, selections: Sequence[Selection], options: ReadOptions, metric: Metric
 ) -> list[Dataset]:
     keeps_boxes, datasets = len(selections) == 1 and metric.keeps_values, []
     for source, choice, parts in selections:
@@ -75,18 +75,18 @@ def load_all(
             if metric.is_spherical or metric.periodic
             else partial(_narrowed, selections),
         )
-        rows = load(team, source, choice, parts, rule, keeps_boxes)
+        rows = load(job, source, choice, parts, rule, keeps_boxes)
         if options.missing == "drop" and not rows.store:
-            with team.monitor.phase("read"):
+            with job.monitor.phase("read"):
                 rows = drop_missing(rows)
         datasets.append(rows)
     return datasets
 
 
-def load_array(team: Team, points: Array, name: str = "points") -> Dataset:
+def load_array(job: Job, points: Array, name: str = "points") -> Dataset:
     """Each rank's own array, whole. Only NaN counts as missing in it."""
-    (selection,) = select(team, {name: points}, ReadOptions(), Purpose())
-    return load(team, *selection, MissingRule())
+    (selection,) = select(job, {name: points}, ReadOptions(), Purpose())
+    return load(job, *selection, MissingRule())
 
 
 def _narrowed(selections: Sequence[Selection], kept: list[int]) -> dict[str, list[str]]:

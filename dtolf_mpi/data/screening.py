@@ -24,7 +24,7 @@ def check_values(rows: Dataset) -> Box:
     """Refuse missing values. Returns the box of all rows, which the dataset then remembers."""
     if rows.box is not None:
         return rows.box
-    team, rule = rows.team, rows.missing
+    job, rule = rows.job, rows.missing
     nowhere = np.full(rows.columns, np.inf), np.full(rows.columns, -np.inf)
 
     def scan(numbered: tuple[int, Array]) -> tuple[Box, int]:
@@ -37,16 +37,16 @@ def check_values(rows: Dataset) -> Box:
         return (low, high), rows.total_rows
 
     (low, high), first_gap = nowhere, rows.total_rows
-    with team.collective_errors():
-        for box, gap in team.imap(scan, rows.numbered(), BLOCK_TASK_BYTES):
+    with job.team.collective_errors():
+        for box, gap in job.imap(scan, rows.numbered(), BLOCK_TASK_BYTES):
             low, high, first_gap = (
                 np.minimum(low, box[0]),
                 np.maximum(high, box[1]),
                 min(first_gap, gap),
             )
-    if (first_gap := int(team.reduce(first_gap, "MIN"))) < rows.total_rows:
+    if (first_gap := int(job.team.reduce(first_gap, "MIN"))) < rows.total_rows:
         raise _ask_about_gaps(rows, _name_gap(rows, first_gap))
-    rows.box = team.reduce(low, "MIN"), team.reduce(high, "MAX")
+    rows.box = job.team.reduce(low, "MIN"), job.team.reduce(high, "MAX")
     if rule.asks_about_nines:
         _ask_about_nines(rows, rows.box)
     return rows.box
@@ -54,26 +54,26 @@ def check_values(rows: Dataset) -> Box:
 
 def drop_missing(rows: Dataset) -> Dataset:
     """The other rows, each still on its rank. Drains `rows`, unless nothing is dropped."""
-    team, own = rows.team, [np.empty(0, np.int64)]
+    job, own = rows.job, [np.empty(0, np.int64)]
     costs, own_count = _count_gaps(rows)
-    before = np.cumsum([0, *team.allgather(own_count)])
+    before = np.cumsum([0, *job.team.allgather(own_count)])
     if not before[-1]:
         return rows
     if before[-1] == rows.total_rows:
         raise _ask_about_gaps(rows, "every row has a missing value")
     logging.getLogger(__name__).info(f"missing values: {_listed(costs, rows.total_rows)}")
-    team.budget.set_aside(BYTES_A_DROPPED_ROW * int(before[-1]))
-    team.budget.require(0, "dropping so many rows")
-    starts, blocks = rows.starts - before, SpillDict[int, Array](team.budget)
-    row = int(starts[team.rank])
-    with team.collective_errors():
+    job.budget.set_aside(BYTES_A_DROPPED_ROW * int(before[-1]))
+    job.budget.require(0, "dropping so many rows")
+    starts, blocks = rows.starts - before, SpillDict[int, Array](job.budget)
+    row = int(starts[job.team.rank])
+    with job.team.collective_errors():
         for first, block in rows.drain():
             lacking = rows.missing.rows_lacking(block)
             own.append(first + np.flatnonzero(lacking))
             if not lacking.all():
                 blocks[row] = np.asarray(block)[~lacking]
                 row += len(block) - len(own[-1])
-    dropped = Numbering(np.concatenate(team.allgather(np.concatenate(own))))
+    dropped = Numbering(np.concatenate(job.team.allgather(np.concatenate(own))))
 
     def locate(row: int, column: int) -> str:
         return rows.locate(int(dropped.reported(np.array([row]))[0]), column)
@@ -90,7 +90,7 @@ def _count_gaps(rows: Dataset) -> tuple[Counter[str], int]:
     rule, costs, count = rows.missing, Counter[str](), 0
     titles = list(rule.titles or rows.names)
     edges = [n for n, title in enumerate(titles) if n == 0 or title != titles[n - 1]]
-    with rows.team.collective_errors():
+    with rows.job.team.collective_errors():
         for _, block in rows.numbered():
             lacking = block[rule.rows_lacking(block)]
             found = rule.find(lacking) if len(lacking) else None
@@ -99,7 +99,7 @@ def _count_gaps(rows: Dataset) -> tuple[Counter[str], int]:
             costs.update({repr(titles[edge]): own for edge, own in zip(edges, counts, strict=True)})
             costs[_ZERO_ROWS] += int((~found.any(axis=1)).sum())
             count += len(lacking)
-    return sum(rows.team.allgather(costs), Counter[str]()), count
+    return sum(rows.job.team.allgather(costs), Counter[str]()), count
 
 
 def _listed(costs: Counter[str], total: int) -> str:
@@ -112,10 +112,10 @@ def _listed(costs: Counter[str], total: int) -> str:
 
 def _name_gap(rows: Dataset, row: int) -> str:
     """Only the rank that holds the row can tell."""
-    team, rule, named = rows.team, rows.missing, ""
+    job, rule, named = rows.job, rows.missing, ""
     holder = int(np.searchsorted(rows.starts[1:], row, side="right"))
-    with team.collective_errors():
-        if team.rank == holder:
+    with job.team.collective_errors():
+        if job.team.rank == holder:
             first = max(first for first in rows.blocks if first <= row)
             values = rows.blocks[first][row - first : row - first + 1]
             column, cause = 0, "this row is all zeros, so it has no cosine distance"
@@ -125,12 +125,12 @@ def _name_gap(rows: Dataset, row: int) -> str:
                 if not is_masked(values[:, column][0]) and not np.isnan(values[0, column]):
                     cause = f"{values[0, column]} stands for a missing value"
             named = f"{rows.locate(row, column)}: {cause}"
-    return team.broadcast(named, holder)
+    return job.team.broadcast(named, holder)
 
 
 def _ask_about_gaps(rows: Dataset, finding: str) -> InputError:
     costs, own_count = _count_gaps(rows)
-    count, total, rule = int(rows.team.reduce(own_count)), rows.total_rows, rows.missing
+    count, total, rule = int(rows.job.team.reduce(own_count)), rows.total_rows, rows.missing
     own_costs = [costs[repr(title)] for title in rule.titles or rows.names]
     bearable = min(own_costs) + _COSTLY * total
     if max(own_costs) <= bearable and count > min(own_costs) + 2 * _COSTLY * total:
@@ -147,7 +147,7 @@ def _ask_about_gaps(rows: Dataset, finding: str) -> InputError:
 
 def _ask_about_nines(rows: Dataset, box: Box) -> None:
     """Where a column's extreme is all nines, and farther from the other values than their range."""
-    team, ends = rows.team, np.array(box)
+    job, ends = rows.job, np.array(box)
     is_nines = np.array([list(map(_is_all_nines, end)) for end in ends.tolist()])
     columns = np.flatnonzero(is_nines.any(axis=0))
     if not len(columns):
@@ -155,7 +155,7 @@ def _ask_about_nines(rows: Dataset, box: Box) -> None:
     suspects = np.where(is_nines, ends, np.nan)[:, columns]
     low, high = np.full(len(columns), np.inf), np.full(len(columns), -np.inf)
     counts = np.zeros(suspects.shape, np.int64)
-    with team.collective_errors():
+    with job.team.collective_errors():
         for _, block in rows.numbered():
             values = as_floats(block[:, columns])
             is_suspect = values == suspects[:, None, :]
@@ -163,7 +163,11 @@ def _ask_about_nines(rows: Dataset, box: Box) -> None:
             is_other = ~is_suspect.any(axis=0)
             low = np.minimum(low, values.min(axis=0, where=is_other, initial=np.inf))
             high = np.maximum(high, values.max(axis=0, where=is_other, initial=-np.inf))
-    low, high, counts = team.reduce(low, "MIN"), team.reduce(high, "MAX"), team.reduce(counts)
+    low, high, counts = (
+        job.team.reduce(low, "MIN"),
+        job.team.reduce(high, "MAX"),
+        job.team.reduce(counts),
+    )
     with np.errstate(invalid="ignore", over="ignore"):
         is_far = (np.array([low - suspects[0], suspects[1] - high]) > high - low) & (low <= high)
     found = [

@@ -33,7 +33,7 @@ def as_vectors(
 
     Any `scaling` that is not given is fitted to all the inputs together.
     """
-    with inputs[0].team.monitor.phase("read"):
+    with inputs[0].job.monitor.phase("read"):
         if not metric.keeps_values:
             ordered = [rows.in_row_order() for rows in inputs]
             for rows in ordered:
@@ -53,7 +53,7 @@ def measure(rows: Dataset, limit: float = _LARGEST) -> Box:
     """Collective. The box of all rows, which must have no magnitude beyond `limit`."""
     box = check_values(rows)
     if np.abs(box).max() > limit:
-        with rows.team.collective_errors():
+        with rows.job.team.collective_errors():
             for numbers, block in rows.pieces():
                 for row, column in np.argwhere(np.abs(as_floats(block)) > limit)[:1].tolist():
                     fault = _fault(block[row, column], limit)

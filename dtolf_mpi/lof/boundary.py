@@ -22,8 +22,8 @@ from dtolf_mpi.lof.elimination import Remainder
 from dtolf_mpi.lof.finishing import Neighbourhood
 from dtolf_mpi.lof.scoring import PerK, search, with_smaller_k
 from dtolf_mpi.lof.settings import Settings
+from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.route import Mailbox, Route
-from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.layout import Layout
 from dtolf_mpi.partition.locations import Locations
 
@@ -36,17 +36,17 @@ class _Halo(NamedTuple):
 
 
 def route_unsafe(
-    team: Team, layout: Layout, remainders: Mapping[int, Remainder], settings: Settings
+    job: Job, layout: Layout, remainders: Mapping[int, Remainder], settings: Settings
 ) -> Route:
     """Collective. For each unsafe location, to the partitions whose covers it lies under."""
-    route, covers = Route(team), Mailbox(team, _covers(layout, remainders, settings.metric.space))
+    route, covers = Route(job), Mailbox(job, _covers(layout, remainders, settings.metric.space))
 
     def answer(number: int) -> None:
         for host, travellers in _under_covers(remainders[number], covers.take(number), settings):
             route.add(number, host, travellers)
-            team.monitor.count("sent", len(travellers))
+            job.monitor.count("sent", len(travellers))
 
-    team.for_own(layout.partitions, answer)
+    job.for_own(layout.partitions, answer)
     return route
 
 

@@ -20,8 +20,8 @@ from dtolf_mpi.lof.finishing import Neighbourhood, Neighbourhoods
 from dtolf_mpi.lof.results import Results
 from dtolf_mpi.lof.scoring import PerK, cut_to, unfinished_like, with_smaller_k
 from dtolf_mpi.lof.settings import Settings
+from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.route import Mailbox, Route
-from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.locations import Locations
 from dtolf_mpi.partition.shuffle import PileRows
@@ -71,22 +71,26 @@ def score_by_blocks(
     dataset: Dataset, filter: Filter, settings: Settings, results: Results, max_copies_sent: int
 ) -> PileRows:
     """Collective. Drains `dataset`, and hands every score to `results`."""
-    team, per_rank = dataset.team, settings.partitions_per_rank
+    job, per_rank = dataset.job, settings.partitions_per_rank
     footprint = block_footprint(dataset, settings)
-    buckets, count, pile_rows = make_blocks(dataset, filter, footprint, max_copies_sent, per_rank)
-    locations = int(team.reduce(team.monitor.counts["locations"]))
+    buckets, own_locations, count, pile_rows = make_blocks(
+        dataset, filter, footprint, max_copies_sent, per_rank
+    )
+    locations = int(job.team.reduce(own_locations))
     settings.require_locations(locations)
-    with team.monitor.phase("meetings"):
-        state: SpillDict[tuple[int, str], Any] = SpillDict(team.budget)
+    with job.monitor.phase("meetings"):
+        state: SpillDict[tuple[int, str], Any] = SpillDict(job.budget)
         for number, bucket in buckets.items():
             heaps = len(bucket.copies), min(settings.k, locations)
             state[number, "nearest"] = np.full(heaps, UNBOUNDED)
-        knns = {number: _BlockKnn(SpillRef(buckets, number), state) for number in team.own(count)}
+        knns = {
+            number: _BlockKnn(SpillRef(buckets, number), state) for number in job.team.own(count)
+        }
         return_trip = ReturnTrip(_BlockKnn.edges, _BlockKnn.absorb)
         for_block_pairs(
-            team, list(knns.values()), partial(_compare, team, filter), return_trip=return_trip
+            job, list(knns.values()), partial(_compare, job, filter), return_trip=return_trip
         )
-        team.monitor.count("sent", team.monitor.counts["locations"] * (team.size // 2))
+        job.monitor.count("sent", own_locations * (job.team.size // 2))
 
     def list_neighbours(number: int) -> Neighbourhood:
         foreign = [parcel for _, (parcel,) in copies.take(number)]
@@ -95,27 +99,27 @@ def score_by_blocks(
         state.pop((number, "edges"), None)
         return found
 
-    with team.monitor.phase("boundary"):
-        route = _route_neighbours(team, knns, count)
+    with job.monitor.phase("boundary"):
+        route = _route_neighbours(job, knns, count)
         copies = route.carry(lambda number: [buckets[number].copies])
-        neighbourhoods = Neighbourhoods(team, route, count, settings)
+        neighbourhoods = Neighbourhoods(job, route, count, settings)
         neighbourhoods.find(list_neighbours)
         neighbourhoods.finish(results)
     return pile_rows
 
 
-def _compare(team: Team, filter: Filter, *pair: _BlockKnn) -> None:
+def _compare(job: Job, filter: Filter, *pair: _BlockKnn) -> None:
     a, b = sorted(pair, key=lambda knn: knn.number)
     first = a.bucket.get()
     second = first if a is b else b.bucket.get()
     task = f"meeting-{a.number}-{first.stamp()}-{b.number}-{second.stamp()}"
-    work = partial(_edges_between, filter, a, first.block, b, second.block, team.fits)
-    of_a, of_b = team.checkpoint.once(task, work)
-    a.absorb(of_a).require_memory(team.fits, first.block.points)
-    b.absorb(of_b).require_memory(team.fits, second.block.points)
+    work = partial(_edges_between, filter, a, first.block, b, second.block, job.fits)
+    of_a, of_b = job.checkpoint.once(task, work)
+    a.absorb(of_a).require_memory(job.fits, first.block.points)
+    b.absorb(of_b).require_memory(job.fits, second.block.points)
 
 
-def _route_neighbours(team: Team, knns: dict[int, _BlockKnn], count: int) -> Route:
+def _route_neighbours(job: Job, knns: dict[int, _BlockKnn], count: int) -> Route:
     """Collective. For each location, to the other blocks that have it as a neighbour."""
 
     def requests() -> Iterator[tuple[int, int, Ints]]:
@@ -125,7 +129,7 @@ def _route_neighbours(team: Team, knns: dict[int, _BlockKnn], count: int) -> Rou
                 if home != number:
                     yield home, number, others[own] % _BLOCK
 
-    route, asked = Route(team), Mailbox(team, requests())
+    route, asked = Route(job), Mailbox(job, requests())
     for home in knns:
         for host, places in asked.take(home):
             route.add(home, host, places)

@@ -1,7 +1,7 @@
 """The pipeline on box partitions."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -18,7 +18,7 @@ from dtolf_mpi.lof.results import Ranking, Results
 from dtolf_mpi.lof.scoring import Scored
 from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.parallel.checkpoint import Keep
-from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.partition.boxes import LEAST_ROWS, into_boxes, local_task
 from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.layout import Layout
@@ -40,23 +40,23 @@ def score_by_boxes(
 
     These are the first four steps. The fifth, the reduction, is that of `results`.
     """
-    team, per_rank = rows.team, settings.partitions_per_rank
+    job, per_rank = rows.job, settings.partitions_per_rank
     footprint = box_footprint(rows, settings)
-    with team.monitor.phase("partition"):
+    with job.monitor.phase("partition"):
         layout, (partitions,) = into_boxes([rows], footprint, max_copies_sent, per_rank)
-    with team.monitor.phase("local"):
-        remainders: SpillDict[int, Remainder] = SpillDict(team.budget)
-        local = _LocalPasses(team, layout, partitions, world, settings, results, remainders)
-        team.for_own(
-            layout.partitions, local.run_or_resume, sync=lambda: results.sync_threshold(team)
+    with job.monitor.phase("local"):
+        remainders: SpillDict[int, Remainder] = SpillDict(job.budget)
+        local = _LocalPasses(job, layout, partitions, world, settings, results, remainders)
+        job.for_own(
+            layout.partitions, local.run_or_resume, sync=lambda: results.sync_threshold(job)
         )
-    settings.require_locations(int(team.reduce(team.monitor.counts["locations"])))
-    with team.monitor.phase("exchange"):
-        route = route_unsafe(team, layout, remainders, settings)
+    settings.require_locations(int(job.team.reduce(sum(local.locations))))
+    with job.monitor.phase("exchange"):
+        route = route_unsafe(job, layout, remainders, settings)
         halo = route.carry(lambda number: remainders[number].as_halo())
-    with team.monitor.phase("boundary"):
-        halo_search = HaloSearch(settings, team.task_bytes // footprint.row_bytes, team.fits)
-        neighbourhoods = Neighbourhoods(team, route, layout.partitions, settings)
+    with job.monitor.phase("boundary"):
+        halo_search = HaloSearch(settings, job.task_bytes // footprint.row_bytes, job.fits)
+        neighbourhoods = Neighbourhoods(job, route, layout.partitions, settings)
         neighbourhoods.find(lambda n: halo_search.search(remainders.pop(n), halo.take(n)))
         remainders.clear()
         neighbourhoods.finish(results)
@@ -67,25 +67,27 @@ def score_by_boxes(
 class _LocalPasses:
     """Steps 2 and 3 on each of this rank's partitions, which leave its remainder."""
 
-    team: Team
+    job: Job
     layout: Layout
     partitions: Partitions
     world: Box
     settings: Settings
     results: Results
     remainders: SpillDict[int, Remainder]
+    locations: list[int] = field(default_factory=list)  # of each partition that is done
 
     def run_or_resume(self, number: int) -> None:
         task, work = local_task(number), partial(self._run, number)
-        self.remainders[number], counts = self.team.checkpoint.run(task, work, self.results.keep)
-        self.team.monitor.count_all(counts)
+        self.remainders[number], counts = self.job.checkpoint.run(task, work, self.results.keep)
+        self.locations.append(counts["locations"])
+        self.job.monitor.count_all(counts)
 
     def _run(self, number: int, keep: Keep[Any]) -> tuple[Remainder, Counter[str]]:
         def add(scored: Scored) -> None:
             keep(self.results.select(scored))
 
         box, counts = self.layout.box(number, self.settings.metric.space), Counter(partitions=1)
-        load, fits = self.partitions.load, self.team.fits
+        load, fits = self.partitions.load, self.job.fits
         searched = search_partition(load(number), box, self.settings, fits)
         count = len(searched.values.copies)
         if isinstance(self.results, Ranking):

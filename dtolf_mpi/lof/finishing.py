@@ -11,8 +11,8 @@ from dtolf_mpi.kernels.scores import LofState, finish_densities
 from dtolf_mpi.lof.results import Results
 from dtolf_mpi.lof.scoring import PerK, Scored, score
 from dtolf_mpi.lof.settings import Settings
+from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.route import Mailbox, Route
-from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.locations import Locations
 from dtolf_mpi.spill.spill_dict import SpillDict
 
@@ -41,11 +41,11 @@ class Neighbourhood(NamedTuple):
 class Neighbourhoods:
     """One for each of this rank's partitions, and the route that their halos came by."""
 
-    def __init__(self, team: Team, route: Route, partitions: int, settings: Settings) -> None:
-        self._team, self._route, self._partitions = team, route, partitions
+    def __init__(self, job: Job, route: Route, partitions: int, settings: Settings) -> None:
+        self._job, self._route, self._partitions = job, route, partitions
         self._settings = settings
-        self._waiting: SpillDict[int, Neighbourhood] = SpillDict(team.budget)
-        self._published: SpillDict[int, list[Floats]] = SpillDict(team.budget)
+        self._waiting: SpillDict[int, Neighbourhood] = SpillDict(job.budget)
+        self._published: SpillDict[int, list[Floats]] = SpillDict(job.budget)
 
     def find(self, search: Callable[[int], Neighbourhood]) -> None:
         """Collective."""
@@ -54,15 +54,15 @@ class Neighbourhoods:
             self._waiting[number] = found = search(number)
             self._published[number] = [known.squares for known in found.known]
 
-        self._team.for_own(self._partitions, add)
+        self._job.for_own(self._partitions, add)
 
     def finish(self, results: Results) -> None:
         """Collective. Hand every unfinished score to `results`."""
         squares = self._route.carry(self._published.__getitem__)
-        self._team.for_own(self._partitions, partial(self._finish_densities, squares))
+        self._job.for_own(self._partitions, partial(self._finish_densities, squares))
         del squares
         densities = self._route.carry(self._published.__getitem__)
-        self._team.for_own(self._partitions, partial(self._finish_scores, densities, results))
+        self._job.for_own(self._partitions, partial(self._finish_scores, densities, results))
 
     def _finish_densities(self, squares: Mailbox[list[Array]], number: int) -> None:
         own = self._waiting[number]

@@ -24,13 +24,13 @@ def rank_outliers(rows: Dataset, settings: Settings, top: int) -> Array:
     ranking = Ranking(
         min(top, rows.total_rows), settings.metric.vector_columns(rows.columns), settings
     )
-    rows.team.budget.set_aside(ranking.most_bytes)
+    rows.job.budget.set_aside(ranking.most_bytes)
     vectors = _start(rows, settings, {"command": "outliers", "top": ranking.length})
     # Where rows are listed, any of a pile's first `top` may be.
     max_copies_sent = ranking.length if settings.counts_rows else 1
     _search(vectors, _plan(vectors, settings), settings, ranking, max_copies_sent)
-    with rows.team.monitor.phase("reduce"):
-        records = ranking.sync_threshold(rows.team).copy()
+    with rows.job.monitor.phase("reduce"):
+        records = ranking.sync_threshold(rows.job).copy()
         if not settings.metric.keeps_values:  # users want their own values
             own = rows.in_row_order().fetch(records["row"]) + 0.0
             records["coordinates"][:, : rows.columns] = own
@@ -45,7 +45,7 @@ def score_rows(rows: Dataset, settings: Settings, reference: Dataset | None = No
     if reference:
         return _score_new_rows(rows, reference, settings)
     vectors = _start(rows, settings, {"command": "scores"})
-    results = AllScores(rows.team, len(settings.each_k))
+    results = AllScores(rows.job, len(settings.each_k))
     return _in_row_order(vectors, _plan(vectors, settings), settings, results)
 
 
@@ -57,9 +57,9 @@ def learn_reference(
     Iterating is local.
     """
     vectors = _start(rows.in_row_order(), settings, {"command": "reference"})
-    rows.team.budget.require(later_bytes, "scoring new rows")
+    rows.job.budget.require(later_bytes, "scoring new rows")
     kept = vectors._replace(inputs=[vectors.inputs[0].copy()])
-    filter, results = _plan(vectors, settings), AllValues(rows.team, AllValues.width(settings))
+    filter, results = _plan(vectors, settings), AllValues(rows.job, AllValues.width(settings))
     return kept, filter, _in_row_order(vectors, filter, settings, results)
 
 
@@ -76,13 +76,13 @@ def _score_new_rows(new: Dataset, old: Dataset, settings: Settings) -> Blocks:
     return score_against(queries, reference, known, filter, settings)
 
 
-def _start(rows: Dataset, settings: Settings, job: dict[str, Any]) -> Vectors:
+def _start(rows: Dataset, settings: Settings, identity: dict[str, Any]) -> Vectors:
     """Refuse a job that cannot be done, and turn its rows into points."""
     settings.require_more_than_k(rows.total_rows, "rows")
     is_wide = may_use_blocks(rows, settings)
     footprint = (block_footprint if is_wide else box_footprint)(rows, settings)
-    start_job([rows], footprint, finish_scores, job | asdict(settings))
-    rows.team.monitor.counts.update(eliminated=0, sent=0, pruned_by_cell=0, pruned_by_point=0)
+    start_job([rows], footprint, finish_scores, identity | asdict(settings))
+    rows.job.monitor.counts.update(eliminated=0, sent=0, pruned_by_cell=0, pruned_by_point=0)
     vectors = as_vectors([rows], settings.metric)
     note_a_dominant_column(vectors.world, settings.metric, rows.names)
     return vectors
@@ -111,5 +111,5 @@ def _in_row_order(
 ) -> Blocks:
     (rows,) = vectors.inputs
     pile_rows = _search(vectors, filter, settings, results, max_copies_sent=1)
-    with rows.team.monitor.phase("reduce"):
+    with rows.job.monitor.phase("reduce"):
         return results.in_row_order(rows.starts, pile_rows)

@@ -20,8 +20,8 @@ from dtolf_mpi.kernels.tree import near_together
 from dtolf_mpi.lof.reference import Reference, score_new
 from dtolf_mpi.lof.results import AllScores, AllValues, Blocks
 from dtolf_mpi.lof.settings import Settings
+from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.route import Mailbox, RowShuffle
-from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.boxes import LEAST_ROWS, choose_boxes
 from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.layout import Layout
@@ -40,18 +40,18 @@ def score_against(
     new: Dataset, old: Dataset, known: Blocks, filter: Filter | None, settings: Settings
 ) -> Blocks:
     """Collective, though iterating is not. As `score_rows`; `known` has the old rows' values."""
-    team, footprint = new.team, reference_footprint(new, settings)
-    with team.monitor.phase("partition"):
+    job, footprint = new.job, reference_footprint(new, settings)
+    with job.monitor.phase("partition"):
         layout, _ = choose_boxes([old, new], footprint, settings.partitions_per_rank)
         empty = old.no_rows, np.empty((0, AllValues.width(settings)))
-        olds = RowShuffle(team, layout.partitions, empty, _labelled(old, known, layout))
+        olds = RowShuffle(job, layout.partitions, empty, _labelled(old, known, layout))
         news = shuffle(new, layout, max_copies_sent=1)
-    passes = _Passes(team, layout, filter, settings)
-    with team.monitor.phase("new rows"), one_blas_thread():
-        team.for_own(layout.partitions, partial(passes.local, olds, news))
-        team.for_own(layout.partitions, partial(passes.answer, Mailbox(team, passes.visits())))
-        team.for_own(layout.partitions, partial(passes.boundary, Mailbox(team, passes.replies())))
-    with team.monitor.phase("reduce"):
+    passes = _Passes(job, layout, filter, settings)
+    with job.monitor.phase("new rows"), one_blas_thread():
+        job.for_own(layout.partitions, partial(passes.local, olds, news))
+        job.for_own(layout.partitions, partial(passes.answer, Mailbox(job, passes.visits())))
+        job.for_own(layout.partitions, partial(passes.boundary, Mailbox(job, passes.replies())))
+    with job.monitor.phase("reduce"):
         return passes.results.in_row_order(new.starts, news.pile_rows)
 
 
@@ -93,16 +93,14 @@ class _RemoteQueries(NamedTuple):
 class _Passes:
     """What this rank's partitions hold between the exchanges."""
 
-    def __init__(
-        self, team: Team, layout: Layout, filter: Filter | None, settings: Settings
-    ) -> None:
-        self.results = AllScores(team, len(settings.each_k))
+    def __init__(self, job: Job, layout: Layout, filter: Filter | None, settings: Settings) -> None:
+        self.results = AllScores(job, len(settings.each_k))
         self._layout, self._filter, self._settings = layout, filter, settings
-        self._count, self._fits = settings.k + 1, team.fits
-        self._references: SpillDict[int, Reference] = SpillDict(team.budget)
-        self._unsettled: SpillDict[int, _RemoteQueries] = SpillDict(team.budget)
-        self._at_home: SpillDict[int, _Listed] = SpillDict(team.budget)
-        self._answers: SpillDict[tuple[int, int], _Listed] = SpillDict(team.budget)
+        self._count, self._fits = settings.k + 1, job.fits
+        self._references: SpillDict[int, Reference] = SpillDict(job.budget)
+        self._unsettled: SpillDict[int, _RemoteQueries] = SpillDict(job.budget)
+        self._at_home: SpillDict[int, _Listed] = SpillDict(job.budget)
+        self._answers: SpillDict[tuple[int, int], _Listed] = SpillDict(job.budget)
 
     def local(self, olds: RowShuffle, news: Partitions, number: int) -> None:
         """Score the points whose bounds reach no other partition."""

@@ -10,8 +10,8 @@ import numpy as np
 from dtolf_mpi.arrays import NO_ROW, Array, Floats, Ints
 from dtolf_mpi.lof.scoring import Scored
 from dtolf_mpi.lof.settings import Settings
+from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.ordering import to_row_order
-from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.parallel.top import best_of, merge_tops
 from dtolf_mpi.partition.shuffle import PileRows
 from dtolf_mpi.spill.spill_dict import SpillDict
@@ -69,9 +69,9 @@ class Ranking:
             self._records = best_of([self._records, records], self.length, self._order)
             self._raise_threshold(self._records)
 
-    def sync_threshold(self, team: Team) -> Array:
+    def sync_threshold(self, job: Job) -> Array:
         """Collective. The best of all ranks so far, whose threshold this rank adopts."""
-        merged = merge_tops(team, self._records, self.length, self._order)
+        merged = merge_tops(job, self._records, self.length, self._order)
         self._raise_threshold(merged)
         return merged
 
@@ -86,9 +86,9 @@ class Ranking:
 class AllScores:
     """Every score that this rank finishes, beside its row: a column for each k."""
 
-    def __init__(self, team: Team, width: int) -> None:
-        self._team, self._numbers, self._empty = team, itertools.count(), np.empty((0, width))
-        self._pieces: SpillDict[int, tuple[Ints, Floats]] = SpillDict(team.budget)
+    def __init__(self, job: Job, width: int) -> None:
+        self._job, self._numbers, self._empty = job, itertools.count(), np.empty((0, width))
+        self._pieces: SpillDict[int, tuple[Ints, Floats]] = SpillDict(job.budget)
 
     def select(self, scored: Scored) -> tuple[Ints, Floats]:
         members = scored.members.take(scored.points)
@@ -100,7 +100,7 @@ class AllScores:
     def keep(self, piece: Any) -> None:
         self._pieces[next(self._numbers)] = piece
 
-    def sync_threshold(self, team: Team) -> None:
+    def sync_threshold(self, job: Job) -> None:
         """Nothing is pruned, so there is no threshold."""
 
     def in_row_order(self, starts: Ints, pile_rows: PileRows) -> Blocks:
@@ -110,21 +110,21 @@ class AllScores:
             (piece for _, piece in self._pieces.drain()),
             ((rows, of_piles[piles]) for rows, piles in pile_rows.scan()),
         )
-        return to_row_order(self._team, starts, SCORE_ROWS, self._empty, pieces)
+        return to_row_order(self._job, starts, SCORE_ROWS, self._empty, pieces)
 
     def _scores_of(self, pile_rows: PileRows) -> Floats:
         """Collective. A pile's first row always travels, and so has the score of them all."""
         first_rows = np.full(pile_rows.piles, NO_ROW)
         scores = np.zeros((pile_rows.piles, self._empty.shape[1]))
-        with self._team.collective_errors():
+        with self._job.team.collective_errors():
             for rows, piles in pile_rows.scan():
                 np.minimum.at(first_rows, piles, rows)
-        first_rows = self._team.reduce(first_rows, "MIN")
+        first_rows = self._job.team.reduce(first_rows, "MIN")
         order = np.argsort(first_rows)
         for rows, values in self._pieces.values():
             found = np.isin(rows, first_rows)
             scores[order[np.searchsorted(first_rows, rows[found], sorter=order)]] = values[found]
-        return self._team.reduce(scores, "MAX")
+        return self._job.team.reduce(scores, "MAX")
 
 
 class AllValues(AllScores):

@@ -15,20 +15,22 @@ def join_by_blocks(
     datasets: Sequence[Dataset], filter: Filter, per_rank: int | None, collector: Collector
 ) -> None:
     """Collective. Drains `datasets`: one input, or the two whose crossing pairs are wanted."""
-    team, footprint, needed = (
-        datasets[0].team,
+    job, footprint, needed = (
+        datasets[0].job,
         block_pair_footprint(datasets[0]),
         collector.rows_needed,
     )
     sides = []
     for dataset, first_row in zip(datasets, first_rows(datasets), strict=True):
-        before = team.monitor.counts["locations"]
-        blocks, count, _ = make_blocks(dataset, filter, footprint, needed, per_rank, first_row)
-        sides.append([SpillRef(blocks, number) for number in team.own(count)])
-    visits = team.size // 2 if len(datasets) == 1 else team.size - 1
-    team.monitor.count("sent", visits * (team.monitor.counts["locations"] - before))
+        blocks, locations, count, _ = make_blocks(
+            dataset, filter, footprint, needed, per_rank, first_row
+        )
+        sides.append([SpillRef(blocks, number) for number in job.team.own(count)])
+    # The last input's blocks are the ones that travel, each to so many other ranks.
+    ranks = job.team.size // 2 if len(datasets) == 1 else job.team.size - 1
+    job.monitor.count("sent", ranks * locations)
 
-    with team.monitor.phase("meetings"):
+    with job.monitor.phase("meetings"):
         if len(sides) == 1:
             for block in sides[0]:
                 collector.listing.add_copies(block.get().members)

@@ -57,20 +57,20 @@ def join_by_boxes(inputs: Sequence[Dataset], settings: PairSettings, collector: 
 
     Step 5 is the collector's, which reduces the top list between the steps and at the end.
     """
-    team, per_rank = inputs[0].team, settings.partitions_per_rank
+    job, per_rank = inputs[0].job, settings.partitions_per_rank
     footprint = box_footprint(inputs[0])
-    with team.monitor.phase("partition"):
+    with job.monitor.phase("partition"):
         if len(inputs) == 2 and collector.top:
             _limit_from_samples(inputs, settings.metric.space, collector)
         layout, sides = into_boxes(inputs, footprint, collector.rows_needed, per_rank)
     join = _BoxJoin(inputs, layout, sides, settings.metric.space, collector)
-    with team.monitor.phase("local"):
-        team.for_own(layout.partitions, join.local_pass, sync=collector.sync_threshold)
+    with job.monitor.phase("local"):
+        job.for_own(layout.partitions, join.local_pass, sync=collector.sync_threshold)
         collector.sync_threshold()
-    with team.monitor.phase("exchange"):
+    with job.monitor.phase("exchange"):
         halo = join.exchange()
-    with team.monitor.phase("boundary"):
-        team.for_own(layout.partitions, partial(join.boundary_pass, halo))
+    with job.monitor.phase("boundary"):
+        job.for_own(layout.partitions, partial(join.boundary_pass, halo))
 
 
 class _BoxJoin:
@@ -84,12 +84,12 @@ class _BoxJoin:
         space: Space,
         collector: Collector,
     ) -> None:
-        self._team, self._layout = inputs[0].team, layout
+        self._job, self._layout = inputs[0].job, layout
         self._space, self._collector = space, collector
         self._sides = list(zip(sides, first_rows(inputs), strict=True))
         is_second_smaller = inputs[-1].total_rows < inputs[0].total_rows  # the smaller one moves
         self._moving, self._staying = (-1, 0) if is_second_smaller else (0, -1)
-        self._remainders: SpillDict[int, list[Locations]] = SpillDict(self._team.budget)
+        self._remainders: SpillDict[int, list[Locations]] = SpillDict(self._job.budget)
         self._covers: dict[int, Box] = {}  # of the remainder that stays, where there is any
 
     def local_pass(self, number: int) -> None:
@@ -98,18 +98,18 @@ class _BoxJoin:
         self._remainders[number] = remainder
         if len(points := remainder[self._staying].points):
             self._covers[number] = _box_of(points)
-        self._team.monitor.count_all(counts)
+        self._job.monitor.count_all(counts)
 
     def exchange(self) -> Mailbox[Locations]:
         """Collective."""
-        published = self._team.allgather(self._covers)
+        published = self._job.team.allgather(self._covers)
         covers = {number: box for own in published for number, box in own.items()}
-        return Mailbox(self._team, self._travellers(covers, _reach(self._collector)))
+        return Mailbox(self._job, self._travellers(covers, _reach(self._collector)))
 
     def boundary_pass(self, halo: Mailbox[Locations], number: int) -> None:
         hosts = _Indexed.of_locations(self._remainders.pop(number)[self._staying], self._space)
         for _, parcel in halo.take(number):
-            self._team.monitor.count("sent", len(parcel.points))
+            self._job.monitor.count("sent", len(parcel.points))
             _join(_Indexed.of_locations(parcel, self._space), hosts, self._collector.listing)
 
     def _join_and_eliminate(
@@ -182,12 +182,12 @@ def _within(space: Space, reach: float, box: Box, points: Floats) -> Ints:
 
 def _limit_from_samples(inputs: Sequence[Dataset], space: Space, collector: Collector) -> None:
     """Collective. Two inputs may share no box, and the local pass would then give no limit."""
-    team, sides = inputs[0].team, []
-    trial = Collector(team, collector.top, collector.limit, distinct=True)
+    job, sides = inputs[0].job, []
+    trial = Collector(job, collector.top, collector.limit, distinct=True)
     for number, rows in enumerate(inputs):
         sample = rows.sample(4096, 2**19)
         sides.append(_Indexed.of_rows(sample, np.arange(len(sample)) + number * 2**32, space))
-    with team.collective_errors():
+    with job.team.collective_errors():
         _join(sides[0], sides[1], trial.listing)
     trial.sync_threshold()
     collector.lower_limit(trial.limit)

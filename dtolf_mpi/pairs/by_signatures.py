@@ -16,8 +16,8 @@ from dtolf_mpi.pairs.bands import BandJoin, Branch, Pass, work_left
 from dtolf_mpi.pairs.collector import Collector, Listing, first_rows
 from dtolf_mpi.pairs.settings import PairSettings
 from dtolf_mpi.pairs.signatures import Fields
+from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.route import RowShuffle
-from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.buckets import LEAST_ROWS, into_buckets, merge_copies
 from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.locations import Locations, Members, group_rows
@@ -38,11 +38,11 @@ def join_signatures(
     datasets: Sequence[Dataset], fields: Fields, settings: PairSettings, collector: Collector
 ) -> None:
     """Collective. Drains `datasets`: one input, or the two whose crossing pairs are wanted."""
-    team, per_rank = datasets[0].team, settings.partitions_per_rank
-    with team.monitor.phase("partition"):
+    job, per_rank = datasets[0].job, settings.partitions_per_rank
+    with job.monitor.phase("partition"):
         trial = _Trial(datasets, fields)
         buckets = _Buckets(datasets, signature_footprint(fields.words), per_rank, collector)
-    with team.monitor.phase("meetings"):
+    with job.monitor.phase("meetings"):
         above, engines = -1, set()
         if len(datasets) == 1:
             buckets.add_copies()
@@ -61,7 +61,7 @@ def join_signatures(
                 buckets.meet_pairwise(search, trial.root, search.name)
             above = search.most
             engines.add(engine or "blocks")
-    team.monitor.facts["engine"] = " and ".join(sorted(engines)) or "blocks"
+    job.monitor.facts["engine"] = " and ".join(sorted(engines)) or "blocks"
 
 
 class _Buckets:
@@ -74,17 +74,17 @@ class _Buckets:
         per_rank: int | None,
         collector: Collector,
     ) -> None:
-        team, rows = datasets[0].team, sum(dataset.total_rows for dataset in datasets)
-        self._team, self._collector = team, collector
-        self._most_rows = footprint.most_rows(team, rows)
+        job, rows = datasets[0].job, sum(dataset.total_rows for dataset in datasets)
+        self._job, self._collector = job, collector
+        self._most_rows = footprint.most_rows(job, rows)
         self._sides = [
             _fill_buckets(dataset, footprint, per_rank, collector, first_row)
             for dataset, first_row in zip(datasets, first_rows(datasets), strict=True)
         ]
-        threads = int(team.reduce(team.threads, "MAX"))
+        threads = int(job.team.reduce(job.threads, "MAX"))
         size = min(_PARTITION_SIGNATURES, self._most_rows // 2 + 1)
-        per_rank = per_rank or threads * (rows // (team.size * threads * size) + 1)
-        self._partitions = team.checkpoint.decide("bands", lambda: per_rank * team.size)
+        per_rank = per_rank or threads * (rows // (job.team.size * threads * size) + 1)
+        self._partitions = job.checkpoint.decide("bands", lambda: per_rank * job.team.size)
 
     def add_copies(self) -> None:
         for bucket in self._sides[0]:
@@ -102,8 +102,8 @@ class _Buckets:
             self.meet_pairwise(search, branch, task)
 
     def _join_by_band(self, search: Pass, branch: Branch, task: str, most_rows: int) -> bool:
-        team, count = self._team, self._partitions
-        sides = [_ByBand(team, buckets, search, branch, count) for buckets in self._sides]
+        job, count = self._job, self._partitions
+        sides = [_ByBand(job, buckets, search, branch, count) for buckets in self._sides]
         if sum(side.largest for side in sides) > most_rows:
             return False
 
@@ -112,7 +112,7 @@ class _Buckets:
             work = partial(_join, search, branch, joined[0], joined[-1])
             self._collector.run(f"{task}-partition-{number}", work)
 
-        team.for_own(count, join)
+        job.for_own(count, join)
         self._collector.sync_threshold()
         return True
 
@@ -125,15 +125,15 @@ def _fill_buckets(
     first_row: int,
 ) -> Side:
     """Collective."""
-    team = dataset.team
+    job = dataset.job
     buckets = into_buckets(dataset, _BUCKET_BYTES, footprint, collector.rows_needed, per_rank)
-    merged: SpillDict[int, Locations] = SpillDict(team.budget)
+    merged: SpillDict[int, Locations] = SpillDict(job.budget)
 
     def merge(number: int) -> None:
-        merged[number] = merge_copies(team, buckets.load(number), dataset.dtype, first_row)
+        merged[number] = merge_copies(job, buckets.load(number), dataset.dtype, first_row)
 
-    team.for_own(buckets.count, merge)
-    return [SpillRef(merged, number) for number in team.own(buckets.count)]
+    job.for_own(buckets.count, merge)
+    return [SpillRef(merged, number) for number in job.team.own(buckets.count)]
 
 
 def _next_reach(above: int) -> int:
@@ -145,32 +145,32 @@ class _Trial:
     """Random pairs from a sample on rank 0, which show what the bands would save. Collective."""
 
     def __init__(self, datasets: Sequence[Dataset], fields: Fields) -> None:
-        self._team, root = datasets[0].team, None
+        self._job, root = datasets[0].job, None
         self._words = fields.words * sum(dataset.total_rows for dataset in datasets)
         samples = [np.unique(dataset.sample(1024, 2**17), axis=0) for dataset in datasets]
-        if self._team.rank == 0:
+        if self._job.team.rank == 0:
             random, count = np.random.default_rng(0), max(256, min(4096, 2**19 // fields.words))
             a, b = random.choice(samples[0], count), random.choice(samples[-1], count)
             self._sample, self._unequal = np.concatenate(samples), a ^ b
             root = Branch.root(fields, self._unequal[:256])
-        self.root: Branch = self._team.broadcast(root)  # type: ignore[assignment]
+        self.root: Branch = self._job.team.broadcast(root)  # type: ignore[assignment]
 
     def choose_engine(self, branches: list[Branch], engine: str) -> str | None:
         """None if the bands save no work; boxes unless a band's value would crowd a rank."""
-        team, choice = self._team, None
+        job, choice = self._job, None
         few = self._words < len(branches) * bands.COMPARISONS_PER_SORT and engine != "boxes"
-        if team.rank == 0 and branches and not few and work_left(branches, self._unequal) < 0.5:
+        if job.team.rank == 0 and branches and not few and work_left(branches, self._unequal) < 0.5:
             keys = (branch.keys(self._sample, np.arange(len(self._sample))) for branch in branches)
             commonest = max(np.unique(key, return_counts=True)[1].max() for key in keys)
-            even = commonest <= max(2, len(self._sample) / (8 * team.size))
+            even = commonest <= max(2, len(self._sample) / (8 * job.team.size))
             choice = engine if engine != "auto" else "boxes" if even else "blocks"
-        return team.broadcast(choice)
+        return job.team.broadcast(choice)
 
 
 class _ByBand:
     """One input's locations, sent so that equal bands share a partition. Collective."""
 
-    def __init__(self, team: Team, buckets: Side, search: Pass, branch: Branch, count: int) -> None:
+    def __init__(self, job: Job, buckets: Side, search: Pass, branch: Branch, count: int) -> None:
         no_rows, step = np.empty(0, np.int64), block_rows(search.fields.words + 1)
 
         def labels(words: Array, items: Array) -> Array:
@@ -178,7 +178,7 @@ class _ByBand:
 
         def locations() -> Iterator[tuple[Array, ...]]:
             for words, (rows, runs) in map(SpillRef.get, buckets):
-                team.monitor.count("sent", len(words))
+                job.monitor.count("sent", len(words))
                 for start in range(0, len(words), step):
                     items = np.arange(start, min(start + step, len(words)))
                     yield labels(words, items), words[start : start + step], rows[runs[items]]
@@ -192,8 +192,8 @@ class _ByBand:
                 yield labels(words, piles[owners[later]]), rows[runs[owners[later]]], rows[later]
 
         no_words = np.empty((0, search.fields.words), np.int64)
-        self._locations = RowShuffle(team, count, [no_words, no_rows], locations())
-        self._copies = RowShuffle(team, count, [no_rows, no_rows], later_copies())
+        self._locations = RowShuffle(job, count, [no_words, no_rows], locations())
+        self._copies = RowShuffle(job, count, [no_rows, no_rows], later_copies())
         self.largest = self._locations.largest + self._copies.largest // 8
 
     def take(self, number: int) -> Locations:

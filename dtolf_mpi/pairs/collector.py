@@ -11,8 +11,8 @@ from dtolf_mpi.blocks.schedule import for_block_pairs
 from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.kernels.found import PairBuffer, list_row_pairs, room_for
 from dtolf_mpi.parallel.checkpoint import Keep
+from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.merging import merge_runs
-from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.parallel.top import best_of, merge_tops
 from dtolf_mpi.partition.locations import Members
 from dtolf_mpi.spill.runs import Runs
@@ -34,9 +34,9 @@ def _by_square(pairs: Array) -> Array:
     return order
 
 
-def pairs_held(team: Team, top: int | None) -> int:
+def pairs_held(job: Job, top: int | None) -> int:
     """How many pairs are sorted at once."""
-    return top or min(RUN_PAIRS, max(team.budget.room // BYTES_A_PAIR, 2**15))
+    return top or min(RUN_PAIRS, max(job.budget.room // BYTES_A_PAIR, 2**15))
 
 
 def first_rows(inputs: Sequence[Dataset]) -> list[int]:
@@ -47,12 +47,12 @@ def first_rows(inputs: Sequence[Dataset]) -> list[int]:
 class Collector:
     """One rank's first `top` pairs within a limit, or all of them. Threads may share it."""
 
-    def __init__(self, team: Team, top: int | None, limit: float, distinct: bool) -> None:
-        self._team, self.top, self.distinct = team, top, distinct
-        self._most_held = pairs_held(team, top)
+    def __init__(self, job: Job, top: int | None, limit: float, distinct: bool) -> None:
+        self._job, self.top, self.distinct = job, top, distinct
+        self._most_held = pairs_held(job, top)
         self.cutoff = (limit, NO_ROW, NO_ROW)  # only a pair that sorts before it is listed
         self._held, self._fresh = [np.empty(0, PAIR)], 0
-        self._runs = Runs(team.budget, PAIR)
+        self._runs = Runs(job.budget, PAIR)
         self._lock = threading.Lock()
 
     @property
@@ -75,7 +75,7 @@ class Collector:
 
     def run(self, task: str, work: Callable[["Listing"], R]) -> R:
         """Do a piece of the search, or take what it found from the checkpoint."""
-        return self._team.checkpoint.run(task, lambda keep: work(Listing(self, keep)), self.keep)
+        return self._job.checkpoint.run(task, lambda keep: work(Listing(self, keep)), self.keep)
 
     def run_block_pairs(
         self, task: str, sides: Sequence[list[SpillRef[R]]], join: Callable[[R, R, "Listing"], None]
@@ -94,7 +94,7 @@ class Collector:
             )  # where either block may be the remote one
             self.run(f"{task}-{first}-{second}", work)
 
-        for_block_pairs(self._team, sides[0], meet, others, between_steps=self.sync_threshold)
+        for_block_pairs(self._job, sides[0], meet, others, between_steps=self.sync_threshold)
 
     def keep(self, pairs: Array) -> None:
         with self._lock:
@@ -108,7 +108,7 @@ class Collector:
         if not self.top:
             return self._held[0][:0]
         self._settle()
-        merged = merge_tops(self._team, self._held[0], self.top, _by_square)
+        merged = merge_tops(self._job, self._held[0], self.top, _by_square)
         self._adopt(merged)
         return merged
 
@@ -118,8 +118,8 @@ class Collector:
             merged = self.sync_threshold()
             return len(merged), iter([merged])
         self._settle()
-        count = int(self._team.reduce(sum(self._runs.sizes)))
-        return count, merge_runs(self._team, self._runs.readers(), _by_square, self._most_held)
+        count = int(self._job.team.reduce(sum(self._runs.sizes)))
+        return count, merge_runs(self._job, self._runs.readers(), _by_square, self._most_held)
 
     def _settle(self) -> None:
         pairs = best_of(self._held, self.top or NO_ROW, _by_square)

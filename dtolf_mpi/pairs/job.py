@@ -21,7 +21,7 @@ from dtolf_mpi.pairs.by_signatures import join_signatures, signature_footprint
 from dtolf_mpi.pairs.collector import BYTES_A_PAIR, Collector, first_rows, pairs_held
 from dtolf_mpi.pairs.settings import PairSettings
 from dtolf_mpi.pairs.signatures import euclidean_distances, sign
-from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.starting import start_job
 
@@ -41,15 +41,15 @@ def find_pairs(
             f"the first input has {datasets[0].columns} columns, "
             f"but the one it is matched against has {datasets[-1].columns}"
         )
-    team, settings = datasets[0].team, copy(settings)
+    job, settings = datasets[0].job, copy(settings)
     settings.top = settings.top and min(settings.top, _possible_pairs(datasets), 2**62)
-    team.monitor.counts.update(eliminated=0, sent=0)
-    team.budget.set_aside(pairs_held(team, settings.top) * BYTES_A_PAIR)
-    job = {"command": "pairs"} | asdict(settings)
-    start_job(datasets, _footprint(datasets[0], settings), list_row_pairs, job)
+    job.monitor.counts.update(eliminated=0, sent=0)
+    job.budget.set_aside(pairs_held(job, settings.top) * BYTES_A_PAIR)
+    identity = {"command": "pairs"} | asdict(settings)
+    start_job(datasets, _footprint(datasets[0], settings), list_row_pairs, identity)
     search = _search_vectors if settings.metric.uses_vectors else _search_signatures
     collector, distance = search(datasets, settings)
-    with team.monitor.phase("reduce"):
+    with job.monitor.phase("reduce"):
         count, blocks = collector.finish()
     return count, (_as_columns(pairs, datasets, settings, distance) for pairs in blocks)
 
@@ -86,7 +86,7 @@ def _search_vectors(
     datasets: Sequence[Dataset], settings: PairSettings
 ) -> tuple[Collector, Distance]:
     distance = settings.metric.distance_of
-    collector = _collector(datasets[0].team, settings, distance)
+    collector = _collector(datasets[0].job, settings, distance)
     vectors, world, _ = as_vectors(datasets, settings.metric)
     note_a_dominant_column(world, settings.metric, datasets[0].names)
     dtype = common_dtype(dataset.dtype for dataset in vectors)
@@ -116,19 +116,19 @@ def _search_signatures(
     def distance(counts: Floats) -> Floats:
         return counts / (1 if settings.metric.name == "bits" else fields.positions)
 
-    collector = _collector(datasets[0].team, settings, distance)
+    collector = _collector(datasets[0].job, settings, distance)
     join_signatures(signatures, fields, settings, collector)
     return collector, distance
 
 
-def _collector(team: Team, settings: PairSettings, distance: Distance) -> Collector:
+def _collector(job: Job, settings: PairSettings, distance: Distance) -> Collector:
     """Its limit is the last square that is reported as within the radius: none is squared back."""
     limit = UNBOUNDED
     if settings.within is not None:
         floats = range(int(np.array(UNBOUNDED).view(np.int64)) + 1)  # their bits ascend with them
         beyond = bisect.bisect(floats, settings.within, key=lambda n: float(distance(_float_of(n))))
         limit = float(_float_of(beyond - 1))
-    return Collector(team, settings.top, limit, settings.distinct)
+    return Collector(job, settings.top, limit, settings.distinct)
 
 
 def _float_of(bits: int) -> Floats:

@@ -60,7 +60,7 @@ class Fields(NamedTuple):
 
 def sign(datasets: Sequence[Dataset], settings: PairSettings) -> tuple[list[Dataset], Fields]:
     """Collective. The datasets' signatures, as words."""
-    with datasets[0].team.monitor.phase("signatures"):
+    with datasets[0].job.monitor.phase("signatures"):
         if settings.metric.name == "bits":
             return _as_bits(datasets)
         if settings.metric.name == "hamming":
@@ -75,11 +75,11 @@ def _as_words(dataset: Dataset, convert: Callable[[int, Array], Ints], fields: F
 def _dtypes(datasets: Sequence[Dataset]) -> dict[np.dtype[Any], str]:
     """Collective. The dtypes of all files and ranks, each with a cell that has it."""
     own: dict[str, str] = {}
-    with datasets[0].team.collective_errors():
+    with datasets[0].job.team.collective_errors():
         for dataset in datasets:
             for row, block in dataset.numbered():
                 own.setdefault(block.dtype.name, dataset.locate(row, 0))
-    everyone = datasets[0].team.allgather(own)
+    everyone = datasets[0].job.team.allgather(own)
     return {np.dtype(name): cell for cells in reversed(everyone) for name, cell in cells.items()}
 
 
@@ -106,7 +106,7 @@ def _packed(
     datasets: Sequence[Dataset], positions: int, codes: Codes
 ) -> tuple[list[Dataset], Fields]:
     """Codes are made twice, first for their range, so that they are never all held unpacked."""
-    team, step = datasets[0].team, max(1, 2**18 // positions)
+    job, step = datasets[0].job, max(1, 2**18 // positions)
 
     def in_steps(block: Array) -> Iterator[Ints]:
         return map(codes, (block[row : row + step] for row in range(0, len(block), step)))
@@ -120,10 +120,10 @@ def _packed(
                 np.minimum(low, least, out=low)
                 np.maximum(high, greatest, out=high)
 
-    with team.collective_errors():
+    with job.team.collective_errors():
         for dataset in datasets:
-            team.run_tasks(partial(widen, dataset), dataset.blocks, BLOCK_TASK_BYTES)
-    low, high = team.reduce(low, "MIN"), team.reduce(high, "MAX")
+            job.run_tasks(partial(widen, dataset), dataset.blocks, BLOCK_TASK_BYTES)
+    low, high = job.team.reduce(low, "MIN"), job.team.reduce(high, "MAX")
     needed = int((high - low).view(np.uint64).max()).bit_length()
     fields = Fields(positions, 1 << max(needed - 1, 0).bit_length())
 
@@ -150,11 +150,11 @@ def _column_codes(datasets: Sequence[Dataset]) -> Codes:
 
 def _hash_codes(datasets: Sequence[Dataset], settings: PairSettings) -> Codes:
     """floor((a . p + b) / width), for each hash."""
-    team, hashes = datasets[0].team, settings.hashes or 1
+    job, hashes = datasets[0].job, settings.hashes or 1
     for dataset in datasets:
         measure_vectors(dataset)
     width = settings.width or _choose_width(datasets)
-    team.monitor.facts["width"] = width
+    job.monitor.facts["width"] = width
     random = np.random.default_rng(settings.seed)
     directions = np.zeros((datasets[0].columns, -(-hashes // LANES) * LANES))
     directions[:, :hashes] = random.standard_normal((hashes, datasets[0].columns)).T
@@ -183,16 +183,18 @@ def _choose_width(datasets: Sequence[Dataset]) -> float:
         squares = exact_squares(EUCLIDEAN, sample, sample, rows, np.full_like(rows, row))
         nearest.append(squares[squares > 0].min(initial=UNBOUNDED))
     typical = sorted(square for square in nearest if square < UNBOUNDED) or [1.0]
-    return datasets[0].team.broadcast(float(f"{np.sqrt(typical[len(typical) // 2]):.2g}"))
+    return datasets[0].job.team.broadcast(float(f"{np.sqrt(typical[len(typical) // 2]):.2g}"))
 
 
 def euclidean_distances(datasets: Sequence[Dataset], row_a: Ints, row_b: Ints) -> Floats:
     """Collective. Each rank measures a part of the same pairs, and all get the whole."""
-    team, distances = datasets[0].team, [np.empty(0)]
-    step = max(team.size, 2**19 // datasets[0].columns)
+    job, distances = datasets[0].job, [np.empty(0)]
+    step = max(job.team.size, 2**19 // datasets[0].columns)
     for start in range(0, len(row_a), step):
-        own = np.array_split(np.arange(start, min(start + step, len(row_a))), team.size)[team.rank]
+        own = np.array_split(np.arange(start, min(start + step, len(row_a))), job.team.size)[
+            job.team.rank
+        ]
         a, b = datasets[0].fetch(row_a[own]), datasets[-1].fetch(row_b[own])
         squares = exact_squares(EUCLIDEAN, as_floats(a), as_floats(b), *[np.arange(len(own))] * 2)
-        distances += team.allgather(np.sqrt(squares))
+        distances += job.team.allgather(np.sqrt(squares))
     return np.concatenate(distances)

@@ -13,15 +13,14 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from dtolf_mpi.errors import InputError
+from dtolf_mpi.parallel.monitor import Monitor
+from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.spill.packing import pack, size_of, unpack
-
-if TYPE_CHECKING:
-    from dtolf_mpi.parallel.team import Team
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -34,8 +33,9 @@ _PLAIN = {"_frombuffer", "_reconstruct", "ndarray", "dtype", "scalar", "Counter"
 class Checkpoint:
     """With no folder, it only runs what it is given."""
 
-    def __init__(self, team: "Team", folder: Path | None = None) -> None:
-        self._team, self.folder = team, folder
+    def __init__(self, team: Team, monitor: Monitor) -> None:
+        self._team, self._monitor = team, monitor
+        self.folder: Path | None = None
         self._lineage = ""  # a task counts only under the decisions that it was done under
 
     def begin(self, job: dict[str, Any]) -> None:
@@ -71,7 +71,7 @@ class Checkpoint:
         if not self.folder:
             return work(keep)
         if self.has(task):
-            self._team.monitor.count("resumed", 1)
+            self._monitor.count("resumed", 1)
             values = _load(self._path(task))
             while not isinstance(value := next(values), list):
                 keep(value[0])

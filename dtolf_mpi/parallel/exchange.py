@@ -7,23 +7,24 @@ from typing import TypeVar
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Flags, Ints
-from dtolf_mpi.parallel.team import Team, datatype_of
+from dtolf_mpi.parallel.job import Job
+from dtolf_mpi.parallel.team import datatype_of
 from dtolf_mpi.spill.packing import ALIGNMENT, pack, size_of, unpack
 
 T = TypeVar("T")
 
 
-def exchange(team: Team, packets: Iterable[tuple[int, T]], receive: Callable[[T], object]) -> None:
+def exchange(job: Job, packets: Iterable[tuple[int, T]], receive: Callable[[T], object]) -> None:
     """Collective. Call `receive(value)` on the rank that each (rank, value) names.
 
     Packets are drawn only as they can be sent, and a rank accepts only about a round's worth at
     a time. So memory is bounded even if all ranks send to one. Neither side may communicate.
     """
-    waiting, limit = iter(packets), team.budget.round_bytes
+    waiting, limit = iter(packets), job.budget.round_bytes
     outbox: defaultdict[int, list[Array]] = defaultdict(list)
-    sizes, arrived, has_more = np.zeros(team.size, np.int64), np.empty(0, np.uint8), True
+    sizes, arrived, has_more = np.zeros(job.team.size, np.int64), np.empty(0, np.uint8), True
     while True:
-        with team.collective_errors():
+        with job.team.collective_errors():
             while len(arrived):
                 value, arrived = unpack(arrived)
                 receive(value)
@@ -32,34 +33,34 @@ def exchange(team: Team, packets: Iterable[tuple[int, T]], receive: Callable[[T]
             while has_more and drawn < limit:
                 if has_more := (packet := next(waiting, None)) is not None:
                     rank, value = packet
-                    parts = pack(value) if team.comm else []
+                    parts = pack(value) if job.team.comm else []
                     drawn += size_of(parts)
-                    if rank == team.rank:
+                    if rank == job.team.rank:
                         receive(value)
                     else:
                         outbox[rank] += parts
                         sizes[rank] += size_of(parts)
-        if not team.reduce(int(has_more or bool(outbox))):
+        if not job.team.reduce(int(has_more or bool(outbox))):
             return
-        arrived = _round(team, outbox, sizes, limit)
+        arrived = _round(job, outbox, sizes, limit)
 
 
-def _round(team: Team, outbox: dict[int, list[Array]], sizes: Ints, limit: int) -> Array:
+def _round(job: Job, outbox: dict[int, list[Array]], sizes: Ints, limit: int) -> Array:
     """Send what the receivers accept, and take that out of `outbox` and `sizes`."""
-    assert team.comm
+    assert job.team.comm
     offered, sending = np.empty_like(sizes), np.empty_like(sizes)
-    team.comm.Alltoall(sizes, offered)
-    due = offered * _accepted(offered, team.rank, limit)
-    team.comm.Alltoall(due, sending)
+    job.team.comm.Alltoall(sizes, offered)
+    due = offered * _accepted(offered, job.team.rank, limit)
+    job.team.comm.Alltoall(due, sending)
     parts = [part for rank in np.flatnonzero(sending).tolist() for part in outbox.pop(rank)]
     message = np.concatenate([np.empty(0, np.uint8), *parts])
     arrived = np.empty(due.sum(), np.uint8)
     with datatype_of(ALIGNMENT) as unit:
-        team.comm.Alltoallv(
+        job.team.comm.Alltoallv(
             [message, sending // ALIGNMENT, unit], [arrived, due // ALIGNMENT, unit]
         )
     sizes -= sending
-    team.monitor.record_sent(len(message))
+    job.monitor.record_sent(len(message))
     return arrived
 
 

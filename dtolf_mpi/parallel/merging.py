@@ -5,22 +5,22 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from dtolf_mpi.arrays import Array
-from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.top import Order
 
 
 def merge_runs(
-    team: Team, readers: Sequence[Callable[[int], Array]], order: Order, budget: int
+    job: Job, readers: Sequence[Callable[[int], Array]], order: Order, budget: int
 ) -> Iterator[Array]:
     """Collective. Every rank gets all records in blocks of about `budget`, and at least one block.
 
     Each rank has at least one run. Records must sort by their fields in turn.
     """
-    window = max(64, budget // int(team.reduce(len(readers))))
+    window = max(64, budget // int(job.team.reduce(len(readers))))
     heads = [read(0) for read in readers]
 
     def everywhere(parts: list[Array]) -> Array:
-        records = np.concatenate(team.allgather(np.concatenate(parts)))
+        records = np.concatenate(job.team.allgather(np.concatenate(parts)))
         return records[order(records)]
 
     while True:

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Ints
+from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.route import RowShuffle
-from dtolf_mpi.parallel.team import Team
 
 
 def to_row_order(
-    team: Team, starts: Ints, step: int, empty: Array, pieces: Iterable[tuple[Ints, Array]]
+    job: Job, starts: Ints, step: int, empty: Array, pieces: Iterable[tuple[Ints, Array]]
 ) -> Iterator[tuple[int, Array]]:
     """Collective, though iterating is not. This rank's values, `step` at a time, after their row.
 
@@ -24,18 +24,18 @@ def to_row_order(
                 own = rows[start : start + step]
                 homes = np.searchsorted(starts[1:-1], own, side="right")
                 blocks = (own - starts.take(homes)) // step
-                yield blocks * team.size + homes, own, values[start : start + step]
+                yield blocks * job.team.size + homes, own, values[start : start + step]
 
-    count = -(-int(np.diff(starts).max()) // step) * team.size
-    shuffled = RowShuffle(team, count, [np.empty(0, np.int64), empty], batches())
+    count = -(-int(np.diff(starts).max()) // step) * job.team.size
+    shuffled = RowShuffle(job, count, [np.empty(0, np.int64), empty], batches())
 
     row_bytes = 8 + empty.itemsize * math.prod(empty.shape[1:])
-    start, stop = starts[team.rank : team.rank + 2].tolist()
+    start, stop = starts[job.team.rank : job.team.rank + 2].tolist()
 
     def gather(first: int) -> tuple[int, Array]:
-        rows, values = shuffled.take((first - start) // step * team.size + team.rank)
+        rows, values = shuffled.take((first - start) // step * job.team.size + job.team.rank)
         block = np.empty_like(values, shape=(min(step, stop - first), *values.shape[1:]))
         block[rows - first] = values
         return first, block
 
-    return team.imap(gather, range(start, stop, step), 4 * step * row_bytes)
+    return job.imap(gather, range(start, stop, step), 4 * step * row_bytes)

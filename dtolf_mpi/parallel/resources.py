@@ -7,7 +7,7 @@ from typing import TypedDict
 
 from dtolf_mpi.arguments import check_whole, parse_memory
 from dtolf_mpi.errors import InputError
-from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.spill.heap import fit_heap
 
 Folder = str | os.PathLike[str]
@@ -21,22 +21,22 @@ class Resources(TypedDict, total=False):
 
 
 def use_resources(
-    team: Team,
+    job: Job,
     threads: int | None = None,
     memory: int | str | None = None,
     scratch: Folder | None = None,
     checkpoint: Folder | None = None,
 ) -> None:
     """Collective."""
-    with team.collective_errors():
+    with job.team.collective_errors():
         if threads is not None:
-            team.threads = check_whole("threads", threads)
+            job.threads = check_whole("threads", threads)
         cap = None if memory is None else parse_memory(memory)
         folder = _writable("scratch", scratch)
-        team.checkpoint.folder = _writable("checkpoint", checkpoint)
-    team.limit_memory(cap, folder)
+        job.checkpoint.folder = _writable("checkpoint", checkpoint)
+    job.limit_memory(cap, folder)
     if cap:
-        fit_heap(team.budget)
+        fit_heap(job.budget)
 
 
 def _writable(name: str, folder: Folder | None) -> Path | None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from dtolf_mpi.arrays import Array
 from dtolf_mpi.parallel.exchange import exchange
-from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.spill.bins import Bins, slices_of, sort_rows
 from dtolf_mpi.spill.spill_dict import SpillDict
 
@@ -26,43 +26,43 @@ class RowShuffle:
 
     def __init__(
         self,
-        team: Team,
+        job: Job,
         partitions: int,
         empty: Sequence[Array],
         batches: Iterable[Sequence[Array]],
     ) -> None:
-        self._team, self._bins = team, Bins(team.budget, len(team.own(partitions)), empty)
+        self._job, self._bins = job, Bins(job.budget, len(job.team.own(partitions)), empty)
         # Rows are sorted once, by rank and then by bin, so that they arrive in order.
-        slots = -(-partitions // team.size)
-        bins, ranks = np.divmod(np.arange(partitions), team.size)
-        keys = (ranks * slots + bins).astype(np.min_scalar_type(slots * team.size))
+        slots = -(-partitions // job.team.size)
+        bins, ranks = np.divmod(np.arange(partitions), job.team.size)
+        keys = (ranks * slots + bins).astype(np.min_scalar_type(slots * job.team.size))
         names = np.arange(slots, dtype=np.min_scalar_type(slots))
 
         def sort(batch: Sequence[Array]) -> list[tuple[int, list[Array]]]:
             labels, *arrays = batch
             arrays = [a.astype(e.dtype, copy=False) for a, e in zip(arrays, empty, strict=True)]
-            edges, arrays = sort_rows(keys.take(labels), slots * team.size, arrays)
-            sizes = np.diff(edges).reshape(team.size, slots)
+            edges, arrays = sort_rows(keys.take(labels), slots * job.team.size, arrays)
+            sizes = np.diff(edges).reshape(job.team.size, slots)
             return [
                 (rank, [names.repeat(sizes[rank]), *(array[rows] for array in arrays)])
                 for rank, rows in slices_of(edges[::slots])
             ]
 
-        packets = chain.from_iterable(team.imap(sort, batches, _BATCH_BYTES))
-        exchange(team, packets, lambda rows: self._bins.add(*rows))
+        packets = chain.from_iterable(job.imap(sort, batches, _BATCH_BYTES))
+        exchange(job, packets, lambda rows: self._bins.add(*rows))
         self._bins.flush()
-        self.largest = int(team.reduce(self._bins.sizes.max(initial=0), "MAX"))
+        self.largest = int(job.team.reduce(self._bins.sizes.max(initial=0), "MAX"))
 
     def take(self, partition: int) -> list[Array]:
         """One of this rank's partitions, once, with its rows in no set order."""
-        return self._bins.take(partition // self._team.size)
+        return self._bins.take(partition // self._job.team.size)
 
 
 class Mailbox(Generic[T]):
     """Parcels, each sent as (host, sender, value). A sender has one parcel at most for a host."""
 
-    def __init__(self, team: Team, parcels: Iterable[tuple[int, int, T]]) -> None:
-        self._parcels: SpillDict[tuple[int, int], T] = SpillDict(team.budget)
+    def __init__(self, job: Job, parcels: Iterable[tuple[int, int, T]]) -> None:
+        self._parcels: SpillDict[tuple[int, int], T] = SpillDict(job.budget)
         self._senders: defaultdict[int, list[int]] = defaultdict(list)
 
         def receive(parcel: tuple[int, int, T]) -> None:
@@ -70,7 +70,7 @@ class Mailbox(Generic[T]):
             self._parcels[host, sender] = value
             self._senders[host].append(sender)
 
-        exchange(team, ((team.owner(parcel[0]), parcel) for parcel in parcels), receive)
+        exchange(job, ((job.team.owner(parcel[0]), parcel) for parcel in parcels), receive)
 
     def take(self, host: int) -> Iterator[tuple[int, T]]:
         """The parcels of one of this rank's partitions, once, in the order of their senders."""
@@ -81,9 +81,9 @@ class Mailbox(Generic[T]):
 class Route:
     """Which of a partition's items go to which hosts. Built once, it carries any array of them."""
 
-    def __init__(self, team: Team) -> None:
-        self._team = team
-        self._items: SpillDict[tuple[int, int], Array] = SpillDict(team.budget)
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._items: SpillDict[tuple[int, int], Array] = SpillDict(job.budget)
         self._hosts: dict[int, list[int]] = {}
 
     def add(self, home: int, host: int, items: Array) -> None:
@@ -100,4 +100,4 @@ class Route:
                     items = self._items[home, host]
                     yield host, home, [array.take(items, axis=0) for array in arrays]
 
-        return Mailbox(self._team, parcels())
+        return Mailbox(self._job, parcels())

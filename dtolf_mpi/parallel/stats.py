@@ -6,22 +6,22 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.parallel.job import Job
 
 
-def gather_stats(team: Team) -> dict[str, Any]:
+def gather_stats(job: Job) -> dict[str, Any]:
     """Collective. On rank 0: summed counts, the slowest time per phase, and each rank's load."""
-    monitor = team.monitor
-    counts = {**monitor.counts, "spilled_bytes": team.budget.spilled}
+    monitor = job.monitor
+    counts = {**monitor.counts, "spilled_bytes": job.budget.spilled}
     own = {
-        "threads": team.threads,
+        "threads": job.threads,
         **counts,
         "peak_bytes": _peak_bytes(),
         "seconds": dict(monitor.seconds),
         "bytes": {phase: monitor.bytes_sent[phase] for phase in monitor.seconds},
     }
-    ranks: list[dict[str, Any]] = team.gather(own)
-    if team.rank:
+    ranks: list[dict[str, Any]] = job.team.gather(own)
+    if job.team.rank:
         return {}
     phases = {
         phase: {
@@ -31,7 +31,7 @@ def gather_stats(team: Team) -> dict[str, Any]:
         for phase in monitor.seconds
     }
     totals = {name: sum(rank.get(name, 0) for rank in ranks) for name in counts}
-    budget = {"budget_bytes": team.budget.cap}
+    budget = {"budget_bytes": job.budget.cap}
     return {**monitor.facts, **totals, **budget, "phases": phases, "ranks": ranks}
 
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from dtolf_mpi.arrays import Array
-from dtolf_mpi.parallel.team import Team, datatype_of
+from dtolf_mpi.parallel.job import Job
+from dtolf_mpi.parallel.team import datatype_of
 
 Order = Callable[[Array], Array]  # the positions of records, best first; it must break every tie
 
@@ -16,13 +17,13 @@ def best_of(lists: list[Array], length: int, order: Order) -> Array:
     return records[order(records)[:length]]
 
 
-def merge_tops(team: Team, records: Array, length: int, order: Order) -> Array:
+def merge_tops(job: Job, records: Array, length: int, order: Order) -> Array:
     """Collective. The best `length` of all ranks' records, on every rank."""
-    if not team.comm:
+    if not job.team.comm:
         return records
     from mpi4py import MPI
 
-    room = min(length, int(team.reduce(len(records))))
+    room = min(length, int(job.team.reduce(len(records))))
 
     def count_in(packet: Array) -> Array:  # the first record's first word
         return packet[:1].view(np.int64)[:1]
@@ -43,8 +44,8 @@ def merge_tops(team: Team, records: Array, length: int, order: Order) -> Array:
     try:
         # One element spans the list: given many, MPI may hand the Op a part of them.
         with datatype_of(packet.itemsize, len(packet)) as whole:
-            team.comm.Allreduce(MPI.IN_PLACE, [packet.view(np.uint8), 1, whole], operation)
+            job.team.comm.Allreduce(MPI.IN_PLACE, [packet.view(np.uint8), 1, whole], operation)
     finally:
         operation.Free()
-    team.monitor.record_sent(packet.nbytes)
+    job.monitor.record_sent(packet.nbytes)
     return unpack(packet)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dtolf_mpi.data.dataset import Dataset
-from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.partition.cutting import cut_boxes
 from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.layout import Layout
@@ -25,10 +25,10 @@ def into_boxes(
     inputs: Sequence[Dataset], footprint: Footprint, max_copies_sent: int, per_rank: int | None
 ) -> tuple[Layout, list[Partitions]]:
     """Collective. Drains `inputs`."""
-    first, team, depth = inputs[0], inputs[0].team, None
-    if stored := first.store and StoredBoxes(team, first.store):
+    first, job, depth = inputs[0], inputs[0].job, None
+    if stored := first.store and StoredBoxes(job.team, first.store):
         count, most = _plan(inputs, footprint, per_rank)
-        depth = team.checkpoint.decide(
+        depth = job.checkpoint.decide(
             "depth", lambda: stored.choose_depth(count, most, max_copies_sent)
         )
     if stored and depth is not None:
@@ -36,15 +36,15 @@ def into_boxes(
     else:
         datasets = [each.in_row_order() for each in inputs]
         layout, expected = choose_boxes(datasets, footprint, per_rank)
-        finished = [n for n in team.own(layout.partitions) if team.checkpoint.has(local_task(n))]
-        skipped = team.reduce(np.bincount(np.array(finished, int), minlength=layout.partitions))
+        finished = [n for n in job.team.own(layout.partitions) if job.checkpoint.has(local_task(n))]
+        skipped = job.team.reduce(np.bincount(np.array(finished, int), minlength=layout.partitions))
         sides = [
             shuffle(dataset, layout, max_copies_sent, skipped.nonzero()[0]) for dataset in datasets
         ]
         if skipped.any():  # they got no rows, but their remainders will be loaded
-            team.fit_tasks(expected * footprint.row_bytes, "a partition of this checkpoint")
+            job.fit_tasks(expected * footprint.row_bytes, "a partition of this checkpoint")
     largest = max(side.largest for side in sides)
-    team.fit_tasks(largest * footprint.row_bytes, "the largest partition")
+    job.fit_tasks(largest * footprint.row_bytes, "the largest partition")
     return layout, sides
 
 
@@ -62,21 +62,21 @@ def choose_boxes(
                 break
         return layout, largest
 
-    return datasets[0].team.checkpoint.decide("boxes", cut)
+    return datasets[0].job.checkpoint.decide("boxes", cut)
 
 
 def _plan(inputs: Sequence[Dataset], footprint: Footprint, per_rank: int | None) -> tuple[int, int]:
     """Collective. How many partitions to aim for, and the most rows that one may have."""
-    team, rows = inputs[0].team, sum(each.total_rows for each in inputs)
-    most = footprint.most_rows(team, rows)
-    per_rank = per_rank or _boxes_per_rank(team, rows, inputs[0].columns, most * 4 // 5)
-    return team.size * per_rank, most
+    job, rows = inputs[0].job, sum(each.total_rows for each in inputs)
+    most = footprint.most_rows(job, rows)
+    per_rank = per_rank or _boxes_per_rank(job, rows, inputs[0].columns, most * 4 // 5)
+    return job.team.size * per_rank, most
 
 
-def _boxes_per_rank(team: Team, rows: int, columns: int, most: int) -> int:
+def _boxes_per_rank(job: Job, rows: int, columns: int, most: int) -> int:
     """Collective. As few as balance and memory allow, since every face costs."""
-    threads, rows = int(team.reduce(team.threads, "MAX")), rows // team.size
+    threads, rows = int(job.team.reduce(job.threads, "MAX")), rows // job.team.size
     # The share of points near a face grows with the columns, so wider data gets larger boxes.
     size = max(1, min(most, 400_000 << max(columns - 2, 0), 1_500_000))
     wanted = threads * max(1, -(-rows // (threads * size)))
-    return max(min(wanted, rows // 2048), min(team.size, 2))
+    return max(min(wanted, rows // 2048), min(job.team.size, 2))

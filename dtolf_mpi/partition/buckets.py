@@ -8,7 +8,7 @@ from dtolf_mpi.arrays import Array
 from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.data.words import hash_rows, in_words
 from dtolf_mpi.kernels.words import group_equal
-from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.locations import Locations, group_rows
 from dtolf_mpi.partition.piles import find_piles
@@ -35,26 +35,28 @@ def into_buckets(
     per_rank: int | None,
 ) -> Partitions:
     """Collective. Drains `dataset`."""
-    team, rows, storage = dataset.team, dataset.total_rows, storage_of(dataset)
-    most = footprint.most_rows(team, rows) * 4 // 5
+    job, rows, storage = dataset.job, dataset.total_rows, storage_of(dataset)
+    most = footprint.most_rows(job, rows) * 4 // 5
     size = max(1, min(most, largest_bytes // (dataset.columns * storage.itemsize)))
     # Enough for every thread, and for a remote block to be small beside a rank's rows.
-    for_threads = min(2 * int(team.reduce(team.threads, "MAX")), rows // team.size // 1024)
-    per_rank = per_rank or max(-(-rows // (team.size * size)), for_threads, min(team.size, 2))
+    for_threads = min(2 * int(job.team.reduce(job.threads, "MAX")), rows // job.team.size // 1024)
+    per_rank = per_rank or max(
+        -(-rows // (job.team.size * size)), for_threads, min(job.team.size, 2)
+    )
 
     def choose() -> _Buckets:
-        count = per_rank * team.size
+        count = per_rank * job.team.size
         sample = dataset.sample(128 * count, _SAMPLE_VALUES)
         piles, _ = find_piles(sample, len(sample) // count // 16)
-        return _Buckets(count, team.broadcast(piles), storage)
+        return _Buckets(count, job.team.broadcast(piles), storage)
 
-    partitions = shuffle(dataset, team.checkpoint.decide("buckets", choose), max_copies_sent)
-    team.fit_tasks(partitions.largest * footprint.row_bytes, "the largest bucket")
+    partitions = shuffle(dataset, job.checkpoint.decide("buckets", choose), max_copies_sent)
+    job.fit_tasks(partitions.largest * footprint.row_bytes, "the largest bucket")
     return partitions
 
 
 def merge_copies(
-    team: Team, partition: Partition, storage: np.dtype[Any], first_row: int
+    job: Job, partition: Partition, storage: np.dtype[Any], first_row: int
 ) -> Locations:
     """Locations `in_words`, in the order of their first rows, with ascending members.
 
@@ -67,7 +69,7 @@ def merge_copies(
     count = group_equal(points.view(np.int64), table, groups, firsts, hashes)
     members = group_rows(groups, partition.rows[order] + first_row, count)
     rows = len(order) + partition.left_behind.sum()
-    team.monitor.count_all({"partitions": 1, "locations": count, "rows": rows})
+    job.monitor.count_all({"partitions": 1, "locations": count, "rows": rows})
     return Locations(points[firsts[:count]] if count < len(points) else points, members)
 
 

@@ -34,7 +34,7 @@ def cut_boxes(
     One sample gives several levels of cuts. Each region below them then gets a sample of its own,
     on some rank, so no rank holds more as the boxes multiply. A pile has `least_pile` rows or more.
     """
-    team, rows = datasets[0].team, sum(dataset.total_rows for dataset in datasets)
+    job, rows = datasets[0].job, sum(dataset.total_rows for dataset in datasets)
     depth, most = (partitions - 1).bit_length(), max(_SAMPLE_VALUES // datasets[0].columns, 64)
     levels = max(3, (most // _SAMPLE_PER_BOX).bit_length() - 1)
     boxes = np.full(2 << depth, partitions)  # under each node
@@ -54,11 +54,11 @@ def cut_boxes(
         stride = -(-rows // wanted)
         samples, found = _sample_regions(datasets, layout.coarsened(top), stride), []
         least = max(least_pile, rows // partitions // 16) // stride
-        for region in team.own(1 << top):
+        for region in job.team.own(1 << top):
             sample, order = samples.take(region)
             sample = sample[np.argsort(order)]  # so that the cuts are the same on any rank count
             found.append(_cut_region(sample, (1 << top) + region, levels, boxes, least))
-        regions = [region for own in team.allgather(found) for region in own]
+        regions = [region for own in job.team.allgather(found) for region in own]
         for node, column, value in (cut for region in regions for cut in region.cuts):
             layout.cuts.column[node], layout.cuts.value[node] = column, value
         piles = np.concatenate([layout.piles, *(region.piles for region in regions)])
@@ -77,7 +77,7 @@ def _sample_regions(datasets: Sequence[Dataset], regions: Layout, stride: int) -
                 yield regions.label(block), block, rows
 
     empty = datasets[0].no_rows, np.empty(0, np.int64)
-    return RowShuffle(datasets[0].team, regions.partitions, empty, batches())
+    return RowShuffle(datasets[0].job, regions.partitions, empty, batches())
 
 
 def _cut_region(sample: Array, root: int, levels: int, boxes: Ints, least_pile: int) -> _Region:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.parallel.job import Job
 
 
 class Footprint(NamedTuple):
@@ -14,9 +14,9 @@ class Footprint(NamedTuple):
     def least_bytes(self, rows: int) -> int:
         return min(rows, self.least_rows * 5 // 4) * self.row_bytes
 
-    def most_rows(self, team: Team, rows: int) -> int:
+    def most_rows(self, job: Job, rows: int) -> int:
         """Collective. For a partition on every thread; those with too little are given up."""
-        team.budget.require(self.least_bytes(rows), "this job")
+        job.budget.require(self.least_bytes(rows), "this job")
         decent = min(rows, 8 * self.least_rows) * self.row_bytes
-        team.threads = max(1, min(team.threads, team.budget.work // decent))
-        return team.budget.work // (int(team.reduce(team.threads, "MAX")) * self.row_bytes)
+        job.threads = max(1, min(job.threads, job.budget.work // decent))
+        return job.budget.work // (int(job.team.reduce(job.threads, "MAX")) * self.row_bytes)

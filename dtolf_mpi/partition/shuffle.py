@@ -72,8 +72,8 @@ def shuffle(
 
     The partitions in `skipped` get no rows.
     """
-    team, piles = dataset.team, Piles(layout.piles, max_copies_sent)
-    copies: SpillDict[int, tuple[Ints, Ints]] = SpillDict(team.budget)
+    job, piles = dataset.job, Piles(layout.piles, max_copies_sent)
+    copies: SpillDict[int, tuple[Ints, Ints]] = SpillDict(job.budget)
     no_numbers = np.empty(0, np.uint32 if dataset.total_rows < 2**32 else np.int64)
 
     def batches() -> Iterator[tuple[Array, Array, Ints]]:
@@ -87,8 +87,11 @@ def shuffle(
                 labels, block, rows = labels[wanted], block[wanted], rows[wanted]
             yield labels, block, rows
 
-    shuffled = RowShuffle(team, layout.partitions, [dataset.no_rows, no_numbers], batches())
-    first_rows, left_behind = team.reduce(piles.first_rows, "MIN"), team.reduce(piles.left_behind)
+    shuffled = RowShuffle(job, layout.partitions, [dataset.no_rows, no_numbers], batches())
+    first_rows, left_behind = (
+        job.team.reduce(piles.first_rows, "MIN"),
+        job.team.reduce(piles.left_behind),
+    )
 
     def load(number: int) -> Partition:
         points, rows = shuffled.take(number)

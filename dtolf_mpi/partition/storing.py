@@ -47,7 +47,7 @@ class _Index(NamedTuple):
 
 def store_rows(dataset: Dataset, folder: Path) -> Manifest:
     """Collective. Drains `dataset`. Returns the manifest, which is for rank 0 to write."""
-    team, row_bytes = dataset.team, 8 + dataset.columns * dataset.dtype.itemsize
+    job, row_bytes = dataset.job, 8 + dataset.columns * dataset.dtype.itemsize
     start_job([dataset], Footprint(row_bytes, 1), label_rows, {})
     bounds = measure_vectors(dataset)
     wanted = min(_ENOUGH_PARTITIONS, dataset.total_rows // _LEAST_ROWS)
@@ -55,16 +55,16 @@ def store_rows(dataset: Dataset, folder: Path) -> Manifest:
     block_depth = min(depth, max(depth - _BLOCK_LEVELS, 4))
     per_block = 1 << depth - block_depth
 
-    with team.monitor.phase("partition"):
+    with job.monitor.phase("partition"):
         layout, _ = cut_boxes([dataset], 1 << depth, _LEAST_PILE)
         blocks = shuffle(dataset, layout.coarsened(block_depth), max_copies_sent=0)
         homes = layout.label(layout.piles)
-        copies = Mailbox(team, _copies_by_partition(blocks.pile_rows, homes, per_block))
+        copies = Mailbox(job, _copies_by_partition(blocks.pile_rows, homes, per_block))
 
     index, id_rows = _Index.blank(layout.partitions), min(ID_ROWS, rows_at_once(dataset.ids))
 
     def write(number: int) -> None:
-        piled: _Piled = SpillDict(team.budget)
+        piled: _Piled = SpillDict(job.budget)
         own = range(number * per_block, (number + 1) * per_block)
         for first, by_partition in copies.take(number):
             for place, (rows, piles) in by_partition:
@@ -72,15 +72,15 @@ def store_rows(dataset: Dataset, folder: Path) -> Manifest:
                 index.pile_rows[own[place]] += len(rows)
         _write_block(folder, number, own, layout, blocks.load(number), piled, index)
 
-    with team.monitor.phase("write"):
+    with job.monitor.phase("write"):
         task_bytes = blocks.largest * (2 * row_bytes + 8 * dataset.columns + 32)
-        team.fit_tasks(task_bytes, "the largest block")
-        team.for_own(blocks.count, write)
+        job.fit_tasks(task_bytes, "the largest block")
+        job.for_own(blocks.count, write)
         id_checksums = _write_ids(dataset, id_rows, folder)
-    index = _Index._make(map(team.reduce, index))
-    team.monitor.count("rows", int(np.diff(dataset.starts)[team.rank]))
-    team.monitor.count("partitions", per_block * len(team.own(blocks.count)))
-    box_columns, low, high = _boxes(layout if team.rank == 0 else layout.coarsened(0))
+    index = _Index._make(map(job.team.reduce, index))
+    job.monitor.count("rows", int(np.diff(dataset.starts)[job.team.rank]))
+    job.monitor.count("partitions", per_block * len(job.team.own(blocks.count)))
+    box_columns, low, high = _boxes(layout if job.team.rank == 0 else layout.coarsened(0))
     return Manifest(
         column_names=dataset.names,
         id_names=list(dataset.ids),
@@ -141,16 +141,18 @@ def _copies_by_partition(
 
 def _write_ids(dataset: Dataset, step: int, folder: Path) -> Ints:
     """Collective. Each rank writes whole files of `step` rows. Returns their checksums."""
-    team, total = dataset.team, int(dataset.input_starts[-1])
+    job, total = dataset.job, int(dataset.input_starts[-1])
     if not dataset.ids:
         return np.empty(0, np.int64)
     checksums = np.zeros(-(-total // step), np.int64)
-    starts = np.minimum(np.arange(team.size + 1) * len(checksums) // team.size * step, total)
+    starts = np.minimum(
+        np.arange(job.team.size + 1) * len(checksums) // job.team.size * step, total
+    )
     columns = [column.moved_to(starts) for column in dataset.ids.values()]
-    for first in range(starts[team.rank], starts[team.rank + 1], step):
+    for first in range(starts[job.team.rank], starts[job.team.rank + 1], step):
         rows = np.arange(first, min(first + step, total))
         checksums[first // step] = write_ids(folder, first // step, [c.take(rows) for c in columns])
-    return team.reduce(checksums)
+    return job.team.reduce(checksums)
 
 
 def _boxes(layout: Layout) -> tuple[Ints, Array, Array]:

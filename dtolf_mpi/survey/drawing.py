@@ -25,15 +25,15 @@ def draw(
 
     Locations within `reaches` of an outlier are its neighbours. Signatures are drawn as values.
     """
-    team, is_wide = inputs[0].team, inputs[0].columns > 2
+    job, is_wide = inputs[0].job, inputs[0].columns > 2
     vectors = as_vectors(inputs, metric).inputs if metric.uses_vectors else inputs
-    with team.monitor.phase("report"):
+    with job.monitor.phase("report"):
         shown = vectors if is_wide else inputs
         marks = np.stack(list(map(values_of, (shown[0], shown[-1]), ends)), axis=1)
         centres = values_of(vectors[0], ends[0])
         around = find_surroundings(vectors[-1], centres, _AROUND, metric.space)
 
-        sample = team.broadcast(as_floats(shown[-1].sample(4096, 2**18)))
+        sample = job.team.broadcast(as_floats(shown[-1].sample(4096, 2**18)))
         names = inputs[0].names
         axes, plane = (_COMPONENTS, _principal(sample)) if is_wide else _as_given(names, metric)
         extent, density = _density(shown, plane, plane(np.concatenate([sample, *marks])))
@@ -104,9 +104,9 @@ def _density(inputs: Sequence[Dataset], plane: Plane, known: Floats) -> tuple[Fl
     width = np.where(width > 0, width, np.maximum(np.abs(low), 1))
     extent = np.column_stack([low - 0.03 * width, low + 1.03 * width])
     counts = np.zeros(_BINS * _BINS, np.int64)
-    with inputs[0].team.collective_errors():
+    with inputs[0].job.team.collective_errors():
         for _, block in (piece for rows in inputs for piece in rows.pieces()):
             cells = (plane(as_floats(block)) - extent[:, 0]) * (_BINS / (1.06 * width))
             x, y = cells[((cells >= 0) & (cells < _BINS)).all(axis=1)].astype(np.int64).T
             counts += np.bincount(y * _BINS + x, minlength=len(counts))
-    return extent, inputs[0].team.reduce(counts).reshape(_BINS, _BINS)
+    return extent, inputs[0].job.team.reduce(counts).reshape(_BINS, _BINS)

@@ -16,7 +16,7 @@ _COLUMNS_NAMED = 3
 def explain(rows: Dataset, records: Array, settings: Settings) -> dict[str, Array]:
     """Collective. More columns for a top list, under the largest k."""
     (vectors,), reported = as_vectors([rows], settings.metric).inputs, rows.numbering.reported
-    with rows.team.monitor.phase("explain"):
+    with rows.job.monitor.phase("explain"):
         centres = values_of(vectors, records["row"])
         around = find_surroundings(vectors, centres, 3 * settings.k, settings.metric.space)
         neighbours = [

@@ -28,11 +28,11 @@ def values_of(rows: Dataset, numbers: Ints) -> Floats:
     """The values of the same rows, on every rank."""
     wanted, places = np.unique(numbers, return_inverse=True)
     values = np.zeros((len(wanted), rows.columns))
-    with rows.team.collective_errors():
+    with rows.job.team.collective_errors():
         for own, block in rows.pieces():
             found = np.isin(own, wanted)
             values[np.searchsorted(wanted, own[found])] = block[found]
-    return rows.team.reduce(values)[places]
+    return rows.job.team.reduce(values)[places]
 
 
 def values_of_each(rows: Dataset, lists: Sequence[Ints]) -> list[Floats]:
@@ -44,9 +44,9 @@ def find_surroundings(
     rows: Dataset, centres: Floats, count: int, space: Space
 ) -> list[Surroundings]:
     """The first `count` other locations by (distance, row) around each centre, on every rank."""
-    team, best, bounds = rows.team, np.empty(0, _FOUND), np.full(len(centres), UNBOUNDED)
-    team.budget.require(8 * len(centres) * count * _FOUND.itemsize, "explaining so many results")
-    with team.collective_errors():
+    job, best, bounds = rows.job, np.empty(0, _FOUND), np.full(len(centres), UNBOUNDED)
+    job.budget.require(8 * len(centres) * count * _FOUND.itemsize, "explaining so many results")
+    with job.team.collective_errors():
         for numbers, block in rows.pieces():
             labels = numbers.copy()  # the tree reorders them
             tree, runs = build_tree(as_floats(block), labels, space)
@@ -58,8 +58,8 @@ def find_surroundings(
             points = np.ascontiguousarray(tree.coordinates.T[lists.others] + 0.0)
             found["location"] = hash_rows(points)
             best = _first(np.concatenate([best, found[lists.squares > 0]]), count)
-    for step in range((team.size - 1).bit_length()):  # each rank has heard from twice as many
-        best = _first(np.concatenate([best, team.shift(best, 1 << step)]), count)
+    for step in range((job.team.size - 1).bit_length()):  # each rank has heard from twice as many
+        best = _first(np.concatenate([best, job.shift(best, 1 << step)]), count)
     edges = np.searchsorted(best["centre"], np.arange(len(centres) + 1))
     return [Surroundings(best["row"][a:b], best["square"][a:b]) for a, b in pairwise(edges)]
 
