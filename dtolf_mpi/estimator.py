@@ -98,10 +98,10 @@ class LocalOutlierFactor(neighbors.LocalOutlierFactor):  # type: ignore[misc]
         points, reference = self._validated(X, reset=False), self._reference()
 
         def scores(batch: Floats, fits: Fits) -> Floats:
-            lists, _ = reference.nearest(batch, self.n_neighbors_ + 1, fits)
+            lists, _ = reference.nearest(batch, self.n_neighbors_, fits)
             return score_new(lists, reference.known, self._settings)[0]
 
-        found = self._in_batches(self._placed(points), scores, self.n_neighbors_ + 1)
+        found = self._in_batches(self._placed(points), scores, self.n_neighbors_)
         return -found.astype(points.dtype)
 
     def kneighbors(

@@ -80,7 +80,10 @@ class Truth:
         return self._scores(near, self._densities(near, distances))
 
     def _neighbours(self, keys, distances, others):
-        counted = others if self.duplicates == "count" else self.is_first & (keys > 0)
+        """A new row may have any row as its neighbour, and so counts one at its own place."""
+        counted = (
+            others if self.duplicates == "count" else self.is_first & (others.all() | (keys > 0))
+        )
         last = np.argsort(np.where(counted, keys, np.inf), axis=1)[:, self.k - 1]
         rows = np.arange(len(keys))
         return others & (keys <= keys[rows, last, None]), distances[rows, last]

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from dtolf_mpi import LocalOutlierFactor
+from dtolf_mpi import LocalOutlierFactor, lof_scores
 
 OLD, NEW = np.split(np.random.default_rng(0).normal(size=(500, 2)) / 3, [400])
 
@@ -80,3 +80,12 @@ def test_equal_rows_and_a_float32_pole_are_fitted():
         assert_array_equal(LocalOutlierFactor().fit_predict(np.ones((30, 2))), 1)
     places = np.vstack([OLD / 9, [np.pi / 2, 0]]).astype(np.float32)
     assert LocalOutlierFactor(metric="haversine").fit_predict(places)[-1] == -1
+
+
+def test_seen_rows_score_as_in_scikit_learn_and_as_rows_right_beside_them():
+    points = np.random.default_rng(0).normal(size=(300, 3))
+    theirs = neighbors.LocalOutlierFactor(5, novelty=True).fit(points).score_samples(points)
+    ours = LocalOutlierFactor(5, novelty=True).fit(points)
+    for new in (points, points + 1e-12):
+        assert_allclose(ours.score_samples(new), theirs, rtol=1e-8)
+        assert_allclose(lof_scores(new, 5, reference=points), -theirs, rtol=1e-8)

@@ -96,7 +96,7 @@ class _Passes:
     def __init__(self, job: Job, layout: Layout, filter: Filter | None, settings: Settings) -> None:
         self.results = AllScores(job, len(settings.each_k))
         self._layout, self._filter, self._settings = layout, filter, settings
-        self._count, self._fits = settings.k + 1, job.fits
+        self._count, self._fits = settings.k, job.fits
         self._references: SpillDict[int, Reference] = SpillDict(job.budget)
         self._unsettled: SpillDict[int, _RemoteQueries] = SpillDict(job.budget)
         self._at_home: SpillDict[int, _Listed] = SpillDict(job.budget)

@@ -53,9 +53,8 @@ class Reference(NamedTuple):
 
 
 def score_new(lists: Neighbours, known: Floats, settings: Settings) -> Floats:
-    """(k, point), given each point's k + 1 nearest, as one may coincide. Changes the lists."""
+    """(k, point), given each point's k nearest, of which one may coincide. Changes the lists."""
     count, levels, scores = len(lists.offsets) - 1, len(settings.each_k), []
-    coincide = np.minimum.reduceat(lists.squares, lists.offsets[:-1]) == 0
     lists.others[:] += count  # the points come first among the values
     copies = np.concatenate([np.ones(count, np.int64), known[:, -1].astype(np.int64)])
     for level, k in reversed(list(enumerate(settings.each_k))):
@@ -63,10 +62,7 @@ def score_new(lists: Neighbours, known: Floats, settings: Settings) -> Floats:
             np.concatenate([np.full(count, UNFINISHED), known[:, part * levels + level]])
             for part in (1, 2)
         )
-        if settings.counts_rows:
-            cut_lists(lists, np.full(count, k), copies, squares)
-        else:
-            cut_lists(lists, k + coincide, copies[:0], squares)
+        cut_lists(lists, np.full(count, k), copies if settings.counts_rows else copies[:0], squares)
         values = LofState(copies, squares, np.ones(len(copies), np.bool_), density)
         scores.append(score(PerK(lists, values), np.arange(count), settings))
     return np.array(scores[::-1])
