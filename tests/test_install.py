@@ -34,6 +34,9 @@ def test_a_wheel_without_mpi_and_a_git_url_with_mpich(tmp_path):
     run(tools / "pip", "install", *tmp_path.glob("*.whl"), timeout=600)
     alone = top_list()
     assert len(alone.splitlines()) == 101
+    for words in ("towns.h5 -o a.csv", "a.csv -o b.parquet", "b.parquet -o c.csv"):
+        run(tools / "dtolf", "scores", *words.split(), cwd=tmp_path)  # with no extra
+    assert len((tmp_path / "c.csv").read_text().splitlines()) == 20_001
     run(tools / "pip", "uninstall", "--yes", "dtolf-mpi")
     run(tools / "pip", "install", f"dtolf-mpi[mpich] @ git+file://localhost{project}", timeout=600)
     assert top_list(tools / "mpiexec", "-n", 2) == alone
