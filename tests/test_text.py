@@ -273,3 +273,9 @@ def test_an_id_keeps_its_empty_lines_and_dashes_may_be_missing(tmp_path):
     path = write(tmp_path, 'name,x\n"a\n\n# b",1.5\n,\nc,--\nd,2.5\n')
     rows = opened(path, "--id", "name", "--missing-values", "--", "--missing", "drop")
     assert ids_of(rows, "name") == [b"a\n\n# b", b"c", b"d"]
+
+
+def test_a_later_files_hash_without_a_letter_is_still_hexadecimal(tmp_path):
+    first = write(tmp_path, "hash\nf0f0f0f0f0f0f0f1\n", "a.csv")
+    values = read(first, write(tmp_path, "hash\n1234567890123456\n"), "--metric", "bits")[1]
+    assert values[:, 0].tolist() == [0xF0F0F0F0F0F0F0F1, 0x1234567890123456]

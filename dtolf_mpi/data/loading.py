@@ -39,51 +39,49 @@ def load(
     keeps_boxes: bool = False,
 ) -> Dataset:
     """Collective. A store stays in its partitions if the job `keeps_boxes` and all its values."""
-    store = _whole_store(parts, rule) if keeps_boxes else None
-    with job.monitor.phase("read", sum(part.reader.size for part in parts) // job.team.size):
-        own = _Loader(job, source, choice, parts, bool(store), cuts_text=True)
-        if own.culprit < job.team.size and job.team.broadcast(own.was_cut_in_quotes, own.culprit):
-            del own
-            own = _Loader(job, source, choice, parts, bool(store), cuts_text=False)
-        tables = job.team.allgather(np.array(own.chunks, np.int64).reshape(-1, 4))
-        index = _Index(parts if source.paths else [*parts] * job.team.size, np.concatenate(tables))
-        with job.team.collective_errors():
-            for part in parts:  # first, since a change is the likely cause of any other fault
-                part.reader.check_unchanged()
-            if own.culprit == job.team.rank:
-                own.raise_fault(index, sum(map(len, tables[: job.team.rank])))
-        starts, id_starts = np.cumsum([[0, 0], *(t[:, 2:].sum(axis=0) for t in tables)], axis=0).T
-        own.number_from(int(starts[job.team.rank]), int(id_starts[job.team.rank]))
-        dtypes = set().union(*job.team.allgather(own.dtypes))
-        rows = Dataset(
-            job,
-            own.points,
-            starts,
-            common_dtype(dtypes),
-            len(choice.used),
-            choice.names,
-            index.locate,
-        )
+    team, store = job.team, _whole_store(parts, rule) if keeps_boxes else None
+    with job.monitor.phase("read", sum(part.reader.size for part in parts) // team.size):
+        own, index, counts = _read(job, source, choice, parts, skips_points=bool(store))
+        starts, id_starts = np.cumsum([[0, 0], *counts], axis=0).T
+        own.number_from(int(starts[team.rank]), int(id_starts[team.rank]))
+        dtype = common_dtype(set().union(*team.allgather(own.dtypes)))
+        rows = Dataset(job, own.points, starts, dtype, len(choice.used), choice.names, index.locate)
         rows.missing, rows.numbering = replace(rule, cause=index.cause), index.numbering()
         rows.periods = next((part.periods for part in parts if part.periods), ())
         job.budget.set_aside(3 * rows.numbering.dropped.nbytes)
         if store:
-            rows.store, rows.starts = store, even_starts(store.rows, job.team.size)
+            rows.store, rows.starts = store, even_starts(store.rows, team.size)
             rows.box = store.manifest.bounds[0], store.manifest.bounds[1]
-        elif source.paths and np.diff(starts).max() > _UNEVEN * starts[-1] / job.team.size + 1:
-            rows = rows.moved_to(
-                even_starts(rows.total_rows, job.team.size)
-            )  # as from compressed text
+        elif source.paths and np.diff(starts).max() > _UNEVEN * starts[-1] / team.size + 1:
+            rows = rows.moved_to(even_starts(rows.total_rows, team.size))  # as after gzipped text
         if not rows.total_rows:
             raise InputError(f"{choice.schema.label} has no rows")
         rows.input_starts = np.concatenate([[0], rows.numbering.reported(rows.starts[1:])])
         _confirm(job, source, choice, own.samples, rows.total_rows)
         for place, (name, blocks) in enumerate(zip(source.id_names, own.ids, strict=True)):
-            is_binary = any(part.binary_ids[place] for part in parts)
-            rows.ids[name] = settle_ids(job, blocks, id_starts, is_binary).moved_to(
-                rows.input_starts
-            )
+            ids = settle_ids(job, blocks, id_starts, any(part.binary_ids[place] for part in parts))
+            rows.ids[name] = ids.moved_to(rows.input_starts)
     return rows
+
+
+def _read(
+    job: Job, source: Input, choice: Choice, parts: Sequence[Part], skips_points: bool
+) -> tuple["_Loader", "_Index", list[Ints]]:
+    """Collective. Raises the first fault. Also returns how many points and ids each rank has."""
+    team, start = job.team, partial(_Loader, job, source, choice, parts, skips_points)
+    own = start(cuts_text=True)
+    if own.culprit < team.size and team.broadcast(own.was_cut_in_quotes, own.culprit):
+        del own
+        own = start(cuts_text=False)
+    chunks = team.allgather(np.array(own.chunks, np.int64).reshape(-1, 4))
+    # Where each rank holds its own rows, its number stands for a file's.
+    index = _Index(parts if source.paths else [*parts] * team.size, np.concatenate(chunks))
+    with team.collective_errors():
+        for part in parts:  # first, since a change is the likely cause of any other fault
+            part.reader.check_unchanged()
+        if own.culprit == team.rank:
+            own.raise_fault(index, sum(map(len, chunks[: team.rank])))
+    return own, index, [each[:, 2:].sum(axis=0) for each in chunks]
 
 
 def _whole_store(parts: Sequence[Part], rule: MissingRule) -> Store | None:

@@ -49,22 +49,10 @@ class Part:
             for n in choice.watched
         ]
 
-        # How each field is read. A column may look like text in a later file, by its first rows.
-        self._fields: dict[int, Field] = {}
-        for own, lead in zip(self.columns, choice.used, strict=True):
-            field = schema.field_of(own)
-            as_lead = choice.schema.field_of(lead)._replace(members=(), name=field.name)
-            self._fields[schema.places[own].field] = field if is_usable(field) else as_lead
-        extras = [place for place in (*self._ids, *self._watched) if place]
-        self._fields |= {n: schema.fields[n] for n, member in extras if member is not None}
+        self._fields = self._fields_to_read(choice)
         self._factors = {n: to_degrees(f.name, f.unit) for n, f in self._fields.items() if f.unit}
         self._masks = _masks_of(schema, self._fields)
-        spelled = [
-            n for n in self._fields if not is_usable(table.fields[n]) or table.fields[n].notation
-        ]
-        cells = [*spelled, *(n for n, member in extras if member is None), *self._masks.values()]
-        numbers = [number for number in self._fields if number not in spelled]
-        self.request = Request(numbers, list(dict.fromkeys(cells)))
+        self.request = self._request()
 
         places = [schema.places[column] for column in self.columns]
         runs = groupby(places, lambda place: place.field)
@@ -132,6 +120,26 @@ class Part:
         return (
             f"column {self.schema.fields[field].name if is_whole else self.schema.names[column]!r}"
         )
+
+    def _fields_to_read(self, choice: Choice) -> dict[int, Field]:
+        """Those that give numbers: the coordinates, and any vector with an id in it."""
+        schema, fields = self.schema, {}
+        for column, lead_column in zip(self.columns, choice.used, strict=True):
+            own, lead = schema.field_of(column), choice.schema.field_of(lead_column)
+            # In a later file's first rows, numbers may look like text, or hashes like numbers.
+            is_hash = lead.notation == "hex" and schema.guesses_types and not own.notation
+            if is_hash or not is_usable(own):
+                own = lead._replace(name=own.name, members=())
+            fields[schema.places[column].field] = own
+        extras = filter(None, (*self._ids, *self._watched))
+        return fields | {n: schema.fields[n] for n, member in extras if member is not None}
+
+    def _request(self) -> Request:
+        """A field in a notation is read as text, and becomes numbers here."""
+        stored, extras = self.reader.fields, filter(None, (*self._ids, *self._watched))
+        spelled = [n for n, own in self._fields.items() if own.notation or not is_usable(stored[n])]
+        cells = [*spelled, *(n for n, member in extras if member is None), *self._masks.values()]
+        return Request([n for n in self._fields if n not in spelled], list(dict.fromkeys(cells)))
 
     def _numbers(self, number: int, values: Values | None, cells: dict[int, Values]) -> Array:
         assert values is not None
