@@ -48,6 +48,12 @@ def parse_k(k: object) -> list[int]:
     return each
 
 
+def parse_span(text: str) -> tuple[int, int] | None:
+    """The first and last number of "3" or "3-5"; None for any other text."""
+    found = re.fullmatch(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", text)
+    return (int(found[1]), int(found[2] or found[1])) if found else None
+
+
 def parse_within(within: object) -> tuple[float | None, str | None]:
     """A radius, and its unit if it has one."""
     if within is None:

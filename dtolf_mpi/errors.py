@@ -2,7 +2,8 @@
 
 import os
 import shlex
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
@@ -62,6 +63,17 @@ def unreadable(path: os.PathLike[str], error: Exception) -> InputError:
     if isinstance(error, OSError) and error.errno:
         return InputError(f"cannot read {path}: {os.strerror(error.errno)}")
     return InputError(f"cannot read {path}, which may be damaged: {' '.join(str(error).split())}")
+
+
+@contextmanager
+def blaming_file(path: os.PathLike[str], *faults: type[Exception]) -> Iterator[None]:
+    """Report these errors of a library as the file's. Our own already name their cause."""
+    try:
+        yield
+    except InputError:
+        raise
+    except faults as error:
+        raise unreadable(path, error) from None
 
 
 def underflow_error(point: "Array") -> InputError:

@@ -52,6 +52,10 @@ class RowBlocks:
         """It shares the values, and so costs nothing until the original is drained."""
         return replace(self, blocks=self.blocks.copy())
 
+    def holders(self, rows: Ints | int) -> Ints:
+        """The rank that holds each row."""
+        return np.asarray(np.searchsorted(self.starts[1:], rows, side="right"))
+
     def take(self, rows: Ints) -> Array:
         """The values of some of this rank's own rows."""
         values, firsts = self._empty(len(rows)), sorted(self.blocks)
@@ -63,7 +67,7 @@ class RowBlocks:
     def fetch(self, rows: Ints) -> Array:
         """Collective. The values of any rows, from the ranks that hold them."""
         job, values = self.job, self._empty(len(rows))
-        places = dict(group_by(np.searchsorted(self.starts[1:], rows, side="right"), job.team.size))
+        places = dict(group_by(self.holders(rows), job.team.size))
         asked: list[tuple[int, Ints]] = []
 
         def place(answer: tuple[int, Array]) -> None:

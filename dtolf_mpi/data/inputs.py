@@ -37,7 +37,7 @@ class Input:
                 schema.look_at(first)
         self._first = first
         if not self.paths:  # a rank that has no rows may know no columns either
-            holder = int(team.reduce(team.rank if first else team.size, "MIN"))
+            holder = team.first_rank(bool(first))
             schema = team.broadcast(schema, holder) if holder < team.size else None
         if not schema:
             table = self.readers[0]

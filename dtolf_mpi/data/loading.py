@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -100,7 +101,7 @@ def _confirm(
     own = []
     for column in samples:
         cells = Texts.concatenate(
-            [Texts.of([]), *(texts for _, texts in sorted(column, key=_first))]
+            [Texts.of([]), *(texts for _, texts in sorted(column, key=itemgetter(0)))]
         )
         own.append(
             cells[np.arange(0, len(cells), len(cells) * job.team.size // (4 * HEAD_ROWS) + 1)]
@@ -114,10 +115,6 @@ def _confirm(
         for place, column in enumerate(choice.watched)
     }
     choice.confirm(cells_of, {name: each for _, own in everyone for name, each in own.items()})
-
-
-def _first(item: tuple[int, Any]) -> int:
-    return item[0]
 
 
 class _Index:
@@ -211,7 +208,7 @@ class _Loader:
         with job.team.collective_errors():
             job.run_tasks(self._run, self._tasks(edges), max(joined * BLOCK_TASK_BYTES, buffer))
         # Ranks after the first that fails may have started within quotes, so only it is believed.
-        self.culprit = int(job.team.reduce(job.team.rank if self._faults else job.team.size, "MIN"))
+        self.culprit = job.team.first_rank(bool(self._faults))
 
     def number_from(self, start: int, id_start: int) -> None:
         """Put each block of points or ids under its first row's number."""

@@ -2,12 +2,11 @@
 
 import codecs
 import math
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from dtolf_mpi.arguments import check_choice
+from dtolf_mpi.arguments import check_choice, parse_span
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.io.formats import ALIASES, FORMATS
 from dtolf_mpi.io.reader import Hints
@@ -77,8 +76,7 @@ def _number(text: str) -> float | None:
 
 
 def _lines(header: Any) -> tuple[int, int]:
-    found = re.fullmatch(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", str(header))
-    first, last = (int(found[1]), int(found[2] or found[1])) if found else (1, 0)
+    first, last = parse_span(str(header)) or (1, 0)
     if first > last or (last and not first):
         raise InputError(
             f"header must be a line such as 3, lines such as 1-2, or 0, not {header!r}"

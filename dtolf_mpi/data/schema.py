@@ -1,12 +1,12 @@
 """A table's columns as users name and count them, and where each lies among a reader's fields."""
 
-import re
 from collections.abc import Iterable, Sequence
 from itertools import count, groupby, takewhile
 from typing import NamedTuple
 
 import numpy as np
 
+from dtolf_mpi.arguments import parse_span
 from dtolf_mpi.arrays import Floats, with_nan
 from dtolf_mpi.errors import MOST_LISTED, InputError, listing
 from dtolf_mpi.io import reader
@@ -94,10 +94,10 @@ class Schema:
         return sorted(pair, key=lambda column: order.index(ALONG[angle_in(self.names[column])]))
 
     def _numbered(self, text: str) -> range:
-        if not (span := re.fullmatch(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", text)):
+        if not (span := parse_span(text)):
             known = listing(map(repr, dict.fromkeys(map(self.title_of, range(len(self.names))))))
             raise InputError(f"{self.label} has no column {text!r}: it has {known}")
-        first, last = int(span[1]), int(span[2] or span[1])
+        first, last = span
         if not first <= last < len(self.names):
             known = f"its columns are 0 to {len(self.names) - 1}"
             raise InputError(f"{self.label} has no column {text}: {known}")

@@ -113,7 +113,7 @@ def _listed(costs: Counter[str], total: int) -> str:
 def _name_gap(rows: Dataset, row: int) -> str:
     """Only the rank that holds the row can tell."""
     job, rule, named = rows.job, rows.missing, ""
-    holder = int(np.searchsorted(rows.starts[1:], row, side="right"))
+    holder = int(rows.holders(row))
     with job.team.collective_errors():
         if job.team.rank == holder:
             first = max(first for first in rows.blocks if first <= row)

@@ -49,7 +49,7 @@ def _write_in_parallel(
 ) -> None:
     first = list(islice(own_blocks, 1))
     own = [{name: values[:0] for name, values in block.items()} for _, block in first]
-    like = team.broadcast(own, int(team.reduce(team.rank if own else team.size, "MIN")))[0]
+    like = team.broadcast(own, team.first_rank(bool(own)))[0]
     file = open_file(draft, "w", team.comm)
     with drafts.naming_faults(path):
         create_columns(file, like, rows, attributes)

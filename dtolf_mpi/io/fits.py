@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from dtolf_mpi.arrays import Array, with_missing
-from dtolf_mpi.errors import Answer, InputError, Question, listing, unreadable
+from dtolf_mpi.errors import Answer, InputError, Question, blaming_file, listing
 from dtolf_mpi.io import reader
 from dtolf_mpi.io.arrays import ArrayReader, Column, Packing, RawArray, columns_in
 from dtolf_mpi.io.libraries import optional
@@ -25,22 +25,21 @@ Stored = Callable[[tuple[int, ...], np.dtype[Any]], RawArray]  # the data, given
 
 def open_fits(path: Path, hints: Hints, like: Reader | None) -> Reader:
     table, fits = ArrayReader(path), optional("astropy.io.fits", f"reading {path}")
-    try:
+    with (
+        blaming_file(path, OSError, EOFError, ValueError, KeyError, zlib.error, fits.VerifyError),
         # astropy warns about every header that bends the standard, which most real ones do.
-        with warnings.catch_warnings(action="ignore"), fits.open(path, memmap=False) as units:
-            number = _choose(path, units, hints.dataset)
-            unit, stored = units[number], partial(_array, path, units.fileinfo(number))
-            if isinstance(unit, fits.BinTableHDU):
-                columns = _binary_columns(unit, stored)
-            elif isinstance(unit, fits.TableHDU):
-                columns = _ascii_columns(unit, stored)
-            else:
-                columns = _image_columns(unit.header, stored)
-            return table.set_columns(unit.header["NAXIS2"], columns, str(number))
-    except InputError:
-        raise
-    except (OSError, EOFError, ValueError, KeyError, zlib.error, fits.VerifyError) as error:
-        raise unreadable(path, error) from None
+        warnings.catch_warnings(action="ignore"),
+        fits.open(path, memmap=False) as units,
+    ):
+        number = _choose(path, units, hints.dataset)
+        unit, stored = units[number], partial(_array, path, units.fileinfo(number))
+        if isinstance(unit, fits.BinTableHDU):
+            columns = _binary_columns(unit, stored)
+        elif isinstance(unit, fits.TableHDU):
+            columns = _ascii_columns(unit, stored)
+        else:
+            columns = _image_columns(unit.header, stored)
+        return table.set_columns(unit.header["NAXIS2"], columns, str(number))
 
 
 def _choose(path: Path, units: Any, wanted: str | None) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dtolf_mpi.arrays import Array, with_missing
-from dtolf_mpi.errors import InputError, unreadable
+from dtolf_mpi.errors import InputError, blaming_file
 from dtolf_mpi.io.arrays import ArrayReader, Column, Slicer, StoredArray, field_of
 from dtolf_mpi.io.libraries import optional
 from dtolf_mpi.io.reader import FLOAT, Field, Hints, Reader
@@ -47,13 +47,12 @@ class _Points(StoredArray):
 
     @contextmanager
     def _reading(self) -> Iterator[Any]:
-        try:
-            with self._laspy.open(self._path, read_evlrs=False) as file:
-                yield file
-        except InputError:
-            raise
-        except (OSError, ValueError, RuntimeError, self._laspy.LaspyException) as error:
-            raise unreadable(self._path, error) from None
+        faults = OSError, ValueError, RuntimeError, self._laspy.LaspyException
+        with (
+            blaming_file(self._path, *faults),
+            self._laspy.open(self._path, read_evlrs=False) as file,
+        ):
+            yield file
 
 
 def open_las(path: Path, hints: Hints, like: Reader | None) -> Reader:

@@ -11,13 +11,14 @@ from typing import IO, Any
 
 import numpy as np
 
-from dtolf_mpi.errors import InputError, listing, unreadable
+from dtolf_mpi.errors import InputError, blaming_file, listing, unreadable
 from dtolf_mpi.io import reader
 from dtolf_mpi.io.arrays import ArrayReader, Column, RawArray, column_of, columns_in, is_table
 from dtolf_mpi.io.containers import Entry, columns_named, id_entries, only_table
 from dtolf_mpi.io.reader import NO_NUMBERS, Field, Hints, Reader
 
 _HEADER_BYTES = 2**18  # NumPy's own limit refuses records of more than some 500 members
+_ZIP_FAULTS = OSError, EOFError, ValueError, TokenError, zipfile.BadZipFile, zlib.error
 _PICKLED = "pickled objects; save them with astype(str)"
 
 
@@ -36,7 +37,7 @@ def open_npy(path: Path, hints: Hints, like: Reader | None) -> Reader:
 
 def open_npz(path: Path, hints: Hints, like: Reader | None) -> Reader:
     table = ArrayReader(path)
-    with _reading(path), zipfile.ZipFile(path) as archive:
+    with blaming_file(path, *_ZIP_FAULTS), zipfile.ZipFile(path) as archive:
         members = [name for name in archive.namelist() if name.endswith(".npy")]
         arrays = {name[:-4]: _member(path, archive, name) for name in members}
     if {"indices", "indptr", "format"} <= set(arrays) or {"row", "col", "format"} <= set(arrays):
@@ -82,15 +83,9 @@ def _member(path: Path, archive: zipfile.ZipFile, name: str) -> RawArray:
 
 @contextmanager
 def _opened(path: Path, name: str) -> Iterator[IO[bytes]]:
-    with _reading(path), zipfile.ZipFile(path) as archive, archive.open(name) as file:
+    with (
+        blaming_file(path, *_ZIP_FAULTS),
+        zipfile.ZipFile(path) as archive,
+        archive.open(name) as file,
+    ):
         yield file
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except (OSError, EOFError, ValueError, TokenError, zipfile.BadZipFile, zlib.error) as error:
-        raise unreadable(path, error) from None

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from dtolf_mpi.arrays import block_rows
-from dtolf_mpi.errors import InputError, unreadable
+from dtolf_mpi.errors import blaming_file
 from dtolf_mpi.io.arrow_columns import Address, describe_arrow, values_in
 from dtolf_mpi.io.libraries import arrow
 from dtolf_mpi.io.reader import Chunk, Hints, Reader, Request, Values, width_of
@@ -80,16 +80,12 @@ class ParquetReader(Reader):
 
     @contextmanager
     def _reading(self) -> Iterator[Any]:
-        try:
-            with (
-                arrow().OSFile(os.fsencode(self._path)) as stream,
-                arrow("parquet").ParquetFile(stream, **_READING) as file,
-            ):
-                yield file
-        except InputError:
-            raise
-        except (OSError, KeyError, ValueError, arrow().ArrowException) as error:
-            raise unreadable(self._path, error) from None
+        with (
+            blaming_file(self._path, OSError, KeyError, ValueError, arrow().ArrowException),
+            arrow().OSFile(os.fsencode(self._path)) as stream,
+            arrow("parquet").ParquetFile(stream, **_READING) as file,
+        ):
+            yield file
 
 
 def _first_batches(file: Any, address: Address) -> Iterator[Any]:

@@ -45,7 +45,7 @@ class Team:
             yield
         except self._shared_errors as error:
             failure = error
-        culprit = int(self.reduce(self.rank if failure else self.size, "MIN"))
+        culprit = self.first_rank(bool(failure))
         if culprit == self.size:
             return
         is_expected = isinstance(failure, InputError)  # any other might not survive pickling
@@ -53,6 +53,10 @@ class Team:
         told = self.broadcast(told, culprit)
         assert told
         raise failure if failure and culprit == self.rank else told
+
+    def first_rank(self, condition: bool) -> int:
+        """The lowest rank on which the condition holds, or `size` if it holds on none."""
+        return int(self.reduce(self.rank if condition else self.size, "MIN"))
 
     def reduce(self, values: Any, operation: Literal["SUM", "MIN", "MAX"] = "SUM") -> Array:
         """Combine numbers, or arrays element by element, for every rank."""
