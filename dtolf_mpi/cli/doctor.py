@@ -22,7 +22,7 @@ _NO_MPI = "none, so commands run on threads; for ranks, load your site's MPI or 
 
 
 def examine(job: Job) -> None:
-    """Collective. Raises OSError, with the remedy, if ranks cannot work together."""
+    """Collective. Print the setup. Raise OSError, with a remedy, if ranks cannot work together."""
     nodes, threads = set(job.team.gather(socket.gethostname())), job.team.gather(job.threads)
     if job.team.comm:
         _try_collectives(job)
@@ -78,7 +78,7 @@ def _try_launcher(launcher: str) -> None:
     try:
         subprocess.run(
             [launcher, "-n", "2", sys.executable, "-c", code],
-            env=os.environ,  # without what MPI sets, if h5py has started it
+            env=os.environ,  # omits the variables that MPI set in C, if h5py started it
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

@@ -24,17 +24,17 @@ from dtolf_mpi.version import __version__
 
 
 class Parser(argparse.ArgumentParser):
-    """Each command sets the default `run`, a function of a job and the arguments."""
+    """An argument parser. Each command sets the default `run`, a function of (job, arguments)."""
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see '{self.prog} --help')")
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        """argparse would take a value such as -9999,0 for an option, unless = joins it."""
+        """Join --missing-values to its value, or argparse would take -9999,0 for an option."""
         words = list(sys.argv[1:] if args is None else args)
         while "--missing-values" in words[:-1]:
             at = words.index("--missing-values")
-            words[at : at + 2] = [f"{words[at]}= {words[at + 1]}"]  # the space saves "--"
+            words[at : at + 2] = [f"{words[at]}= {words[at + 1]}"]  # the space protects "--"
         return super().parse_known_args(words, namespace)
 
     def add_version(self) -> None:
@@ -42,7 +42,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def as_typed(error: InputError) -> str:
-    """Its message, with any options as they are typed in a shell."""
+    """Return an error's message, with any options spelled as they are typed in a shell."""
     return error.for_command() if isinstance(error, Question) else str(error)
 
 
@@ -80,7 +80,7 @@ def run_command(parser: Parser) -> NoReturn:
                 arguments.run(job, arguments)
             sys.stdout.flush()
     except InputError as error:
-        # Without a team, only the launcher can say who is first; and lone copies all speak.
+        # Without a team, use the launcher's rank: MPI may number every process 0.
         if (team.rank if team else launched_rank()) == 0:
             print(f"{parser.prog}: error: {as_typed(error)}", file=sys.stderr, flush=True)
         _finish(2)
@@ -96,7 +96,7 @@ def run_command(parser: Parser) -> NoReturn:
 
 
 def _end_on_signals(program: str, team: Callable[[], Team | None]) -> None:
-    """A thread waits for them: a handler would not run while MPI or a kernel has the main one."""
+    """Abort on a signal, from a thread: a handler would not run during an MPI or kernel call."""
     arrivals, wakeup = os.pipe()
     os.set_blocking(wakeup, False)
     signal.set_wakeup_fd(wakeup)
@@ -109,7 +109,7 @@ def _end_on_signals(program: str, team: Callable[[], Team | None]) -> None:
         name = signal.Signals(os.read(arrivals, 1)[0]).name
         discard_drafts()
         if launched_rank():
-            time.sleep(0.5)  # if rank 0 has the signal too, it speaks for all
+            time.sleep(0.5)  # if rank 0 got the signal too, only it prints the message
         with contextlib.suppress(OSError):  # the terminal may be gone
             print(f"{program}: error: interrupted by {name}", file=sys.stderr)
         _abort(team())

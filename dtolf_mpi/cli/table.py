@@ -1,4 +1,4 @@
-"""Results for the eye: rounded, aligned, and cut off at the right."""
+"""Printing results as a table for people to read: rounded, aligned, and cut off at the right."""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,4 @@
-"""Consecutive rows on each rank, in blocks that wait within the memory budget."""
+"""A distributed array: consecutive rows on each rank, in blocks that may be spilled to disk."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -22,9 +22,9 @@ class RowBlocks:
     """
 
     job: Job
-    blocks: SpillDict[int, Any]  # each under its first row's number
+    blocks: SpillDict[int, Any]  # keyed by the number of each block's first row
     starts: Ints
-    dtype: np.dtype[Any]  # holds the values of every rank's blocks
+    dtype: np.dtype[Any]  # wide enough for the blocks of every rank
 
     @property
     def total_rows(self) -> int:
@@ -35,29 +35,29 @@ class RowBlocks:
         return np.empty(0, self.dtype)
 
     def numbered(self) -> Iterator[tuple[int, Any]]:
-        """Each block, after its first row's number."""
+        """Yield (first row's number, block) for each of this rank's blocks, in row order."""
         self.job.monitor.done, self.job.monitor.steps = 0, len(self.blocks)
         for first in sorted(self.blocks):
             yield first, self.blocks[first]
             self.job.monitor.advance()
 
     def drain(self) -> Iterator[tuple[int, Any]]:
-        """The same, but each block is let go as it is yielded. Keep a `copy` to use them again."""
+        """Yield (first row's number, block) and remove each block. `copy` first to keep them."""
         for first, block in self.numbered():
             del self.blocks[first]
             yield first, block
         self.blocks.clear()
 
     def copy(self) -> Self:
-        """It shares the values, and so costs nothing until the original is drained."""
+        """Return a copy that shares the blocks, and costs nothing until the original is drained."""
         return replace(self, blocks=self.blocks.copy())
 
     def holders(self, rows: Ints | int) -> Ints:
-        """The rank that holds each row."""
+        """Return the rank that holds each row."""
         return np.asarray(np.searchsorted(self.starts[1:], rows, side="right"))
 
     def take(self, rows: Ints) -> Array:
-        """The values of some of this rank's own rows."""
+        """Return the values of these rows, which this rank must hold."""
         values, firsts = self._empty(len(rows)), sorted(self.blocks)
         for number, own in group_by(np.searchsorted(firsts[1:], rows, side="right"), len(firsts)):
             block = self.blocks[firsts[number]]
@@ -65,7 +65,7 @@ class RowBlocks:
         return values
 
     def fetch(self, rows: Ints) -> Array:
-        """Collective. The values of any rows, from the ranks that hold them."""
+        """Collective. Return the values of any rows, from the ranks that hold them."""
         job, values = self.job, self._empty(len(rows))
         places = dict(group_by(self.holders(rows), job.team.size))
         asked: list[tuple[int, Ints]] = []
@@ -80,7 +80,7 @@ class RowBlocks:
         return values
 
     def moved_to(self, starts: Ints) -> Self:
-        """Collective. The same rows, divided among the ranks at these starts. Drains this one."""
+        """Collective. Return the rows redistributed by `starts`. Moving them drains this object."""
         if np.array_equal(starts, self.starts):
             return self
         blocks = SpillDict[int, Any](self.job.budget)

@@ -1,4 +1,4 @@
-"""Which columns are coordinates. Where the table leaves a doubt, the user is asked."""
+"""Choosing the columns that are coordinates. If the table is ambiguous, the user is asked."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -26,17 +26,19 @@ class Purpose(NamedTuple):
 
     metric: str = "auto"
     is_flat: bool = False  # whether angles are to be taken as plain numbers
-    sphere: str = ""  # where two angles are needed: "sky", "haversine" or "either"
+    sphere: str = ""  # set if the metric needs two angles: "sky", "haversine" or "either"
 
 
 @dataclass
 class Choice:
+    """The columns to use, why each other one is left out, and any question for the user."""
+
     schema: Schema
     used: list[int]
     left_out: dict[int, Verdict]
     question: Question | None = None
-    watched: list[int] = field(default_factory=list)  # left out on their first rows; see `confirm`
-    is_open: bool = False  # whether any column of numbers that turns up later would have a place
+    watched: list[int] = field(default_factory=list)  # left out provisionally; see `confirm`
+    is_open: bool = False  # whether a numeric column found later would have been used too
 
     @property
     def names(self) -> list[str]:
@@ -47,7 +49,7 @@ class Choice:
             raise self.question
 
     def reasons(self) -> dict[str, str]:
-        """For each column or vector that is left out."""
+        """Return the reason for each column or vector that is left out, by its name."""
         used = set(map(self.schema.title_of, self.used))
         titles = {n: self.schema.title_of(n) for n in sorted(self.left_out)}
         names = {n: self.schema.names[n] if title in used else title for n, title in titles.items()}
@@ -59,11 +61,12 @@ class Choice:
         return f"columns used: {listing(used)}; left out: {reasons or 'none'}"
 
     def confirm(self, samples: Mapping[int, list[str]], late: Mapping[str, Field]) -> None:
-        """Ask about any column for which the whole input tells another story than its first rows.
+        """Ask about any column that the whole input shows to differ from its first rows.
 
-        `samples` has cells from all over each watched column. `late` fields had no first rows.
+        `samples` has cells from all over each watched column. `late` has the fields that were
+        absent from the first rows.
         """
-        doubts = {n: why for n in self.watched if (why := self._second_look(n, samples[n]))}
+        doubts = {n: why for n in self.watched if (why := self._judge_again(n, samples[n]))}
         if doubts:
             raise _ask_about(self.schema, self.used, doubts)
         if late and self.is_open:
@@ -74,7 +77,7 @@ class Choice:
             finding = f"{self.schema.label}: {them} first has numbers far below the first rows"
             raise Question(finding, *answers)
 
-    def _second_look(self, column: int, cells: list[str]) -> Verdict | None:
+    def _judge_again(self, column: int, cells: list[str]) -> Verdict | None:
         name, kind = self.schema.names[column], self.schema.field_of(column).kind
         numbers = np.array([as_float(cell) for cell in cells if NUMBER[".,"].fullmatch(cell)])
         by_name = judge_by_name(name, numbers) if len(numbers) else None
@@ -143,7 +146,7 @@ def _others(
 
 
 def _leading_sets(schema: Schema, free: list[int], purpose: Purpose) -> list[list[int]]:
-    """Columns that are used alone: a hash under `bits`, the format's own points, or a vector."""
+    """Find column sets to use alone: hashes under `bits`, the format's own points, or vectors."""
     by_field: dict[int, list[int]] = {}
     for column in free:
         by_field.setdefault(schema.places[column].field, []).append(column)
@@ -167,7 +170,7 @@ def _leading_sets(schema: Schema, free: list[int], purpose: Purpose) -> list[lis
 
 
 def _is_embedding(vector: Field) -> bool:
-    """Other lists, such as tags or sizes, do not displace measurements without the user's word."""
+    """Detect a likely embedding. Other lists, such as tags, must not displace measurements."""
     is_plausible = vector.dtype.kind == "f" and len(vector.members) > 1 and not vector.is_doubtful
     return is_plausible and not is_named_as_labels(vector.name)
 
@@ -198,7 +201,7 @@ def _judged(schema: Schema, free: list[int], ids: Collection[int], purpose: Purp
     truths = [n for n in free if schema.field_of(n).kind == reader.TRUTH]
     is_settled = all(why.is_sure for why in left_out.values())
     if not used and is_settled and all(is_usable(schema.field_of(n)) for n in truths):
-        used = truths  # a table of nothing but answers
+        used = truths  # the table has nothing usable but booleans
     left_out = {column: left_out[column] for column in sorted(set(left_out) - set(used))}
     watched = [column for column, why in left_out.items() if why.is_provisional]
     return Choice(schema, used, left_out, watched=watched, is_open=True)

@@ -17,12 +17,12 @@ _BLOCK_BYTES, _OBJECT_BYTES = 2**23, 48
 
 @dataclass
 class IdColumn(RowBlocks):
-    """Text waits as `Texts`. It is given out padded where that wastes little, else as objects."""
+    """A column of ids. Text is kept as `Texts`, and returned padded or, if wasteful, as objects."""
 
-    row_bytes: int  # on average, as it is given out
+    row_bytes: int  # the average size of one id, as it is returned
 
     def fetch(self, rows: Ints) -> Array:
-        """Collective. A long id that is in many pairs travels only once."""
+        """Collective. Return the ids of any rows. A long id that is repeated is sent only once."""
         if self.dtype != object:
             return super().fetch(rows)
         distinct, places = np.unique(rows, return_inverse=True)
@@ -30,12 +30,12 @@ class IdColumn(RowBlocks):
 
 
 def rows_at_once(ids: Mapping[str, IdColumn]) -> int:
-    """So few that their ids take little memory."""
+    """Return how many rows to fetch at a time, so that their ids take little memory."""
     return max(1, _BLOCK_BYTES // (1 + sum(column.row_bytes for column in ids.values())))
 
 
 def settle_ids(job: Job, blocks: SpillDict[int, Values], starts: Ints, is_binary: bool) -> IdColumn:
-    """Collective. Gives all blocks one type: numbers if none would be rounded, and else text.
+    """Collective. Give all blocks one type: numbers if none would be rounded, and else text.
 
     Bytes that are not all text become their hexadecimal digits.
     """
@@ -63,7 +63,7 @@ def settle_ids(job: Job, blocks: SpillDict[int, Values], starts: Ints, is_binary
 
 
 def _type_of(block: Values, is_binary: bool) -> str:
-    """As NumPy spells it: S for text, and V for other bytes. Integers with gaps count as text."""
+    """Return a block's dtype code: S for text and for masked integers, and V for other bytes."""
     if not isinstance(block, Texts):
         return "S" if is_masked(block) else block.dtype.str
     is_other = is_binary and (block.first_undecodable() is not None or not block.data.all())

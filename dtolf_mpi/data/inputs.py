@@ -18,14 +18,17 @@ from dtolf_mpi.store.manifest import is_manifest
 
 
 def paths_in(source: Any) -> list[Path]:
-    """Empty where the source is rows in memory."""
+    """Return the paths that `source` names, or an empty list if it is data in memory."""
     several = source if isinstance(source, list | tuple) else [source]
     are_paths = all(isinstance(each, str | os.PathLike) for each in several)
     return [Path(each).expanduser() for each in several] if are_paths else []
 
 
 class Input:
-    """Making one is collective. The first table that has rows decides the columns."""
+    """One input's readers and schema. Creating it is collective.
+
+    The first table that has rows decides the columns.
+    """
 
     def __init__(self, team: Team, name: str, source: Any, hints: Hints, carries_ids: bool) -> None:
         self.hints, self.paths = hints, paths_in(source)
@@ -61,7 +64,7 @@ class Input:
         return choose_default(self.schema, self.id_columns, purpose)
 
     def parts(self, choice: Choice) -> list[Part]:
-        """One for each file, or for this rank's own rows."""
+        """Return a `Part` for each file that has rows, or one for this rank's rows in memory."""
         parts, alike = [], None
         for table in self.readers:
             is_alike = self._first is not None and table.fields == self._first.fields
@@ -74,7 +77,7 @@ class Input:
         return parts
 
     def _find_ids(self, carries_ids: bool) -> None:
-        """Ids that are not carried are still no coordinates, if the input has them."""
+        """Find the id columns. Even without `carries_ids`, they are never used as coordinates."""
         schema, names = self.schema, self.hints.ids
         if names == ("none",) and not schema.lookup("none"):
             names = ()
@@ -91,7 +94,7 @@ class Input:
         self.id_names = list(dict.fromkeys(self.id_names)) if carries_ids else []
 
     def _stored_ids(self) -> tuple[str, ...]:
-        """A store's ids go along without being asked for."""
+        """Return the id names of any stores, since a store's ids go into results by default."""
         stores = [each for each in self.readers if isinstance(each, Store)]
         names = tuple(dict.fromkeys(name for each in stores for name in each.manifest.id_names))
         for table in self.readers if names else ():
@@ -135,7 +138,7 @@ def _open_files(paths: Sequence[Path], hints: Hints) -> list[Reader]:
 
 
 def _check_one_dataset(tables: Sequence[Reader]) -> None:
-    """Two plain arrays of different names may well be positions and velocities."""
+    """Refuse plain arrays whose names differ, since they may be positions and velocities."""
     tables = [table for table in tables if table.dataset and not table.is_named]
     for table in tables:
         if table.dataset != tables[0].dataset:

@@ -1,4 +1,4 @@
-"""Missing values. Readers mark those that a file declares; this adds what any input may hold."""
+"""Missing values. Readers mark those that a file declares; this finds NaN, fills and the user's."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,12 +13,12 @@ LEAST_FILL = 9.9e36
 
 
 def _as_written(value: float) -> set[float]:
-    """A value, and what it becomes in text of six digits or more."""
+    """Return the values that `value` becomes when it is printed with six digits or more."""
     return {float(f"{value:.{digits}g}") for digits in range(6, 18)} - {np.inf, -np.inf}
 
 
 def _in_either_width(values: set[float]) -> list[float]:
-    """Also as float32 holds them, since such a column may have been widened beside others."""
+    """Add the float32 rounding of each value, since a float32 column may have been widened."""
     singles = {value: np.float32(value) for value in values if abs(value) <= _SINGLE}
     return [*values, *(float(own) for value, own in singles.items() if float(str(own)) == value)]
 
@@ -30,18 +30,18 @@ _FILLS = _in_either_width(set().union(*map(_as_written, _EXACT_FILLS)))
 
 @dataclass(frozen=True)
 class MissingRule:
-    """By default only NaN and masked values are missing."""
+    """Which values count as missing. By default, only NaN and masked values do."""
 
-    has_fills: bool = False
-    values: tuple[float, ...] = ()  # that the user named
-    has_zero_rows: bool = False  # whether those are missing, as under cosine
-    asks_about_nines: bool = False
+    has_fills: bool = False  # whether the usual fill values, `_FILLS`, are missing
+    values: tuple[float, ...] = ()  # the numbers that the user declared missing
+    has_zero_rows: bool = False  # whether rows of all zeros are missing, as under cosine
+    asks_about_nines: bool = False  # whether to ask about extremes such as -9999
 
-    # What it takes to advise the user.
-    label: str = ""  # of the input
-    spelled_values: tuple[str, ...] = ()  # as the user wrote them
-    titles: Sequence[str] = ()  # of each column, or of the vector that it is in
-    cause: Callable[[int, int], str] | None = None  # of a gap at a row and column
+    # The remaining fields serve only to word messages for the user.
+    label: str = ""  # the input's name
+    spelled_values: tuple[str, ...] = ()  # the missing values as the user wrote them
+    titles: Sequence[str] = ()  # each column's name, or that of the vector that it is in
+    cause: Callable[[int, int], str] | None = None  # why the value at (row, column) is missing
     narrow: Callable[[list[int]], dict[str, Any]] | None = None  # options that keep these columns
 
     @property
@@ -50,7 +50,7 @@ class MissingRule:
         return bool(self.values or self.has_zero_rows)
 
     def find(self, block: Array) -> Flags | None:
-        """Which cells are missing, apart from zero rows; None if there are none."""
+        """Return a mask of the missing cells, ignoring zero rows, or None if there are none."""
         values = np.asarray(block)
         found: Any = np.ma.getmaskarray(block) if is_masked(block) else np.False_
         if values.dtype.kind == "f" and not _is_ordinary(values):
@@ -70,5 +70,5 @@ class MissingRule:
 
 
 def _is_ordinary(values: Array) -> bool:
-    """A quick test, which NaN fails too."""
+    """Return whether all values are smaller in size than any fill value. NaN fails this too."""
     return -LEAST_FILL < float(values.min()) <= float(values.max()) < LEAST_FILL

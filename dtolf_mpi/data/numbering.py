@@ -1,4 +1,4 @@
-"""A job numbers its rows without gaps. Results give the input's numbers, which count every row."""
+"""Mapping a job's row numbers, which skip dropped rows, to the input's, which results report."""
 
 import numpy as np
 
@@ -13,21 +13,21 @@ class Numbering:
         self._kept_before = self.dropped - np.arange(len(self.dropped))
 
     def reported(self, rows: Ints) -> Ints:
-        """This keeps their order, and so the order of ties in a result."""
+        """Convert the job's row numbers to the input's. This keeps the order of ties."""
         if not len(self.dropped):
             return rows
         return rows + np.searchsorted(self._kept_before, rows, side="right")
 
     def kept_before(self, reported: Ints) -> Ints:
-        """How many of the job's rows come before each of these rows of the input."""
+        """Count the job's rows that come before each of these rows of the input."""
         return reported - self.dropped.searchsorted(reported)
 
     def without(self, rows: Ints) -> "Numbering":
-        """After dropping these of the job's rows too."""
+        """Return the numbering after these rows, given by the job's numbers, are dropped too."""
         return Numbering(np.sort(np.concatenate([self.dropped, self.reported(rows)])))
 
     def are_kept(self, start: int, stop: int) -> Flags:
-        """Of a range of the input's rows."""
+        """Return a mask of which of the input's rows from `start` to `stop` are not dropped."""
         low, high = self.dropped.searchsorted([start, stop])
         kept = np.ones(stop - start, np.bool_)
         kept[self.dropped[low:high] - start] = False

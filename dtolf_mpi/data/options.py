@@ -1,4 +1,4 @@
-"""What users may say about reading, checked alike for the commands and the functions."""
+"""The options for reading inputs, checked alike for the commands and the Python functions."""
 
 import codecs
 import math
@@ -16,7 +16,7 @@ _DECIMALS = {"point": ".", "comma": ","}
 
 @dataclass
 class ReadOptions:
-    """Each list may also be given as text with commas; those of ids, as one name."""
+    """Options for reading. A string is split at commas into a list, except for the ids."""
 
     columns: Any = None
     id: Any = None

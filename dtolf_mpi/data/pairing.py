@@ -14,7 +14,7 @@ from dtolf_mpi.io.names import angle_pairs
 def choose_alike(
     inputs: Sequence[Input], options: ReadOptions, purpose: Purpose, has_reference: bool
 ) -> list[Choice]:
-    """One input leads, and the other follows it.
+    """Choose columns in one input, the leader, and find the matching ones in the other.
 
     A reference leads, since a batch of new rows may be too small to judge.
     """
@@ -40,7 +40,7 @@ def choose_alike(
 def options_for(
     schemas: Sequence[Schema], columns: Sequence[Sequence[int]]
 ) -> dict[str, list[str]]:
-    """The options that choose these columns of each input."""
+    """Return the options that would choose these columns of each input."""
     first, last = (schemas[n].spell(columns[n]) for n in (0, -1))
     return {"columns": first} | ({} if last == first else {"against_columns": last})
 
@@ -64,11 +64,11 @@ class _Pairing:
         if found is None:
             raise self._mismatch(lead)
         if not self._leads_second and not wanted:
-            self._refuse_spoilt(lead)
+            self._ask_if_numeric_in_one(lead)
         return choose_named(self._schema, found, follower.id_columns)
 
     def for_both(self, question: Question) -> Question:
-        """The leader's question, with only those answers that the follower has columns for."""
+        """Return the leader's question, keeping only answers that the follower has columns for."""
         answers = []
         for options, purpose in question.answers:
             if "columns" not in options:
@@ -78,7 +78,7 @@ class _Pairing:
         return Question(question.finding, *answers or question.answers)
 
     def _counterparts(self, columns: list[int]) -> list[int] | None:
-        """By name or by role; or by place, where an input has no names or both have a vector."""
+        """Match the leader's columns by name or angle, or by position for vectors or no names."""
         lead, schema, follower = self._lead, self._schema, self._follower
         names, are_named = [lead.names[n] for n in columns], lead.is_named and schema.is_named
         if are_named:
@@ -97,8 +97,8 @@ class _Pairing:
         fits = not own.question and len(own.used) == len(columns)
         return own.used if fits and (is_vector or not are_named) else None
 
-    def _refuse_spoilt(self, lead: Choice) -> None:
-        """A column that both have, but that has numbers in only one, may be spoilt in the other."""
+    def _ask_if_numeric_in_one(self, lead: Choice) -> None:
+        """Ask about a shared column that only the follower has numbers in: it may be damaged."""
         own = self._follower.choose_default(self._purpose)
         unread = (self._lead.names[column] for column in lead.watched)
         if own.is_open and (odd := [name for name in unread if name in own.names]):

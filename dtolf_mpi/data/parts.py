@@ -18,11 +18,11 @@ from dtolf_mpi.io.reader import FLOAT, BadCell, Chunk, Field, Reader, Request, V
 from dtolf_mpi.io.text import WINDOWS
 from dtolf_mpi.io.texts import Texts
 
-_SAMPLE_CELLS = 128  # of each chunk
+_SAMPLE_CELLS = 128  # the most cells that are sampled from a column in each chunk
 
 
 class Batch(NamedTuple):
-    """What a chunk holds."""
+    """The points, ids and sampled cells that are loaded from one chunk."""
 
     points: Array | None  # (row, column)
     ids: Sequence[Values] = ()
@@ -67,7 +67,7 @@ class Part:
         self.binary_ids = [schema.fields[number].kind == reader.BYTES for number, _ in self._ids]
 
     def of(self, table: Reader) -> "Part":
-        """The same for another table with the same fields."""
+        """Return a copy of this part that reads another table with the same fields."""
         other = copy(self)
         other.reader = table
         return other
@@ -84,7 +84,7 @@ class Part:
         return self.reader.read(start, stop, self.request._replace(chunk_bytes=chunk_bytes))
 
     def id_chunks(self, start: int, stop: int) -> Iterator[Chunk]:
-        """For a store, whose points are read by partition."""
+        """Return chunks of ids only. This is for a store, whose points are read by partition."""
         if any(place not in self.schema.beside.values() for place in self._ids):
             raise InputError(f"the store {self.reader.label} has only the ids it was written with")
         request = Request([], [place.field for place in self._ids])
@@ -122,7 +122,7 @@ class Part:
         )
 
     def _fields_to_read(self, choice: Choice) -> dict[int, Field]:
-        """Those that give numbers: the coordinates, and any vector with an id in it."""
+        """Return the fields to read as numbers: coordinates, and vectors with an id in them."""
         schema, fields = self.schema, {}
         for column, lead_column in zip(self.columns, choice.used, strict=True):
             own, lead = schema.field_of(column), choice.schema.field_of(lead_column)
@@ -135,7 +135,7 @@ class Part:
         return fields | {n: schema.fields[n] for n, member in extras if member is not None}
 
     def _request(self) -> Request:
-        """A field in a notation is read as text, and becomes numbers here."""
+        """Build the reader's request. A field in a notation is read as text and parsed later."""
         stored, extras = self.reader.fields, filter(None, (*self._ids, *self._watched))
         spelled = [n for n, own in self._fields.items() if own.notation or not is_usable(stored[n])]
         cells = [*spelled, *(n for n, member in extras if member is None), *self._masks.values()]
@@ -156,7 +156,7 @@ class Part:
 
 
 def _matching(schema: Schema, choice: Choice) -> list[int]:
-    """The first table's columns in another: by their names if both have some, else by place."""
+    """Find the chosen columns in another table: by name if both have names, else by position."""
     lead = choice.schema
     if schema is lead:
         return choice.used
@@ -192,7 +192,7 @@ def _id_place(schema: Schema, lead: Schema, name: str) -> Place:
 
 
 def _masks_of(schema: Schema, fields: dict[int, Field]) -> dict[int, int]:
-    """astropy saves the mask of a column `a` as a column `a.mask`."""
+    """Map each field to the field with its mask. astropy saves the mask of `a` as `a.mask`."""
     truths = {each.name: n for n, each in enumerate(schema.fields) if each.kind == reader.TRUTH}
     names = {number: f"{field.name}.mask" for number, field in fields.items()} if truths else {}
     return {number: truths[name] for number, name in names.items() if name in truths}
@@ -220,7 +220,7 @@ def _side_by_side(arrays: list[Array]) -> Array:
 
 
 def _sample(values: Values, seeks_digits: bool) -> Texts:
-    """Evenly spread. Where a column seemed empty, even one cell with a digit in it is found."""
+    """Sample cells evenly. With `seeks_digits`, sample only cells with a digit, however rare."""
     if not isinstance(values, Texts):
         rows = np.flatnonzero(np.isfinite(np.asarray(values)) & ~getattr(values, "mask", np.False_))
         return Texts.of_array(values[rows[:: len(rows) // _SAMPLE_CELLS + 1]])

@@ -1,4 +1,4 @@
-"""Each column's centre and spread over all ranks, to the same bits on any count. All collective."""
+"""Each column's centre and spread, bit-identical for any number of ranks. All are collective."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -19,7 +19,7 @@ class Scaling(NamedTuple):
 
 
 def fit_scaling(datasets: Sequence[Dataset], method: str, box: Box) -> Scaling:
-    """As scikit-learn's StandardScaler, RobustScaler and MinMaxScaler. `box` holds all rows."""
+    """Fit as scikit-learn's StandardScaler, RobustScaler or MinMaxScaler. `box` bounds all rows."""
     job, rows = datasets[0].job, sum(dataset.total_rows for dataset in datasets)
     low, width = box[0], box[1] - box[0]
 
@@ -41,7 +41,7 @@ def fit_scaling(datasets: Sequence[Dataset], method: str, box: Box) -> Scaling:
 
 
 def _mean(job: Job, blocks: Iterator[Floats], rows: int) -> Floats:
-    """Of values up to 1, summed as three words of fixed point, so that order does not matter."""
+    """Average values in [0, 1] by column. Three-word fixed point makes the order irrelevant."""
     total = np.zeros(1, object)
     with job.team.collective_errors():
         for block in blocks:
@@ -58,7 +58,7 @@ def _mean(job: Job, blocks: Iterator[Floats], rows: int) -> Floats:
 def _values_at(
     job: Job, blocks: Callable[[], Iterator[Floats]], columns: int, places: Floats
 ) -> Floats:
-    """(column, place): the values at these places in sorted order, found a byte at a time."""
+    """Return the values at these sorted positions as (column, place), by radix selection."""
     keys, left = np.zeros((columns, len(places)), np.uint64), np.tile(places, (columns, 1))
     for shift in range(56, -1, -8):
         counts = np.zeros((*keys.shape, 256), np.int64)

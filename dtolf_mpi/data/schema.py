@@ -15,7 +15,7 @@ from dtolf_mpi.io.notation import MissingWords, describe_cells, is_value
 from dtolf_mpi.io.reader import NO_NUMBERS, BadCell, Field, Reader, Request
 from dtolf_mpi.io.texts import Texts
 
-_MOST_BUFFER_BYTES = 2**26  # to look at the first rows, before there is a budget
+_MOST_BUFFER_BYTES = 2**26  # the limit for reading first rows, before the budget is known
 
 
 class Place(NamedTuple):
@@ -24,7 +24,7 @@ class Place(NamedTuple):
 
 
 class Schema:
-    """It holds no reader, so that a rank can send it to others."""
+    """A table's columns and their fields. It holds no reader, so ranks can send it to others."""
 
     def __init__(
         self, table: Reader, fields: Sequence[Field] = (), missing_words: Sequence[str] = ()
@@ -32,10 +32,10 @@ class Schema:
         self.label, self.is_named, self.is_judged = table.label, table.is_named, table.is_judged
         self.fields, self.is_text = list(fields or table.fields), table.is_text
         self.guesses_types, self.head_rows = table.guesses_types, table.head_rows
-        self.missing_words = missing_words  # that the user named
+        self.missing_words = missing_words  # the words that the user declared missing
         self.heads: dict[int, Floats] = {}  # the first values of some columns; see `look_at`
         self.places: list[Place] = []
-        self.beside: dict[str, Place] = {}  # ids that are no column
+        self.beside: dict[str, Place] = {}  # ids that are stored outside the table's columns
         self.vectors: dict[str, range] = {}
         names: list[str] = []
         for number, field in enumerate(self.fields):
@@ -53,7 +53,7 @@ class Schema:
         return self.fields[self.places[column].field]
 
     def title_of(self, column: int) -> str:
-        """The name of its vector, or else its own."""
+        """Return the name of the vector that a column is in, or else the column's own name."""
         field = self.field_of(column)
         return (
             field.name
@@ -62,7 +62,7 @@ class Schema:
         )
 
     def lookup(self, name: str) -> list[int]:
-        """The columns of that name, if any. Letter case counts only where it must."""
+        """Return the columns of that name, if any. Case is ignored where that is unambiguous."""
         if name in self._columns:
             return [self._columns[name]]
         if name in self.vectors:
@@ -74,7 +74,7 @@ class Schema:
         return self.lookup(alike[0]) if len(alike) == 1 else []
 
     def find(self, wanted: Sequence[str]) -> list[int]:
-        """Each is a name, or else a number or a range of numbers."""
+        """Return the columns that `wanted` selects, each by name, else by number or range."""
         if by_role := self.find_angles(wanted):
             return by_role
         found = [column for each in wanted for column in self.lookup(each) or self._numbered(each)]
@@ -84,7 +84,7 @@ class Schema:
         return found
 
     def find_angles(self, wanted: Sequence[str]) -> list[int]:
-        """Catalogues spell a position in many ways, so ra and dec also find RAJ2000 and DEJ2000."""
+        """Find two angles under other spellings, so that ra and dec find RAJ2000 and DEJ2000."""
         if len(wanted) != 2 or all(map(self.lookup, wanted)) or not (asked := angle_pairs(wanted)):
             return []
         pairs = [pair for pair in angle_pairs(self.names) if pair.is_sky == asked[0].is_sky]
@@ -104,7 +104,7 @@ class Schema:
         return range(first, last + 1)
 
     def spell(self, columns: Sequence[int]) -> list[str]:
-        """What `find` takes for these columns: their names if that is short, or else numbers."""
+        """Return what `find` takes for these columns: names if they are few, or else numbers."""
         titles = list(dict.fromkeys(map(self.title_of, columns)))
         is_plain = not any("," in title or title[0] == "-" for title in titles)
         if self.is_named and is_plain and len(titles) <= MOST_LISTED:
@@ -132,7 +132,7 @@ class Schema:
 
 
 def describe_table(table: Reader, more_missing: Sequence[str]) -> Schema:
-    """Text in a typed format may spell numbers too, as in a cell "[0.1, 0.2]"."""
+    """Build a table's schema, checking its text fields for numbers such as "[0.1, 0.2]"."""
     fields, missing = list(table.fields), MissingWords(more_missing)
     texts = [number for number, field in enumerate(fields) if field.kind == reader.TEXT]
     for number in texts if table.has_rows else ():
@@ -145,7 +145,7 @@ def describe_table(table: Reader, more_missing: Sequence[str]) -> Schema:
 
 
 def _as_spelled(field: Field, cells: list[str], missing: MissingWords) -> Field:
-    """Plain numbers that were stored as text may be names, so using them needs the user's word."""
+    """Reclassify a text field by its cells. Plain numbers may be names, so the user must opt in."""
     found = describe_cells(field.name, [cell for cell in cells if cell not in missing])
     if found.notation or (found.is_doubtful and "may be numbers" not in found.kind):
         return found
@@ -168,7 +168,7 @@ def _first_rows(table: Reader, numbers: list[int]) -> list[reader.Values | None]
         return _first_rows(table, numbers[:half]) + _first_rows(table, numbers[half:])
     try:
         return list(table.head(Request(numbers)))
-    except BadCell:  # it is named when the rows are read
+    except BadCell:  # the full read reports it, with its row
         return [None] * len(numbers)
 
 

@@ -9,11 +9,11 @@ import numpy as np
 from dtolf_mpi.arrays import Floats
 from dtolf_mpi.io.names import angle_in, words_of
 
-_LEAST_ROWS = 10  # fewer show no pattern
-_MANY_ROWS = 30  # so many whole measurements would have a repeat among them
+_LEAST_ROWS = 10  # fewer rows than this show no pattern
+_MANY_ROWS = 30  # among this many integer measurements, some value would repeat
 _FEW_VALUES = 12
 
-# A plain name says what a column is. A loose one may also be a measurement's, as heat_index is.
+# A PLAIN pattern is unambiguous. A LOOSE one may also match a measurement, such as heat_index.
 _PLAIN_ID = re.compile(
     r"(.* )?(ids?|idx|key|zip|zip ?code|post ?code|postal code|plz|uid)( \d+)?|id .*"
     r"|(row|obj|object|spec|osm|geo|u|p|f)id|index|row"
@@ -29,7 +29,7 @@ _LEAST_DATE = 10_000  # 1927, as spreadsheets count days; 20240506 and Unix time
 
 
 class Verdict(NamedTuple):
-    """Why a column is no coordinate."""
+    """The reason why a column is not used as a coordinate."""
 
     reason: str
     is_sure: bool = True
@@ -40,7 +40,7 @@ class Verdict(NamedTuple):
 def judge_table(
     names: Sequence[str], heads: Mapping[int, Floats], are_categories: bool
 ) -> dict[int, Verdict]:
-    """Among columns of numbers, given by their first rows, those that may be something else.
+    """Return verdicts for numeric columns whose first rows may not be measurements.
 
     Where the values `are_categories`, having few of them is no sign of a label.
     """
@@ -70,7 +70,7 @@ def judge_table(
 
 
 def judge_by_name(name: str, values: Floats) -> Verdict | None:
-    """Sure where the values agree with the name."""
+    """Judge a column by its name. The verdict is sure if the values agree with the name."""
     words, is_whole, distinct = words_of(name), _is_whole(values), len(np.unique(values))
     if _INDEX.fullmatch(words):
         return Verdict("the index")
@@ -93,7 +93,7 @@ def judge_by_name(name: str, values: Floats) -> Verdict | None:
 
 
 def is_named_as_labels(name: str) -> bool:
-    """For a list in each row, such as `input_ids`."""
+    """Return whether a column of lists is named like ids or labels, as `input_ids` is."""
     return any(known.fullmatch(words_of(name)) for known in (_PLAIN_ID, _PLAIN_LABEL))
 
 
@@ -104,7 +104,7 @@ def _named(what: str, agrees: bool, is_provisional: bool) -> Verdict:
 
 
 def judge_array(heads: Mapping[int, Floats]) -> dict[int, Verdict]:
-    """An array is meant to be of one kind, so only the plainest signs count."""
+    """Judge an unnamed array. Only a plain counter or label in its first or last column counts."""
     if len(heads) < 2 or len(heads[min(heads)]) < _LEAST_ROWS:
         return {}
     verdicts = {}
@@ -118,7 +118,7 @@ def judge_array(heads: Mapping[int, Floats]) -> dict[int, Verdict]:
 
 
 def _are_dates(name: str, values: Floats) -> bool:
-    """As spreadsheets count days, as 20240506, or as seconds or milliseconds since 1970."""
+    """Detect dates as spreadsheet day numbers, as 20240506, or as Unix seconds or milliseconds."""
     low, high = values.min(), values.max()
     if _DATE_NAME.fullmatch(words_of(name)):
         return bool(low >= _LEAST_DATE)
@@ -139,6 +139,6 @@ def _always_rises(values: Floats) -> bool:
 
 
 def _counts_rows(values: Floats) -> bool:
-    """In any order, as after sorting by another column."""
+    """Return whether the values are consecutive in some order, as a shuffled row counter's are."""
     ordered = np.sort(values)
     return len(values) > 2 and np.array_equal(ordered, ordered[0] + np.arange(len(values)))

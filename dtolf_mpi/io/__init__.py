@@ -1,1 +1,1 @@
-"""Readers and writers of files. `reader.py` has the interface, and `formats.py` the list."""
+"""File readers and writers. `reader.py` defines the interface; `formats.py` lists the formats."""

@@ -1,4 +1,4 @@
-"""The reader for tables that lie in arrays: one for all columns, one for each, or records."""
+"""The reader for tables stored as one 2-D array, one array per column, or an array of records."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -26,9 +26,9 @@ from dtolf_mpi.io.reader import (
 )
 from dtolf_mpi.io.texts import Texts
 
-Slicer = Callable[[int, int], Any]  # gives the rows from a start to a stop
+Slicer = Callable[[int, int], Any]  # takes (start, stop) and returns that range of rows
 
-_MOST_BLOCKS = 4  # in one chunk, unless a compressed piece is larger by itself
+_MOST_BLOCKS = 4  # blocks of rows in one chunk, unless one compressed piece is larger
 _FEW_MEMBERS = 16
 _KINDS = {"b": reader.TRUTH, "M": "dates", "m": "times", "c": "complex", "V": "nested"}
 
@@ -40,8 +40,8 @@ class StoredArray:
     dtype: np.dtype[Any]
     files: Sequence[Path] = ()
     rereads = False
-    is_stream = False  # whether it is best read in order, and in one opening
-    piece_rows = 1  # that are compressed together
+    is_stream = False  # whether it is best opened once and read in order
+    piece_rows = 1  # the number of rows that are compressed together
     buffer_bytes = 0
 
     @property
@@ -56,7 +56,7 @@ class StoredArray:
 
 
 class RawArray(StoredArray):
-    """Uncompressed values at an offset. They are read, since mapped pages would count as memory."""
+    """An array's raw bytes at a file offset. It is not mapped, as mapped pages count as memory."""
 
     def __init__(
         self,
@@ -67,7 +67,7 @@ class RawArray(StoredArray):
         is_by_column: bool = False,
         unpack: Callable[[], AbstractContextManager[IO[bytes]]] | None = None,
     ) -> None:
-        """`unpack` opens a stream of the bytes, where they lie in an archive."""
+        """If the file is compressed or an archive, `unpack` opens a stream of the plain bytes."""
         self.path, self.shape, self.dtype, self._offset = path, shape, dtype, offset
         self._is_by_column, self._unpack = is_by_column and len(shape) == 2, unpack
         self.is_stream, self.rereads = bool(unpack), not unpack
@@ -100,7 +100,7 @@ class RawArray(StoredArray):
 
 
 class PaddedArray(StoredArray):
-    """An array that is shorter than its table. The rest is missing."""
+    """An array that is shorter than its table, padded with missing values."""
 
     def __init__(self, array: StoredArray, rows: int) -> None:
         self._array, self.shape, self.dtype = array, (rows, *array.shape[1:]), array.dtype
@@ -131,8 +131,8 @@ class Packing(NamedTuple):
     fills: Sequence[Any] = ()  # stored numbers that stand for a missing value
     scale: float = 1.0
     offset: float = 0.0
-    is_unsigned: bool = False  # whether stored integers are to be taken without their sign
-    valid: tuple[float, float] | None = None  # stored numbers beyond these are missing too
+    is_unsigned: bool = False  # whether to reinterpret the stored integers as unsigned
+    valid: tuple[float, float] | None = None  # stored numbers outside this range are missing too
 
     def unpack(self, stored: Array) -> Array:
         values, size = np.asarray(stored), stored.dtype.itemsize
@@ -152,12 +152,12 @@ class Packing(NamedTuple):
 
 
 class Column(NamedTuple):
-    """A field, and how to take it from a slice of each of some arrays."""
+    """A field, with the arrays that store it and a function that takes it from their slices."""
 
     field: Field
-    arrays: tuple[StoredArray, ...]  # none if it cannot be read, or is a constant
+    arrays: tuple[StoredArray, ...]  # empty if the field is unreadable or constant
     take: Callable[..., Any] = lambda values: values
-    take_cells: Callable[..., Values] | None = None  # where they differ from its numbers
+    take_cells: Callable[..., Values] | None = None  # for `Request.cells`, if `take` will not do
 
     def then(self, convert: Callable[[Array], Array]) -> "Column":
         dtype = convert(np.empty(0, self.field.dtype)).dtype
@@ -241,7 +241,7 @@ class ArrayReader(Reader):
 
 
 def _chunk_rows(arrays: Sequence[StoredArray]) -> int:
-    """Whole pieces where that fits, so that none is decompressed twice."""
+    """Return the rows per chunk: whole compressed pieces if they fit, so none is unpacked twice."""
     rows = block_rows(sum(array.row_bytes for array in arrays) // 8)
     piece = max((array.piece_rows for array in arrays), default=1)
     buffered = (array.buffer_bytes // (3 * array.row_bytes or 1) for array in arrays)
@@ -261,7 +261,7 @@ def _plain(values: Values) -> Values:
 
 
 def field_of(name: str, dtype: np.dtype[Any], shape: tuple[int, ...] = ()) -> Field:
-    """For a column whose cells have this dtype and shape."""
+    """Describe a column whose cells have this dtype and shape."""
     kind = "" if dtype.kind in "iuf" else _KINDS.get(dtype.kind, reader.TEXT)
     if not is_real(dtype):
         return Field(name, NO_NUMBERS, kind="nested" if shape else kind)
@@ -279,7 +279,7 @@ def column_of(name: str, array: StoredArray) -> Column:
 
 
 def record_columns(array: StoredArray) -> list[Column]:
-    """A member that is itself an array is a vector."""
+    """Return a column for each member of the records. An array-valued member is a vector."""
 
     def column(name: str) -> Column:
         field = field_of(name, array.dtype[name].base, array.dtype[name].shape)
@@ -289,7 +289,7 @@ def record_columns(array: StoredArray) -> list[Column]:
 
 
 def columns_in(array: StoredArray) -> list[Column]:
-    """The members of records, or else the unnamed columns of an array of one or two axes."""
+    """Return the members of a record array, or the unnamed columns of a 1-D or 2-D array."""
     if array.dtype.names:
         return record_columns(array)
     field = Field("", array.dtype, tuple(plain_names((*array.shape, 1)[1])))

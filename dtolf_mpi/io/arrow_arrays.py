@@ -1,4 +1,4 @@
-"""Between Arrow's arrays and NumPy's, by their buffers: pyarrow's own ways import pandas."""
+"""Conversion between Arrow and NumPy arrays by their buffers, as pyarrow's own imports pandas."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from dtolf_mpi.io.texts import Texts
 
 
 def dtype_of(kind: Any) -> np.dtype[Any] | None:
-    """The dtype that holds an Arrow type, if that is a type of numbers."""
+    """Return the NumPy dtype for a numeric or boolean Arrow type, or None for any other."""
     types = arrow().types
     if types.is_integer(kind) or types.is_floating(kind):
         letter = "f" if types.is_floating(kind) else "i" if types.is_signed_integer(kind) else "u"
@@ -21,7 +21,7 @@ def dtype_of(kind: Any) -> np.dtype[Any] | None:
 
 
 def plain(array: Any) -> Any:
-    """In one piece, and with a dictionary's values in place of their codes."""
+    """Return an Arrow array as a single chunk, with any dictionary encoding decoded."""
     if hasattr(array, "chunks"):
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     return array.dictionary_decode() if arrow().types.is_dictionary(array.type) else array
@@ -48,7 +48,7 @@ def as_numbers(array: Any) -> Array:
 
 
 def as_texts(array: Any) -> Texts:
-    """Of any type that Arrow can spell. Nulls become empty."""
+    """Convert any array that Arrow can cast to text into `Texts`. Nulls become empty."""
     pyarrow = arrow()
     if getattr(array.type, "extension_name", "") == "arrow.uuid":  # which no cast spells out
         return Texts.of(array.to_pylist())
@@ -67,12 +67,12 @@ def as_texts(array: Any) -> Texts:
 
 
 def is_binary(kind: Any) -> bool:
-    """Of any width or layout."""
+    """Return whether an Arrow type holds raw bytes, of any width or layout."""
     return "binary" in str(kind).partition("<")[0]
 
 
 def from_texts(texts: Texts) -> Any:
-    """Arrow's strings are UTF-8, so any other bytes are replaced."""
+    """Convert `Texts` to Arrow strings, replacing any bytes that are not valid UTF-8."""
     if texts.first_undecodable() is not None:
         texts = Texts.of(texts.decoded())
     return _from_buffers(arrow().large_string(), len(texts), texts.edges, texts.data)

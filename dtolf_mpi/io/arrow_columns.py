@@ -20,11 +20,11 @@ class Address(NamedTuple):
     """Where a field lies in a table."""
 
     name: str
-    namesakes: int = 0  # the columns of that name before it
-    children: tuple[str, ...] = ()  # the way down through structs
+    namesakes: int = 0  # how many earlier columns have the same name
+    children: tuple[str, ...] = ()  # the path through nested structs
 
     def within(self, table: Any) -> Any:
-        """A table of JSON lacks the keys that none of its lines has. Those are all null."""
+        """Return this field's array, or nulls if it is absent, as a key may be in a JSON chunk."""
         for start in (self, Address(".".join([self.name, *self.children]))):  # a key may have dots
             if places := table.schema.get_all_field_indices(start.name):
                 array = plain(table.column(places[start.namesakes]))
@@ -37,7 +37,7 @@ class Address(NamedTuple):
         return arrow().nulls(len(table))
 
 
-Batches = Callable[[Address], Iterable[Any]]  # a column from its start, a few rows at a time
+Batches = Callable[[Address], Iterable[Any]]  # yields a column from its start, in small batches
 
 
 def describe_arrow(schema: Any, batches: Batches) -> tuple[list[Field], list[Address]]:
@@ -90,7 +90,7 @@ def _is_list(kind: Any) -> bool:
 
 
 def _lengths(lists: Any) -> Array:
-    """A null is an empty list."""
+    """Return the length of each list, counting a null as empty."""
     return np.where(is_null(lists), 0, np.asarray(as_numbers(lists.value_lengths())))
 
 
@@ -122,7 +122,7 @@ def values_in(
 
 
 def numbers_in(array: Any, field: Field) -> Values:
-    """JSON may have text where its first lines had numbers. That stays text, for the caller."""
+    """Return a field's numbers. Text, which JSON may have further down, is returned as `Texts`."""
     array = getattr(array, "storage", array)
     if field.is_position:
         return geometry.points_in(array, len(field.members))
@@ -135,7 +135,7 @@ def numbers_in(array: Any, field: Field) -> Values:
 
 
 def vectors_in(lists: Any, width: int, convert: Callable[[Any], Array]) -> Array:
-    """An empty list is a missing vector."""
+    """Convert Arrow lists to a (row, width) array. An empty list is a missing vector."""
     lengths, values = _lengths(lists), convert(lists.flatten())
     if len(odd := np.flatnonzero((lengths != width) & (lengths > 0))):
         fault = f"the vector has {lengths[odd[0]]} values, but the first has {width}"
@@ -144,7 +144,7 @@ def vectors_in(lists: Any, width: int, convert: Callable[[Any], Array]) -> Array
 
 
 def among_gaps(values: Array, is_present: Array) -> Array:
-    """With a missing row wherever `is_present` is false."""
+    """Spread `values` over the rows where `is_present` is true, and mark the others missing."""
     if is_present.all():
         return values
     shape = len(is_present), *values.shape[1:]
@@ -154,7 +154,7 @@ def among_gaps(values: Array, is_present: Array) -> Array:
 
 
 def cells_in(array: Any, as_text: bool = False) -> Values:
-    """Decimals are text, since floats would lose their digits."""
+    """Return an array's cells verbatim. Decimals become text, since floats would lose digits."""
     types = arrow().types
     if types.is_nested(array.type):
         return Texts.of(array.to_pylist())

@@ -15,7 +15,7 @@ from dtolf_mpi.io.reader import Hints
 
 
 class Entry(NamedTuple):
-    """An array in the file. One that has a single column is given as flat."""
+    """An array in the file. An array of shape (n, 1) is listed with the shape (n,)."""
 
     name: str  # with slashes between groups
     shape: tuple[int, ...]
@@ -36,9 +36,9 @@ class Entry(NamedTuple):
 
 
 def column_sets(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
-    """Flat arrays that could be the columns of one table, under the name that selects them.
+    """Group the 1-D arrays that could form one table, under the name that selects each set.
 
-    That is their group's name. Where a group has several sets, a colon and their axis follow.
+    A set is named after its group. If a group has several sets, the names are "group:axis".
     """
     groups: defaultdict[str, dict[str, list[Entry]]] = defaultdict(dict)
     for entry in entries:
@@ -60,7 +60,7 @@ def only_table(
     frames: Sequence[str] = (),
     are_peers: bool = False,
 ) -> str:
-    """The name of an array, a frame or a set of columns.
+    """Return the name of the file's only table (array, frame or column set), or ask which.
 
     A flat array beside a wide one is more likely its labels than the points, unless the format
     says that all arrays `are_peers`, as NetCDF's variables are.
@@ -103,13 +103,16 @@ def only_table(
 
 
 def _is_rival(columns: list[Entry], wide_rows: Collection[int]) -> bool:
-    """Labels and weights are few, and as long as the array that they belong to."""
+    """Return whether 1-D arrays look like a table, rather than a 2-D array's labels or weights.
+
+    Labels and weights have at most one column of floats, and as many rows as their array.
+    """
     fractions = sum(column.dtype.kind == "f" for column in columns)
     return fractions > 1 or (len(columns) > 1 and columns[0].shape[0] not in wide_rows)
 
 
 def columns_named(label: str, entries: Sequence[Entry], name: str) -> list[Entry]:
-    """The set of columns that a name selects."""
+    """Return the set of columns that `name` selects."""
     sets, name = column_sets(entries), name.strip("/") if name.strip("/")[:1].isalnum() else name
     if name in sets:
         return sets[name]
@@ -125,7 +128,7 @@ def columns_named(label: str, entries: Sequence[Entry], name: str) -> list[Entry
 
 
 def id_entries(entries: Sequence[Entry], table: str, rows: int, hints: Hints) -> dict[str, Entry]:
-    """The flat arrays that `--id` names, beside the table or anywhere in the file."""
+    """Find the 1-D arrays that `--id` names, in the table's group or by their full path."""
     flat = {entry.name: entry for entry in entries if entry.is_column and entry.shape[0] == rows}
     places = {name: posixpath.join(posixpath.dirname(table), name) for name in hints.ids}
     found = {n: flat.get(at.lstrip("/"), flat.get(n.lstrip("/"))) for n, at in places.items()}

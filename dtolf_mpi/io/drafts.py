@@ -1,4 +1,4 @@
-"""Outputs are checked before the work, written whole or not at all, and never over an input."""
+"""Outputs are checked before the work, written atomically, and never written over an input."""
 
 import os
 import secrets
@@ -52,22 +52,22 @@ def unfinished(draft: Path) -> Iterator[Path]:
 
 
 def discard_drafts() -> None:
-    """For a process that is about to end: from now on, no other thread can finish a draft."""
+    """Remove all drafts before the process ends. After this, no other thread can finish one."""
     _ending.acquire()
     for draft in list(_unfinished):
         _remove(draft)
 
 
 def _remove(draft: Path) -> None:
-    # Others may still be adding files to a folder, but only under its old name. Every rank helps
-    # to remove it, since the first to finish ends them all.
+    # A folder is renamed first, so that other ranks can no longer add files to it. Every rank helps
+    # to remove it, since the first rank to finish aborts the whole job.
     doomed = draft.with_name(f".{draft.name}.part")
     if draft.is_dir():
         with suppress(OSError):
             draft.rename(doomed)
     else:
         draft.unlink(missing_ok=True)
-    for _ in range(2):  # a file may have been on its way
+    for _ in range(2):  # twice, since a file may have been created during the first pass
         shutil.rmtree(doomed, ignore_errors=True)
 
 
@@ -92,7 +92,7 @@ def sync(path: Path) -> None:
 
 
 def reserve_space(path: Path, size: int) -> None:
-    """Meet a full disk now. Some MPI-IO libraries would only print a message, and go on."""
+    """Allocate the space now, since on a full disk some MPI-IO libraries only warn and go on."""
     if size and hasattr(os, "posix_fallocate"):
         with path.open("r+b") as file:
             os.posix_fallocate(file.fileno(), 0, size)
@@ -100,6 +100,7 @@ def reserve_space(path: Path, size: int) -> None:
 
 @contextmanager
 def naming_faults(path: Path) -> Iterator[None]:
+    """Reword an OS error in the body as "cannot write `path`", with its cause."""
     try:
         yield
     except (OSError, RuntimeError) as error:

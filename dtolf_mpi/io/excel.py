@@ -1,4 +1,4 @@
-"""Spreadsheets, through calamine. A sheet is held whole, as the CSV text that it would save as."""
+"""Spreadsheets, through calamine. A sheet is converted to CSV text and held whole in memory."""
 
 import csv
 import io
@@ -59,7 +59,7 @@ def _load(workbook: Any, name: str) -> Any:
 
 
 def _has_numbers(sheet: Any) -> bool:
-    """A sheet of notes beside the data needs no question."""
+    """Return whether a sheet's first rows hold a number, so that sheets of notes are skipped."""
     rows = islice(sheet.iter_rows(), HEAD_ROWS) if sheet.height else ()
     return any(is_value(str(cell)) for row in rows for cell in row)
 
@@ -79,7 +79,7 @@ def _choose(path: Path, workbook: Any, wanted: str | None) -> str:
 
 
 def _as_csv(sheet: Any) -> bytes:
-    """Each row keeps its number as a line, so that messages and `--header` can name it."""
+    """Return a sheet as CSV. Row n becomes line n, so that messages and `--header` can name it."""
     data = io.BytesIO()
     with io.TextIOWrapper(data, "utf-8", newline="", write_through=True) as text:
         rows = sheet.iter_rows() if sheet.height else ()
@@ -88,5 +88,5 @@ def _as_csv(sheet: Any) -> bytes:
 
 
 def _spelled(cell: object) -> object:
-    """A sheet keeps whole numbers, such as ids, as floats."""
+    """Turn a whole float into an int, since a sheet stores integers, such as ids, as floats."""
     return int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15 else cell

@@ -20,7 +20,7 @@ from dtolf_mpi.io.reader import FLOAT, NO_NUMBERS, BadCell, Field, Hints, Reader
 _PIXELS = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
 _CODECS = {"gzip": "gzip", "bzip2": "bz2", "lzma": "lzma"}
 
-Stored = Callable[[tuple[int, ...], np.dtype[Any]], RawArray]  # the data, given their shape
+Stored = Callable[[tuple[int, ...], np.dtype[Any]], RawArray]  # (shape, dtype) -> the HDU's data
 
 
 def open_fits(path: Path, hints: Hints, like: Reader | None) -> Reader:
@@ -43,7 +43,7 @@ def open_fits(path: Path, hints: Hints, like: Reader | None) -> Reader:
 
 
 def _choose(path: Path, units: Any, wanted: str | None) -> int:
-    """The only table; or, where there is none, the only image of two axes."""
+    """Return the HDU to read: the wanted one, else the only table, else the only 2-D image."""
     kinds = [type(unit).__name__ for unit in units]
     tables = [n for n, kind in enumerate(kinds) if kind in ("BinTableHDU", "TableHDU")]
     images = [n for n, kind in enumerate(kinds) if kind in ("PrimaryHDU", "ImageHDU")]

@@ -13,7 +13,7 @@ _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
 def open_folder(folder: Path, hints: Hints) -> list[ParquetReader]:
-    """The files in pyarrow's order, so that rows have the numbers that they have in pandas."""
+    """Open a folder's files in pyarrow's order, so that rows are numbered as in pandas."""
     if (folder / "_delta_log").is_dir() or any(folder.glob("metadata/*.metadata.json")):
         raise InputError(
             f"{folder} is a Delta or Iceberg table, whose files include deleted rows; "
@@ -32,7 +32,7 @@ def open_folder(folder: Path, hints: Hints) -> list[ParquetReader]:
 
 
 def _files_in(folder: Path) -> list[Path]:
-    """Names that start with a dot or an underscore are a writer's own notes, or its drafts."""
+    """Find Parquet files recursively. Names starting with . or _ are a writer's notes or drafts."""
     found = []
     for path in folder.iterdir():
         if path.name.startswith((".", "_")) and "=" not in path.name:
@@ -45,7 +45,7 @@ def _files_in(folder: Path) -> list[Path]:
 
 
 def _is_parquet(path: Path) -> bool:
-    """Hive and Athena give their files no suffix."""
+    """Recognise a Parquet file that has no suffix, as Hive and Athena write them."""
     if not path.is_file() or path.suffix:
         return False
     with path.open("rb") as file:

@@ -1,4 +1,4 @@
-"""The formats, and how a file's is told. A format's module is imported when a file needs it."""
+"""The list of formats, and detection of a file's format. Their modules are imported on demand."""
 
 import importlib
 from pathlib import Path
@@ -11,10 +11,10 @@ from dtolf_mpi.io.text import CODECS
 
 
 class Format(NamedTuple):
-    opener: str  # in this package; it takes a path, the hints and the input's first reader
+    opener: str  # a callable in this package that takes (path, hints, the input's first reader)
     suffixes: tuple[str, ...]
-    signature: bytes = b""  # its first bytes, if they are its alone
-    codecs: tuple[str, ...] = ()  # the suffixes of compression that may follow
+    signature: bytes = b""  # the magic bytes at the start, if no other format has them
+    codecs: tuple[str, ...] = ()  # the compression suffixes that may follow, such as .gz
 
 
 _TEXT = ".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".asc", ".ascii", ".xyz"
@@ -42,7 +42,7 @@ _BY_SUFFIX = {
 
 
 def format_of(path: Path, given: str | None) -> str:
-    """By its suffix, or else its first bytes. A `given` one yields to those bytes."""
+    """Detect a format by suffix, or else by magic bytes. Those of a binary format beat `given`."""
     suffixes = [suffix.lower() for suffix in path.suffixes]
     named = _BY_SUFFIX.get("".join(suffixes[-2:])) or _BY_SUFFIX.get("".join(suffixes[-1:]))
     if named and not given:
@@ -62,7 +62,7 @@ def format_of(path: Path, given: str | None) -> str:
     if given:
         return ALIASES.get(given, given)
     if any(start[offset:].startswith(FORMATS["hdf5"].signature) for offset in (512, 1024, 2048)):
-        return "hdf5"  # after a block of its user's own, as MATLAB writes it
+        return "hdf5"  # the signature follows an HDF5 user block, as MATLAB writes one
     raise _unknown(path, start)
 
 

@@ -17,7 +17,7 @@ _HEADER_BYTES = 5
 
 
 def metadata_of(column: Any, table_metadata: Mapping[bytes, bytes]) -> dict[str, Any] | None:
-    """What the table says about a column, if that holds geometry."""
+    """Return a column's GeoParquet or GeoArrow metadata, or None if it is not geometry."""
     described = json.loads(table_metadata.get(b"geo", "{}")).get("columns", {})
     if column.name in described:
         return {"crs": "OGC:CRS84"} | described[column.name]  # GeoParquet's default
@@ -28,7 +28,7 @@ def metadata_of(column: Any, table_metadata: Mapping[bytes, bytes]) -> dict[str,
 
 
 def describe(name: str, about: Mapping[str, Any], batches: Iterable[Any]) -> Field:
-    """Both formats put the longitude first, whatever the order of their reference system."""
+    """Describe a geometry column. Both formats put longitude first, whatever their CRS says."""
     first = next((batch for batch in batches if batch.null_count < len(batch)), None)
     width = 0 if first is None else _dimensions(getattr(first, "storage", first))
     if not width:
@@ -56,7 +56,7 @@ def _dimensions(array: Any) -> int:
 
 
 def points_in(array: Any, width: int) -> Floats:
-    """A null or an empty point is NaN."""
+    """Return a geometry column as a (row, width) array. A null or an empty point is NaN."""
     if arrow().types.is_struct(array.type):
         children = array.flatten()
         return np.column_stack([as_floats(as_numbers(children[n])) for n in range(width)])

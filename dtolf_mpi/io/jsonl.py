@@ -87,9 +87,10 @@ def _describe(table: Any) -> tuple[list[Field], list[Address]]:
 
 
 def _table(data: bytes | bytearray, exact: list[Address] | None = None) -> Any:
-    """pyarrow is fast, but it turns text into dates and rounds large integers to floats.
+    """Parse lines of JSON into an Arrow table.
 
-    So Python's own parser takes over where that befalls a column that must stay `exact`.
+    pyarrow is fast, but it turns text into dates and rounds large integers to floats. Python's
+    parser takes over if that may have altered an `exact` column, or any 64-bit hash.
     """
     pyarrow, module, keys = arrow(), arrow("json"), {address.name for address in exact or ()}
     try:
@@ -97,7 +98,7 @@ def _table(data: bytes | bytearray, exact: list[Address] | None = None) -> Any:
         table = module.read_json(pyarrow.BufferReader(data), options)
     except pyarrow.ArrowInvalid:  # also for NaN, and for a key whose values differ in type
         return _table_by_python(data, keys)
-    # pyarrow would take objects of several lines, which ranks cannot divide.
+    # pyarrow accepts objects that span lines, but ranks divide a file at line ends.
     is_altered = data.count(b"\n") > len(table) and sum(1 for _ in _lines(data)) != len(table)
     for address in _describe(table)[1]:
         array = address.within(table)

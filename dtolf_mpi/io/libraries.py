@@ -1,4 +1,4 @@
-"""Libraries that only some files need. The first such file imports them."""
+"""Libraries that only some formats need. Each is imported when a file first needs it."""
 
 import importlib
 import sys
@@ -12,9 +12,9 @@ _GROWTH = {"pyarrow": 24 * 2**20, "plotly": 64 * 2**20, "laspy": 16 * 2**20}
 
 
 def arrow(part: str = "") -> Any:
-    """pyarrow, or one of its modules."""
+    """Import and return pyarrow, or its submodule `part`."""
     pyarrow = importlib.import_module("pyarrow")
-    # Its own allocator keeps what it frees, where no budget could reach it.
+    # pyarrow's own allocator holds on to freed memory, which would break the memory budget.
     pyarrow.set_memory_pool(pyarrow.system_memory_pool())
     return importlib.import_module(f"pyarrow.{part}") if part else pyarrow
 
@@ -34,5 +34,5 @@ def load_hdf5_filters() -> None:
 
 
 def growth_bytes() -> int:
-    """What the libraries imported so far will add to the process once they are used."""
+    """Estimate the memory that the libraries imported so far will add once they are used."""
     return sum(size for name, size in _GROWTH.items() if name in sys.modules)

@@ -1,4 +1,4 @@
-"""Rows that a caller holds: arrays, and the tables of pandas, polars, Arrow and astropy.
+"""Readers for data in memory: arrays, and the tables of pandas, polars, Arrow and astropy.
 
 None of those libraries is imported here unless the caller has passed one of its objects.
 """
@@ -27,7 +27,7 @@ from dtolf_mpi.io.reader import BESIDE, Field, Hints, Reader, width_of
 from dtolf_mpi.io.texts import Texts
 
 
-class _Held(StoredArray):
+class _InMemory(StoredArray):
     """A NumPy array, or an Arrow table of one column."""
 
     rereads = True
@@ -58,14 +58,14 @@ def open_in_memory(points: Any, label: str, hints: Hints) -> Reader:
         columns = _arrow_columns(points)
     else:
         points = _as_array(points, label)
-        columns = columns_in(_Held(points))
+        columns = columns_in(_InMemory(points))
     table.set_columns(len(points), columns)
-    table.is_judged = table.is_named and is_labelled  # a plain array is what its caller made it
+    table.is_judged = table.is_named and is_labelled  # a plain array's columns are all used
     return table
 
 
 def index_of(points: Any) -> Any:
-    """The labels of the rows, if pandas holds them."""
+    """Return the index of a pandas frame or series, or None for anything else."""
     is_pandas = _is_a(points, "pandas", "DataFrame") or _is_a(points, "pandas", "Series")
     return points.index if is_pandas else None
 
@@ -79,7 +79,7 @@ def _is_numpy(dtype: Any) -> bool:
 
 
 def _is_arrow(points: Any) -> bool:
-    """An array of xarray can export itself too, but as a long table with its axes as columns."""
+    """Detect an Arrow exporter. xarray's arrays do not count: they export their axes as columns."""
     exports = hasattr(points, "__arrow_c_stream__") or hasattr(points, "__arrow_c_array__")
     return exports and not hasattr(points, "ndim")
 
@@ -90,7 +90,7 @@ def _as_array(points: Any, label: str) -> Array:
         if array.dtype.kind == "f" and _are_large_integers(points, array):
             array = np.array(points, np.uint64)
         if array.dtype == object and array.ndim == 1 and len(array) and np.ndim(array[0]):
-            array = np.array(array.tolist())  # as a column of vectors gives them
+            array = np.array(array.tolist())  # one vector in each cell, as in a pandas column
         if array.dtype == object:
             array = array.astype(np.float64)
     except (TypeError, ValueError, OverflowError) as error:
@@ -101,17 +101,17 @@ def _as_array(points: Any, label: str) -> Array:
         raise InputError(f"{label} must be real numbers, not {array.dtype}")
     if array.ndim not in (1, 2):
         raise InputError(f"{label} must have the shape (rows, columns), not {array.shape}")
-    return _with_its_gaps(array)
+    return _as_base_array(array)
 
 
-def _with_its_gaps(array: Array) -> Array:
-    """Without any subclass, such as a matrix or a quantity."""
+def _as_base_array(array: Array) -> Array:
+    """Strip any subclass, such as a matrix or a quantity, but keep masked values missing."""
     values = np.asarray(getattr(array, "unmasked", array))
     return with_missing(values, np.asarray(array.mask)) if is_masked(array) else values  # type: ignore[attr-defined]
 
 
 def _are_large_integers(points: Any, array: Array) -> bool:
-    """NumPy reads a list of 64-bit hashes as floats, which would lose their low bits."""
+    """Detect a list of 64-bit hashes, which NumPy reads as floats and so would round."""
     if not isinstance(points, list | tuple) or not array.max(initial=0) >= 2.0**63:
         return False
     return all(isinstance(value, int) and value >= 0 for value in np.array(points, object).flat)
@@ -125,8 +125,8 @@ def _pandas_columns(frame: Any) -> list[Column]:
     if list(frame) == list(range(frame.shape[1])):  # as pandas numbers the columns of an array
         names = tuple(plain_names(len(names)))
     if len(dtypes) == 1 and _is_numpy(dtype := dtypes.pop()) and dtype.kind != "b":
-        # As one array, which for hundreds of columns is much faster to slice.
-        return [Column(Field("", dtype, names), (_Held(frame.to_numpy()),))]
+        # One 2-D array is much faster to slice than hundreds of separate columns.
+        return [Column(Field("", dtype, names), (_InMemory(frame.to_numpy()),))]
     each = zip(names, frame.items(), strict=True)
     return [column for name, (_, series) in each for column in _series_columns(name, series)]
 
@@ -136,7 +136,7 @@ def _are_numbers(frame: Any) -> bool:
 
 
 def _index_columns(frame: Any, ids: tuple[str, ...]) -> list[Column]:
-    """The levels of the index that are asked for as ids."""
+    """Return a column for each level of the frame's index that is named in `ids`."""
     names = [name for name in frame.index.names if name in ids and name not in frame]
     levels = {name: frame.index.get_level_values(name).to_series() for name in names}
     columns = (column for name in names for column in _series_columns(name, levels[name]))
@@ -147,7 +147,7 @@ def _series_columns(name: str, series: Any) -> list[Column]:
     if series.dtype.name.startswith("Sparse"):
         series = series.sparse.to_dense()
     if _is_numpy(series.dtype):
-        return [column_of(name, _Held(series.to_numpy()))]
+        return [column_of(name, _InMemory(series.to_numpy()))]
     return _arrow_columns(_series_as_arrow(name, series))
 
 
@@ -166,7 +166,7 @@ def _series_as_arrow(name: str, series: Any) -> Any:
 
 
 def _as_arrow_table(points: Any, label: str) -> Any:
-    """A table arrives as a stream of structs, and a series as a stream of anything else."""
+    """Convert an Arrow exporter to a table. A series becomes a table of one column."""
     pyarrow = arrow()
     if isinstance(points, pyarrow.Table | pyarrow.RecordBatch):
         return points
@@ -186,7 +186,10 @@ def _arrow_columns(table: Any) -> list[Column]:
 
     def column(field: Field, address: Address) -> Column:
         place = table.schema.get_all_field_indices(address.name)[address.namesakes]
-        own, inside = _Held(table.select([place]), width_of(field)), address._replace(namesakes=0)
+        own, inside = (
+            _InMemory(table.select([place]), width_of(field)),
+            address._replace(namesakes=0),
+        )
         return Column(
             field,
             (own,),
@@ -198,10 +201,10 @@ def _arrow_columns(table: Any) -> list[Column]:
 
 
 def astropy_columns(table: Any) -> list[Column]:
-    """A column of sky coordinates, `c`, gives the columns `c.ra` and `c.dec`."""
+    """Return an astropy table's columns. Sky coordinates `c` become `c.ra` and `c.dec`."""
     plain = optional("astropy.table", "this table").represent_mixins_as_columns(table)
     return [
-        column_of(name, _Held(_with_its_gaps(values))).replace(
+        column_of(name, _InMemory(_as_base_array(values))).replace(
             unit=str(getattr(values, "unit", ""))
         )
         for name, values in plain.columns.items()

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-ALONG = {"lat": "lat", "dec": "lat", "lon": "lon", "ra": "lon"}  # each angle's part on a sphere
+ALONG = {"lat": "lat", "dec": "lat", "lon": "lon", "ra": "lon"}  # each angle's role on a sphere
 
 _ANGLES = {
     "lat": re.compile("lat|latitude|breite"),
@@ -37,7 +37,7 @@ def plain_names(columns: int) -> list[str]:
 
 
 def distinct_names(names: Iterable[str]) -> list[str]:
-    """A first column with no name is how pandas and R write their index."""
+    """Make names unique and fill in blanks. A blank first name is the index of pandas or R."""
     taken: dict[str, None] = {}
     for column, given in enumerate(names):
         name = " ".join(given.split()) or (f"x{column}" if column else "index")
@@ -48,17 +48,20 @@ def distinct_names(names: Iterable[str]) -> list[str]:
 
 
 def words_of(name: str) -> str:
-    """In lower case, and with spaces between them, as "user id" for userID."""
+    """Split a name into lower-case words, so that userID becomes "user id"."""
     return re.sub(r"(?<=[a-z])(?=[A-Z])|[_.:/ -]+", " ", name).lower().strip()
 
 
 def angle_in(name: str) -> str:
-    """Such as "lat" in pickup_latitude, or "ra" in RAJ2000; otherwise empty."""
+    """Return the angle that a name denotes, as "lat" for pickup_latitude or "ra" for RAJ2000.
+
+    The result is empty if the name denotes no angle.
+    """
     return _split_angle(name)[0]
 
 
 def angle_pairs(names: Sequence[str], among: Iterable[int] | None = None) -> list[AnglePair]:
-    """Where there are several pairs, the rest of their names must agree, as in pickup_lat."""
+    """Find the lat/lon and ra/dec pairs, preferring names with a common rest such as pickup_."""
     found: dict[str, dict[int, str]] = {angle: {} for angle in _ANGLES}
     for column in range(len(names)) if among is None else among:
         angle, rest = _split_angle(names[column])
@@ -74,19 +77,19 @@ def angle_pairs(names: Sequence[str], among: Iterable[int] | None = None) -> lis
 
 
 def to_degrees(name: str, unit: object) -> float:
-    """The factor for an angle whose file gives it another unit, and otherwise 1."""
+    """Return the factor that converts an angle's column from `unit` to degrees, or else 1."""
     factor = _DEGREES_IN.get(str(unit).strip().lower(), 1.0)
     return factor if factor != 1 and angle_in(name) else 1.0
 
 
 def astropy_units(yaml: bytes) -> dict[str, str]:
-    """By column, from the header that astropy saves beside a table in Parquet or HDF5."""
+    """Return each column's unit from the YAML that astropy saves in Parquet or HDF5."""
     return dict(re.findall(r"- \{name: '?([^,']+)'?, unit: (\w+)", yaml.decode(errors="replace")))
 
 
 @functools.lru_cache(2**12)
 def _split_angle(name: str) -> tuple[str, str]:
-    """The angle, and what is left of the name without it."""
+    """Return the angle that a name denotes, and the rest of the name."""
     text = re.sub(r"^(alpha|delta)(win)? ", r"\1\2", words_of(name).replace("ä", "ae"))
     words = re.findall("[a-z]+", text)
     found = [

@@ -35,7 +35,7 @@ NUMBER = {
     )
     for mark in (".", ",", ".,")
 }
-SAMPLE_BYTES = 64  # of a cell that may have been cut short, and so lacks its closing bracket
+SAMPLE_BYTES = 64  # sampled cells are cut to this length, and so may lack a closing bracket
 STANDS_IN = "if it stands for a missing value"
 
 _OPENING = re.compile(r"(?:tensor|array)?([\[({])")
@@ -48,7 +48,7 @@ _MISSING = ("", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "NULL", "null",
 _WHOLE = re.compile(r"\s*-?[0-9]+\s*")
 _PADDED = re.compile(r"\s*0[0-9]+\s*")
 _DATE = re.compile(r"\s*[0-9]{1,4}([-./])[0-9]{1,2}\1[0-9]{1,4}\s*")
-# Such as 1,234.5 or $12 or 7 %.
+# This matches numbers with separators or units, such as 1,234.5 or $12 or 7 %.
 _DRESSED = re.compile(r"[^\w#]{0,3}[0-9][0-9.,'\u2019\s]*(e\W?[0-9]+)?(\W{0,3}|\s[a-z]{1,3})", re.I)
 _PRIME, _SECONDS = "\u2032", '"\u2033'
 _PART = r"[0-9]+(?:\.[0-9]*)?"
@@ -63,7 +63,7 @@ class MissingWords:
     """The cells that stand for a missing value, with or without blanks around them."""
 
     def __init__(self, more: Iterable[str] = ()) -> None:
-        self.more = tuple(more)  # that the user named
+        self.more = tuple(more)  # the extra words that the user named
         self._words = frozenset([*_MISSING, *self.more])
         self.spellings = [space + word for word in self._words for space in ("", " ")]
 
@@ -72,7 +72,7 @@ class MissingWords:
 
 
 def is_value(cell: str) -> bool:
-    """Whether it is in any of the notations, and so is no name of a column."""
+    """Return whether a cell is a number in any notation, and so cannot be a column's name."""
     if NUMBER[".,"].fullmatch(cell) or is_vector(cell):
         return True
     if len(cell) >= 8 and _HEX.fullmatch(cell):
@@ -81,7 +81,7 @@ def is_value(cell: str) -> bool:
 
 
 def is_vector(cell: str) -> bool:
-    """In brackets that match. In round ones it needs two values, since (5) is a debt."""
+    """Detect numbers in matching brackets. Round ones need two, since (5) means -5 in accounts."""
     if not (opening := _OPENING.match(cell := cell.strip())):
         return False
     closing = {"[": "]", "(": ")", "{": "}"}[opening[1]]
@@ -101,7 +101,7 @@ def as_float(cell: str) -> float:
 
 
 def describe_cells(name: str, cells: list[str]) -> Field:
-    """From cells that are not missing. Most of them decide, so that each other one is an error."""
+    """Infer a field from its non-missing cells. The majority decides; the rest become errors."""
 
     def mostly(found: Iterable[object]) -> bool:
         return 2 * sum(map(bool, found)) >= len(cells)
@@ -141,7 +141,7 @@ def _describe_numbers(name: str, numbers: list[str]) -> Field:
 
 
 def _hash_words(cells: list[str], numbers: int) -> int:
-    """How many 64-bit words a cell takes, or 0 if the cells are no hexadecimal hashes."""
+    """Return how many 64-bit words a cell takes, or 0 if the cells are not hexadecimal hashes."""
     digits = [found[1] for found in map(_HEX.fullmatch, cells) if found]
     lengths = set(map(len, digits))
     if 2 * len(digits) < len(cells) or max(lengths) < 8:
@@ -169,7 +169,7 @@ def _describe_vectors(name: str, cells: list[str]) -> Field:
 
 
 def _may_stand_in(word: str) -> bool:
-    """Whether `--missing-values` could name it."""
+    """Return whether `--missing-values` could name this word."""
     return bool(re.fullmatch(r"[^\d,\ufffd\n]{1,40}|#DIV/0!", word)) and word.lower() != "none"
 
 
@@ -196,7 +196,7 @@ def read_notation(texts: Texts, field: Field, missing: MissingWords) -> Array:
 
 
 def _first_failing(read: Callable[[Any], object], cells: Any) -> int:
-    """By halving, since Arrow does not say which cell it could not read."""
+    """Find the first cell that `read` rejects by bisection, since Arrow does not say which."""
     low, high = 0, len(cells)
     while high - low > 1:
         middle = (low + high) // 2
@@ -215,7 +215,7 @@ def _as_floats(cells: Any) -> Floats:
 def _plain(cells: Any, field: Field) -> Array:
     compute = arrow("compute")
     cells = compute.replace_substring(cells, MINUS, "-")
-    # This comes first also for integers, whose own cast would take 0x10.
+    # Integers are parsed as floats first too, since the integer cast would accept 0x10.
     floats = _as_floats(compute.replace_substring_regex(cells, "[dD]([-+])", r"e\1"))
     for name in (field.dtype.name, "uint64") if field.dtype.kind in "iu" else ():
         with suppress(ValueError):

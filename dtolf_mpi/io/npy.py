@@ -1,4 +1,4 @@
-"""NumPy's .npy files, and the .npz archives of several. Pickled objects are never loaded."""
+"""NumPy's .npy files and .npz archives. Pickled objects are never loaded."""
 
 import zipfile
 import zlib

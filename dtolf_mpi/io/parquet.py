@@ -35,7 +35,7 @@ class ParquetReader(Reader):
         self.size = self._starts[-1]
 
     def add_keys(self, keys: Mapping[Any, str]) -> None:
-        """Fields that have one value in the whole file, which its folder's name gives."""
+        """Add the partition keys from the folders' names, as fields that are constant in a file."""
         for field, value in keys.items():
             names = [each.name for each in self.fields]
             if field.name in names:  # some writers store it in the file too
@@ -50,7 +50,7 @@ class ParquetReader(Reader):
 
     def read(self, start: int, stop: int, request: Request) -> Iterator[Chunk]:
         step = min(block_rows(sum(width_of(self.fields[n]) for n in request.numbers)), 2**18)
-        if request.cells:  # they may be long texts
+        if request.cells:  # verbatim cells may be long texts
             step = max(1, min(step, 2 * request.chunk_bytes // (self._row_bytes + 1)))
         edges = enumerate(pairwise(self._starts))
         groups = [number for number, (low, high) in edges if max(low, start) < min(high, stop)]

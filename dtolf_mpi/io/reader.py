@@ -17,8 +17,8 @@ from dtolf_mpi.arrays import Array, block_rows
 from dtolf_mpi.errors import Answer, InputError, Question, unreadable
 from dtolf_mpi.io.texts import Texts
 
-HEAD_ROWS = 1000  # by which a column is first judged
-CHUNK_BYTES = 2**21  # of text, where memory is tight
+HEAD_ROWS = 1000  # the number of first rows from which a column's kind is guessed
+CHUNK_BYTES = 2**21  # the size of a chunk of text when memory is tight
 
 FLOAT = np.dtype(np.float64)
 NO_NUMBERS = np.dtype("S1")  # the dtype of a field that cannot be a coordinate
@@ -30,49 +30,48 @@ EMPTY = "empty"
 HASH = "hexadecimal"
 INDEX = "the index"
 TRUTH = "true or false"
-BESIDE = "beside the table"  # ids that count as no column of it
+BESIDE = "beside the table"  # ids that are stored with a table, but are not among its columns
 
-# Numbers are shaped (row,), or (row, member) for a vector. See `arrays.with_missing` for gaps.
+# Numbers are shaped (row,), or (row, member) for a vector. For gaps, see `arrays.with_missing`.
 Values = Array | Texts
 
 
 class Hints(NamedTuple):
-    """What the user said about the files."""
+    """The user's options that tell a reader how to interpret its file."""
 
     format: str | None = None
     encoding: str | None = None
     dataset: str | None = None
-    header: tuple[int, int] | None = None  # its first and last line, from 1; (0, 0) for none
+    header: tuple[int, int] | None = None  # first and last line, from 1; (0, 0) for no header
     decimal: str | None = None
     total: str | None = None  # whether to "keep" or "drop" last rows that are named like totals
     missing_words: tuple[str, ...] = ()
-    columns: tuple[str, ...] = ()  # names that a reader might not offer otherwise
+    columns: tuple[str, ...] = ()  # requested names, which a reader might not offer otherwise
     ids: tuple[str, ...] = ()
 
 
 class Field(NamedTuple):
     """What a reader returns as one array: a column, or several such as an embedding."""
 
-    name: str  # empty where the members are separate columns, and no vector
+    name: str  # empty if the members are separate columns rather than one vector
     dtype: np.dtype[Any]
     members: tuple[str, ...] = ()  # the names of its columns, if it has several
-    kind: str = ""  # why it is no coordinate by default
-    is_doubtful: bool = (
-        False  # whether the user must confirm that; or, for a vector, that it is one
-    )
+    kind: str = ""  # why it is not used as a coordinate by default; empty if it is used
+    # Whether the user must confirm `kind`; or, for a vector, that it really is a vector.
+    is_doubtful: bool = False
     notation: str = ""  # how text spells its numbers; see `notation.py`
     is_position: bool = False  # whether the format says that it holds the points
     periods: tuple[float, ...] = ()  # the sides of a periodic box, one for each member
-    unit: str = ""  # as the file declares it; an angle's is turned into degrees
+    unit: str = ""  # as the file declares it; angles are converted from it to degrees
     projection: str = ""  # the name of a map's reference system, unless that is in degrees
-    stand_in: str = ""  # a word that is all its first cells hold, apart from any numbers
+    stand_in: str = ""  # the only non-number in its first cells; it may mean "missing"
 
 
 class Request(NamedTuple):
-    """The fields to read, by their places. A chunk has the values of `numbers`, then of `cells`."""
+    """The fields to read, by index. A chunk returns the values of `numbers`, then of `cells`."""
 
     numbers: Sequence[int]
-    cells: Sequence[int] = ()  # as they are written: text stays `Texts`, and nothing is rounded
+    cells: Sequence[int] = ()  # read verbatim: text stays `Texts`, and nothing is rounded
     chunk_bytes: int = CHUNK_BYTES
 
 
@@ -80,12 +79,12 @@ class Chunk(NamedTuple):
     """Some consecutive rows. Threads load several at once, so `load` should do the slow part."""
 
     start: int
-    rows: int | None  # None where only parsing can tell
+    rows: int | None  # None if the count is not known until the chunk is parsed
     load: Callable[[], list[Values]]
 
 
 class BadCell(Exception):
-    """A fault in a chunk. Its row in the file is known only once all earlier chunks are counted."""
+    """A fault at a row of a chunk. The file's row is known only once earlier chunks are counted."""
 
     def __init__(self, row: int, field: int | None, fault: str, *answers: Answer) -> None:
         self.row, self.field, self.fault, self.answers = row, field, fault, answers
@@ -96,28 +95,28 @@ class BadCell(Exception):
 
 
 class Reader(ABC):
-    """One table. Its file is open only while it is read."""
+    """A reader of one table. Its file is open only while it is being read."""
 
-    size: int  # its rows; but its bytes, if it `is_text`
+    size: int  # the number of rows, or of bytes if `is_text`
     fields: list[Field]
     dataset = ""  # the table's name, in a file that may hold several
-    is_named = True
+    is_named = True  # whether the columns have names of their own
     is_text = False
-    guesses_types = False  # whether only its first rows tell a column of text from one of numbers
-    is_judged = True  # whether some of its numbers may be ids or labels
+    guesses_types = False  # whether column types are guessed from the first rows
+    is_judged = True  # whether to check its numeric columns for ids and labels
     rereads = False  # whether reading rows again is as cheap as spilling them
 
     def __init__(self, source: Path | str) -> None:
         """`source` is a file, or else a name for rows in memory."""
         self.label = str(source)
         self.files: dict[Path, tuple[int, ...]] = {}
-        self.late_fields: dict[str, Field] = {}  # of numbers, that only reading brought to light
+        self.late_fields: dict[str, Field] = {}  # numeric fields first seen after the first rows
         if isinstance(source, Path):
             self.depend_on(source)
 
     @abstractmethod
     def read(self, start: int, stop: int, request: Request) -> Iterator[Chunk]:
-        """The rows from `start` to `stop`, in order. For text: those that start in these bytes."""
+        """Yield rows `start` to `stop` in order; for text, the rows that start in these bytes."""
 
     @property
     def has_rows(self) -> bool:
@@ -128,32 +127,32 @@ class Reader(ABC):
         return min(self.size, HEAD_ROWS, block_rows(sum(map(width_of, self.fields))))
 
     def head(self, request: Request) -> list[Values]:
-        """The first rows, or at least one chunk of them."""
+        """Return the values of the first rows, or at least of their first chunk."""
         return next(self.read(0, self.head_rows, request)).load()
 
     def buffer_bytes(self, request: Request) -> int:
-        """The memory that reading takes, beyond a few chunks."""
+        """Return the memory that reading takes, beyond a few chunks."""
         return 0
 
     def name_row(self, chunk_start: int, row: int) -> str:
-        """Anything that helps a user to find a chunk's row, besides its number."""
+        """Return text, such as "line 12", that locates a chunk's row better than its number."""
         return ""
 
     def why_missing(self, row: int, field: int, member: int) -> str:
-        """The cause of a gap, where the user would not see it in the values."""
+        """Return why a value is missing, if the user could not see that in the data."""
         return ""
 
     def describe(self) -> dict[str, str]:
-        """Findings for `dtolf info`."""
+        """Return facts about the file for `dtolf info`, by topic."""
         return {}
 
     def depend_on(self, path: Path) -> None:
-        """Note a file's version, before it is read."""
+        """Record a file's version before it is read, for `check_unchanged`."""
         if path not in self.files:
             self.files[path] = _version_of(path)
 
     def check_unchanged(self) -> None:
-        """Call this after reading. Rows of two versions must not meet in one result."""
+        """Raise if a file has changed. Call this after reading, so versions are never mixed."""
         for path, version in self.files.items():
             if _version_of(path) != version:
                 raise InputError(f"{path} was changed while it was read; run again")
@@ -164,7 +163,7 @@ def width_of(field: Field) -> int:
 
 
 def is_unnamed(field: Field) -> bool:
-    """Whether it is a plain array, whose columns have only the names that we gave them."""
+    """Return whether a field is a plain array, with only the generated names x0, x1 and so on."""
     are_ours = (re.fullmatch("x[0-9]+", name) for name in field.members)
     return not field.name and bool(field.members) and all(are_ours)
 
@@ -174,7 +173,7 @@ def members_of(name: str, width: int) -> tuple[str, ...]:
 
 
 def ready(start: int, values: list[Values]) -> Chunk:
-    """For formats that are read as a stream, and so by one thread."""
+    """Wrap values that are already loaded as a chunk, for formats that one thread streams."""
     return Chunk(start, len(values[0]), lambda: values)
 
 

@@ -1,4 +1,4 @@
-"""What all formats of text share: their bytes as UTF-8, in chunks of whole records."""
+"""What all text formats share: reading a file as UTF-8, in chunks of whole records."""
 
 import codecs
 from abc import abstractmethod
@@ -13,9 +13,9 @@ from dtolf_mpi.io.libraries import arrow
 from dtolf_mpi.io.reader import CHUNK_BYTES, BadCell, Chunk, Reader, Request, Values
 
 CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4", ".xz": "xz"}
-MOST_CHUNKS = 4  # that are taken as one where memory allows: each costs pyarrow a millisecond
+MOST_CHUNKS = 4  # chunks to join if memory allows, since each costs pyarrow a millisecond
 LONGEST_RECORD = 2**23
-LEAST_LINES = 30  # that show a file's layout
+LEAST_LINES = 30  # the number of lines needed to infer a file's layout
 
 WINDOWS = Answer(
     {"encoding": "cp1252"},
@@ -40,13 +40,13 @@ class OpenQuote(BadCell):
 
 
 class TextFile:
-    """Offsets count the bytes of the text, once it is decompressed and in UTF-8."""
+    """A text file, perhaps compressed. Offsets count bytes of the decompressed UTF-8 text."""
 
     def __init__(self, path: Path, encoding: str | None) -> None:
         self.path, self._codec, self._encoding = path, CODECS.get(path.suffix.lower()), "utf-8"
         with self.opened() as stream:
             self.first_bytes = start = stream.read(8)
-        # A byte-order mark is the file's own word on its encoding.
+        # A byte-order mark states the encoding, so it overrides the user's option.
         marked = next((name for mark, name in _MARKS.items() if start.startswith(mark)), None)
         self._encoding = marked or encoding or "utf-8"
         self.size = path.stat().st_size
@@ -57,7 +57,7 @@ class TextFile:
 
     @contextmanager
     def opened(self, offset: int = 0) -> Iterator[Any]:
-        """Any failure is the input's."""
+        """Yield a UTF-8 stream that starts at `offset`. Read errors become input errors."""
         faults: tuple[type[Exception], ...] = OSError, EOFError
         try:
             with ExitStack() as stack:
@@ -89,7 +89,7 @@ class TextFile:
             raise unreadable(self.path, error) from None
 
     def first_lines(self) -> tuple[bytes, bool]:
-        """Enough whole lines to show the layout, and whether they are all."""
+        """Return enough whole lines to show the layout, and whether they are the whole file."""
         with self.opened() as stream:
             data = stream.read(_HEAD_BYTES)
             while (more := stream.read(_HEAD_BYTES)) and len(data) < LONGEST_RECORD:
@@ -109,23 +109,23 @@ class TextFile:
 
 
 class TextReader(Reader):
-    """Ranks divide a file by its bytes. One that cannot seek goes whole to the first of them."""
+    """A text reader. Ranks split a file by bytes; one rank reads all of an unseekable file."""
 
     is_text = True
     file: TextFile
     newline = b"\n"
-    first_row = 0  # its offset
+    first_row = 0  # the byte offset of the first row
 
     @abstractmethod
     def parse(self, data: bytearray, request: Request) -> list[Values]:
-        """Of whole records."""
+        """Parse bytes that hold whole records into the requested values."""
 
     @abstractmethod
     def line_within(self, data: bytes, row: int) -> int:
-        """From 0."""
+        """Return the line of `data`, counted from 0, on which its row `row` starts."""
 
     def end_of_records(self, data: bytearray, line_end: int) -> int:
-        """`line_end`, or an earlier offset if a record goes on past it."""
+        """Return `line_end`, or the start of the record that continues past it, if any."""
         return line_end
 
     def read(self, start: int, stop: int, request: Request) -> Iterator[Chunk]:
@@ -138,7 +138,7 @@ class TextReader(Reader):
         return self.chunks(self.line_start(start), None if is_last else self.line_start(stop), size)
 
     def line_start(self, offset: int) -> int:
-        """Of the first row that starts at `offset` or later."""
+        """Return the offset of the first row that starts at `offset` or later."""
         if offset <= self.first_row:
             return self.first_row
         with self.file.opened(offset - 1) as stream:
@@ -147,7 +147,7 @@ class TextReader(Reader):
             return offset + data.find(self.newline)
 
     def chunks(self, start: int, stop: int | None, size: int) -> Iterator[tuple[int, bytearray]]:
-        """Each after its offset. `start` must be that of a record."""
+        """Yield (offset, bytes) for chunks of whole records. A record must begin at `start`."""
         data = bytearray()
         with self.file.opened(start) as stream:
             while True:

@@ -20,14 +20,14 @@ class Texts:
 
     @staticmethod
     def of(cells: Iterable[Any]) -> "Texts":
-        """None is an empty cell, and other objects are spelled as `str` does."""
+        """Build from Python objects. None becomes empty, and other non-bytes go through `str`."""
         encoded = list(map(_encoded, cells))
         lengths = np.fromiter(map(len, encoded), np.int64, len(encoded))
         return Texts(_edges(lengths), np.frombuffer(b"".join(encoded), np.uint8))
 
     @staticmethod
     def of_array(values: Array) -> "Texts":
-        """Of any dtype. A masked cell is empty."""
+        """Build from an array of any dtype. A masked cell becomes empty."""
         if values.dtype.kind in "OUT":
             return Texts.of(values.tolist())
         padded = np.asarray(values).astype("S", copy=False)
@@ -61,7 +61,7 @@ class Texts:
         return Texts(edges, self.data[places])
 
     def __array__(self, dtype: Any = object, copy: bool | None = None) -> Array:
-        """As objects of bytes, or padded to a dtype such as S12, which must hold the longest."""
+        """Return `bytes` objects, or cells padded to a dtype like S12 that fits the longest."""
         if np.dtype(dtype).kind != "S":
             return np.array(self.tolist(), object)
         width = np.dtype(dtype).itemsize
@@ -77,7 +77,7 @@ class Texts:
         return [cell.decode(errors="replace") for cell in self.tolist()]
 
     def first_undecodable(self) -> int | None:
-        """The first cell that is not UTF-8."""
+        """Return the index of the first cell that is not UTF-8, or None."""
         if self.data.max(initial=0) < 128:
             return None
         try:

@@ -31,12 +31,12 @@ _PLAIN = {"_frombuffer", "_reconstruct", "ndarray", "dtype", "scalar", "Counter"
 
 
 class Checkpoint:
-    """With no folder, it only runs what it is given."""
+    """Saved decisions and task results. With no folder, it runs everything and saves nothing."""
 
     def __init__(self, team: Team, monitor: Monitor) -> None:
         self._team, self._monitor = team, monitor
         self.folder: Path | None = None
-        self._lineage = ""  # a task counts only under the decisions that it was done under
+        self._lineage = ""  # ids of the decisions so far; a saved task is valid only under these
 
     def begin(self, job: dict[str, Any]) -> None:
         """Collective. Refuse a folder that holds another job."""
@@ -50,7 +50,7 @@ class Checkpoint:
                 )
 
     def decide(self, name: str, choose: Callable[[], R]) -> R:
-        """Collective, as `choose` may be. The earlier run's choice, if it came that far."""
+        """Collective. Return the saved decision, or call `choose`, which may communicate."""
         if not self.folder:
             return choose()
         team, path = self._team, self._path(name)
@@ -67,7 +67,7 @@ class Checkpoint:
         return bool(self.folder) and _is_whole(self._path(task))
 
     def run(self, task: str, work: Callable[[Keep[T]], R], keep: Keep[T]) -> R:
-        """`work(keep)`; or the same calls of `keep` and the same result, from an earlier run."""
+        """Run `work(keep)` and save it, or replay its calls of `keep` and its result from disk."""
         if not self.folder:
             return work(keep)
         if self.has(task):
@@ -85,7 +85,7 @@ class Checkpoint:
         return self.run(task, lambda _: work(), lambda _: None)
 
     def discard(self) -> None:
-        """Collective. Call it once the job's result is safe."""
+        """Collective. Delete the checkpoint. Call this once the job's result is safe."""
         if self.folder and self._team.reduce(1) and self._team.rank == 0:
             for path in self.folder.glob(f"*{_SUFFIX}"):
                 path.unlink()
@@ -99,7 +99,7 @@ class Checkpoint:
 
 
 class _DataOnly(pickle.Unpickler):
-    """Others may be able to write to the folder, so loading from it must run no code of theirs."""
+    """An unpickler of plain data only, since others may be able to write to the folder."""
 
     def find_class(self, module: str, name: str) -> Any:
         package = module.partition(".")[0]
@@ -139,7 +139,7 @@ def _saving(path: Path) -> Iterator[Callable[[object], None]]:
 
 
 def _seed(path: Path) -> int:
-    return zlib.crc32(os.fsencode(path.name))  # so that a file fails under another's name
+    return zlib.crc32(os.fsencode(path.name))  # so that a renamed file fails its checksum
 
 
 def _is_whole(path: Path) -> bool:

@@ -15,10 +15,11 @@ T = TypeVar("T")
 
 
 def exchange(job: Job, packets: Iterable[tuple[int, T]], receive: Callable[[T], object]) -> None:
-    """Collective. Call `receive(value)` on the rank that each (rank, value) names.
+    """Collective. For each (rank, value) in `packets`, call `receive(value)` on that rank.
 
-    Packets are drawn only as they can be sent, and a rank accepts only about a round's worth at
-    a time. So memory is bounded even if all ranks send to one. Neither side may communicate.
+    Packets are drawn only as they can be sent, and a rank accepts only about a round's worth at a
+    time, so memory is bounded even if all ranks send to one. Neither `packets` nor `receive` may
+    communicate.
     """
     waiting, limit = iter(packets), job.budget.round_bytes
     outbox: defaultdict[int, list[Array]] = defaultdict(list)
@@ -28,7 +29,7 @@ def exchange(job: Job, packets: Iterable[tuple[int, T]], receive: Callable[[T], 
             while len(arrived):
                 value, arrived = unpack(arrived)
                 receive(value)
-            # What stays here counts too, so that ranks advance in step.
+            # Packets for this rank count towards the limit too, so that ranks advance in step.
             drawn = int(sizes.sum())
             while has_more and drawn < limit:
                 if has_more := (packet := next(waiting, None)) is not None:
@@ -65,6 +66,6 @@ def _round(job: Job, outbox: dict[int, list[Array]], sizes: Ints, limit: int) ->
 
 
 def _accepted(offered: Ints, rank: int, limit: int) -> Flags:
-    """Senders until the limit is passed. Each rank starts with another, so that all get a turn."""
+    """Flag the senders to accept until `limit` is passed. For fairness, each starts at its rank."""
     in_turn = np.roll(offered, -rank)
     return np.roll(np.cumsum(in_turn) - in_turn < limit, rank)

@@ -9,7 +9,7 @@ from dtolf_mpi.errors import InputError
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
-# SLURM_NTASKS is not among them: it is set for a plain command in a batch script too.
+# SLURM_NTASKS is left out, since it is set for a plain command in a batch script too.
 _SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 _RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PMI_ID", "PALS_RANKID")
 
@@ -20,12 +20,12 @@ def _first_set(variables: tuple[str, ...]) -> int | None:
 
 
 def launched_rank() -> int:
-    """This process's number by the launcher's count, which holds even where MPI fails."""
+    """Return this process's rank from the launcher's variables, which works even if MPI fails."""
     return _first_set((*_RANK_VARIABLES, "SLURM_PROCID")) or 0
 
 
 def launched_world() -> "Intracomm | None":
-    """The world of a launcher, or None for a lone process, which then needs no MPI library."""
+    """Return COMM_WORLD under a launcher, or None for a lone process, which needs no MPI."""
     size = _first_set(_SIZE_VARIABLES)
     if size == 1 or (size is None and _first_set(_RANK_VARIABLES) is None):
         return None
@@ -41,7 +41,7 @@ def launched_world() -> "Intracomm | None":
 
 
 def refuse_lone_copies() -> None:
-    """A launcher from another MPI starts processes that each believe they are alone."""
+    """Raise if another MPI's launcher started processes that each believe they are alone."""
     from mpi4py import MPI
 
     size = _first_set(_SIZE_VARIABLES) or 1
@@ -54,7 +54,7 @@ def refuse_lone_copies() -> None:
 
 
 def private_copy(comm: "Intracomm") -> "Intracomm":
-    """Collective. The same ranks, where the caller's messages and ours cannot meet.
+    """Collective. Return a duplicate of `comm`, so that our messages cannot match the caller's.
 
     It is made once, kept as an attribute of `comm`, and freed with it.
     """

@@ -12,16 +12,16 @@ if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
 _CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
-_USABLE = 0.8  # of the free memory; the launcher, the file cache and other programs need some
+_USABLE = 0.8  # the fraction of free memory to use; the launcher, file cache and others need some
 
 
 class Limits(NamedTuple):
     cores: int
-    memory: int  # bytes in all
+    memory: int  # bytes, including those that the process already uses
 
 
 def find_limits(comm: "Intracomm | None") -> Limits:
-    """Collective. This rank's share of what its node offers the job."""
+    """Collective. Return this rank's share of the cores and memory that its node offers the job."""
     has_affinity = hasattr(os, "sched_getaffinity")
     cores = os.sched_getaffinity(0) if has_affinity else set(range(os.cpu_count() or 1))
     on_node = [cores]
@@ -46,7 +46,7 @@ def resident_bytes() -> int:
 
 
 def default_scratch() -> Path:
-    """/tmp is often held in memory, and /var/tmp is not."""
+    """Return $TMPDIR if it is set, or else prefer /var/tmp, since /tmp is often in memory."""
     on_disk = not os.getenv("TMPDIR") and os.access("/var/tmp", os.W_OK)
     return Path("/var/tmp" if on_disk else tempfile.gettempdir())
 
@@ -57,7 +57,7 @@ def _slurm(name: str) -> int:
 
 
 def _granted_cores(groups: list[Path], ranks: int) -> list[int]:
-    """Neither Slurm without task binding nor a container's quota shows in the affinity."""
+    """List the per-rank core limits of Slurm and cgroup quotas, which affinity may not show."""
     limits = [_slurm("CPUS_PER_TASK")] if _slurm("CPUS_PER_TASK") else []
     if _slurm("CPUS_ON_NODE"):  # mpiexec may start more ranks than Slurm has tasks
         limits.append(_slurm("CPUS_ON_NODE") // ranks)
@@ -76,7 +76,7 @@ def _granted_by_slurm(ranks: int) -> list[int]:
 
 
 def _cgroups() -> list[Path]:
-    """The folders of this process's control groups and of those above them, in either version."""
+    """Return the folders of this process's cgroups and their ancestors, in cgroup v1 or v2."""
     if not _OWN_CGROUPS.exists():
         return []
     groups = []
@@ -89,7 +89,7 @@ def _cgroups() -> list[Path]:
 
 
 def _free_in(group: Path) -> int | None:
-    """Cached files count against a group, but give way, so only anonymous memory is taken off."""
+    """Return a cgroup's limit less its anonymous memory, or None. Cached files can be evicted."""
     limit = _words(group / "memory.max") or _words(group / "memory.limit_in_bytes")
     if not limit or not limit[0].isdecimal():
         return None

@@ -12,9 +12,10 @@ from dtolf_mpi.parallel.top import Order
 def merge_runs(
     job: Job, readers: Sequence[Callable[[int], Array]], order: Order, budget: int
 ) -> Iterator[Array]:
-    """Collective. Every rank gets all records in blocks of about `budget`, and at least one block.
+    """Collective. Yield all records in order on every rank, in blocks of about `budget` records.
 
-    Each rank has at least one run. Records must sort by their fields in turn.
+    At least one block is yielded. Each rank must have at least one run, and `order` must sort
+    records by their fields in turn.
     """
     window = max(64, budget // int(job.team.reduce(len(readers))))
     heads = [read(0) for read in readers]
@@ -27,7 +28,7 @@ def merge_runs(
         for run, (head, read) in enumerate(zip(heads, readers, strict=True)):
             if len(head) < window:
                 heads[run] = np.concatenate([head, read(window - len(head))])
-        # All that is still unread sorts after the least end of a full window.
+        # Every unread record sorts after the smallest of the full windows' last records.
         ends = everywhere([head[window - 1 :] for head in heads])
         if not len(ends):
             yield everywhere(heads)

@@ -1,4 +1,4 @@
-"""Putting the ranks' accounts of a job together."""
+"""Gathering the ranks' counts, timings and peak memory into one report."""
 
 import resource
 import sys
@@ -10,7 +10,7 @@ from dtolf_mpi.parallel.job import Job
 
 
 def gather_stats(job: Job) -> dict[str, Any]:
-    """Collective. On rank 0: summed counts, the slowest time per phase, and each rank's load."""
+    """Collective. Return to rank 0 the summed counts, each phase's slowest time, and rank loads."""
     monitor = job.monitor
     counts = {**monitor.counts, "spilled_bytes": job.budget.spilled}
     own = {
@@ -36,7 +36,7 @@ def gather_stats(job: Job) -> dict[str, Any]:
 
 
 def _peak_bytes() -> int:
-    """On Linux, `ru_maxrss` survives exec, and so may be that of whatever started this process."""
+    """Return the peak resident memory. Linux's `ru_maxrss` survives exec, so VmHWM is preferred."""
     with suppress(OSError, IndexError):
         return int(Path("/proc/self/status").read_bytes().split(b"VmHWM:")[1].split()[0]) * 1024
     unit = 1 if sys.platform == "darwin" else 1024

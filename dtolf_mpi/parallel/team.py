@@ -31,7 +31,7 @@ class Team:
         self._shared_errors = shared_errors
 
     def owner(self, partition: int) -> int:
-        """Partitions are dealt out in turn, so that a slow region falls to several ranks."""
+        """Return a partition's rank. Round robin spreads a slow region over several ranks."""
         return partition % self.size
 
     def own(self, partitions: int) -> range:
@@ -55,11 +55,11 @@ class Team:
         raise failure if failure and culprit == self.rank else told
 
     def first_rank(self, condition: bool) -> int:
-        """The lowest rank on which the condition holds, or `size` if it holds on none."""
+        """Return the lowest rank on which the condition holds, or `size` if it holds on none."""
         return int(self.reduce(self.rank if condition else self.size, "MIN"))
 
     def reduce(self, values: Any, operation: Literal["SUM", "MIN", "MAX"] = "SUM") -> Array:
-        """Combine numbers, or arrays element by element, for every rank."""
+        """Allreduce a number, or an array element by element, and return the result."""
         result = np.array(values)
         if self.comm:
             from mpi4py import MPI
@@ -71,7 +71,7 @@ class Team:
         return self.comm.bcast(value, root) if self.comm else value
 
     def gather(self, value: T) -> list[T]:
-        """Every rank's value on rank 0, and an empty list elsewhere."""
+        """Return every rank's value on rank 0, and an empty list elsewhere."""
         return (self.comm.gather(value) or []) if self.comm else [value]
 
     def allgather(self, value: T) -> list[T]:
@@ -80,7 +80,7 @@ class Team:
 
 @contextmanager
 def datatype_of(size: int, count: int = 1) -> Iterator["Datatype"]:
-    """`count` times `size` bytes as one MPI element, which MPI counts as 1 and never splits."""
+    """Yield an MPI datatype of `count * size` bytes, which MPI counts as 1 and never splits."""
     from mpi4py import MPI
 
     record = MPI.BYTE.Create_contiguous(size)

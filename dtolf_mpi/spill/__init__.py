@@ -1,1 +1,1 @@
-"""Staying within a memory budget: what does not fit waits in scratch files."""
+"""Staying within a memory budget: data that does not fit is spilled to scratch files."""

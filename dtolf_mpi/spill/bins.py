@@ -9,11 +9,11 @@ from dtolf_mpi.spill.budget import Budget
 from dtolf_mpi.spill.packing import size_of
 from dtolf_mpi.spill.scratch import ScratchFile
 
-_PIECE_BYTES = 2**13  # enough to hide Python's own time and memory
+_PIECE_BYTES = 2**13  # per bin and run: large enough that Python's overhead is negligible
 
 
 class Bins:
-    """A row spans several arrays, which are shaped and typed as the `empty` ones are.
+    """Rows grouped by bin. A row spans several arrays, shaped and typed like those in `empty`.
 
     Arrivals are sorted by bin in runs. A run that the budget has no room for is written whole, so
     the disk sees long writes however many bins there are.
@@ -25,7 +25,7 @@ class Bins:
         self._arrivals: list[Sequence[Array]] = []
         self._waiting, self._untaken = 0, set(range(count))
         self._pieces: list[list[list[Array]]] = [[] for _ in range(count)]
-        self._runs: list[list[int]] = []  # the offsets of the bins' first rows, and of each array
+        self._runs: list[list[int]] = []  # per spilled run: file offsets of its edges and arrays
 
     def add(self, bins: Array, *arrays: Array) -> None:
         self._arrivals.append((bins, *arrays))
@@ -37,7 +37,7 @@ class Bins:
             self.flush()
 
     def flush(self) -> None:
-        """Call this after the last `add`."""
+        """Sort the pending rows into their bins. Call this after the last `add`."""
         if not self._arrivals:
             return
         bins, *arrays = (
@@ -54,7 +54,7 @@ class Bins:
             self._runs.append([self._file.append(array) for array in (edges, *arrays)])
 
     def take(self, number: int) -> list[Array]:
-        """A bin's rows, in no set order. Each bin is taken once, by any thread."""
+        """Remove and return a bin's rows, in no set order. Any thread may take each bin, once."""
         arrays = [np.empty((self.sizes[number], *e.shape[1:]), e.dtype) for e in self._empty]
         filled = 0
         while self._pieces[number]:
@@ -79,20 +79,20 @@ class Bins:
 
 
 def sort_rows(labels: Array, count: int, arrays: Sequence[Array]) -> tuple[Ints, list[Array]]:
-    """Where each label below `count` starts, and the arrays in the stable order of the labels."""
-    small = labels.astype(np.min_scalar_type(count), copy=False)  # these sort by radix
+    """Sort arrays stably by labels below `count`. Return each label's start, and the arrays."""
+    small = labels.astype(np.min_scalar_type(count), copy=False)  # NumPy radix-sorts these
     order = None if (small[:-1] <= small[1:]).all() else np.argsort(small, kind="stable")
     edges = np.searchsorted(small, np.arange(count + 1, dtype=small.dtype), sorter=order)
     return edges, [array if order is None else array.take(order, axis=0) for array in arrays]
 
 
 def slices_of(edges: Ints) -> Iterator[tuple[int, slice]]:
-    """Each range between two edges that is not empty, after its number."""
+    """Yield (index, slice) for each non-empty range between consecutive edges."""
     for number in np.flatnonzero(np.diff(edges)).tolist():
         yield number, slice(edges[number], edges[number + 1])
 
 
 def group_by(labels: Array, count: int) -> Iterator[tuple[int, Ints]]:
-    """Each label that occurs, and its positions in ascending order."""
+    """Yield (label, its positions in ascending order) for each label that occurs."""
     edges, (order,) = sort_rows(labels, count, [np.arange(len(labels))])
     return ((label, order[own]) for label, own in slices_of(edges))

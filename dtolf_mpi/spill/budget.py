@@ -1,4 +1,4 @@
-"""How one rank's memory is split between data that waits and data that is worked on."""
+"""How one rank's memory is split between stored data and working space."""
 
 import bisect
 import threading
@@ -11,10 +11,10 @@ _LIBRARIES = 36 * MIB  # the kernels' code, and the buffers of MPI, HDF5 and BLA
 
 
 class Budget:
-    """A rank may grow by `spare` bytes before it reaches `cap`.
+    """One rank's memory budget. The rank may grow by `spare` bytes before it reaches `cap`.
 
-    Waiting data may take `room` of that, and the rest is for `work`. Ranks have equal
-    budgets, so they all plan and refuse alike.
+    Of those, `room` bytes are for data that is stored for later and could be spilled, and `work`
+    bytes for computing. Ranks have equal budgets, so they all plan and refuse alike.
     """
 
     least_work = 40 * MIB  # for the blocks, samples and messages that every job handles
@@ -26,15 +26,15 @@ class Budget:
         self.room = _room_in(self._spare)
         self.work = self._spare - self.room
         self._held, self._set_aside = 0, 0
-        self._lock = threading.RLock()  # a SpillDict may be collected while it is held
+        self._lock = threading.RLock()  # reentrant, as garbage collection may call `release`
 
     @property
     def round_bytes(self) -> int:
-        """For one round of messages."""
+        """The size limit of one round of messages, in bytes."""
         return min(self.work // 16, self.most_round_bytes)
 
     def set_aside(self, size: int) -> None:
-        """Take memory that is in use throughout from `work`. The next `require` checks it."""
+        """Deduct memory that stays in use from `work`. The next `require` checks what is left."""
         self.work, self._set_aside = self.work - size, self._set_aside + size
 
     def require(self, size: int, purpose: str) -> None:
@@ -49,7 +49,7 @@ class Budget:
             )
 
     def admit(self, size: int) -> bool:
-        """Whether so many more bytes may wait in memory. If so, `release` them later."""
+        """Reserve `size` bytes of `room`, and return whether they fit. If so, `release` them."""
         with self._lock:
             fits = self._held + size <= self.room
             self._held += size * fits
@@ -65,5 +65,9 @@ class Budget:
 
 
 def _room_in(spare: int) -> int:
-    """Work gains little from more than a GiB or so, and the system caches what is spilled."""
+    """Return the part of `spare` for stored data.
+
+    It grows faster past 1 GiB, where work gains little. It can be small, since the system caches
+    spilled data.
+    """
     return max(spare // 5, 0) + max(spare - 1024 * MIB, 0) * 2 // 5

@@ -1,4 +1,4 @@
-"""Making glibc free memory soon enough for a budget to hold. Elsewhere, it does nothing."""
+"""Making glibc free memory soon enough for a budget to hold. Other C libraries are left alone."""
 
 import ctypes
 
@@ -8,15 +8,15 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
 
 
 def return_free_pages() -> None:
-    """After many small arrays are freed, whose holes no large one could use."""
+    """Give free heap pages back to the system, as large arrays cannot reuse small arrays' holes."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
 
 
 def fit_heap(budget: Budget) -> None:
-    """This holds for the rest of the process."""
+    """Tune glibc's allocator to the budget, for the rest of the process."""
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_ARENA_MAX, 1)  # or no thread could reuse what another frees
+        mallopt(_ARENA_MAX, 1)  # one arena lets each thread reuse what another frees
         # Larger arrays get pages of their own. Reusing the heap is faster, but leaves holes.
         mallopt(_MMAP_THRESHOLD, min(max(budget.work // 128, MIB // 2), 32 * MIB))
         mallopt(_TRIM_THRESHOLD, min(max(budget.work // 16, MIB), 256 * MIB))

@@ -1,4 +1,4 @@
-"""Values as bytes, for a file or a message, with their arrays left uncopied."""
+"""Serialising values for a file or a message, without copying their arrays."""
 
 import io
 import pickle
@@ -13,7 +13,7 @@ _PADDING = np.zeros(ALIGNMENT, np.uint8)
 
 
 def pack(value: object) -> list[Array]:
-    """Byte arrays to be laid end to end. Their total is a multiple of ALIGNMENT."""
+    """Serialise a value as byte arrays to be joined. Their total is a multiple of ALIGNMENT."""
     buffers: list[pickle.PickleBuffer] = []
     pickled = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
     views = [memoryview(pickled), *(buffer.raw() for buffer in buffers)]
@@ -29,7 +29,7 @@ def size_of(parts: list[Array]) -> int:
 
 
 def unpack(data: Array, loader: type[pickle.Unpickler] = pickle.Unpickler) -> tuple[Any, Array]:
-    """The first value in `data`, whose arrays are views of it, and the bytes that follow."""
+    """Return the first value in `data` and the remaining bytes. Its arrays are views of `data`."""
     header_size = 8 * (1 + int(data[:8].view(np.int64)[0]))
     parts, start = [], 0
     for size in (header_size, *data[8:header_size].view(np.int64).tolist()):

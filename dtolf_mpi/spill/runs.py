@@ -12,7 +12,7 @@ from dtolf_mpi.spill.scratch import ScratchFile
 
 
 class Runs:
-    """The newest run stays in memory, and the others are spilled."""
+    """Runs of records, of which the newest stays in memory and the others are spilled."""
 
     def __init__(self, budget: Budget, dtype: np.dtype[Any]) -> None:
         self.sizes: list[int] = []
@@ -25,7 +25,7 @@ class Runs:
         self.sizes.append(len(records))
 
     def readers(self) -> list[Callable[[int], Array]]:
-        """For each run, a function that returns its next so many records, or all that are left."""
+        """Return a function for each run, which takes a count and returns up to that many more."""
         places = [0] * len(self.sizes)
         starts = np.cumsum([0, *self.sizes]).tolist()
 

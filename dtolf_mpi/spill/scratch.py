@@ -14,14 +14,14 @@ from dtolf_mpi.spill.budget import Budget
 
 
 class ScratchFile:
-    """Created when it is first needed. Threads may share it."""
+    """A nameless file that is created on first use. Threads may share it."""
 
     def __init__(self, budget: Budget) -> None:
         self._budget, self._descriptor, self._end = budget, -1, 0
         self._lock = threading.Lock()
 
     def reserve(self, size: int) -> int:
-        """The offset of so many unused bytes."""
+        """Reserve `size` bytes at the end of the file, and return their offset."""
         with self._lock, self._naming_the_folder():
             if self._descriptor < 0:
                 file = tempfile.TemporaryFile(dir=self._budget.scratch)  # noqa: SIM115

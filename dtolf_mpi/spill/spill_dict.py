@@ -1,4 +1,4 @@
-"""Values that wait: in memory while the budget has room, and otherwise in a scratch file."""
+"""A dict that keeps values in memory while the budget has room, and otherwise in a scratch file."""
 
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -13,11 +13,11 @@ from dtolf_mpi.spill.scratch import ScratchFile
 K = TypeVar("K")
 V = TypeVar("V")
 
-_OBJECT_BYTES = 1024  # of Python's own, around a value's arrays
+_OBJECT_BYTES = 1024  # Python's overhead for one value, beyond its arrays
 
 
 class _InMemory:
-    """Its bytes count against the budget until the last dict that holds it lets go."""
+    """A value in memory. It counts against the budget until no dict refers to it."""
 
     def __init__(self, budget: Budget, value: Any, size: int) -> None:
         self._budget, self._value, self._size = budget, value, size
@@ -64,7 +64,7 @@ class SpillDict(MutableMapping[K, V]):
         self._entries: dict[K, _InMemory | _Spilled | _Deferred] = {}
 
     def defer(self, key: K, make: Callable[[], Array]) -> None:
-        """For an array that is cheaper to make again than to spill."""
+        """Store a function in place of an array that is cheaper to make again than to spill."""
         self._entries[key] = _Deferred(self._budget, make)
 
     def __setitem__(self, key: K, value: V) -> None:
@@ -73,13 +73,13 @@ class SpillDict(MutableMapping[K, V]):
         if isinstance(self._entries.get(key), _InMemory):
             self._entries[key] = _Spilled(self._file, 0, 0, 0)  # frees its bytes for the new value
         if self._budget.admit(size + _OBJECT_BYTES):
-            # A copy, since a view would keep all of a larger array alive.
+            # Store a copy, since a view would keep all of a larger array alive.
             value = unpack(np.concatenate(parts))[0]
             self._entries[key] = _InMemory(self._budget, value, size + _OBJECT_BYTES)
             return
         old = self._entries.get(key)
         if not isinstance(old, _Spilled) or old.file is not self._file or old.room < size:
-            room = size if is_new else 2 * size  # what has grown once will again
+            room = size if is_new else 2 * size  # a value that grew will likely grow again
             old = _Spilled(self._file, self._file.reserve(room), size, room)
         self._file.write(old.offset, parts)
         self._entries[key] = old._replace(size=size)
@@ -103,7 +103,7 @@ class SpillDict(MutableMapping[K, V]):
         self._entries, self._file = {}, ScratchFile(self._budget)
 
     def copy(self) -> "SpillDict[K, V]":
-        """Another dict of the same values, which are not stored a second time."""
+        """Return another dict that shares these values, without storing them a second time."""
         other = SpillDict[K, V](self._budget)
         other._entries = dict(self._entries)
         self._file = ScratchFile(self._budget)  # so that neither overwrites what both hold
@@ -114,14 +114,14 @@ class SpillDict(MutableMapping[K, V]):
         self._entries = {new_key(key): entry for key, entry in self._entries.items()}
 
     def drain(self) -> Iterator[tuple[K, V]]:
-        """Each item in turn, which leaves the dict as it is yielded."""
+        """Yield each item in turn, and remove it from the dict."""
         for key in self:
             yield key, self.pop(key)
         self.clear()
 
 
 class SpillRef(Generic[V]):
-    """One value of a SpillDict. A pickled copy takes the value along."""
+    """A reference to one value of a SpillDict. Pickling it includes the value."""
 
     def __init__(self, values: Mapping[int, V], key: int) -> None:
         self._values, self.key = values, key

@@ -1,4 +1,4 @@
-"""A store's blocks, and reading them against the manifest's checksums. See docs/store.md."""
+"""Reading and writing a store's block files, checked against the manifest. See docs/store.md."""
 
 import os
 import zlib
@@ -23,9 +23,9 @@ from dtolf_mpi.store.manifest import little_endian, read_manifest
 
 
 class Store(Reader):
-    """Its points lie by partition, so `read` gives only its ids, which lie in row order.
+    """A store's reader. Points are stored by partition, so `read` gives only ids, in row order.
 
-    `size` counts the rows that were dropped when it was written, as the ids do; `rows` does not.
+    `size` and the ids include the rows that were dropped when it was written; `rows` does not.
     """
 
     is_judged = False  # its columns were chosen when it was written
@@ -41,7 +41,7 @@ class Store(Reader):
         self.is_named = not is_unnamed(self.fields[0])
         blocks = (_block_path(self.folder, n) for n in range(manifest.block[-1] + 1))
         ids = (_ids_path(self.folder, n) for n in range(len(manifest.id_checksums)))
-        self.block_files = [*blocks, *ids]  # their checksums notice any change
+        self.block_files = [*blocks, *ids]  # not in `files`, since checksums detect any change
         present = set(os.listdir(self.folder)) if os.access(self.folder, os.R_OK) else set()
         for file in self.block_files:
             if file.name not in present:
@@ -72,7 +72,7 @@ class Store(Reader):
         return self.read_partitions(range(count * part // parts, count * (part + 1) // parts))
 
     def read_partitions(self, numbers: Iterable[int]) -> Iterator[tuple[Ints, Array]]:
-        """(rows, points) in pieces. No piece is given out before it is known to be sound."""
+        """Yield (row numbers, points) in pieces, each after its partition passes its checksums."""
         manifest, step = self.manifest, 2**22 // (8 + self.columns * self.dtype.itemsize) + 1
         for block, own in groupby(numbers, lambda number: manifest.block[number]):
             path = _block_path(self.folder, block)
@@ -90,7 +90,7 @@ class Store(Reader):
                     if checksums != manifest.checksums[number].tolist() or not is_typed:
                         raise _altered(path)
                     for span in spans:
-                        if len(spans) > 1:  # only a large pile has several, and is read twice
+                        if len(spans) > 1:  # only a large pile has several spans, and is read twice
                             points, rows = (dataset[span] for dataset in datasets)
                         yield rows, points
 
@@ -102,7 +102,7 @@ def write_block(
     empty: Array,
     partitions: Iterable[Iterable[tuple[Ints, Array]]],
 ) -> list[list[int]]:
-    """Write each partition's (rows, points) end to end, and return its two checksums."""
+    """Write partitions of (row numbers, points) end to end, and return two checksums for each."""
     table, start, size = [], 0, rows * (8 + empty.itemsize * empty.shape[1])
     with _writing(_block_path(folder, number), size) as file:
         datasets = (
@@ -121,7 +121,7 @@ def write_block(
 
 
 def write_ids(folder: Path, number: int, ids: Sequence[Array]) -> int:
-    """Returns their checksum. MPI-IO cannot write text of variable length, so it is not used."""
+    """Write a file of ids and return its checksum. MPI-IO cannot write text of varying length."""
     path, stored = _ids_path(folder, number), [for_hdf5(little_endian(each)) for each in ids]
     with naming_faults(path):
         with h5py.File(path, "w", locking=False) as file:

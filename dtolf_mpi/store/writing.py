@@ -14,7 +14,7 @@ from dtolf_mpi.store.manifest import Manifest, read_manifest, write_manifest
 
 
 def write_store(team: Team, path: Path, write: Callable[[Path], Manifest]) -> None:
-    """Collective. Blocks go to a folder of a new name, and count once the manifest names it."""
+    """Collective. Write the blocks to a new folder, then publish them by writing the manifest."""
     path = Path(os.path.realpath(path))
     folder = team.broadcast(path.with_name(f"{path.name}.{os.urandom(4).hex()}.blocks"))
     earlier = _own_folder(path) if team.rank == 0 else None
@@ -38,7 +38,7 @@ def write_store(team: Team, path: Path, write: Callable[[Path], Manifest]) -> No
 
 
 def _own_folder(path: Path) -> Path | None:
-    """The blocks of the store at `path`, unless they were written for another manifest."""
+    """Return the block folder of the store at `path`, or None if it belongs to another manifest."""
     with contextlib.suppress(InputError):
         folder = read_manifest(path)[1]
         if folder.name.rsplit(".", 2)[::2] == [path.name, "blocks"]:

@@ -1,4 +1,4 @@
-"""Which line names the columns, and where the rows start. A line that could be a row is one."""
+"""Finding the header line and the first row. A line that could be a row is taken as a row."""
 
 import re
 from collections.abc import Sequence
@@ -15,20 +15,20 @@ from dtolf_mpi.io.names import angle_pairs
 from dtolf_mpi.io.notation import NUMBER, MissingWords, as_float, is_value
 from dtolf_mpi.io.reader import Hints
 
-_MOST_ROWS = 200  # that are looked at
-_SURELY_NUMBERED = 10  # columns: no row of as many is 0, 1, 2, ... among rows of fractions
+_MOST_ROWS = 200  # the number of rows that are examined
+_SURELY_NUMBERED = 10  # with this many columns, 0, 1, 2, ... above fractions is surely a header
 
 
 class Header(NamedTuple):
     names: list[str] | None
     line: int  # from 1, or 0 if there is none
-    stop: int  # the offset of the rows
+    stop: int  # the byte offset at which the rows start
 
 
 def numeric_columns(
     full: Sequence[Record], missing: MissingWords, are_all_rows: bool
 ) -> list[bool]:
-    """Unless they `are_all_rows`, the first record may be a header, and does not count."""
+    """Flag the mostly numeric columns. Unless `are_all_rows`, skip the first record as a header."""
     numbers, words = (each[0 if are_all_rows else 1 :] for each in _kinds(full, missing))
     return (numbers.sum(axis=0) >= np.maximum(words.sum(axis=0), 1)).tolist()
 
@@ -60,7 +60,7 @@ class _Finder:
         self.full = [record for record in full if not self._is_comment(record)] or full
 
     def guess(self) -> Header:
-        """The header has words above the columns of numbers."""
+        """Find the header as the line that has words above the columns of numbers."""
         full, (numbers, words) = self.full, _kinds(self.full, self._missing)
         if not any(self._is_numeric):
             return self._headless(0) if numbers[0].any() and len(full) == 1 else self._named(0)
@@ -81,7 +81,7 @@ class _Finder:
         return self._named(best)
 
     def fitted(self, record: Record) -> list[str] | None:
-        """Its cells as names, if they can be matched with the columns of the rows below."""
+        """Return a record's cells as names, or None if they do not match the columns below."""
         names, rows = _unmarked(record), [r.cells for r in self.full if r.start >= record.stop]
         if len(record.cells) == self._width and record.cells[0].strip() == "#":
             return record.cells  # as a column of row numbers is often named
@@ -94,14 +94,14 @@ class _Finder:
         return ["", *names] if self._has_row_names(record, [row[0] for row in rows]) else None
 
     def _has_row_names(self, header: Record, firsts: list[str]) -> bool:
-        """R and pandas start each row with a name, for which the header has no cell."""
+        """Return whether each row starts with a name that has no header cell, as in R or pandas."""
         is_quoted = self._data[header.start : header.stop].lstrip().startswith(b'"')
         counts = all(map(str.isdecimal, firsts)) and set(np.diff(list(map(int, firsts)))) == {1}
         are_names = is_quoted or (self._width > 2 and (counts or not self._is_numeric[0]))
         return are_names and len(set(firsts)) == len(firsts) and not header.is_marked
 
     def _is_comment(self, record: Record) -> bool:
-        """Above the rows, a marked line without any number is a comment too."""
+        """Detect a comment. Above the rows, any marked line without a number counts as one."""
         if is_comment(record, self._is_numeric, self._missing):
             return True
         cells = record.cells[1:] if len(record.cells) == self._width else []
@@ -117,7 +117,7 @@ class _Finder:
         return Header(self.fitted(record), record.line + 1, record.stop)
 
     def _headless(self, first: int) -> Header:
-        """No full line has names. `first` is the first with numbers."""
+        """Find the header if no full-width line has names. `first` is the first with numbers."""
         start, row = self.full[0], self.full[first]
         above = list(takewhile(lambda record: record is not start, self._found))
         others = [record for record in above if not self._is_comment(record)]
@@ -140,7 +140,7 @@ class _Finder:
         return Header(None, 0, start.start)
 
     def _is_numbered(self, record: Record) -> bool:
-        """Whether a first line of numbers is a header, as pandas gives the columns of an array."""
+        """Return whether a first line of numbers is a header, like pandas' default 0, 1, 2."""
         top, *below = (
             [as_float(cell) for cell in each.cells if NUMBER[".,"].fullmatch(cell)]
             for each in self.full[:10]
@@ -183,7 +183,7 @@ class _Finder:
 
 
 def _kinds(full: Sequence[Record], missing: MissingWords) -> tuple[Array, Array]:
-    """Which cells of the first records are numbers, and which are words."""
+    """Return two (record, column) masks for the first records: the numbers and the words."""
     cells = [record.cells for record in full[:_MOST_ROWS]]
     are_missing = np.array([[cell in missing for cell in row] for row in cells])
     numbers = np.array([list(map(is_value, row)) for row in cells])
@@ -202,7 +202,7 @@ def _merit_as_names(cells: list[str]) -> tuple[bool, bool]:
 
 
 def _listed_names(comments: list[Record], data: bytes, width: int) -> list[str] | None:
-    """Source Extractor gives each column a comment with its number and its name."""
+    """Read the names from Source Extractor's comments, one with each column's number and name."""
     lines = (data[record.start : record.stop].decode(errors="replace") for record in comments)
     found = [re.match(r"#\s+([0-9]+) ([A-Z][A-Z0-9_]+)\b", line) for line in lines]
     names = {int(each[1]): each[2] for each in found if each}
@@ -213,7 +213,7 @@ def _listed_names(comments: list[Record], data: bytes, width: int) -> list[str] 
 
 
 def _unmarked(record: Record) -> list[str]:
-    """Its cells without the # of a comment."""
+    """Return a record's cells without the leading comment mark."""
     first, *rest = record.cells
     if not record.is_marked:
         return record.cells
@@ -222,7 +222,7 @@ def _unmarked(record: Record) -> list[str]:
 
 
 def _is_split(row: Record) -> bool:
-    """Whether its two cells could be the halves of one number with a decimal comma."""
+    """Return whether a row's two cells could be one number that has a decimal comma."""
     return bool(re.fullmatch(r"[-+]?[0-9]+,[0-9]+", ",".join(row.cells).strip()))
 
 

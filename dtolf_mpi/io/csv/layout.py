@@ -1,4 +1,4 @@
-"""How a text file is laid out, as its first lines show. What they leave open, the user must say."""
+"""Inferring a text file's layout from its first lines. If they are ambiguous, the user is asked."""
 
 import codecs
 import re
@@ -31,7 +31,7 @@ class Layout(NamedTuple):
     preamble: bytes  # all that comes before the first row
     is_numeric: list[bool]  # for each column
     head: list[list[str]]  # the first rows
-    header_cells: list[str] | None  # unless they could be a row's
+    header_cells: list[str] | None  # for spotting a repeated header; None if it could be a row
     header_bytes: bytes
 
     def is_row(self, record: Record, missing: MissingWords) -> bool:
@@ -45,7 +45,7 @@ def find_layout(file: TextFile, hints: Hints, delimiter: str | None = None) -> L
     mark_bytes = len(whole) - len(data)
     delimiter = delimiter or _delimiter(path, data, hints)
     newline = b"\r" if b"\n" not in data and b"\r" in data else b"\n"
-    if is_all and hints.total == "drop":  # they may be formatted unlike the rows
+    if is_all and hints.total == "drop":  # totals may be formatted unlike the rows
         data = data[: find_totals(data, delimiter, newline).start]
     found = _first_records(path, data, delimiter, hints)
     below = [record for record in found if record.line >= (hints.header or (0, 0))[1]]
@@ -95,7 +95,7 @@ def _first_records(path: Path, data: bytes, delimiter: str, hints: Hints) -> lis
 
 
 def _typical(found: Sequence[Record]) -> list[Record]:
-    """The records of the most common width, leaving aside those that may be comments."""
+    """Return the records of the most common width, leaving aside those that may be comments."""
     unmarked = [record for record in found if not record.is_marked]
     if len(unmarked) < 2:
         unmarked = [record for record in found if not REMARK.match(record.cells[0])] or list(found)
@@ -104,7 +104,7 @@ def _typical(found: Sequence[Record]) -> list[Record]:
 
 
 def _delimiter(path: Path, data: bytes, hints: Hints) -> str:
-    """The one that sets most numbers apart. The comma loses a tie, since it may be decimal."""
+    """Pick the delimiter that yields most numbers. The comma loses ties, as it may be decimal."""
     lines = data.splitlines(keepends=True)[max((hints.header or (0, 0))[0] - 1, 0) :]
     below = list(islice(dropwhile(lambda line: line.startswith(b"#"), lines), 3 * LEAST_LINES))
     sample = b"".join(below if len(below) > 1 else lines[-3 * LEAST_LINES :])
@@ -147,7 +147,7 @@ def _decimal(path: Path, head: list[list[str]], delimiter: str, missing: Missing
 
 
 def _refuse_point_thousands(path: Path, column: list[str]) -> None:
-    """Whatever writes decimals as 1.250 would also write 500.000, and not 500."""
+    """Ask about a column with both 1.250 and 500: with decimal points it would have 500.000."""
     if all(map(_POINT_THOUSANDS.fullmatch, column)):
         padded = [cell for cell in column if "." in cell and cell.endswith("0")]
         if padded and any(cell.isdecimal() and cell != "0" for cell in column):

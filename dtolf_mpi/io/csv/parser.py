@@ -1,4 +1,4 @@
-"""From a chunk of delimited text to values. pyarrow parses it with the types given."""
+"""Parsing a chunk of delimited text into values, by pyarrow with explicit column types."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -28,7 +28,7 @@ class Parser:
         self._empty_row = re.compile(rb'%b(?!""[\r\n])(?:[ \t%b]|"")*+\r?(?=%b)' % (end, mark, end))
 
     def parse(self, data: bytes | bytearray, request: Request) -> list[Values] | None:
-        """None if a row does not fit. Most chunks need none of the repairs, which are slow."""
+        """Parse a chunk, or return None if a row does not fit. Slow repairs run only on need."""
         layout, given = self._layout, data
         if self._may_have_comments(data):
             data = self._rows_only(data)
@@ -79,7 +79,7 @@ class Parser:
         return None if numbers is None or cells is None else [*numbers, *cells]
 
     def _numbers(self, data: bytes | bytearray, columns: Sequence[int]) -> list[Values] | None:
-        """Integers stay exact, as hashes must, until a later row turns out to have a fraction."""
+        """Parse numeric columns. Integers, such as hashes, stay exact unless one has a fraction."""
         given = {column: self._fields[column].dtype for column in columns}
         attempts = [given]
         if whole := [column for column in columns if given[column].kind != "f"]:
@@ -105,7 +105,7 @@ class Parser:
         return None if table is None else [as_texts(plain(table[str(n)])) for n in columns]
 
     def _table(self, data: bytes | bytearray, types: Types) -> Any:
-        """An Arrow table, or None if a row does not fit."""
+        """Parse `data` into an Arrow table, or return None if a row does not fit."""
         pyarrow, csv, layout = arrow(), arrow("csv"), self._layout
         whole = [n for n, dtype in types.items() if dtype is not None and dtype.kind != "f"]
         # pyarrow reads 0x10 as an integer, but not as a float. A lone letter is faster to seek.

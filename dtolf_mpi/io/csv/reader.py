@@ -30,7 +30,7 @@ _ONLY_FRACTIONS = re.compile(rb"[-+0-9eE,;| \t]*\.[-+0-9eE.,;| \t]*[\r\n]")
 
 
 def open_csv(path: Path, hints: Hints, like: Reader | None) -> Reader:
-    """Some archives give their ECSV files the suffix .csv."""
+    """Open a CSV file, or an ECSV file that has the suffix .csv, as in some archives."""
     if TextFile(path, hints.encoding).first_bytes.startswith(b"# %ECSV"):
         return open_reader(path, "ecsv", hints, like)
     return CsvReader(path, hints, like)
@@ -69,7 +69,7 @@ class CsvReader(TextReader):
         return fields
 
     def _starts_as(self, other: "CsvReader") -> bool:
-        """Such a file borrows the other's layout, since finding it costs more than a small file."""
+        """Return whether this file can reuse the layout of `other`, which is slow to infer."""
         preamble = other.layout.preamble
         with self.file.opened() as stream:
             data = stream.read(len(preamble) + 2**12)
@@ -86,7 +86,7 @@ class CsvReader(TextReader):
         return len(self.layout.head)
 
     def head(self, request: Request) -> list[Values]:
-        """Without any cells that are no numbers. Those are named once their rows are known."""
+        """Return the first rows without any bad numbers, which the full read will report."""
         is_number = NUMBER[self.layout.decimal].fullmatch
         numbers = (filter(is_number, self._head_cells(column)) for column in request.numbers)
         values: list[Values] = [np.array(list(map(as_float, cells))) for cells in numbers]
@@ -104,7 +104,7 @@ class CsvReader(TextReader):
     def end_of_records(self, data: bytearray, line_end: int) -> int:
         if b'"' not in data or data.count(b'"', 0, line_end) % 2 == 0:
             return line_end
-        # The odd one may be an inch mark. If it opens a cell, that swallows the line added here.
+        # The odd quote may be an inch mark. If it does open a cell, it swallows the added line.
         *_, last = records(data[:line_end] + b"\nend", self.layout.delimiter)
         return min(last.start, line_end)
 
@@ -117,7 +117,7 @@ class CsvReader(TextReader):
         return self.chunks(min(self.line_start(start), end), min(self.line_start(stop), end), size)
 
     def _streamed(self, size: int) -> Iterator[tuple[int, bytearray]]:
-        """The end shows only when it comes, so each chunk waits for a true row to follow it."""
+        """Yield each chunk only once a data row follows it, since the file may end in totals."""
         offset, held = self.first_row, bytearray()
         try:
             for start, data in self.chunks(offset, None, size):
@@ -126,7 +126,7 @@ class CsvReader(TextReader):
                     offset, held = start, bytearray()
                 held = held + data if held else data
         except OpenQuote:
-            yield offset, held  # its rows count towards the number of the faulty one
+            yield offset, held  # these rows are needed to number the faulty row
             raise
         del held[self._end_of_rows(held) :]
         yield offset, held
@@ -135,7 +135,7 @@ class CsvReader(TextReader):
         return find_totals(tail, self.layout.delimiter, self.newline)
 
     def _end_of_rows(self, tail: bytes | bytearray) -> int:
-        """How many of the file's last bytes to read."""
+        """Return how many bytes of the file's `tail` to keep, leaving out any dropped totals."""
         start, name = self._totals_in(tail)
         if name and not self._hints.total:
             raise Question(

@@ -1,4 +1,4 @@
-"""Splitting text into records in Python. That is slow, but unlike pyarrow it knows their places."""
+"""Splitting text into records in Python, which is slow but, unlike pyarrow, gives their offsets."""
 
 import csv
 import io
@@ -11,7 +11,7 @@ import numpy as np
 from dtolf_mpi.io.notation import MissingWords, is_value
 from dtolf_mpi.io.text import LONGEST_RECORD
 
-BLANKS = " \t"  # as a delimiter: any run of them, as in a table that is aligned for the eye
+BLANKS = " \t"  # as a delimiter, this means any run of spaces and tabs, as in an aligned table
 REMARK = re.compile(r"\s*(#+|%+|//)(\s|$)")
 
 _SPREADSHEET_ERROR = re.compile(r"#([A-Z/0_]+[!?]?|n/a|##+)")
@@ -21,18 +21,18 @@ csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST_RECORD))
 
 class Record(NamedTuple):
     cells: list[str]
-    line: int  # its first, from 0
-    start: int  # bytes
+    line: int  # the record's first line, from 0
+    start: int  # `start` and `stop` are byte offsets
     stop: int
 
     @property
     def is_marked(self) -> bool:
-        """Whether it starts as a comment does. An id may start so too."""
+        """Whether the record starts with a comment mark. An id may start with one too."""
         return self.cells[0].lstrip().startswith(("#", "//")) or bool(REMARK.match(self.cells[0]))
 
 
 def records(data: bytes | bytearray, delimiter: str) -> Iterator[Record]:
-    """Those that are not empty."""
+    """Yield the records of `data` that are not empty."""
     start = stop = 0
 
     def lines() -> Iterator[str]:
@@ -53,20 +53,20 @@ def records(data: bytes | bytearray, delimiter: str) -> Iterator[Record]:
 
 
 def is_comment(record: Record, is_numeric: Sequence[bool], missing: MissingWords) -> bool:
-    """A line that starts with # and could not be a row. `is_numeric` tells each column's kind."""
+    """Return whether a record has a comment mark and cannot be a row of these columns."""
     if not record.is_marked:
         return False
     (first, *rest), is_full = record.cells, len(record.cells) == len(is_numeric)
     numbers = [cell for cell, wanted in zip(rest, is_numeric[1:], strict=False) if wanted]
     numbers = [cell for cell in numbers if cell not in missing]
     fits = is_full and all(map(is_value, numbers))
-    if is_numeric[0]:  # no number starts so, but a spreadsheet's error does
+    if is_numeric[0]:  # no number starts with #, but a spreadsheet's error, such as #REF!, does
         return not (fits and _SPREADSHEET_ERROR.fullmatch(first.strip()))
     return bool(REMARK.match(first)) and not (fits and numbers)
 
 
 def stray_quote(data: bytes | bytearray, delimiter: str) -> int | None:
-    """The offset of a record in which an ordinary quote mark has swallowed the next lines."""
+    """Return the offset of a record in which a stray quote swallowed the next lines, or None."""
     codes = np.frombuffer(data + b"\n", np.uint8)
     after_closing = codes[np.flatnonzero(codes == ord('"'))[1::2] + 1]
     if np.isin(after_closing, list(b'"\r\n' + delimiter.encode())).all():
@@ -82,7 +82,7 @@ def stray_quote(data: bytes | bytearray, delimiter: str) -> int | None:
 
 
 def collapse_blanks(data: bytes | bytearray) -> bytes:
-    """With one space between cells, and none at the ends of lines. Quoted cells stay whole."""
+    """Leave one space between cells and none at the ends of lines. Quoted cells are unchanged."""
     codes = np.frombuffer(b"\n" + data + b"\n", np.uint8)
     is_blank = (codes == ord(" ")) | (codes == ord("\t"))
     if b'"' in data:

@@ -1,4 +1,4 @@
-"""The rows at the end of a text file that sum up the others. A true row may be named so too."""
+"""Finding rows such as "Total" at the end of a text file. A data row may have such a name too."""
 
 import re
 from typing import NamedTuple
@@ -7,12 +7,12 @@ _NAMES = rb"grand total|totals?|sum|mean|average"
 
 
 class Totals(NamedTuple):
-    start: int  # in bytes; only they and empty rows follow
-    name: str  # the first's, if there are any
+    start: int  # the byte offset after which only totals and empty rows follow
+    name: str  # the name of the first row of totals, or empty if there is none
 
 
 def find_totals(tail: bytes | bytearray, delimiter: str, newline: bytes) -> Totals:
-    """Any one character of `delimiter` parts two cells."""
+    """Find the totals at the end of `tail`. Any one character of `delimiter` separates cells."""
     mark = re.escape(delimiter.encode())
     total = re.compile(rb'[\s"%b]*+(%b)\b[^a-z%b]*+[%b]' % (mark, _NAMES, mark, mark), re.I)
     stop, name = len(tail), ""

@@ -1,4 +1,4 @@
-"""One HDF5 dataset as a stored array, without the silent zeros of HDF5."""
+"""One HDF5 dataset as a `StoredArray`. Unwritten values, which HDF5 would fill in, are missing."""
 
 import os
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ class Hdf5Array(StoredArray):
 
     @property
     def row_bytes(self) -> int:
-        """Texts of variable length lie elsewhere in the file, so its size must bound them."""
+        """The bytes per row. Variable-length strings are estimated from the size of the file."""
         texts = 64 + self.path.stat().st_size // (self.shape[0] or 1) if self.dtype.hasobject else 0
         return super().row_bytes + texts
 
@@ -69,18 +69,18 @@ class Hdf5Array(StoredArray):
 
 
 def shape_of(dataset: h5py.Dataset) -> tuple[int, ...]:
-    """As its writer meant it. A single column is flat."""
+    """Return the shape with MATLAB's transposition undone, and (n, 1) flattened to (n,)."""
     shape = dataset.shape[::-1] if _flips(dataset) else dataset.shape
     return shape[:1] if shape[1:] == (1,) else shape
 
 
 def _flips(dataset: h5py.Dataset) -> bool:
-    """MATLAB stores a matrix transposed. Its row vectors are thus columns already."""
+    """Detect a MATLAB matrix, which is stored transposed. Its row vectors are left as columns."""
     return dataset.ndim == 2 and dataset.shape[1] != 1 and "MATLAB_class" in dataset.attrs
 
 
 def _written_chunks(dataset: h5py.Dataset) -> Flags | None:
-    """By (row, column) of chunks; None if all were written. HDF5 reads the others as a fill."""
+    """Return a (row, column) grid of which chunks were written, or None if all of them were."""
     if not dataset.size or dataset.external:
         return None
     if not dataset.chunks:
@@ -103,7 +103,7 @@ def _is_as_stored(dataset: h5py.Dataset) -> bool:
 
 
 def _read_as_stored(dataset: h5py.Dataset, start: int, stop: int) -> Array:
-    """HDF5 cannot convert records that hold the booleans of PyTables."""
+    """Read records without type conversion, which HDF5 cannot do for PyTables' booleans."""
     records, space = np.empty(stop - start, dataset.dtype), dataset.id.get_space()
     space.select_hyperslab((start,), records.shape)
     dataset.id.read(h5py.h5s.create_simple(records.shape), space, records, dataset.id.get_type())
@@ -124,7 +124,7 @@ def check_filters(path: Path, dataset: h5py.Dataset) -> None:
 
 
 def _files(path: Path, dataset: h5py.Dataset) -> list[Path]:
-    """Those that hold a dataset's bytes. HDF5 reads zeros past the end of an external one."""
+    """List the files with a dataset's bytes. A short one is refused, as HDF5 would read zeros."""
     files, remaining = [Path(dataset.file.filename)], dataset.nbytes
     for name, offset, size in dataset.external or ():
         files.append(Path(os.fsdecode(dataset.id.get_access_plist().get_efile_prefix()), name))

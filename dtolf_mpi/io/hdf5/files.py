@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def has_mpi_io() -> bool:
-    """Whether ranks were started, and any of their threads may use MPI-IO."""
+    """Return whether h5py has MPI-IO, several ranks are running, and any thread may call MPI."""
     if not h5py.get_config().mpi:
         return False
     from mpi4py import MPI
@@ -24,7 +24,7 @@ def has_mpi_io() -> bool:
 
 
 def open_file(path: Path, mode: str, comm: "Intracomm | None" = None) -> h5py.File:
-    """Collective over `comm`, which needs MPI-IO. With none, each rank reads or writes alone."""
+    """Open a file: collectively if `comm` is given, which needs MPI-IO, and otherwise alone."""
     options: dict[str, Any] = {"locking": False}  # Lustre and NFS may refuse locks
     if has_mpi_io():
         from mpi4py import MPI
@@ -35,9 +35,9 @@ def open_file(path: Path, mode: str, comm: "Intracomm | None" = None) -> h5py.Fi
 
 @contextmanager
 def reading(path: Path, in_bulk: bool = False) -> Iterator[h5py.File]:
-    """Any failure is the input's. MPI-IO is for reading `in_bulk` only."""
+    """Open a file to read, with MPI-IO only if `in_bulk`. Failures become input errors."""
     try:
-        # Always first: a failed MPI-IO open hides its cause, and breaks MPI's shutdown.
+        # Open plainly first: a failed MPI-IO open hides its cause, and breaks MPI's shutdown.
         file = h5py.File(path, "r", locking=False)
         if in_bulk and has_mpi_io():
             file.close()

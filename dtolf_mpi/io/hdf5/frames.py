@@ -81,7 +81,7 @@ def _table(path: Path, group: h5py.Group) -> _Frame:
 
 
 def _column(array: StoredArray, member: str | None, place: int, label: str, kind: str) -> Column:
-    """One column of a block, which is the array itself or a member of its records."""
+    """Return one column of a pandas block, which is `array` itself or a member of its records."""
     field = field_of(label, array.dtype[member].base if member else array.dtype)
 
     def take(rows: Array) -> Array:
@@ -98,7 +98,7 @@ def _labels(path: Path, dataset: h5py.Dataset) -> list[str]:
 
 
 def _kind(note: bytes) -> str:
-    """Of columns that are stored as numbers, but are none."""
+    """Return the kind of a column that pandas stores as numbers, such as dates; else empty."""
     kinds = {
         b"category": "a category",
         b"date": "dates",
@@ -109,7 +109,7 @@ def _kind(note: bytes) -> str:
 
 
 class _PlainData(pickle.Unpickler):
-    """Lists, text and numbers only: an input must not be able to run code."""
+    """An unpickler of lists, text and numbers only, since an input must not be able to run code."""
 
     def find_class(self, module: str, name: str) -> NoReturn:
         raise pickle.UnpicklingError(f"{module}.{name} is not plain data")

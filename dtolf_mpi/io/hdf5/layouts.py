@@ -72,7 +72,7 @@ class _Contents:
         return rows, columns
 
     def _entries_in(self, name: str, group: h5py.Group | None) -> list[Entry]:
-        """A group's own members, which may be links to datasets that were listed elsewhere."""
+        """Return a group's members, links included; or all entries if the group has no columns."""
         if group is None:
             return self.entries
         members = ((posixpath.join(name.strip("/"), key), group.get(key)) for key in group)
@@ -106,7 +106,7 @@ class _Contents:
         return entry.shape[0], columns
 
     def _name_of(self, entry: Entry, table: list[Entry], hints: Hints) -> str:
-        """An angle that only its unit tells is named as one, unless the user names it as it is."""
+        """Rename an angle that only its unit identifies, unless the user gave its stored name."""
         name, angle = entry.short_name, netcdf.angle_by_unit(self._file[entry.name])
         is_known = angle_pairs([each.short_name for each in table])
         return name if not angle or is_known or name in hints.columns + hints.ids else angle
@@ -126,7 +126,7 @@ class _Contents:
 
 
 def _is_characters(dataset: h5py.Dataset) -> bool:
-    """NetCDF may keep a column of text as a matrix of single characters."""
+    """Detect a matrix of single characters, which is how NetCDF may store a column of text."""
     return dataset.ndim == 2 and dataset.dtype == "S1"
 
 
@@ -136,7 +136,7 @@ def _joined(characters: Array) -> Array:
 
 
 def _datasets_in(file: h5py.File) -> dict[str, h5py.Dataset]:
-    """Each array under its first name, linked ones included."""
+    """Return every array in the file, linked ones included, once and under its first name."""
     names: list[bytes] = []
     file.id.links.visit(names.append)
     first_names: dict[h5py.Dataset, Any] = {}

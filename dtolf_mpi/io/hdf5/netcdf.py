@@ -22,13 +22,13 @@ def is_netcdf(path: Path, file: h5py.File) -> bool:
 
 
 def is_auxiliary(name: str, dataset: h5py.Dataset) -> bool:
-    """A dimension that has no values, or the edges of another variable's cells."""
+    """Return whether a dataset is a dimension without values, or another variable's cell bounds."""
     is_dimension = _text(dataset, "NAME").startswith("This is a netCDF dimension")
     return is_dimension or (dataset.ndim > 1 and bool(_BOUNDS.fullmatch(name)))
 
 
 def dimension_of(dataset: h5py.Dataset) -> str:
-    """The name of its first axis, or nothing."""
+    """Return the name of a dataset's first axis, or an empty string."""
     if _is_dimension(dataset):
         return dataset.name.rpartition("/")[2]
     if "DIMENSION_LIST" in dataset.attrs and len(dataset.dims[0]):
@@ -37,7 +37,7 @@ def dimension_of(dataset: h5py.Dataset) -> str:
 
 
 def kind_of(name: str, dataset: h5py.Dataset, is_netcdf: bool) -> str:
-    """Why its numbers are no coordinates, if the file says so."""
+    """Return why the attributes rule a variable out as a coordinate, or an empty string."""
     if " since " in unit_of(dataset):
         return "dates"
     if "flag_meanings" in dataset.attrs or _text(dataset, "dtype") == "bool":
@@ -52,7 +52,7 @@ def unit_of(dataset: h5py.Dataset) -> str:
 
 
 def angle_by_unit(dataset: h5py.Dataset) -> str:
-    """The conventions know a latitude or a longitude by its unit, whatever its name."""
+    """Return "latitude" or "longitude" if the unit says so by the CF conventions, or else ""."""
     found = re.fullmatch("degrees?_?(n|north|e|east)", unit_of(dataset).lower())
     return "" if not found else "latitude" if found[1][0] == "n" else "longitude"
 
@@ -73,7 +73,7 @@ def packing_of(dataset: h5py.Dataset, is_netcdf: bool) -> Packing:
 
 
 def _valid_range(dataset: h5py.Dataset) -> tuple[float, float] | None:
-    """Only limits of the stored kind count. Floats beside packed integers speak of other values."""
+    """Return the valid stored range. Float limits on integers mean unpacked values: skip them."""
 
     def limits(attribute: str) -> list[Any]:
         found = _numbers(dataset, attribute)

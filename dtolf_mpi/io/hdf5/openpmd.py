@@ -16,7 +16,7 @@ def is_position(group: h5py.Group) -> bool:
 
 
 def position_columns(path: Path, group: h5py.Group) -> tuple[int, list[Column]]:
-    """In SI units."""
+    """Return the number of particles, and a column for each axis in SI units."""
     terms = {axis: [group[axis], group.parent.get(f"positionOffset/{axis}")] for axis in group}
     terms = {axis: [term for term in own if term is not None] for axis, own in terms.items()}
     stored = [term for own in terms.values() for term in own if isinstance(term, h5py.Dataset)]
@@ -26,7 +26,7 @@ def position_columns(path: Path, group: h5py.Group) -> tuple[int, list[Column]]:
 
 
 def _column(path: Path, axis: str, terms: list[h5py.Dataset | h5py.Group]) -> Column:
-    """A term that is the same for all particles is a group, with that value as an attribute."""
+    """Sum an axis's terms. A constant term is stored as a group, with its value as an attribute."""
     arrays: list[StoredArray] = []
     units, constant = [], 0.0
     for term in terms:

@@ -17,7 +17,7 @@ _TYPE = re.compile(r"/?PartType([0-9]+)")
 
 
 def arrange_snapshot(paths: Sequence[Path], name: str | None) -> tuple[list[Path], str | None]:
-    """The files to read, in order, and the dataset. Other inputs are left as they are."""
+    """Return a snapshot's files in order and the dataset to read. Other inputs pass unchanged."""
     with reading(paths[0]) as file:
         header = dict(file["Header"].attrs) if "Header" in file else {}
         if "NumPart_ThisFile" not in header and not _types_in(file):
@@ -48,7 +48,7 @@ def arrange_snapshot(paths: Sequence[Path], name: str | None) -> tuple[list[Path
 
 
 def box_of(dataset: h5py.Dataset) -> tuple[float, ...]:
-    """The period of each column, if these are a snapshot's coordinates. An open side is inf."""
+    """Return each column's period for a snapshot's coordinates, or (). An open side is inf."""
     group, _, name = dataset.name.rpartition("/")
     if name != "Coordinates" or not _TYPE.fullmatch(group) or "Header" not in dataset.file:
         return ()
@@ -59,6 +59,6 @@ def box_of(dataset: h5py.Dataset) -> tuple[float, ...]:
 
 
 def _types_in(file: h5py.File) -> set[int]:
-    """Some writers leave an empty group where there are no particles."""
+    """Return the particle types in a file, ignoring the empty groups that some writers leave."""
     matches = (_TYPE.fullmatch(key) for key in file if isinstance(key, str))
     return {int(match[1]) for match in matches if match and len(file[match[0]])}

@@ -13,8 +13,8 @@ from dtolf_mpi.io.arrays import Slicer, StoredArray
 from dtolf_mpi.io.hdf5.datasets import Hdf5Array, shape_of
 from dtolf_mpi.io.hdf5.files import reading
 
-Trail = tuple[tuple[Path, str], ...]  # the virtual datasets through which one was reached
-Rectangle = list[range]  # of rows and columns
+Trail = tuple[tuple[Path, str], ...]  # the virtual datasets passed on the way, to detect a cycle
+Rectangle = list[range]  # a range of rows and a range of columns
 
 
 def array_of(path: Path, name: str, dataset: h5py.Dataset, trail: Trail = ()) -> StoredArray:
@@ -33,7 +33,7 @@ class _Source(NamedTuple):
 
 
 def _sources_of(dataset: h5py.Dataset) -> list[_Source] | None:
-    """None if it is not virtual.
+    """Return the sources of a virtual dataset, or None if it is not virtual.
 
     h5py's own methods keep the property list open. If a traceback then holds it until the process
     ends, HDF5 crashes on closing it.
@@ -97,9 +97,9 @@ class _VirtualArray(StoredArray):
 def _tile(path: Path, shape: tuple[int, ...], source: _Source, trail: Trail) -> _Tile:
     # HDF5 takes these names as patterns, in which % is doubled.
     file_name, name = (each.replace("%%", "%") for each in (source.file_name, source.name))
-    # HDF5 would also try the current folder, where a stranger of that name may lie.
+    # HDF5 would also try the current folder, where an unrelated file may have that name.
     stored_in = path if file_name == "." else path.resolve().parent / file_name
-    if Path(file_name).is_absolute() and not stored_in.exists():  # they were moved together
+    if Path(file_name).is_absolute() and not stored_in.exists():  # perhaps both files were moved
         stored_in = path.resolve().with_name(stored_in.name)
     try:
         with reading(stored_in) as file:
@@ -129,7 +129,7 @@ def _has_points(space: h5py.h5s.SpaceID) -> bool:
 
 
 def _rectangle(space: h5py.h5s.SpaceID, shape: tuple[int, ...]) -> Rectangle | None:
-    """The rows and columns of a selection, if it is one whole block within `shape`."""
+    """Return a selection's rows and columns, or None unless it is one whole block in `shape`."""
     if space.get_select_type() == h5py.h5s.SEL_ALL:
         return [range(size) for size in shape]
     if _is_unlimited(space) or not _has_points(space):
