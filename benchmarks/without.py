@@ -8,12 +8,15 @@ import numpy as np
 
 STAND_INS = {
     "pruning": (
-        "dtolf_mpi.lof.by_boxes.finish_contenders",
+        "dtolf_mpi.detectors.lof.pipeline.finish_contenders",
         lambda searched, _, add, __: searched.finish(np.arange(len(searched.floors)), add),
     ),
-    "elimination": ("dtolf_mpi.lof.by_boxes.find_unsafe", lambda _, count, *__: np.arange(count)),
+    "elimination": (
+        "dtolf_mpi.detectors.lof.pipeline.find_unsafe",
+        lambda tree, *_: np.arange(tree.locations),
+    ),
     "correlation-aware cuts": (
-        "dtolf_mpi.partition.cutting.independent_columns",
+        "dtolf_mpi.partition.cuts.independent_columns",
         lambda sample: np.arange(sample.shape[1]),
     ),
 }

@@ -84,8 +84,8 @@ def _read_source(arguments: argparse.Namespace) -> tuple[Floats, list[Path]]:
     """Each rank reads all of it."""
     from dtolf_mpi.data.columns import Purpose
     from dtolf_mpi.data.metric import Metric
-    from dtolf_mpi.data.opening import load_all, select
     from dtolf_mpi.data.options import ReadOptions
+    from dtolf_mpi.data.selection import load_all, select
     from dtolf_mpi.data.vectors import measure
 
     alone, columns = Job(Team(None)), arguments.columns and range(arguments.columns)

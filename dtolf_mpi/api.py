@@ -1,5 +1,7 @@
 """The public functions."""
 
+from __future__ import annotations  # so that help() shows the short names of types
+
 import logging
 import os
 from collections.abc import Iterable, Mapping
@@ -10,20 +12,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dtolf_mpi.arguments import parse_top
-from dtolf_mpi.arrays import Floats, Ints
+from dtolf_mpi.arrays import Array, Floats, Ints
+from dtolf_mpi.detectors.lof.settings import Settings
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.io.memory import index_of
 from dtolf_mpi.kernels import jit
-from dtolf_mpi.lof.settings import Settings
-from dtolf_mpi.pairs.settings import PairSettings
+from dtolf_mpi.pairs.top_pairs import PairSettings
 from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.launcher import private_copy, refuse_lone_copies
 from dtolf_mpi.parallel.resources import Resources
 from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.results import Neighbours as Neighbours
 from dtolf_mpi.results import Outliers as Outliers
 from dtolf_mpi.results import Pairs as Pairs
 from dtolf_mpi.results import decoded
 from dtolf_mpi.runs import Run, S, require_same
+from dtolf_mpi.search.neighbours import BYTES_A_NEIGHBOUR, NeighbourSettings
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -59,7 +63,7 @@ class _Reading(TypedDict, total=False):
 
 
 class Options(_Distances, _Reading, Resources, total=False):
-    """What all three functions take. Each means what the command's option of that name does.
+    """The keywords of every function. Each means what the command's option of that name does.
 
     columns: names, numbers or a vector's name. By default the numbers, but no ids or labels.
     id: one column or several to carry into the result.
@@ -67,8 +71,8 @@ class Options(_Distances, _Reading, Resources, total=False):
     missing: "drop" leaves out the rows that have a missing value. The others keep their numbers.
     missing_values: further values that stand for missing ones, such as [-9999].
     dataset, format, encoding, header, decimal, total: for files; see docs/files.md.
-    metric: "euclidean", "manhattan", "chebyshev", "cosine", "haversine" (degrees in, metres out) or
-        "sky" (degrees). The last two are the default for columns that are named as their angles.
+    metric: "euclidean", "manhattan", "chebyshev", "cosine", "haversine" (degrees in, metres out)
+        or "sky" (degrees). The last two are the default for columns named as their angles.
     order: "lat,lon", "lon,lat", "ra,dec" or "dec,ra", for angles without such names.
     scale: "standard", "robust" or "minmax", for each column over all ranks.
     resolution: snap values to a grid of this step first.
@@ -80,6 +84,11 @@ class Options(_Distances, _Reading, Resources, total=False):
     scratch: the folder for what does not fit.
     checkpoint: a folder for finished work, from which a call that was killed resumes.
     stats: a .json file for counts, times and loads.
+
+    Example:
+        >>> options = Options(metric="manhattan", threads=1)
+        >>> closest_pairs([[0, 0], [1, 2]], **options).distance.tolist()
+        [3.0]
     """
 
     stats: File | None
@@ -89,7 +98,7 @@ def top_outliers(
     points: Table,
     k: int | ArrayLike = 20,
     top: int | str = 100,
-    comm: "Intracomm | None" = None,
+    comm: Intracomm | None = None,
     *,
     duplicates: str = "distinct",
     rank_by: str = "lof",
@@ -123,7 +132,7 @@ def top_outliers(
         [4]
     """
     own = {"k": k, "duplicates": duplicates, "rank_by": rank_by, "report": report}
-    with _job(comm, options) as job:
+    with new_job(comm, options) as job:
         with job.team.collective_errors():
             length = parse_top(top)
         require_same(job.team, (length, explain))
@@ -137,7 +146,7 @@ def top_outliers(
 def lof_scores(
     points: Table,
     k: int | ArrayLike = 20,
-    comm: "Intracomm | None" = None,
+    comm: Intracomm | None = None,
     *,
     reference: Table | None = None,
     duplicates: str = "distinct",
@@ -146,9 +155,8 @@ def lof_scores(
     """The Local Outlier Factor of every row, exactly. With `comm`, it is collective.
 
     Args:
+        points, k, comm, duplicates, options: as for `top_outliers`.
         reference: score each row among these rows alone, as a new point.
-
-    The other arguments are those of `top_outliers`.
 
     Returns:
         One score a row, in row order, and NaN for a row that was dropped. With `comm`, those of
@@ -159,13 +167,13 @@ def lof_scores(
         [1.0, 1.0, 1.0, 1.0]
     """
     sources = {"points": points} | ({} if reference is None else {"reference": reference})
-    with _job(comm, options) as job:
+    with new_job(comm, options) as job:
         run = Run(job, sources, {"k": k, "duplicates": duplicates, **options}, Settings)
         starts = run.datasets[0].input_starts
         job.budget.set_aside(8 * int(np.diff(starts).max()))
         start, stop = starts[job.team.rank : job.team.rank + 2]
         scores = np.empty(stop - start)
-        for rows, block in run.scores():
+        for rows, (block,) in run.scores():
             scores[rows[0] - start : rows[-1] + 1 - start] = block.max(axis=1)
         run.finish()
     return scores
@@ -174,7 +182,7 @@ def lof_scores(
 def closest_pairs(
     points: Table,
     top: int | None = None,
-    comm: "Intracomm | None" = None,
+    comm: Intracomm | None = None,
     *,
     against: Table | None = None,
     within: float | str | None = None,
@@ -188,6 +196,7 @@ def closest_pairs(
     """The first `top` pairs by (distance, row_a, row_b), exactly. With `comm`, it is collective.
 
     Args:
+        points, comm, report: as for `top_outliers`.
         top: 100 by default, or with `within` no limit.
         against: a second input. Each pair then has one row of `points` and one of it.
         within: list only the pairs up to this distance. On a sphere it may have a unit, as in
@@ -197,8 +206,6 @@ def closest_pairs(
         options: see `Options`. `metric` may also be "hamming" (the share of columns that differ),
             "bits" (the bits that differ between packed integers) or "lsh" (hamming between
             signatures).
-
-    The other arguments are those of `top_outliers`.
 
     Returns:
         The pairs, nearest first. `groups()` joins them into connected groups.
@@ -211,7 +218,7 @@ def closest_pairs(
     sources = {"points": points} | ({} if against is None else {"against": against})
     own = {"top": top, "within": within, "distinct": distinct, "report": report}
     own |= {"hashes": hashes, "width": width, "seed": seed}
-    with _job(comm, options) as job:
+    with new_job(comm, options) as job:
         run = Run(job, sources, {**own, **options}, PairSettings)
         blocks = list(run.pairs(is_for_all=True)[1])
         run.finish()
@@ -222,7 +229,7 @@ def closest_pairs(
         row_b,
         distance,
         euclidean=table.pop("euclidean", None),
-        width=run.job.monitor.facts.get("width"),
+        width=run.settings.width,
         crossing=against is not None,
         unit=run.settings.metric.unit,
         ids={name: decoded(values) for name, values in table.items()},
@@ -231,7 +238,72 @@ def closest_pairs(
     )
 
 
-def _job(comm: "Intracomm | None", options: Mapping[str, Any]) -> Job:
+def nearest_neighbours(
+    points: Table,
+    k: int = 20,
+    comm: Intracomm | None = None,
+    *,
+    against: Table | None = None,
+    within: float | str | None = None,
+    hashes: int | None = None,
+    width: float | None = None,
+    seed: int | None = None,
+    **options: Unpack[Options],
+) -> Neighbours:
+    """Each row's first `k` other rows by (distance, row), exactly. With `comm`, it is collective.
+
+    Args:
+        points, comm: as for `top_outliers`.
+        k: how many for each row. Copies count, at distance 0.
+        against: a second input, among whose rows the neighbours are then found.
+        within: list only the neighbours up to this distance, which may have a unit as in "50m".
+        hashes, width, seed, options: as for `closest_pairs`.
+
+    Returns:
+        `neighbour` and `distance`, shaped (row, k) and padded with -1 and infinity. `to_scipy()`
+        gives them as a sparse matrix. With `comm`, they are those of this rank's rows, as in
+        `lof_scores`.
+
+    Example:
+        >>> found = nearest_neighbours([0.0, 5.0, 0.5], k=2)
+        >>> found.neighbour[0].tolist(), found.distance[0].tolist()
+        ([2, 1], [0.5, 5.0])
+    """
+    sources = {"points": points} | ({} if against is None else {"against": against})
+    own = {"k": k, "within": within, "hashes": hashes, "width": width, "seed": seed}
+    with new_job(comm, options) as job:
+        return collect_neighbours(Run(job, sources, {**own, **options}, NeighbourSettings), sources)
+
+
+def collect_neighbours(run: Run[NeighbourSettings], sources: Mapping[str, Table]) -> Neighbours:
+    """Collective. This rank's whole result, which must fit the budget."""
+    job, k, starts = run.job, run.settings.k, run.datasets[0].input_starts
+    job.budget.set_aside(BYTES_A_NEIGHBOUR * k * int(np.diff(starts).max()))
+    job.budget.require(0, "a result of so many neighbours")
+    start, stop = starts[job.team.rank : job.team.rank + 2].tolist()
+    table: dict[str, Array] = {"neighbour": np.empty((stop - start, k), np.int64)}
+    table["distance"] = np.empty((stop - start, k))
+    for rows, block in run.neighbours(out=list(table.values())):
+        for name, values in block.items():
+            if name not in table:
+                table[name] = np.empty_like(values, shape=(stop - start, *values.shape[1:]))
+            table[name][rows[0] - start : rows[-1] + 1 - start] = values
+    run.finish()
+    labels = [index_of(source) for source in sources.values()]
+    return Neighbours(
+        table.pop("neighbour"),
+        table.pop("distance"),
+        target_rows=int(run.datasets[-1].input_starts[-1]),
+        first_row=start,
+        unit=run.settings.metric.unit,
+        ids={name: decoded(values) for name, values in table.items()},
+        index=labels[0],
+        target_index=None if job.team.comm else labels[-1],
+    )
+
+
+def new_job(comm: Intracomm | None, options: Mapping[str, Any]) -> Job:
+    """Collective. A job for a call from Python, once its keywords are known to exist."""
     if unknown := set(options) - set(Options.__annotations__):
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     if comm is not None:

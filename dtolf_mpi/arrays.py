@@ -27,6 +27,12 @@ def block_rows(columns: int) -> int:
     return max(1, _BLOCK_VALUES // max(columns, 1))
 
 
+def ranges(starts: Array, stops: Array) -> tuple[Ints, Ints]:
+    """The numbers of all these ranges in turn, and the offset of each range and of the end."""
+    offsets = np.concatenate([[0], np.cumsum(stops - starts)])
+    return np.repeat(starts - offsets[:-1], stops - starts) + np.arange(offsets[-1]), offsets
+
+
 def is_real(dtype: np.dtype[Any]) -> bool:
     return dtype.kind in "biuf"
 

@@ -4,16 +4,22 @@ import os
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-if TYPE_CHECKING:
-    from dtolf_mpi.arrays import Array
+from typing import Any, NamedTuple
 
 MOST_LISTED = 20  # names in one message
 
 
 class InputError(ValueError):
-    """A bad argument, or a bad or damaged input. It is raised on every rank."""
+    """A bad argument, or a bad or damaged input. It is raised on every rank.
+
+    Example:
+        >>> from dtolf_mpi import InputError, lof_scores
+        >>> try:
+        ...     lof_scores([0.0, 1.0], k=5)
+        ... except InputError as error:
+        ...     print(error)
+        k = 5 needs at least 6 rows, but the input has 2
+    """
 
 
 class TooFewLocationsError(InputError):
@@ -74,23 +80,3 @@ def blaming_file(path: os.PathLike[str], *faults: type[Exception]) -> Iterator[N
         raise
     except faults as error:
         raise unreadable(path, error) from None
-
-
-def underflow_error(point: "Array") -> InputError:
-    return InputError(
-        f"the location {_shown(point)} differs from another by less than 1.5e-154, "
-        "where squared distances underflow; rescale or round the data"
-    )
-
-
-def ties_error(point: "Array") -> InputError:
-    return InputError(
-        f"so many locations tie as neighbours, as they do for {_shown(point)}, that the lists do "
-        "not fit in memory. Fill values such as 1e30 and columns of categories cause that; "
-        "remove them, or see --memory and --threads"
-    )
-
-
-def _shown(point: "Array") -> str:
-    first = (point[:8] + 0.0).tolist()  # -0.0 is 0.0
-    return f"{first}{f' (the first 8 of {len(point)} columns)' if len(point) > 8 else ''}"

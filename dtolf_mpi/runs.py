@@ -14,30 +14,35 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+import numpy as np
+
 from dtolf_mpi.arguments import parse_within
-from dtolf_mpi.arrays import Floats, Ints
+from dtolf_mpi.arrays import Array, Floats, Ints
 from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.data.ids import rows_at_once
 from dtolf_mpi.data.inputs import paths_in
 from dtolf_mpi.data.metric import Metric, MetricOptions
-from dtolf_mpi.data.opening import Selection, load_all, select
 from dtolf_mpi.data.options import ReadOptions
+from dtolf_mpi.data.selection import Selection, load_all, select
+from dtolf_mpi.detectors.lof.scores import rank_outliers, score_rows
+from dtolf_mpi.detectors.lof.settings import Settings
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.io import libraries
 from dtolf_mpi.io.drafts import atomic_write, check_outputs
 from dtolf_mpi.io.output import PARQUET_SUFFIXES, Block, as_cells, write_json
-from dtolf_mpi.lof.job import rank_outliers, score_rows
-from dtolf_mpi.lof.settings import Settings
-from dtolf_mpi.pairs.job import find_pairs
-from dtolf_mpi.pairs.settings import PairSettings
+from dtolf_mpi.kernels.lists import NO_NUMBERS
+from dtolf_mpi.pairs.top_pairs import PairSettings, find_pairs
 from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.resources import Resources, use_resources
 from dtolf_mpi.parallel.stats import gather_stats
 from dtolf_mpi.parallel.team import Team
-from dtolf_mpi.partition.settings import SearchSettings
-from dtolf_mpi.results import Outliers, beside
+from dtolf_mpi.report.explanation import explain as explain_outliers
+from dtolf_mpi.results import Outliers, beside, ids_of_neighbours
+from dtolf_mpi.search.neighbours import NeighbourSettings, find_neighbours
+from dtolf_mpi.search.planner import Search
+from dtolf_mpi.search.settings import SearchSettings
 from dtolf_mpi.spill.heap import fit_heap
-from dtolf_mpi.survey.explaining import explain as explain_outliers
+from dtolf_mpi.spill.spill_dict import SpillDict
 from dtolf_mpi.version import __version__
 
 _log = logging.getLogger(__name__)
@@ -95,7 +100,8 @@ class Run(Generic[S]):
         if owns_process:
             fit_heap(job.budget)
         self._tell_choices(selections)
-        self._title = _title_of(paths)
+        self._title, self.reading = _title_of(paths), reading
+        self.choices = [each.choice for each in selections]
         self.datasets = load_all(job, selections, reading, metric)
         for rows in self.datasets:
             if count := len(rows.numbering.dropped):
@@ -104,26 +110,59 @@ class Run(Generic[S]):
 
     def outliers(self: "Run[Settings]", top: int | Fraction, explain: bool) -> Outliers:
         (rows,), kept = self.datasets, self._kept()
-        found = find_outliers(rows, self.settings, top, explain)
+        found, search = find_outliers(rows, self.settings, top, explain, keeps_search=bool(kept))
         reported = rows.numbering.reported(found.row)
         shown = replace(found, row=reported, ids=rows.fetch_ids(reported))
-        self._report(kept, shown.columns(), len(found), [found.row], found.k_distance)
+        self._report(kept, search, shown.columns(), len(found), [found.row], found.k_distance)
         return shown
 
-    def scores(self: "Run[Settings]") -> Iterator[tuple[Ints, Floats]]:
-        """This rank's rows of the input, and their scores under each k. Iterating is local."""
+    def scores(self: "Run[Settings]") -> Iterator[tuple[Ints, list[Array]]]:
+        """This rank's rows of the input, and their (row, k) scores. Iterating is local."""
         rows, *reference = self.datasets
         blocks = score_rows(rows, self.settings, *reference)
-        return rows.every_row((lof for _, lof in blocks), len(self.settings.each_k))
+        return rows.every_row((lof for _, lof in blocks), [np.nan], len(self.settings.each_k))
+
+    def neighbours(
+        self: "Run[NeighbourSettings]", out: Sequence[Array] | None = None
+    ) -> Iterator[tuple[Ints, Block]]:
+        """This rank's rows of the input, and their neighbours, distances and ids.
+
+        Iterating is local. Where it is faster, the two arrays of `out` are filled instead.
+        """
+        rows, targets, k = self.datasets[0], self.datasets[-1], self.settings.k
+        is_plain = not any(len(each.numbering.dropped) or each.ids for each in self.datasets)
+        if out and is_plain and self.job.team.size == 1:
+            find_neighbours(self.datasets, self.settings, out)
+            return iter(())
+        blocks = (table for _, table in find_neighbours(self.datasets, self.settings))
+        tables = (
+            (numbers, {"neighbour": targets.numbering.reported(found), "distance": distance})
+            for numbers, (found, distance) in rows.every_row(blocks, [-1, np.inf], k)
+        )
+        if not rows.ids and not targets.ids:
+            return tables
+        # Fetching ids is collective, so all are fetched before any is written.
+        waiting = SpillDict[int, tuple[Ints, Block]](self.job.budget)
+        for turn in range(int(self.job.team.reduce(len(rows.result_spans(k)), "MAX"))):
+            numbers, table = next(tables, (NO_NUMBERS, {"neighbour": NO_NUMBERS.reshape(0, k)}))
+            ids = {name: column.take(numbers) for name, column in rows.ids.items()}
+            found = table["neighbour"]
+            ids |= ids_of_neighbours(found, targets.fetch_ids(found[found >= 0]))
+            if len(numbers):
+                waiting[turn] = numbers, beside({"row": numbers, **table}, ids)
+        return (
+            (n, {key: table[key] for key in list(table)[1:]}) for _, (n, table) in waiting.drain()
+        )
 
     def pairs(self: "Run[PairSettings]", is_for_all: bool) -> tuple[int, Iterator[Block]]:
         """Their count, and their blocks. Only rank 0 gets those, unless it `is_for_all`."""
-        kept, (count, blocks) = self._kept(), find_pairs(self.datasets, self.settings)
+        kept = self._kept()
+        count, blocks, search = find_pairs(self.datasets, self.settings, keeps_search=bool(kept))
         first = next(blocks)
         if kept:
             head = {name: values[:_REPORTED] for name, values in first.items()}
             ends = [head["row_a"], head["row_b"]]
-            self._report(kept, self._as_reported(head, is_for_all), count, ends)
+            self._report(kept, search, self._as_reported(head, is_for_all), count, ends)
         step = min(rows_at_once(rows.ids) for rows in self.datasets)
         pieces = (
             {name: values[start : start + step] for name, values in block.items()}
@@ -133,9 +172,9 @@ class Run(Generic[S]):
         return count, (self._as_reported(piece, is_for_all) for piece in pieces)
 
     def parameters(self) -> dict[str, Any]:
+        """Not collective. The settings that a result file records."""
         known = vars(self.settings) | vars(self.settings.metric)
         known |= {"metric": known["name"], "version": __version__}
-        known |= {"width": self.job.monitor.facts.get("width")}
         return {
             name: str(value) if isinstance(value, int) and value >= 2**63 else value  # beyond HDF5
             for name in _PARAMETERS
@@ -155,7 +194,7 @@ class Run(Generic[S]):
                     write_json(self.outputs["stats"], stats)
 
     def _check_outputs(self, selections: Sequence[Selection]) -> None:
-        """Not collective."""
+        """Not collective. Refuse an output that lacks its library, or would harm an input."""
         tables = [path for path in self.outputs.values() if path.suffix.lower() in PARQUET_SUFFIXES]
         if tables:
             libraries.arrow("parquet")
@@ -184,7 +223,7 @@ class Run(Generic[S]):
         return [rows.copy() for rows in self.datasets if "report" in self.outputs]
 
     def _as_reported(self, pairs: Block, is_for_all: bool) -> Block:
-        """In the inputs' own row numbers, and with their ids."""
+        """The pairs in the inputs' own row numbers, and with their ids."""
         a, b = self.datasets[0], self.datasets[-1]
         table = {n: v if is_for_all or not self.job.team.rank else v[:0] for n, v in pairs.items()}
         row_a, row_b = a.numbering.reported(table["row_a"]), b.numbering.reported(table["row_b"])
@@ -194,19 +233,20 @@ class Run(Generic[S]):
     def _report(
         self,
         kept: list[Dataset],
+        search: Search | None,
         table: Block,
         total: int,
         ends: list[Ints],
         reaches: Floats | None = None,
     ) -> None:
-        """Before the table, whose reader may stop the job. `ends` and `reaches` are for `draw`."""
+        """Write any report. It comes before the table, since a closed pipe would end the job."""
         if not kept:
             return
         from dtolf_mpi.report.page import render
-        from dtolf_mpi.survey.drawing import draw
+        from dtolf_mpi.report.picture import draw
 
         ends = [rows[:_REPORTED] for rows in ends]
-        picture, close_ups = draw(kept, ends, reaches, self.settings.metric)
+        picture, close_ups = draw(kept, search, ends, reaches, self.settings.metric)
         stats, reported = gather_stats(self.job), kept[-1].numbering.reported
         with self.job.team.collective_errors():
             if self.job.team.rank == 0:
@@ -219,22 +259,27 @@ class Run(Generic[S]):
 
 
 def find_outliers(
-    rows: Dataset, settings: Settings, top: int | Fraction, explain: bool = False
-) -> Outliers:
-    """In the job's own row numbers. It may drain `rows`."""
+    rows: Dataset,
+    settings: Settings,
+    top: int | Fraction,
+    explain: bool = False,
+    keeps_search: bool = False,
+) -> tuple[Outliers, Search | None]:
+    """In the job's own row numbers. It may drain `rows`, but can keep their search for a report."""
     kept = rows.copy() if explain else None
     length = top if isinstance(top, int) else math.ceil(top * rows.total_rows)
-    records = rank_outliers(rows, settings, length)
-    return Outliers(
+    records, search = rank_outliers(rows, settings, length, keeps_search or explain)
+    found = Outliers(
         row=records["row"].copy(),
-        lof=records["lof"].copy(),
-        k_distance=records["k_distance"].copy(),
+        lof=records["lof_by_k"].max(axis=1),
+        k_distance=settings.metric.distance_of(records["square"].copy()),
         copies=records["copies"].copy(),
         coordinates=records["coordinates"][:, : rows.columns].copy(),
         column_names=rows.names,
-        lof_by_k=dict(zip(settings.each_k, records["by_k"].T.copy(), strict=True)),
-        explanation=explain_outliers(kept, records, settings) if kept else {},
+        lof_by_k=dict(zip(settings.each_k, records["lof_by_k"].T.copy(), strict=True)),
+        explanation=explain_outliers(kept, search, records, settings) if kept and search else {},
     )
+    return found, search
 
 
 def require_same(team: Team, arguments: object) -> None:

@@ -6,8 +6,8 @@ import pytest
 from cases import clusters
 from running import save
 
-from dtolf_mpi.blocks import planning
-from dtolf_mpi.blocks.filters import Float32Filter, Uint8Filter
+from dtolf_mpi.search import costs
+from dtolf_mpi.search.blocks.filters import Float32Filter, Uint8Filter
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def points_file(tmp_path, points):
 def either_filter(seed, monkeypatch):
     """The seed picks the filter, however badly it suits the data."""
     unwanted = [Uint8Filter, Float32Filter][np.random.default_rng([seed, 9]).integers(2)]
-    monkeypatch.setattr(planning, "_filter_cost", lambda filter: 1e9 * isinstance(filter, unwanted))
+    monkeypatch.setattr(costs, "_filter_cost", lambda filter: 1e9 * isinstance(filter, unwanted))
 
 
 @pytest.fixture(scope="session")

@@ -18,6 +18,7 @@ from numpy.testing import assert_array_equal
 from running import (
     collect_pairs,
     collect_scores,
+    find_outliers,
     pair_settings,
     read,
     read_store,
@@ -28,16 +29,16 @@ from running import (
 )
 
 from dtolf_mpi import InputError, closest_pairs, lof_scores, top_outliers
-from dtolf_mpi.blocks.schedule import for_block_pairs
-from dtolf_mpi.pairs import bands, collector
-from dtolf_mpi.pairs.settings import PairSettings
+from dtolf_mpi.pairs.signatures import bands
+from dtolf_mpi.pairs.top_pairs import PairSettings
 from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.launcher import private_copy
 from dtolf_mpi.parallel.route import RowShuffle
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.parallel.top import merge_tops
-from dtolf_mpi.partition import storing
-from dtolf_mpi.runs import find_outliers
+from dtolf_mpi.partition import to_store
+from dtolf_mpi.search import collector
+from dtolf_mpi.search.blocks.schedule import for_block_pairs
 
 comm = MPI.COMM_WORLD
 
@@ -114,7 +115,7 @@ def errors_reach_every_rank():
         ([["text"]], 3, "real numbers"),
         ("a.csv", 3, "rank 2 passed"),
         (points, 4, "rank 2 passed"),
-        (np.vstack([points, [[0, 1e-170], [0, 2e-170]]]), 3, "underflow"),
+        (np.vstack([points, [[0, 1e170]]]), 3, "overflow"),
     ]:
         with pytest.raises(InputError, match=message):
             lof_scores(odd_points if last else points, odd_k if last else 3, comm)
@@ -130,7 +131,7 @@ def long_and_many_reductions():
     everything = np.random.default_rng(0).permutation(90_000).astype([("key", "f8")])
     for length in [20_000] + [5] * 70:  # more Ops than can be live at once
         own = np.sort(everything[: 4 * length][comm.rank :: comm.size])[:length]
-        merged = merge_tops(job, own, length, lambda records: np.argsort(records["key"]))
+        merged = merge_tops(job, own, length)
         assert_array_equal(merged, np.sort(everything[: 4 * length])[:length])
 
 
@@ -161,7 +162,7 @@ def assert_same(found, expected):
 
 def stores_equal_flat_rows(first, stop, folder):
     """Written on two ranks, and read on all."""
-    storing._LEAST_PILE, writers = 8, comm.Split(comm.rank < 2)
+    to_store._LEAST_PILE, writers = 8, comm.Split(comm.rank < 2)
     for seed in range(int(first), int(stop)):
         case, path = make_case(seed), Path(folder, f"{seed}.h5")
         if comm.rank < 2:
@@ -170,10 +171,13 @@ def stores_equal_flat_rows(first, stop, folder):
         engine, is_euclidean = "boxes" if seed % 4 else "blocks", case.metric == "euclidean"
         settings = settings_for(case, engine)
         scores, outliers = solve(case)
-        found = collect_scores(read_store(path, comm, is_euclidean), settings)
+        found = collect_scores(read_store(path, comm, is_euclidean, case.partitions), settings)
         assert_array_equal(np.concatenate(comm.allgather(found)), scores)
         assert_same(
-            find_outliers(read_store(path, comm, is_euclidean), settings, case.top), outliers
+            find_outliers(
+                read_store(path, comm, is_euclidean, case.partitions), settings, case.top
+            ),
+            outliers,
         )
         pairs = collect_pairs([read_store(path, comm)], PairSettings(case.top, engine=engine))
         assert_same(pairs, closest_pairs(case.points, case.top))
@@ -187,7 +191,7 @@ def resuming_on_other_ranks_changes_nothing(first, stop, folder):
         nonlocal resumed
         checkpoint = Path(folder, name)
         checkpoint.mkdir(exist_ok=True)
-        expected = job(read(inputs, comm, 1, checkpoint), comm)
+        expected = job(read(inputs, comm, 1, checkpoint, partitions=2), comm)
         comm.Barrier()
         if comm.rank == 0:
             tasks = sorted(path for path in checkpoint.iterdir() if path.name.count("-") > 2)
@@ -197,15 +201,15 @@ def resuming_on_other_ranks_changes_nothing(first, stop, folder):
                 path.write_bytes(path.read_bytes()[:-9])
         comm.Barrier()
         if comm.rank > 0:
-            shares = read(inputs, fewer, 2, checkpoint)
+            shares = read(inputs, fewer, 2, checkpoint, partitions=2)
             found = job(shares, fewer)
             resumed += bool(shares[0].job.monitor.counts["resumed"])
             (assert_array_equal if isinstance(found, np.ndarray) else assert_same)(found, expected)
 
     def both_jobs(seed):
         case, pairs, engine = make_case(seed), make_pair_case(seed), ["boxes", "blocks"][seed % 2]
-        lof = settings_for(case._replace(partitions=2), engine)
-        joining = pair_settings(pairs.options, engine=engine, partitions_per_rank=2)
+        lof = settings_for(case, engine)
+        joining = pair_settings(pairs.options, engine=engine)
         twice(f"top{seed}", [case.points], lambda s, _: find_outliers(*s, lof, case.top))
         twice(
             f"all{seed}",
@@ -287,10 +291,10 @@ def kill_one_rank(phase, *arguments):
 
 def crash_one_rank(*arguments):
     from dtolf_mpi.cli.main import main
-    from dtolf_mpi.lof import by_boxes
+    from dtolf_mpi.detectors.lof import pipeline
 
     if comm.rank == 1:
-        by_boxes.find_unsafe = lambda *_: 1 / 0
+        pipeline.find_unsafe = lambda *_: 1 / 0
     sys.argv[1:] = arguments
     main()
 

@@ -9,9 +9,9 @@ import numpy as np
 from dtolf_mpi.cli import commands
 from dtolf_mpi.cli.main import make_parser
 from dtolf_mpi.cli.shell import as_typed
-from dtolf_mpi.data.screening import check_values
+from dtolf_mpi.data.checks import check_values
 from dtolf_mpi.errors import InputError
-from dtolf_mpi.pairs.settings import PairSettings
+from dtolf_mpi.pairs.top_pairs import PairSettings
 from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.team import Team
 

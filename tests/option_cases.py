@@ -1,13 +1,14 @@
 """Seeded cases for every metric and option, solved on any ranks and checked against the oracle."""
 
+from functools import partial
+
 import numpy as np
 import oracle_options
 from numpy.testing import assert_allclose, assert_array_equal
-from running import collect_pairs, collect_scores, metric_of, read
+from running import collect_pairs, collect_scores, find_outliers, metric_of, read
 
-from dtolf_mpi.lof.settings import Settings
-from dtolf_mpi.pairs.settings import PairSettings
-from dtolf_mpi.runs import find_outliers
+from dtolf_mpi.detectors.lof.settings import Settings
+from dtolf_mpi.pairs.top_pairs import PairSettings
 
 KINDS = ["manhattan", "chebyshev", "haversine", "periodic", "scaled", "snapped"]
 
@@ -58,10 +59,8 @@ def check(seed, comm=None):
     each_k = [[3], [1, 4, 9], [2, 7]][random.integers(3)]
     duplicates, rank_by = random.choice(["distinct", "count"]), random.choice(["lof", "k-distance"])
     can_use_blocks = "periodic" not in options
-    how = {
-        "engine": "blocks" if can_use_blocks and seed % 7 < 2 else "boxes",
-        "partitions_per_rank": int(random.choice([1, 3, 6])),
-    }
+    how = {"engine": "blocks" if can_use_blocks and seed % 7 < 2 else "boxes"}
+    load = partial(read, comm=comm, threads=threads, partitions=int(random.choice([1, 3, 6])))
     settings = Settings(
         each_k, duplicates, rank_by=rank_by, metric=metric_of(old.shape[1], **options), **how
     )
@@ -71,13 +70,13 @@ def check(seed, comm=None):
     def everywhere(scores):
         return np.concatenate(comm.allgather(scores)) if comm else scores
 
-    scores = everywhere(collect_scores(*read([old], comm, threads), settings))
+    scores = everywhere(collect_scores(*load([old]), settings))
     assert_allclose(scores, np.max([truth.lof for truth in truths], axis=0), rtol=tolerance)
-    shares = read([new, old], comm, threads)
+    shares = load([new, old])
     of_new = everywhere(collect_scores(shares[0], settings, shares[1]))
     assert_allclose(of_new, np.max([truth.of_new(new) for truth in truths], axis=0), rtol=tolerance)
 
-    found, truth = find_outliers(*read([old], comm, threads), settings, 7, explain=True), truths[-1]
+    found, truth = find_outliers(*load([old]), settings, 7, explain=True), truths[-1]
     listed = np.flatnonzero(truth.is_first | (duplicates == "count"))
     keys = scores if rank_by == "lof" else truth.k_distance
     if rank_by == "lof" or "scale" not in options:
@@ -87,7 +86,7 @@ def check(seed, comm=None):
     for k, own in zip(each_k, truths, strict=True):
         assert_allclose(found.lof_by_k[k], own.lof[found.row], rtol=tolerance)
     check_explanation(found, truth, tolerance)
-    return scores, of_new, check_pairs([old, new][: 1 + seed // 2 % 2], how, options, comm, threads)
+    return scores, of_new, check_pairs([old, new][: 1 + seed // 2 % 2], how, options, load)
 
 
 def check_explanation(found, truth, tolerance):
@@ -101,7 +100,7 @@ def check_explanation(found, truth, tolerance):
         assert list(map(int, text.split())) == nearest_first[: 3 * truth.k].tolist()
 
 
-def check_pairs(inputs, how, options, comm, threads):
+def check_pairs(inputs, how, options, load):
     keys, distances = oracle_options.table(inputs[0], inputs[-1], np.concatenate(inputs), **options)
     firsts = [
         (oracle_options.table(x, x, x, **options)[0] == 0).argmax(axis=1) == np.arange(len(x))
@@ -113,7 +112,7 @@ def check_pairs(inputs, how, options, comm, threads):
     settings = PairSettings(
         400, distinct=True, metric=metric_of(inputs[0].shape[1], **options), **how
     )
-    pairs = collect_pairs(read(inputs, comm, threads), settings)
+    pairs = collect_pairs(load(inputs), settings)
     assert_array_equal([pairs.row_a, pairs.row_b], [a[order], b[order]])
     assert_allclose(pairs.distance, distances[a, b][order], rtol=1e-8 if "scale" in options else 0)
     return pairs.distance

@@ -10,20 +10,20 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from dtolf_mpi import Pairs
+from dtolf_mpi import Pairs, runs
+from dtolf_mpi.data import loader
 from dtolf_mpi.data.columns import Purpose
 from dtolf_mpi.data.metric import Metric, MetricOptions
-from dtolf_mpi.data.opening import load_all, load_array, select
+from dtolf_mpi.data.missing import MissingRule
 from dtolf_mpi.data.options import ReadOptions
+from dtolf_mpi.data.selection import load_all, select
+from dtolf_mpi.detectors.lof.scores import score_rows
+from dtolf_mpi.detectors.lof.settings import Settings
 from dtolf_mpi.io.names import plain_names
-from dtolf_mpi.lof.job import score_rows
-from dtolf_mpi.lof.settings import Settings
-from dtolf_mpi.pairs.job import find_pairs
-from dtolf_mpi.pairs.settings import PairSettings
+from dtolf_mpi.pairs.top_pairs import PairSettings, find_pairs
 from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.team import Team
-from dtolf_mpi.partition.storing import store_rows
-from dtolf_mpi.runs import find_outliers
+from dtolf_mpi.partition.to_store import store_rows
 from dtolf_mpi.store.writing import write_store
 
 PATH = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
@@ -38,10 +38,16 @@ def own_part(points, comm):
     return np.split(points, edges[:-1])[comm.rank]
 
 
-def read(inputs, comm, threads, checkpoint=None):
+def load_array(job, points):
+    """Each rank's own array. Only NaN counts as missing in it."""
+    (selection,) = select(job, {"points": points}, ReadOptions(), Purpose())
+    return loader.load(job, *selection, MissingRule())
+
+
+def read(inputs, comm, threads, checkpoint=None, partitions=None):
     """With two threads, nothing may wait in memory and little is sent at a time."""
     job = Job(Team(comm))
-    job.threads, job.checkpoint.folder = threads, checkpoint
+    job.threads, job.checkpoint.folder, job.partitions_per_rank = threads, checkpoint, partitions
     if threads == 2:
         job.budget.room, job.budget.most_round_bytes = 0, 20_000
     return [load_array(job, own_part(points, comm)) for points in inputs]
@@ -51,8 +57,12 @@ def metric_of(columns, **options):
     return MetricOptions(**options).settle([plain_names(columns)], set())
 
 
+def find_outliers(*arguments, **options):
+    return runs.find_outliers(*arguments, **options)[0]
+
+
 def collect_scores(rows, settings, reference=None):
-    blocks = [block.max(axis=1) for _, block in score_rows(rows, settings, reference)]
+    blocks = [block.max(axis=1) for _, (block,) in score_rows(rows, settings, reference)]
     return np.concatenate([np.empty(0), *blocks])
 
 
@@ -68,21 +78,24 @@ def pair_settings(options, **how):
 
 
 def settings_for(case, engine):
-    how = {"metric": Metric(case.metric), "engine": engine, "partitions_per_rank": case.partitions}
-    return Settings(case.k, case.duplicates, **how)
+    return Settings(case.k, case.duplicates, metric=Metric(case.metric), engine=engine)
 
 
 def solve(case, comm=None, threads=1, engine="boxes"):
     """A case's scores and top list."""
     settings = settings_for(case, engine)
-    scores = collect_scores(*read([case.points], comm, threads), settings)
-    outliers = find_outliers(*read([case.points], comm, threads), settings, case.top)
+    scores = collect_scores(
+        *read([case.points], comm, threads, partitions=case.partitions), settings
+    )
+    outliers = find_outliers(
+        *read([case.points], comm, threads, partitions=case.partitions), settings, case.top
+    )
     return np.concatenate(comm.allgather(scores)) if comm else scores, outliers
 
 
 def solve_pairs(case, engine, comm=None, threads=1):
-    settings = pair_settings(case.options, engine=engine, partitions_per_rank=case.partitions)
-    return collect_pairs(read(case.inputs, comm, threads), settings)
+    settings = pair_settings(case.options, engine=engine)
+    return collect_pairs(read(case.inputs, comm, threads, partitions=case.partitions), settings)
 
 
 def write_store_of(points, path, comm=None):
@@ -91,8 +104,9 @@ def write_store_of(points, path, comm=None):
     return path
 
 
-def read_store(path, comm=None, keeps_boxes=True):
+def read_store(path, comm=None, keeps_boxes=True, partitions=None):
     job, options = Job(Team(comm)), ReadOptions()
+    job.partitions_per_rank = partitions
     (rows,) = load_all(job, select(job, {"points": path}, options, Purpose()), options, Metric())
     return rows if keeps_boxes else rows.in_row_order()
 

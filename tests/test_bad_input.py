@@ -144,5 +144,5 @@ def test_bad_arguments_from_python(points, options, message):
 
 
 def test_the_largest_and_smallest_units_that_are_accepted_are_right(points):
-    for scale in (2.0**505, 2.0**-480):
+    for scale in (2.0**505, 2.0**-440):
         np.testing.assert_allclose(lof_scores(points * scale), lof_scores(points), rtol=1e-14)

@@ -10,17 +10,19 @@ from cases import Case, make_case
 from numpy.testing import assert_array_equal
 from running import run, solve
 
-from dtolf_mpi.blocks.filters import Float32Filter, Uint8Filter
-from dtolf_mpi.blocks.projection import Projection
 from dtolf_mpi.data.metric import Metric
-from dtolf_mpi.kernels.lists import always_fits
+from dtolf_mpi.detectors.lof import pruning
+from dtolf_mpi.detectors.lof.elimination import find_unsafe, keep_remainder
+from dtolf_mpi.detectors.lof.local import search_partition
+from dtolf_mpi.detectors.lof.ranking import Ranking
+from dtolf_mpi.detectors.lof.settings import Settings
 from dtolf_mpi.kernels.space import EUCLIDEAN, LARGEST, SUM, SUM_OF_SQUARES
-from dtolf_mpi.lof import pruning
-from dtolf_mpi.lof.elimination import find_unsafe, keep_remainder
-from dtolf_mpi.lof.local import search_partition
-from dtolf_mpi.lof.results import Ranking
-from dtolf_mpi.lof.settings import Settings
+from dtolf_mpi.parallel.job import Job
+from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.shuffle import Partition
+from dtolf_mpi.search.blocks.filters import Float32Filter, Uint8Filter
+from dtolf_mpi.search.blocks.projection import Projection
+from dtolf_mpi.search.boxes.engine import Boxes
 
 # Row 0 scores nearly twice the ratio of the k-distances around it.
 TIGHT = np.repeat([-2.01, 0, 1, 2, -4.02, -5, -6], [1, 30, 900, 1, 1, 1, 1])
@@ -34,10 +36,10 @@ class Corner:
         self.box = np.full(points.shape[1], -np.inf), np.array(high, float)
         self.inside = (points < high).all(axis=1)
         rows = np.flatnonzero(self.inside)
-        partition = Partition(points[rows], rows, rows[:0], rows[:0])
-        self.searched = search_partition(partition, self.box, Settings(k, duplicates), always_fits)
-        self.rows = rows[self.searched.members.runs[:-1]]
-        self.settled = np.flatnonzero(self.searched.values.settled)
+        index = Boxes(EUCLIDEAN).index(Partition(points[rows], rows, rows[:0], rows[:0]))
+        self.searched = search_partition(index, self.box, Settings(k, duplicates))
+        self.rows = index.members.first_rows
+        self.settled = np.flatnonzero(self.searched.state.settled)
         self.lof, self.k_distance = (
             truth[self.rows] for truth in oracle.lof(points, k, duplicates)
         )
@@ -45,11 +47,7 @@ class Corner:
     def unsafe_rows(self):
         world = self.points.min(axis=0), self.points.max(axis=0)
         return set(
-            self.rows[
-                find_unsafe(
-                    self.searched.tree, len(self.rows), self.box, world, self.searched.settings
-                )
-            ]
+            self.rows[find_unsafe(self.searched.tree, self.box, world, self.searched.settings)]
         )
 
     def needed_rows(self):
@@ -108,10 +106,10 @@ def test_no_cell_ceiling_is_below_a_point_ceiling(corners, hard_corners):
 
 def test_unsettled_points_are_never_pruned(corners):
     for corner in corners:
-        ranking = Ranking(1, corner.points.shape[1], Settings(1))
-        ranking.threshold = 1e300
-        unfinished = pruning.finish_contenders(corner.searched, ranking, ranking.select, Counter())
-        assert set(np.flatnonzero(~corner.searched.values.settled)) <= set(unfinished)
+        ranking = Ranking(Job(Team(None)), 1, corner.points.shape[1], Settings(1))
+        ranking.best.threshold = (-1e300, 0)
+        unfinished = pruning.finish_contenders(corner.searched, ranking, lambda _: None, Counter())
+        assert set(np.flatnonzero(~corner.searched.state.settled)) <= set(unfinished)
 
 
 def test_a_ceiling_equal_to_the_threshold_prunes_nothing():
@@ -128,7 +126,7 @@ def test_a_ball_that_touches_a_face_is_unsettled():
 
 def test_k_distances_lie_between_their_floors_and_local_values(corners):
     for corner in corners:
-        local = np.sqrt(corner.searched.values.squares)
+        local = np.sqrt(corner.searched.state.squares)
         assert (np.sqrt(corner.searched.floors) <= corner.k_distance).all()
         assert (corner.k_distance <= local).all()
         assert_array_equal(local[corner.settled], corner.k_distance[corner.settled])
@@ -142,10 +140,10 @@ def test_every_neighbour_of_a_foreign_point_is_unsafe(corners):
 def test_the_remainder_holds_all_that_an_unfinished_score_reads(corners):
     for corner in corners:
         searched = corner.searched
-        unfinished = np.flatnonzero(~searched.values.settled)  # as if all others were pruned
+        unfinished = np.flatnonzero(~searched.state.settled)  # as if all others were pruned
         kept = keep_remainder(searched, unfinished[:0], unfinished)
         density_of = dict(
-            zip(kept.members.rows[kept.members.runs[:-1]], kept.values.density, strict=True)
+            zip(kept.members.rows[kept.members.runs[:-1]], kept.state.density, strict=True)
         )
         lists = np.split(searched.lists.others, searched.lists.offsets[1:])
         for point in unfinished:

@@ -6,12 +6,11 @@ import sys
 
 import numpy as np
 import pytest
-from running import ON_RANKS, load, on_ranks, read, run, save
+from running import ON_RANKS, find_outliers, load, on_ranks, read, run, save
 
 from dtolf_mpi import InputError, closest_pairs, lof_scores, top_outliers
-from dtolf_mpi.lof.settings import Settings
+from dtolf_mpi.detectors.lof.settings import Settings
 from dtolf_mpi.parallel import checkpoint
-from dtolf_mpi.runs import find_outliers
 
 POINTS = np.random.default_rng(0).normal(size=(3000, 2))[
     np.arange(4000) % 3000 * (np.arange(4000) % 4 > 0)
@@ -55,7 +54,7 @@ def test_a_checkpoint_of_another_job_is_refused_and_kept(saved):
         (lambda: top_outliers(changed, 5, 10, checkpoint=saved), "its data"),
         (lambda: top_outliers(POINTS[::-1], 5, 10, checkpoint=saved), "its data"),
         (lambda: top_outliers(POINTS, 6, 10, checkpoint=saved), r"its k \(5, not 6\)"),
-        (lambda: top_outliers(POINTS, 5, 11, checkpoint=saved), "its top"),
+        (lambda: top_outliers(POINTS, 5, 11, checkpoint=saved), "top 10, not outliers --top 11"),
         (lambda: top_outliers(POINTS, 5, 10, metric="cosine", checkpoint=saved), "its metric"),
         (lambda: closest_pairs(POINTS, 10, checkpoint=saved), "its command"),
     ]:

@@ -10,12 +10,11 @@ import numpy as np
 import oracle
 import pytest
 from numpy.testing import assert_array_equal
-from running import collect_scores, load, run, save
+from running import collect_scores, load, load_array, run, save
 
 from dtolf_mpi import InputError, lof_scores, top_outliers
-from dtolf_mpi.data.opening import load_array
+from dtolf_mpi.detectors.lof.settings import Settings
 from dtolf_mpi.io.output import write_table
-from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.team import Team
 
@@ -149,7 +148,7 @@ def test_lone_copies_are_refused_from_python_too():
 def test_a_long_run_shows_progress_on_stderr(points_file):
     code = (
         "import time; from dtolf_mpi.cli import main, progress;"
-        "from dtolf_mpi.lof import by_boxes as job;"
+        "from dtolf_mpi.detectors.lof import pipeline as job;"
         "progress._DELAY_SECONDS = 0.5; find = job.find_unsafe;"
         "job.find_unsafe = lambda *a: time.sleep(3) or find(*a); main.main()"
     )

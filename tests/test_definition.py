@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from running import solve
 
 from dtolf_mpi import lof_scores, top_outliers
-from dtolf_mpi.blocks import block_pair
+from dtolf_mpi.search.blocks import block_pair
 
 PILE = [0, 0, 0, 0, 1, 3, 4, 20]
 LINE = [1.067901, 1.067901, 1.013393, 0.8730159, 1.013393, 1.067901, 1.067901]

@@ -12,6 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from dtolf_mpi import LocalOutlierFactor, lof_scores
+from dtolf_mpi.search.blocks.engine import Blocks
 
 OLD, NEW = np.split(np.random.default_rng(0).normal(size=(500, 2)) / 3, [400])
 
@@ -48,7 +49,7 @@ def test_wide_rows_give_what_scikit_learn_gives(metric):
         kind(7, novelty=True, metric=metric).fit(old)
         for kind in (LocalOutlierFactor, neighbors.LocalOutlierFactor)
     )
-    assert ours._filter  # or the tree would be tested again
+    assert isinstance(ours._fitted.own_search(), Blocks)  # or the tree would be tested again
     ours = pickle.loads(pickle.dumps(ours))
     assert_allclose(ours.score_samples(new), theirs.score_samples(new), rtol=1e-7)
     assert_allclose(ours.kneighbors(new, 3), theirs.kneighbors(new, 3), rtol=1e-7)

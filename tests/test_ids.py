@@ -12,7 +12,7 @@ from opening import command, ids_of, opened, printed, read_csv
 from running import load, run, save
 
 from dtolf_mpi import InputError, closest_pairs, lof_scores
-from dtolf_mpi.data import ids, loading
+from dtolf_mpi.data import ids, loader
 
 POINTS = np.random.default_rng(0).normal(size=(400, 2))
 NAMES = ["NA", "007", "", " é ", "x" * 3000, *(f"n{row}" for row in range(5, 400))]
@@ -115,13 +115,13 @@ def rewrite_in_place(path):
 def test_an_input_that_changes_during_a_run_is_an_error(name, change, tmp_path, monkeypatch):
     """HDF5 rows are read only when the job needs them, and the others at once."""
     WRITERS[name](FRAME, path := tmp_path / name)
-    expected, load_chunk = lof_scores(path), loading.Part.load
+    expected, load_chunk = lof_scores(path), loader.Part.load
 
     def changing(part, chunk):
         change(path)
         return load_chunk(part, chunk)
 
     with monkeypatch.context() as patches, pytest.raises(InputError, match="was changed while"):
-        patches.setattr(loading.Part, "load", changing)
+        patches.setattr(loader.Part, "load", changing)
         lof_scores(path)
     assert_array_equal(lof_scores(path), expected)

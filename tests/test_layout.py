@@ -1,10 +1,10 @@
 import numpy as np
+from running import load_array
 
-from dtolf_mpi.data.opening import load_array
 from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.team import Team
-from dtolf_mpi.partition import cutting
-from dtolf_mpi.partition.cutting import cut_boxes
+from dtolf_mpi.partition import cuts
+from dtolf_mpi.partition.cuts import cut_boxes
 
 
 def cut(points, partitions):
@@ -32,5 +32,5 @@ def test_a_wide_column_of_few_values_does_not_spoil_the_balance():
 
 
 def test_regions_with_samples_of_their_own_give_even_boxes(monkeypatch):
-    monkeypatch.setattr(cutting, "_SAMPLE_VALUES", 2**12)  # alone, 10 rows a box: twofold errors
+    monkeypatch.setattr(cuts, "_SAMPLE_VALUES", 2**12)  # alone, 10 rows a box: twofold errors
     assert cut(np.random.default_rng(0).normal(size=(100_000, 2)), 200)[1] < 1.5

@@ -12,26 +12,23 @@ from test_pairs import check_pairs
 
 from dtolf_mpi import InputError, top_outliers
 from dtolf_mpi.arguments import parse_memory
-from dtolf_mpi.data.metric import Metric
-from dtolf_mpi.lof import by_boxes
-from dtolf_mpi.lof.boundary import HaloSearch
-from dtolf_mpi.lof.settings import Settings
-from dtolf_mpi.pairs import bands, by_signatures
+from dtolf_mpi.detectors.lof import pipeline
+from dtolf_mpi.detectors.lof.boundary import HaloSearch
+from dtolf_mpi.detectors.lof.settings import Settings
+from dtolf_mpi.pairs.signatures import bands, join
 
 
 @pytest.mark.parametrize("seed", range(300, 340))
-def test_a_few_guests_at_a_time_give_the_definition(seed, monkeypatch):
-    monkeypatch.setattr(by_boxes, "HaloSearch", lambda how, _, fits: HaloSearch(how, 1, fits))
+def test_a_few_halo_points_at_a_time_give_the_definition(seed, monkeypatch):
+    monkeypatch.setattr(pipeline, "HaloSearch", lambda how, _: HaloSearch(how, 1))
     case = make_case(seed)._replace(partitions=7)
     check(case, *solve(case))
 
 
 @pytest.mark.parametrize("seed", range(28))
 def test_buckets_meet_where_a_band_would_crowd_a_partition(seed, monkeypatch):
-    meet = by_signatures._Buckets._join_by_band
-    monkeypatch.setattr(
-        by_signatures._Buckets, "_join_by_band", lambda *given: meet(*given[:-1], 40)
-    )
+    meet = join._Buckets._try_by_band
+    monkeypatch.setattr(join._Buckets, "_try_by_band", lambda *given: meet(*given[:-1], 40))
     monkeypatch.setattr(bands, "COMPARISONS_PER_SORT", 8)
     case = make_pair_case(seed)
     check_pairs(case, solve_pairs(case, "boxes"))
@@ -70,39 +67,6 @@ def test_a_job_that_cannot_fit_is_told_a_budget_that_does(tmp_path):
     message = run(*command, "150M", ranks=2, status=2).stderr
     (needed,) = re.findall(r"needs ([0-9]+) MiB of memory a rank, but the budget is 150", message)
     assert len(run(*command, needed, ranks=2).stdout.splitlines()) == 101
-
-
-def with_fill_values(rows):
-    points = np.random.default_rng(0).random((rows, 2))
-    points[:, 0] += 1e30 * (np.arange(rows) < 300)
-    return points
-
-
-@pytest.mark.parametrize(
-    ("points", "reference", "engine"),
-    [
-        (np.random.default_rng(0).integers(2, size=(3000, 20)), None, "blocks"),
-        (with_fill_values(1_000_000)[299:], None, "boxes"),
-        (with_fill_values(300), with_fill_values(50_000)[300:], "boxes"),
-        (with_fill_values(300), with_fill_values(50_000)[300:], "blocks"),
-    ],
-    ids=["binary rows", "one far row", "far new rows in a tree", "far new rows in a block"],
-)
-def test_ties_that_do_not_fit_are_refused(points, reference, engine):
-    shares = read([points] if reference is None else [points, reference], None, threads=1)
-    budget, settings = shares[0].job.budget, Settings(3, metric=Metric("chebyshev"), engine=engine)
-    budget.work = budget.cap = 50 << 20
-    with pytest.raises(InputError, match=r"as they do for \[(1e\+30|[01]\.0),.* do not fit"):
-        collect_scores(shares[0], settings, *shares[1:])
-
-
-def test_ties_may_take_what_idle_threads_leave():
-    points = np.random.default_rng(0).integers(2, size=(900, 20))
-    (share,) = read([points], None, threads=64)
-    share.job.budget.work = 400 << 20
-    assert (
-        collect_scores(share, Settings(3, metric=Metric("chebyshev"), engine="blocks")) == 1
-    ).all()
 
 
 def test_new_rows_that_cannot_fit_are_refused_before_the_reference_is_scored():

@@ -10,38 +10,29 @@ import pandas as pd
 import pytest
 from cases import offset_1e7, pixels, twins
 from numpy.testing import assert_allclose, assert_array_equal
-from running import metric_of, on_ranks, read
+from running import find_outliers, metric_of, on_ranks, read
 
 from dtolf_mpi import InputError, closest_pairs, lof_scores, top_outliers
-from dtolf_mpi.blocks.block_pair import Block
-from dtolf_mpi.blocks.edges import edges_between
-from dtolf_mpi.blocks.filters import Float32Filter
-from dtolf_mpi.blocks.projection import Projection
-from dtolf_mpi.kernels.search import UNBOUNDED
-from dtolf_mpi.lof.settings import Settings
-from dtolf_mpi.runs import find_outliers
+from dtolf_mpi.detectors.lof.settings import Settings
+from dtolf_mpi.kernels.lists import NO_MEMBERS, UNBOUNDED
+from dtolf_mpi.search.blocks.block_pair import Block, BlockPair
+from dtolf_mpi.search.blocks.filters import Float32Filter
+from dtolf_mpi.search.blocks.projection import Projection
 
 CLOUD = np.random.default_rng(0).normal(size=(300, 2))
 
 
-@pytest.mark.parametrize("engine", ["boxes", "blocks"])
-def test_a_new_row_whose_distance_underflows_is_refused(engine):
-    old = CLOUD * [0, 1]
-    with pytest.raises(InputError, match="underflow"):
-        lof_scores(old[:1] + np.array([1e-170, 0]), 5, reference=old, engine=engine)
-
-
-def test_far_new_rows_keep_few_edges_in_a_meeting():
+def test_far_new_rows_keep_few_edges_in_a_block_pair():
     """From so far, float32 cannot tell any two of their distances apart."""
     old, new = np.split(np.random.default_rng(0).normal(size=(6500, 8)), [6000])
     new[:, 0] = 1e7
     filter = Float32Filter(Projection.around(old))
     (queries, _), (targets, _) = Block.of(filter, new), Block.of(filter, old)
-    sides = queries.side(np.full((500, 3), UNBOUNDED)), targets.side()
-    edges, _ = edges_between(filter, queries, targets, sides)
-    assert len(edges.points) < 30_000
+    heaps = np.full((500, 3), UNBOUNDED), None
+    edges, _ = BlockPair(filter, queries, targets).edges(heaps, 6000, (NO_MEMBERS, NO_MEMBERS))
+    assert len(edges.queries) < 30_000
     truth = np.argsort(oracle.squared_distances(queries.points[0], targets.points))[:3]
-    assert set(truth) <= set(edges.others[edges.points == 0])
+    assert set(truth) <= set(edges.others[edges.queries == 0])
 
 
 @pytest.mark.slow
@@ -77,14 +68,12 @@ def test_options_give_the_same_bits_on_ranks(ranks, tmp_path):
 )
 def test_most_rows_are_eliminated_and_no_score_changes(options):
     points = np.random.default_rng(0).random((200_000, 2)) * [170, 360] - [85, 180]
-    (share,) = read([points], None, 1)
-    cut = find_outliers(
-        share, Settings(4, partitions_per_rank=4, metric=metric_of(2, **options)), 5000
-    )
+    (share,) = read([points], None, 1, partitions=4)
+    cut = find_outliers(share, Settings(4, metric=metric_of(2, **options)), 5000)
     assert share.job.monitor.counts["eliminated"] > 0.85 * len(points)
     whole = find_outliers(
-        *read([points], None, 1),
-        Settings(4, partitions_per_rank=1, metric=metric_of(2, **options)),
+        *read([points], None, 1, partitions=1),
+        Settings(4, metric=metric_of(2, **options)),
         5000,
     )
     assert_array_equal([cut.row, cut.lof], [whole.row, whole.lof])

@@ -9,9 +9,10 @@ from running import collect_pairs, read, solve_pairs
 from scipy.sparse import coo_array, csgraph
 
 from dtolf_mpi import InputError, closest_pairs
-from dtolf_mpi.blocks import block_pair
-from dtolf_mpi.pairs import bands, collector
-from dtolf_mpi.pairs.settings import PairSettings
+from dtolf_mpi.pairs.signatures import bands
+from dtolf_mpi.pairs.top_pairs import PairSettings
+from dtolf_mpi.search import collector
+from dtolf_mpi.search.blocks import block_pair
 
 ENGINES = ["boxes", "blocks"]
 
@@ -112,8 +113,8 @@ def test_the_sample_chooses_the_engine(rank, engine):
 
 def test_inputs_far_apart_exchange_few_points():
     a, b = np.random.default_rng(0).random((2, 3000, 3))
-    shares = read([a, b + 3], None, 1)
-    pairs = collect_pairs(shares, PairSettings(10, partitions_per_rank=16))
+    shares = read([a, b + 3], None, 1, partitions=16)
+    pairs = collect_pairs(shares, PairSettings(10))
     check_pairs(PairCase("apart", [a, b + 3], {"top": 10}, 16), pairs)
     assert shares[0].job.monitor.counts["sent"] < 300
 

@@ -14,7 +14,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from running import load, on_ranks, read_store, run, save, write_store_of
 
-from dtolf_mpi.partition.stored import StoredBoxes
+from dtolf_mpi.partition.from_store import StoredBoxes
 
 FIXTURES = Path(__file__).with_name("fixtures")
 

@@ -12,7 +12,7 @@ from opening import ids_of, opened, read, values_of
 from running import run
 
 from dtolf_mpi import InputError
-from dtolf_mpi.data import loading
+from dtolf_mpi.data import loader
 from dtolf_mpi.io import reader
 
 POINTS = np.random.default_rng(0).normal(size=(1500, 2))
@@ -167,7 +167,7 @@ def test_an_open_quote_in_a_compressed_file_is_named_by_its_row(tmp_path):
 
 
 def test_a_chunk_of_several_blocks_keeps_its_rows_and_ids_in_order(tmp_path, monkeypatch):
-    monkeypatch.setattr(loading, "block_rows", lambda _: 7)
+    monkeypatch.setattr(loader, "block_rows", lambda _: 7)
     source = opened(write(tmp_path, CLEAN), "--id", "name")
     assert_array_equal(values_of(source), POINTS)
     assert ids_of(source, "name") == [b"n%d" % row for row in range(1500)]

@@ -9,15 +9,16 @@ from functools import partial
 from dtolf_mpi.arguments import parse_top
 from dtolf_mpi.cli.table import print_table
 from dtolf_mpi.data.writing import write_blocks
+from dtolf_mpi.detectors.lof.settings import Settings
 from dtolf_mpi.io.output import HDF5_SUFFIXES, Block, write_table
-from dtolf_mpi.lof.settings import Settings
 from dtolf_mpi.pairs.groups import BYTES_A_ROW, Groups
-from dtolf_mpi.pairs.settings import PairSettings
+from dtolf_mpi.pairs.top_pairs import PairSettings
 from dtolf_mpi.parallel.job import Job
-from dtolf_mpi.partition.settings import SearchSettings
-from dtolf_mpi.partition.storing import store_rows
-from dtolf_mpi.results import beside, score_columns
+from dtolf_mpi.partition.to_store import store_rows
+from dtolf_mpi.results import as_lines, beside, score_columns
 from dtolf_mpi.runs import Run, S
+from dtolf_mpi.search.neighbours import NeighbourSettings
+from dtolf_mpi.search.settings import SearchSettings
 from dtolf_mpi.store.writing import write_store
 
 _log = logging.getLogger(__name__)
@@ -34,24 +35,25 @@ def outliers(job: Job, arguments: Namespace) -> None:
 
 def scores(job: Job, arguments: Namespace) -> None:
     run = start(job, arguments, Settings)
-    found, rows = run.scores(), run.datasets[0]
-    is_numbered = arguments.output.suffix.lower() not in HDF5_SUFFIXES
+    found, rows, each_k = run.scores(), run.datasets[0], run.settings.each_k
 
     def own_blocks() -> Iterator[tuple[int, Block]]:
-        for numbers, lof in found:
-            table = {"row": numbers} if is_numbered else {}
-            table |= score_columns(dict(zip(run.settings.each_k, lof.T.copy(), strict=True)))
+        for numbers, (lof,) in found:
+            table = {} if _is_hdf5(run) else {"row": numbers}
+            table |= score_columns(dict(zip(each_k, lof.T.copy(), strict=True)))
             ids = {name: column.take(numbers) for name, column in rows.ids.items()}
             yield int(numbers[0]), beside(table, ids)
 
-    with job.monitor.phase("write"):
-        counts, total = job.team.allgather(len(rows.result_spans())), int(rows.input_starts[-1])
-        owners = (rank for rank, count in enumerate(counts) for _ in range(count))
-        is_fixed = all(column.dtype != object for column in rows.ids.values())
-        write_blocks(
-            job.team, arguments.output, owners, own_blocks(), total, run.parameters(), is_fixed
-        )
-    run.finish()
+    _write_every_row(run, own_blocks(), len(each_k))
+
+
+def neighbours(job: Job, arguments: Namespace) -> None:
+    run = start(job, arguments, NeighbourSettings)
+    blocks = (
+        (int(rows[0]), table if _is_hdf5(run) else as_lines(rows, table))
+        for rows, table in run.neighbours()
+    )
+    _write_every_row(run, blocks, run.settings.k)
 
 
 def pairs(job: Job, arguments: Namespace) -> None:
@@ -89,6 +91,23 @@ def start(job: Job, arguments: Namespace, kind: Callable[..., S]) -> Run[S]:
     given = vars(arguments)
     sources = {name: given[name] for name in ("inputs", "against", "reference") if given.get(name)}
     return Run(job, sources, given, kind, owns_process=True)
+
+
+def _is_hdf5(run: Run[S]) -> bool:
+    """Not collective."""
+    return run.outputs["output"].suffix.lower() in HDF5_SUFFIXES
+
+
+def _write_every_row(run: Run[S], own_blocks: Iterator[tuple[int, Block]], width: int) -> None:
+    """Each rank has a block for each of its `result_spans`."""
+    job, rows = run.job, run.datasets[0]
+    with job.monitor.phase("write"):
+        counts, total = job.team.allgather(len(rows.result_spans(width))), rows.input_starts[-1]
+        owners = (rank for rank, count in enumerate(counts) for _ in range(count))
+        ids = (column for each in run.datasets for column in each.ids.values())
+        is_fixed, path = all(column.dtype != object for column in ids), run.outputs["output"]
+        write_blocks(job.team, path, owners, own_blocks, int(total), run.parameters(), is_fixed)
+    run.finish()
 
 
 def _write(run: Run[S], blocks: Iterable[Block], rows: int) -> None:

@@ -66,7 +66,7 @@ def _try_collectives(job: Job) -> None:
     everyone = np.arange(job.team.size)
     senders: list[int] = []
     exchange(job, ((rank, job.team.rank) for rank in range(job.team.size)), senders.append)
-    merged = merge_tops(job, np.array([job.team.rank]), job.team.size, np.argsort)
+    merged = merge_tops(job, np.array([job.team.rank], [("rank", "i8")]), job.team.size)["rank"]
     if not sorted(senders) == merged.tolist() == everyone.tolist():
         raise OSError(
             f"MPI delivered wrong values to rank {job.team.rank}; try another MPI library"

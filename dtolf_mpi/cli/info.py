@@ -9,11 +9,11 @@ from dtolf_mpi.data.options import ReadOptions
 from dtolf_mpi.errors import Question, listing
 from dtolf_mpi.parallel.job import Job
 
-_MOST_COLUMNS = 100  # of those that are used, and of the others
+_MOST_COLUMNS = 100  # the limit on listed columns, for the used and the unused ones each
 
 
 def describe(job: Job, arguments: Namespace) -> None:
-    """Collective. What a job would ask for is a finding here, and no error."""
+    """Collective. Print what the inputs hold. A question is printed here, rather than raised."""
 
     def say(topic: str, finding: object) -> None:
         if job.team.rank == 0:
@@ -37,7 +37,7 @@ def describe(job: Job, arguments: Namespace) -> None:
         with job.team.collective_errors():
             parts = source.parts(choice)
         if is_text:  # only parsing can count its rows
-            from dtolf_mpi.data.loading import load
+            from dtolf_mpi.data.loader import load
             from dtolf_mpi.data.missing import MissingRule
 
             say("rows", f"{load(job, source, choice, parts, MissingRule()).total_rows:,}")

@@ -39,6 +39,7 @@ def make_parser() -> Parser:
     outliers = commands.add_parser("outliers", help="list the top rows by Local Outlier Factor")
     scores = commands.add_parser("scores", help="write the Local Outlier Factor of every row")
     pairs = commands.add_parser("pairs", help="list the closest pairs of rows")
+    neighbours = commands.add_parser("neighbours", help="write the k nearest rows of every row")
     partition = commands.add_parser("partition", help="write a store, which ranks read unshuffled")
     info = commands.add_parser("info", help="show what is in the inputs, and what would be read")
     doctor = commands.add_parser("doctor", help="report the MPI, HDF5, cores and cache in use")
@@ -53,14 +54,15 @@ def make_parser() -> Parser:
     _add_lof_options(outliers)
     _add_lof_options(scores)
     _add_pair_options(pairs)
-    for command in (outliers, scores, pairs):
-        _add_search_options(command, may_print=command is not scores)
+    _add_neighbour_options(neighbours)
+    for command in (outliers, scores, pairs, neighbours):
+        _add_search_options(command, may_print=command in (outliers, pairs))
     store = path_ending_in(HDF5_SUFFIXES)
     partition.add_argument("-o", "--output", type=store, metavar="STORE.h5", required=True)
-    for command in (outliers, scores, pairs, partition):
+    for command in (outliers, scores, pairs, neighbours, partition):
         _add_input_options(command)
         _add_common_options(command)
-    for command in (scores, pairs):
+    for command in (scores, pairs, neighbours):
         add, second = command.add_argument, "for the second input, where its names differ"
         add("--against-columns", metavar="A,B,...", help=second)
         add("--against-id", action="append", metavar="NAME", help=second)
@@ -84,6 +86,19 @@ def _add_pair_options(command: argparse.ArgumentParser) -> None:
     add("--against", nargs="+", type=Path, metavar="INPUT", help="pair each row with rows of these")
     add("--groups", type=_TABLE, metavar="FILE", help="write the connected groups of the pairs")
     add("--distinct", action="store_true", help="leave out copies")
+    _add_distance_metrics(command)
+
+
+def _add_neighbour_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("-k", type=int, default=20, help="neighbours (default: 20)")
+    add("--within", metavar="R", help="only those up to this distance: 0.1, 50m or 1arcsec")
+    add("--against", nargs="+", type=Path, metavar="INPUT", help="find them among these rows")
+    _add_distance_metrics(command)
+
+
+def _add_distance_metrics(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
     add("--metric", choices=PAIR_METRICS, default="auto", help=_METRIC)
     add("--hashes", type=int, metavar="N", help="for lsh (default: 64)")
     add("--width", type=float, help="for lsh (default: chosen from the data)")

@@ -1,26 +1,27 @@
 """The rows that a job works on, their numbers in the input, and their ids."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, Box, Floats, Ints, block_rows
-from dtolf_mpi.data.blocks import RowBlocks
+from dtolf_mpi.arrays import Array, Box, Ints, block_rows
+from dtolf_mpi.data.blocks import RowBlocks, even_starts
 from dtolf_mpi.data.ids import IdColumn, rows_at_once
 from dtolf_mpi.data.missing import MissingRule
 from dtolf_mpi.data.numbering import Numbering
 from dtolf_mpi.data.words import hash_rows, in_words
 from dtolf_mpi.hashing import scramble
+from dtolf_mpi.io.names import plain_names
 from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.ordering import to_row_order
 from dtolf_mpi.spill.spill_dict import SpillDict
 from dtolf_mpi.store.blocks import Store
 
 BLOCK_TASK_BYTES = 2**25  # for a thread that converts one block
-_RESULT_ROWS = 2**18
 
 
 @dataclass
@@ -41,6 +42,8 @@ class Dataset(RowBlocks):
     periods: tuple[float, ...] = ()  # of the box that its files declare
     store: Store | None = None
     box: Box | None = None  # once its values have been checked
+    has_tiny: bool = False  # whether that check met a value that will count as 0
+    attached: "Dataset | None" = None  # values that a search hands back with each neighbour
     is_packed: bool = False  # whether the values are the words of signatures
 
     @property
@@ -48,13 +51,20 @@ class Dataset(RowBlocks):
         return np.empty((0, self.columns), self.dtype)
 
     def in_row_order(self) -> "Dataset":
-        """Collective."""
+        """Collective. These rows in blocks of consecutive ones, which a store's are not."""
         if not self.store:
             return self
         blocks = SpillDict[int, Array](self.job.budget)
         with self.job.monitor.phase("read"):
             blocks.update(sort_store(self.job, self.store, self.starts))
         return replace(self, blocks=blocks, store=None)
+
+    def as_array(self) -> Array:
+        """Drains the dataset, whose rows must all be on this rank."""
+        values = np.empty((self.total_rows, self.columns), self.dtype)
+        for first, block in self.in_row_order().drain():
+            values[first : first + len(block)] = block
+        return values
 
     def pieces(self) -> Iterator[tuple[Ints, Array]]:
         """This rank's part in no set order, as (rows, values)."""
@@ -93,7 +103,7 @@ class Dataset(RowBlocks):
                 yield rows, self.blocks[first][rows - first].astype(self.dtype, copy=False)
 
     def sample(self, most_rows: int, most_values: int) -> Array:
-        """Collective. All of that sample on rank 0. A store's depends on the rank count."""
+        """Collective. An even sample, on rank 0 alone. A store's depends on the rank count."""
         wanted = max(16, min(most_rows, most_values // self.columns))
         with self.job.team.collective_errors():
             parts = self._strided(wanted) if self.store else (p for _, p in self.own_sample(wanted))
@@ -118,36 +128,55 @@ class Dataset(RowBlocks):
         return int(self.job.team.reduce(np.uint64(total % 2**64)))
 
     def fetch_ids(self, reported: Ints, suffix: str = "") -> dict[str, Array]:
-        """Collective. Each rank asks for its own choice of the input's rows."""
+        """Collective. The ids of any rows, by the input's numbers. Each rank asks for its own."""
         return {name + suffix: column.fetch(reported) for name, column in self.ids.items()}
 
-    def result_spans(self) -> list[tuple[int, int]]:
-        """This rank's rows of the input, in runs that are small enough to write at once."""
+    def result_spans(self, width: int) -> list[tuple[int, int]]:
+        """This rank's rows of the input, in runs that can be written with `width` values each."""
         start, stop = self.input_starts[self.job.team.rank : self.job.team.rank + 2].tolist()
-        edges = {*range(start, stop, min(_RESULT_ROWS, rows_at_once(self.ids))), stop}
+        step = min(block_rows(2 * width), max(rows_at_once(self.ids) // width, 1))
+        edges = {*range(start, stop, step), stop}
         uneven = (column for column in self.ids.values() if column.dtype == object)
         return list(pairwise(sorted(edges.union(*(column.blocks for column in uneven)))))
 
-    def every_row(self, values: Iterable[Floats], width: int) -> Iterator[tuple[Ints, Floats]]:
-        """From (row, width) values for this rank's rows to (input's rows, values) for each span.
+    def every_row(
+        self, blocks: Iterable[Sequence[Array]], fills: Sequence[Any], width: int
+    ) -> Iterator[tuple[Ints, list[Array]]]:
+        """For each of the `result_spans`: the input's row numbers, and their values.
 
-        A dropped row has NaN.
+        `blocks` has (row, width) arrays for this rank's rows in order. A dropped row gets `fills`.
         """
-        waiting, rest = iter(values), np.empty((0, width))
-        for span in self.result_spans():
+        waiting, rest = iter(blocks), [np.empty(0)]
+        for span in self.result_spans(width):
             places = np.flatnonzero(self.numbering.are_kept(*span))
-            filled = np.full((span[1] - span[0], width), np.nan)
+            filled = [np.full((span[1] - span[0], width), fill) for fill in fills]
             while len(places):
-                rest = rest if len(rest) else next(waiting)
-                count = min(len(places), len(rest))
-                filled[places[:count]], places, rest = rest[:count], places[count:], rest[count:]
+                rest = rest if len(rest[0]) else list(next(waiting))
+                count = min(len(places), len(rest[0]))
+                for array, values in zip(filled, rest, strict=True):
+                    array[places[:count]] = values[:count]
+                places, rest = places[count:], [values[count:] for values in rest]
             yield np.arange(*span), filled
+
+
+def dataset_of(job: Job, points: Array, name: str) -> Dataset:
+    """All ranks pass the same (row, column) array, which they share evenly. Nothing is copied."""
+    blocks, starts = SpillDict[int, Array](job.budget), even_starts(len(points), job.team.size)
+    (start, stop), columns = starts[job.team.rank : job.team.rank + 2].tolist(), points.shape[1]
+    for first in range(start, stop, block_rows(columns)):
+        own = slice(first, min(first + block_rows(columns), stop))
+        blocks.defer(first, partial(points.__getitem__, own))
+    locate = partial(name_cell, name)
+    return Dataset(job, blocks, starts, points.dtype, columns, plain_names(columns), locate)
+
+
+def name_cell(name: str, row: int, column: int) -> str:
+    return f"{name}, column {column}, row {row}"
 
 
 def sort_store(job: Job, store: Store, starts: Ints) -> Iterator[tuple[int, Array]]:
     """Collective, though iterating is not. This rank's rows by `starts`, in ordered blocks."""
-    empty, pieces = (
-        np.empty((0, store.columns), store.dtype),
-        store.read_part(job.team.rank, job.team.size),
-    )
-    return to_row_order(job, starts, block_rows(store.columns), empty, pieces)
+    empty = np.empty((0, store.columns), store.dtype)
+    pieces = store.read_part(job.team.rank, job.team.size)
+    blocks = to_row_order(job, starts, block_rows(store.columns), [empty], pieces)
+    return ((first, block) for first, (block,) in blocks)

@@ -1,8 +1,9 @@
 """How rows become points, and how distances between those are measured and reported."""
 
+import bisect
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,11 +17,12 @@ from dtolf_mpi.arguments import (
     check_choice,
     check_length,
 )
-from dtolf_mpi.arrays import Floats
+from dtolf_mpi.arrays import Array, Floats
 from dtolf_mpi.data.columns import Purpose
 from dtolf_mpi.errors import Answer, InputError, Question, listing
 from dtolf_mpi.io.names import ALONG, angle_pairs
 from dtolf_mpi.kernels import space
+from dtolf_mpi.kernels.lists import UNBOUNDED
 from dtolf_mpi.kernels.scores import ARC, PLAIN, PLAIN_UNIT, ROOT
 
 EARTH_RADIUS = 6_371_008.8  # metres
@@ -113,6 +115,19 @@ class Metric:
         if self.name == "euclidean":
             return np.sqrt(squares)
         return squares / (2 if self.name == "cosine" else 1)
+
+
+def square_within(radius: float | None, distance_of: Callable[[Floats], Array]) -> float:
+    """The last square whose distance is at most the radius. Squaring the radius would round."""
+    if radius is None:
+        return UNBOUNDED
+
+    def square(bits: int) -> Floats:  # the bits of positive floats ascend with them
+        return np.array(bits, np.int64).view(np.float64)
+
+    every = range(int(np.array(UNBOUNDED).view(np.int64)) + 1)
+    beyond = bisect.bisect(every, radius, key=lambda bits: float(distance_of(square(bits))))
+    return float(square(beyond - 1))
 
 
 @dataclass

@@ -31,10 +31,21 @@ def choose_alike(
         other = follower.choose(purpose)
     else:
         other = pairing.follow(lead)
+    _align_angles(lead, other)
+    return [other, lead] if leads_second else [lead, other]
+
+
+def choose_like(lead: Choice, follower: Input, purpose: Purpose) -> Choice:
+    """Find the columns that match those chosen earlier in another input."""
+    other = _Pairing(lead.schema, follower, purpose, leads_second=True).follow(lead)
+    _align_angles(lead, other)
+    return other
+
+
+def _align_angles(lead: Choice, other: Choice) -> None:
     pairs = [angle_pairs(each.names) if len(each.used) == 2 else [] for each in (lead, other)]
     if all(pairs):
         other.used = other.schema.in_order(other.used, pairs[0][0].order)
-    return [other, lead] if leads_second else [lead, other]
 
 
 def options_for(

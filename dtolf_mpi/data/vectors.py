@@ -1,21 +1,24 @@
 """Rows as points in space: checked, and in the canonical form in which copies are equal."""
 
 import logging
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, Box, Floats, as_floats
-from dtolf_mpi.data.dataset import Dataset
+from dtolf_mpi.arrays import Array, Box, Floats, Ints, as_floats, as_singles_or_floats
+from dtolf_mpi.data.checks import check_values
+from dtolf_mpi.data.dataset import Dataset, name_cell
 from dtolf_mpi.data.metric import NORTH, Metric
 from dtolf_mpi.data.scaling import Scaling, fit_scaling
-from dtolf_mpi.data.screening import check_values
 from dtolf_mpi.errors import InputError
-from dtolf_mpi.kernels.rows import normalise
+from dtolf_mpi.kernels.rows import TINY, normalise, widen_box
 
 _LARGEST = float(np.finfo(np.float64).max)
+
+Locate = Callable[[int, int], str]  # names the cell at a row and column
 
 
 class Vectors(NamedTuple):
@@ -26,13 +29,12 @@ class Vectors(NamedTuple):
     scaling: Scaling | None
 
 
-def as_vectors(
-    inputs: Sequence[Dataset], metric: Metric, scaling: Scaling | None = None
-) -> Vectors:
-    """Collective. The inputs themselves, if the metric keeps their values.
+def as_vectors(inputs: Sequence[Dataset], metric: Metric, like: Vectors | None = None) -> Vectors:
+    """Collective. The inputs themselves, if the metric keeps their values and none is tiny.
 
-    Any `scaling` that is not given is fitted to all the inputs together.
+    Any scaling is fitted to all the inputs together, unless they must be scaled `like` others.
     """
+    scaling = like.scaling if like else None
     with inputs[0].job.monitor.phase("read"):
         if not metric.keeps_values:
             ordered = [rows.in_row_order() for rows in inputs]
@@ -41,12 +43,44 @@ def as_vectors(
             if metric.scale and not scaling:
                 scaling = _fit(ordered, metric.scale, metric.resolution)
             inputs = [_converted(rows, metric, scaling) for rows in ordered]
-        return Vectors(list(inputs), _around([measure_vectors(rows) for rows in inputs]), scaling)
+        world = _around([measure_vectors(rows) for rows in inputs])
+        if not like and 0 < np.abs(world).max() < TINY:
+            raise InputError(
+                f"all values are below {TINY:.2g}, where squared distances underflow; "
+                "rescale the data"
+            )
+        inputs = [_without_tiny(rows) if rows.has_tiny else rows for rows in inputs]
+    return Vectors(inputs, (_flushed(world[0]), _flushed(world[1])), scaling)
+
+
+def to_points(values: Array, metric: Metric, scaling: Scaling | None, name: str) -> Array:
+    """Not collective. What `as_vectors` makes of an array that has no missing value."""
+    locate, points = partial(name_cell, name), values
+    if not metric.keeps_values:
+        points = _placed(locate, metric, scaling, 0, values)
+    limit, box = _limit_for(points.shape[1]), np.zeros((2, points.shape[1]))
+    is_within, has_tiny = widen_box(as_singles_or_floats(points), limit, box[0], box[1])
+    if not is_within:
+        _refuse_beyond(limit, np.arange(len(points)), points, locate)
+    return _flushed(points) if has_tiny else points
 
 
 def measure_vectors(rows: Dataset) -> Box:
-    """Collective. Any two rows within this limit have a finite square, with room for rounding."""
-    return measure(rows, float(np.sqrt(_LARGEST / rows.columns) / 2.01))
+    """Collective. The box of rows whose squares must be finite."""
+    return measure(rows, _limit_for(rows.columns))
+
+
+def _limit_for(columns: int) -> float:
+    """Any two points within this magnitude have a finite square, with room for rounding."""
+    return math.sqrt(_LARGEST / columns) / 2.01
+
+
+def _flushed(points: Array) -> Floats:
+    return np.where(np.abs(as_floats(points)) < TINY, 0.0, points)
+
+
+def _without_tiny(rows: Dataset) -> Dataset:
+    return rows.in_row_order().converted(lambda _, block: _flushed(block), rows.columns, float)
 
 
 def measure(rows: Dataset, limit: float = _LARGEST) -> Box:
@@ -55,10 +89,13 @@ def measure(rows: Dataset, limit: float = _LARGEST) -> Box:
     if np.abs(box).max() > limit:
         with rows.job.team.collective_errors():
             for numbers, block in rows.pieces():
-                for row, column in np.argwhere(np.abs(as_floats(block)) > limit)[:1].tolist():
-                    fault = _fault(block[row, column], limit)
-                    raise InputError(f"{rows.locate(numbers[row], column)}: {fault}")
+                _refuse_beyond(limit, numbers, block, rows.locate)
     return box
+
+
+def _refuse_beyond(limit: float, rows: Ints, block: Array, locate: Locate) -> None:
+    for row, column in np.argwhere(np.abs(as_floats(block)) > limit)[:1].tolist():
+        raise InputError(f"{locate(rows[row], column)}: {_fault(block[row, column], limit)}")
 
 
 def note_a_dominant_column(world: Box, metric: Metric, names: Sequence[str]) -> None:
@@ -84,7 +121,7 @@ def _fit(inputs: list[Dataset], scale: str, step: float | None) -> Scaling:
 
 
 def _snapped(values: Array, step: float | None) -> Floats:
-    """Always a copy."""
+    """A new array of floats, rounded to multiples of any `step`."""
     if not step:
         return np.array(values, np.float64, order="C")
     with np.errstate(over="ignore"):
@@ -100,12 +137,9 @@ def _converted(rows: Dataset, metric: Metric, scaling: Scaling | None) -> Datase
 
 
 def _placed(
-    locate: Callable[[int, int], str],
-    metric: Metric,
-    scaling: Scaling | None,
-    first: int,
-    block: Array,
+    locate: Locate, metric: Metric, scaling: Scaling | None, first: int, block: Array
 ) -> Floats:
+    """The points of a block whose first row has the number `first`."""
     if metric.is_spherical:
         column = int(metric.order == "lon,lat")
         if (is_beyond := np.abs(as_floats(block[:, column])) > 90).any():
@@ -141,7 +175,7 @@ def _on_circle(values: Array, start: float, period: float, step: float | None) -
 
 
 def _on_sphere(latitude: Array, longitude: Array, step: float | None) -> Floats:
-    """The longitude is zero at the poles."""
+    """Unit vectors. At a pole the longitude counts as zero, so all rows there are copies."""
     latitude, longitude = _snapped(latitude, step), _on_circle(longitude, -180, 360, step)
     rounding = 4 * np.spacing(90.0) if step else 0
     is_pole = np.abs(latitude) >= 90 - rounding

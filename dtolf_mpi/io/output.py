@@ -70,8 +70,8 @@ def for_hdf5(values: Array) -> Array:
     """HDF5 ends a text of variable length at its first zero byte, so those are replaced."""
     if values.dtype != object:
         return values
-    cells = [cell.replace(b"\0", "\ufffd".encode()) for cell in values]
-    return np.array(cells, h5py.string_dtype())
+    cells = [cell.replace(b"\0", "\ufffd".encode()) for cell in values.flat]
+    return np.array(cells, h5py.string_dtype()).reshape(values.shape)
 
 
 def as_cells(values: Array) -> list[Any]:

@@ -1,9 +1,9 @@
 """All pairs within a distance, inside one tree or between two."""
 
 from dtolf_mpi.arrays import Floats, Indices, Ints
-from dtolf_mpi.kernels.found import PairBuffer, record
 from dtolf_mpi.kernels.jit import helper, kernel, signed, unsigned
-from dtolf_mpi.kernels.lanes import LANES, at_most, first_lane, splat, store
+from dtolf_mpi.kernels.lanes import LANES, at_most, first_lane, load, splat, store
+from dtolf_mpi.kernels.pairs import PairBuffer, record
 from dtolf_mpi.kernels.tree import (
     Tree,
     leaf_mask,
@@ -23,6 +23,7 @@ def join_trees(
     targets: Tree,
     same: bool,
     limit: float,
+    reaches: Floats,
     stack: Indices,
     scanned: Floats,
     place: Ints,
@@ -30,6 +31,7 @@ def join_trees(
 ) -> int:
     """Record each pair whose square is at most `limit`, once, and return how many.
 
+    Any `reaches` replace the limit with one for each query, and are followed by padding.
     `place` holds the leaves of `queries` begun, and the nodes of `targets` still on the stack.
     """
     begun, waiting, size = place[0], place[1], 0
@@ -42,7 +44,8 @@ def join_trees(
         leaf, waiting = queries.leaves[begun - 1], waiting - 1
         start, node = signed(queries.start[leaf]), unsigned(stack[waiting])
         to_box = squares_to_box(queries, start, targets.low, targets.high, node)
-        lanes = at_most(to_box, splat(limit)) & leaf_mask(queries, leaf)
+        limits = load(reaches, start) if len(reaches) else splat(limit)
+        lanes = at_most(to_box, limits) & leaf_mask(queries, leaf)
         if lanes and targets.child[node]:
             value = queries.coordinates[targets.cut_column[node], start + first_lane(lanes)]
             waiting = push_children(targets, node, value, stack, waiting)
@@ -52,7 +55,8 @@ def join_trees(
             lane = first_lane(lanes)
             lanes &= lanes - 1
             squares = squares_to_point(targets, first, queries.coordinates, start + lane)
-            hits = at_most(squares, splat(limit)) & present
+            reach = reaches[unsigned(start + lane)] if len(reaches) else limit
+            hits = at_most(squares, splat(reach)) & present
             if same and first == start:
                 hits &= -2 << lane
             if hits:

@@ -1,26 +1,39 @@
-"""Neighbour lists, as both engines hand them to the scorer."""
+"""Neighbour lists, as both engines make them.
 
-from collections.abc import Callable
+A list holds a point's k nearest locations and those that tie with the last, up to a fixed length.
+Only ties are ever dropped, and the earliest rows are kept. So a list that is shorter than that
+length is complete, also after it was merged with others or cut to a smaller k.
+"""
+
 from typing import NamedTuple
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, Flags, Floats, Indices, Ints
-from dtolf_mpi.errors import ties_error
-from dtolf_mpi.kernels.jit import helper, kernel, unsigned
+from dtolf_mpi.arrays import Array, Flags, Floats, Indices, Ints, ranges
+from dtolf_mpi.kernels.jit import helper, kernel, signed, unsigned, unsigned32
 from dtolf_mpi.kernels.lanes import larger, smaller
 
+UNBOUNDED = float(np.finfo(np.float64).max)  # the bound of a point with no neighbours yet
+SKIP = -1.0  # the bound of a location that needs no list
 ENTRY_BYTES = 12
+NO_NUMBERS = np.empty(0, np.int64)  # for weights that a search does without
+NO_MEMBERS = NO_NUMBERS, NO_NUMBERS
 
-Fits = Callable[[int], bool]  # ties have no limit of their own, so searches ask for more bytes
+Rows = tuple[Ints, Ints]  # ascending members: their rows, and where each location's start
 
 
-def always_fits(size: int) -> bool:
-    return True
+def as_rows(members: Rows) -> Rows:
+    """As a plain tuple, since numba would compile a kernel again for a named one."""
+    return members[0], members[1]
+
+
+class ListSize(NamedTuple):
+    k: int
+    longest: int  # at least k
 
 
 class Neighbours(NamedTuple):
-    """Location p has the neighbours `others[offsets[p] : offsets[p + 1]]`, in no set order."""
+    """Point p has the neighbours `others[offsets[p] : offsets[p + 1]]`, in no set order."""
 
     offsets: Ints
     others: Indices
@@ -32,19 +45,14 @@ class Neighbours(NamedTuple):
         offsets = np.zeros(points + 1, np.int64)
         return Neighbours(offsets, np.empty(places, np.int32), np.empty(places))
 
-    def enlarged(self, least: int, points: Array, fits: Fits) -> "Neighbours":
-        """With twice the places, or `least`. The lists are those of `points`."""
-        if not fits(2 * len(self.others) * ENTRY_BYTES):
-            raise ties_error(points[np.diff(self.offsets).argmax()])
-        _, others, squares = Neighbours.with_room(0, max(least, 2 * len(self.others)))
-        others[: len(self.others)], squares[: len(self.others)] = self.others, self.squares
-        return Neighbours(self.offsets, others, squares)
+    @property
+    def sizes(self) -> Ints:
+        return self.offsets[1:] - self.offsets[:-1]
 
-    def of(self, chosen: Flags) -> "Neighbours":
+    def take(self, points: Ints) -> "Neighbours":
         """The lists of these points, renumbered from 0."""
-        sizes = np.diff(self.offsets)
-        kept, offsets = np.repeat(chosen, sizes), np.concatenate([[0], np.cumsum(sizes[chosen])])
-        return Neighbours(offsets, self.others[: len(kept)][kept], self.squares[: len(kept)][kept])
+        entries, offsets = ranges(self.offsets[points], self.offsets[points + 1])
+        return Neighbours(offsets, self.others[entries], self.squares[entries])
 
     def without_room(self) -> "Neighbours":
         used = self.offsets[-1]
@@ -65,25 +73,134 @@ def entries(lists: Neighbours, point: int) -> range:
 
 @kernel
 def cut_lists(lists: Neighbours, wanted: Ints, weights: Ints, squares: Floats) -> None:
-    """Cut each list in place to what weighs `wanted`, and lower its square; see `trim`."""
+    """`trim` each list in place, and lower its point's squared k-distance to match."""
     end = unsigned(0)
     for point in range(len(wanted)):
         start, stop = unsigned(lists.offsets[point]), unsigned(lists.offsets[point + 1])
         squares[point], stop = trim(lists, start, stop, wanted[point], weights, squares[point])
-        lists.offsets[point] = end
-        for entry in range(start, stop):
-            lists.squares[end], lists.others[end] = lists.squares[entry], lists.others[entry]
-            end += unsigned(1)
+        end = _move_list(lists, point, start, stop, end)
     lists.offsets[len(wanted)] = end
+
+
+@kernel
+def shorten_lists(lists: Neighbours, members: Rows, heap: Ints) -> None:
+    """`shorten` each list in place."""
+    end = unsigned(0)
+    for point in range(len(lists.offsets) - 1):
+        start, stop = unsigned(lists.offsets[point]), unsigned(lists.offsets[point + 1])
+        end = _move_list(lists, point, start, shorten(lists, start, stop, members, heap), end)
+    lists.offsets[-1] = end
+
+
+@helper
+def _move_list(lists: Neighbours, point: int, start: int, stop: int, end: int) -> int:
+    """Move a point's entries forward to `end`. Returns the end of its list."""
+    lists.offsets[point] = end
+    for entry in range(start, stop):
+        lists.squares[end], lists.others[end] = lists.squares[entry], lists.others[entry]
+        end += unsigned(1)
+    return end
+
+
+@helper
+def shorten(lists: Neighbours, start: int, stop: int, members: Rows, heap: Ints) -> int:
+    """Drop ties at the largest square until `len(heap)` entries are left. Returns the new stop.
+
+    The ties with the earliest first rows stay; with NO_MEMBERS, the least `others` do.
+    """
+    if stop - start <= unsigned(len(heap)):
+        return stop
+    largest, room = 0.0, len(heap)
+    for entry in range(start, stop):
+        largest = larger(largest, lists.squares[entry])
+    for entry in range(start, stop):
+        room -= lists.squares[entry] < largest
+    ties = heap[:room]
+    for place in range(room):
+        ties[place] = 2**63 - 1
+    for entry in range(start, stop):
+        if lists.squares[entry] == largest:
+            offer(ties, _first_row(lists, entry, members))
+    end = start
+    for entry in range(start, stop):
+        is_kept = lists.squares[entry] < largest or _first_row(lists, entry, members) <= ties[0]
+        lists.squares[end], lists.others[end] = lists.squares[entry], lists.others[entry]
+        end += unsigned(is_kept)
+    return end
+
+
+@helper
+def _first_row(lists: Neighbours, entry: int, members: Rows) -> int:
+    (rows, runs), other = members, signed(lists.others[entry])
+    return rows[runs[other]] if len(rows) else other
+
+
+@helper
+def offer(heap: Array, value: float) -> float:
+    """Keep the least values in a max-heap, and return the largest of them."""
+    if value < heap[0]:
+        node, child = 0, 1
+        while child < len(heap):
+            child += heap[unsigned(min(child + 1, len(heap) - 1))] > heap[unsigned(child)]
+            if heap[child] <= value:
+                break
+            heap[node], node, child = heap[child], child, 2 * child + 1
+        heap[node] = value
+    return heap[0]
+
+
+@kernel
+def sort_rows_of_lists(
+    lists: Neighbours,
+    points: Ints,
+    own: Rows,
+    members: Rows,
+    limit: float,
+    rows: Ints,
+    squares: Floats,
+) -> None:
+    """For each of `points`, the first rows by (square, row) of its listed locations.
+
+    `rows` and `squares` are (point, k), and are padded with -1 and infinity beyond `limit`.
+    `members` are ascending, so a location is left at its first row that misses the list. Any
+    `own` members are those of the points: all but the first come before the listed ones.
+    """
+    (member_rows, runs), k = members, rows.shape[1]
+    for number in range(len(points)):
+        best_rows, best_squares, filled = rows[number], squares[number], 0
+        if len(own[0]):
+            for member in range(own[1][points[number]] + 1, own[1][points[number] + 1]):
+                if filled == k:
+                    break
+                best_squares[filled], best_rows[filled], filled = 0.0, own[0][member], filled + 1
+        for entry in entries(lists, points[number]):
+            other, square = unsigned32(lists.others[entry]), lists.squares[entry]
+            if square > limit:
+                continue
+            for member in range(unsigned(runs[other]), unsigned(runs[other + unsigned(1)])):
+                row, place = member_rows[member], unsigned(min(filled, k - 1))
+                if filled == k and (best_squares[place], best_rows[place]) < (square, row):
+                    break
+                filled = min(filled + 1, k)
+                while place:
+                    before = place - unsigned(1)
+                    if (best_squares[before], best_rows[before]) < (square, row):
+                        break
+                    best_squares[place], best_rows[place] = best_squares[before], best_rows[before]
+                    place = before
+                best_squares[place], best_rows[place] = square, row
+        for padding in range(filled, k):
+            best_squares[padding], best_rows[padding] = np.inf, -1
 
 
 @helper
 def trim(
     lists: Neighbours, start: int, stop: int, wanted: int, weights: Ints, square: float
 ) -> tuple[float, int]:
-    """Keep the nearest entries that weigh `wanted`, and ties. Returns the last square and the stop.
+    """Keep the nearest entries whose `weights` add up to `wanted`, and the ties of the last.
 
-    If all weigh less, returns `square`. A far query may have very many entries, so this bisects.
+    Returns the last square and the new stop; or `square`, if all together weigh less. Without
+    weights, each entry counts 1. A far point may have very many entries, so this bisects.
     """
     if wanted <= 0:
         return 0.0, start

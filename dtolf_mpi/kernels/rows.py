@@ -5,8 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Indices, Ints
-from dtolf_mpi.kernels.jit import kernel, unsigned, unsigned32
+from dtolf_mpi.kernels.jit import helper, kernel, unsigned, unsigned32
 from dtolf_mpi.kernels.lanes import larger
+
+# A smaller magnitude counts as 0. All values are then multiples of 2^-512, so the square of any
+# difference is a multiple of 2^-1024, and loses no digit to underflow.
+TINY = 2.0**-460
 
 
 class Cuts(NamedTuple):
@@ -19,34 +23,52 @@ class Cuts(NamedTuple):
 
 
 @kernel
-def widen_box(block: Array, limit: float, low: Floats, high: Floats) -> bool:
-    """Extend a box over a (row, column) block. Returns whether all |values| are within `limit`."""
-    within = True
+def widen_box(block: Array, limit: float, low: Floats, high: Floats) -> tuple[bool, bool]:
+    """Extend a box over a (row, column) block.
+
+    Returns whether all magnitudes are within `limit`, and whether any is tiny but not zero.
+    """
+    within, has_tiny = True, False
     for row in range(len(block)):
         for column in range(block.shape[1]):
             value = block[row, column]
+            has_tiny |= (abs(value) < TINY) & (value != 0)
             if not low[column] <= value <= high[column]:
                 low[column], high[column] = min(low[column], value), max(high[column], value)
                 within &= abs(value) <= limit
-    return within
+    return within, has_tiny
 
 
 @kernel
 def normalise(block: Floats) -> int:
     """Scale rows to unit length in place, up to the first that is zero. Returns how many."""
     for row in range(len(block)):
-        values, largest, total = block[row], 0.0, 0.0
-        for column in range(len(values)):
-            largest = larger(largest, abs(values[column]))
-        if not largest:
+        if not _to_unit_length(block[row]):
             return row
-        for column in range(len(values)):
-            values[column] /= largest  # multiples of one row now agree, and no square overflows
-        for column in range(len(values)):
-            total += values[column] * values[column]
-        for column in range(len(values)):
-            values[column] /= np.sqrt(total)
     return len(block)
+
+
+@kernel
+def normalise_sparse(values: Floats, offsets: Array) -> None:
+    """As `normalise`, for the stored values of a CSR matrix. A zero row stays as it is."""
+    for row in range(len(offsets) - 1):
+        _to_unit_length(values[offsets[row] : offsets[row + 1]])
+
+
+@helper
+def _to_unit_length(values: Floats) -> bool:
+    largest, total = 0.0, 0.0
+    for column in range(len(values)):
+        largest = larger(largest, abs(values[column]))
+    if not largest:
+        return False
+    for column in range(len(values)):
+        values[column] /= largest  # multiples of one row now agree, and no square overflows
+    for column in range(len(values)):
+        total += values[column] * values[column]
+    for column in range(len(values)):
+        values[column] /= np.sqrt(total)
+    return True
 
 
 @kernel

@@ -1,13 +1,14 @@
 """Deciding the pairs that a tile of coarse squares lets through."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Ints
-from dtolf_mpi.kernels.found import PairBuffer, record
 from dtolf_mpi.kernels.jit import helper, kernel, reordering_helper, unsigned
 from dtolf_mpi.kernels.lanes import LANES, at_most, first_lane, larger, load, splat
+from dtolf_mpi.kernels.lists import offer
+from dtolf_mpi.kernels.pairs import PairBuffer, record
 from dtolf_mpi.kernels.space import (
     Space,
     grown,
@@ -24,6 +25,7 @@ class Side(NamedTuple):
     points: Array  # (location, column)
     nearest: Floats  # (location, k): a max-heap of the least upper bounds on squares; k may be 0
     limits: Array  # (location + padding,): the heap's top, as a coarse square
+    is_fixed: bool  # whether the heap's top is a radius, which no pair lowers
 
 
 class Margin(NamedTuple):
@@ -32,6 +34,7 @@ class Margin(NamedTuple):
     space: Space
     gain: float
     slack: float
+    is_exact: bool  # whether the coarse squares are the exact ones
 
 
 @helper
@@ -82,10 +85,12 @@ def decide_tile(
                 if lane >= columns:
                     break
                 j = first_b + lane
-                lower, upper = _square_range(margin.space, a.points[i], b.points[j])
+                lower = upper = float(np.float64(tile[row, lane]))
+                if not margin.is_exact:
+                    lower, upper = _square_range(margin.space, a.points[i], b.points[j])
                 if lower <= max(_top(a, i), _top(b, j), limit):
                     size = record(found, size, i, j, lower)
-                    if upper < _top(a, i):
+                    if upper < _top(a, i) and not a.is_fixed:
                         a.limits[i] = _coarse(margin, offer(a.nearest[i], upper))
                         own = max(a.limits[i], coarse_limit)
                     if upper < _top(b, j):
@@ -112,6 +117,36 @@ def _exact_squares(
 ) -> None:
     for pair in range(len(squares)):
         squares[pair] = _exact_square(space, a[in_a[pair]], b[in_b[pair]])
+
+
+def sparse_squares(space: Space, a: Any, b: Any, in_a: Ints, in_b: Ints) -> Floats:
+    """As `exact_squares`, for CSR matrices with sorted columns. Zeros add nothing to a sum."""
+    squares, (rows_a, rows_b) = np.empty(len(in_a)), ((m.indptr, m.indices, m.data) for m in (a, b))
+    _sparse_squares(space, rows_a, rows_b, in_a, in_b, squares)
+    return squares
+
+
+@kernel
+def _sparse_squares(
+    space: Space,
+    a: tuple[Array, ...],
+    b: tuple[Array, ...],
+    in_a: Ints,
+    in_b: Ints,
+    squares: Floats,
+) -> None:
+    (offsets_a, columns_a, values_a), (offsets_b, columns_b, values_b) = a, b
+    for pair in range(len(squares)):
+        i, stop_a = unsigned(offsets_a[in_a[pair]]), unsigned(offsets_a[in_a[pair] + 1])
+        j, stop_b = unsigned(offsets_b[in_b[pair]]), unsigned(offsets_b[in_b[pair] + 1])
+        total = 0.0
+        while i < stop_a or j < stop_b:
+            has_a = i < stop_a and (j == stop_b or columns_a[i] <= columns_b[j])
+            has_b = j < stop_b and (i == stop_a or columns_b[j] <= columns_a[i])
+            own, other = values_a[i] if has_a else 0.0, values_b[j] if has_b else 0.0
+            total = grown(space, total, step_between(space, own, other, np.inf))
+            i, j = i + unsigned(has_a), j + unsigned(has_b)
+        squares[pair] = total
 
 
 @helper
@@ -153,17 +188,3 @@ def _rough_square(space: Space, a: Array, b: Array) -> float:
         step = step * step if sums_squares(space) else step  # not `term`, which may not be fused
         total = larger(total, step) if is_chebyshev(space) else total + step
     return float(total)
-
-
-@helper
-def offer(heap: Floats, square: float) -> float:
-    """Keep the least squares, and return the largest of them."""
-    if square < heap[0]:
-        node, child = 0, 1
-        while child < len(heap):
-            child += heap[unsigned(min(child + 1, len(heap) - 1))] > heap[unsigned(child)]
-            if heap[child] <= square:
-                break
-            heap[node], node, child = heap[child], child, 2 * child + 1
-        heap[node] = square
-    return heap[0]

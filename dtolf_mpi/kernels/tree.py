@@ -54,6 +54,15 @@ class Tree(NamedTuple):
     depth: int
     space: Space
 
+    @property
+    def locations(self) -> int:
+        return int(self.stop[self.leaves[-1]]) if len(self.leaves) else 0
+
+    @property
+    def points(self) -> Floats:
+        """(location, column), as a view."""
+        return self.coordinates.T[: self.locations]
+
 
 def build_tree(points: Array, labels: Ints, space: Space = EUCLIDEAN) -> tuple[Tree, Indices]:
     """Index (point, column) points, and reorder their `labels` in place to match.

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtolf_mpi.arrays import Floats, Indices, Ints
-from dtolf_mpi.kernels.found import PairBuffer, record
+from dtolf_mpi.arrays import Array, Floats, Indices, Ints
 from dtolf_mpi.kernels.jit import helper, kernel, signed, unsigned
 from dtolf_mpi.kernels.lanes import LANES, lane_count, load, splat, store
+from dtolf_mpi.kernels.pairs import PairBuffer, record
 
 
 class Path(NamedTuple):
@@ -90,6 +90,15 @@ def _differing(unequal: int, tops: int) -> int:
 
 
 @kernel
+def count_tile(rows: Ints, columns: Ints, tops: int, counts: Ints, tile: Array) -> None:
+    """The positions that differ from (signature, word) `rows` to (word, signature) `columns`."""
+    for row in range(len(rows)):
+        _count_differences(rows[row], columns, 0, len(counts), tops, counts)
+        for column in range(len(counts)):
+            tile[row, column] = counts[column]
+
+
+@kernel
 def compare_runs(
     words: Ints,
     items: Ints,
@@ -119,7 +128,7 @@ def compare_runs(
             first = a + 1 if middle == stop else middle
             for offset in range(first, stop, len(counts)):
                 length = min(len(counts), stop - offset)
-                if _count_differences(words, a, offset, length, tops, counts) > wanted[1]:
+                if _count_differences(words[:, a], words, offset, length, tops, counts) > wanted[1]:
                     continue
                 for b in range(offset, offset + length):
                     count = counts[b - offset]
@@ -132,12 +141,12 @@ def compare_runs(
 
 @helper
 def _count_differences(
-    words: Ints, a: int, first: int, length: int, tops: int, counts: Ints
+    signature: Ints, words: Ints, first: int, length: int, tops: int, counts: Ints
 ) -> int:
-    """From item `a` to the `length` items from `first`. Returns the least count."""
+    """From a signature to the `length` items from `first`. Returns the least count."""
     least = 0
     for word in range(len(words)):
-        own, others, least = words[word, a], words[word, first:], 1 << 62
+        own, others, least = signature[word], words[word, first:], 1 << 62
         for b in range(length):
             counts[b] = (counts[b] if word else 0) + _differing(own ^ others[b], tops)
             least = min(least, counts[b])

@@ -1,1 +1,1 @@
-"""Closest pairs: searches that find close locations, and a collector that lists their rows."""
+"""Closest pairs and their groups: the client of `search.join`, and of the join on signatures."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dtolf_mpi.arrays import Ints
-from dtolf_mpi.kernels.found import find_groups, link_rows
+from dtolf_mpi.kernels.pairs import find_groups, link_rows
 
 BYTES_A_ROW = 160  # for each row that is in a pair
 

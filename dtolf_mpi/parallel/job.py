@@ -4,6 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from typing import Self, TypeVar
@@ -22,7 +23,7 @@ R = TypeVar("R")
 
 
 class Job:
-    """Making one is collective, as are `limit_memory`, `for_own`, `shift` and leaving its context.
+    """Collective to make. So are `limit_memory`, `for_own`, `shift` and leaving its context.
 
     Leave the context only once the result is safe, since that removes the checkpoint.
     """
@@ -30,6 +31,7 @@ class Job:
     def __init__(self, team: Team) -> None:
         self.team, self._limits = team, find_limits(team.comm)
         self.threads = self._limits.cores
+        self.partitions_per_rank: int | None = None  # None: chosen from the input's size
         self.monitor = Monitor()
         self.checkpoint = Checkpoint(team, self.monitor)
         self.limit_memory(None, None)
@@ -52,9 +54,13 @@ class Job:
         """What each thread may use."""
         return self.budget.work // self.threads
 
-    def fits(self, size: int) -> bool:
-        """Whether a task may take so many bytes: as its share, or else as what is still free."""
-        return size <= self.task_bytes or resident_bytes() + size <= self.budget.cap
+    @contextmanager
+    def aside(self, phase: str) -> Iterator[None]:
+        """A second search within the job: it is one phase, counts nothing, and saves nothing."""
+        folder, self.checkpoint.folder = self.checkpoint.folder, None
+        with self.monitor.aside(phase):
+            yield
+        self.checkpoint.folder = folder
 
     def fit_tasks(self, size: int, purpose: str) -> None:
         """Use no more threads than can each have `size` bytes, and refuse if not even one can."""
@@ -97,7 +103,7 @@ class Job:
                 yield started.popleft().result()
 
     def _threads_for(self, items: Iterable[T], size: int) -> tuple[int, Iterator[T]]:
-        """No more than there are items, since starting one shows in a small job."""
+        """How many threads to use, and the items. A thread with no item would slow a small job."""
         waiting = iter(items)
         first = deque(islice(waiting, max(1, min(self.threads, self.budget.work // size))))
         handed_on = (first.popleft() for _ in range(len(first)))  # so that each can be freed
@@ -111,7 +117,7 @@ class Job:
     ) -> None:
         """Run a task for each of this rank's partitions, and agree on errors.
 
-        The collective `sync` is called after each thread's first.
+        The collective `sync` is called once, when each thread has done its first task.
         """
         own = self.team.own(partitions)
         self.monitor.done, self.monitor.steps = 0, len(own)
@@ -131,7 +137,7 @@ class Job:
         run(own[len(first) :])
 
     def shift(self, value: T, ranks: int) -> T:
-        """Pass a value so many ranks on, around the ring, and return the one that arrives."""
+        """Send a value `ranks` places on around the ring, and return the one that arrives."""
         if not self.team.comm:
             return value
         packet = np.concatenate(pack(value))

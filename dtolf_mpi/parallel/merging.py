@@ -6,23 +6,20 @@ import numpy as np
 
 from dtolf_mpi.arrays import Array
 from dtolf_mpi.parallel.job import Job
-from dtolf_mpi.parallel.top import Order
+from dtolf_mpi.parallel.top import best_of
 
 
-def merge_runs(
-    job: Job, readers: Sequence[Callable[[int], Array]], order: Order, budget: int
-) -> Iterator[Array]:
+def merge_runs(job: Job, readers: Sequence[Callable[[int], Array]], budget: int) -> Iterator[Array]:
     """Collective. Yield all records in order on every rank, in blocks of about `budget` records.
 
-    At least one block is yielded. Each rank must have at least one run, and `order` must sort
-    records by their fields in turn.
+    At least one block is yielded. Each rank must have at least one run, in the order of
+    `best_of`.
     """
     window = max(64, budget // int(job.team.reduce(len(readers))))
     heads = [read(0) for read in readers]
 
     def everywhere(parts: list[Array]) -> Array:
-        records = np.concatenate(job.team.allgather(np.concatenate(parts)))
-        return records[order(records)]
+        return best_of(job.team.allgather(np.concatenate(parts)))
 
     while True:
         for run, (head, read) in enumerate(zip(heads, readers, strict=True)):

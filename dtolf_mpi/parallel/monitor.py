@@ -15,14 +15,26 @@ class Monitor:
         self.bytes_sent: Counter[str] = Counter()
         self.counts: Counter[str] = Counter()
         self.facts: dict[str, Any] = {}  # choices that are the same on every rank
+        self._is_aside = False
         self._lock = threading.Lock()
 
     @contextmanager
     def phase(self, name: str, steps: int = 1) -> Iterator[None]:
-        self.current, self.done, self.steps = name, 0, steps
-        start = time.perf_counter()
+        self.done, self.steps = 0, steps
+        if self._is_aside:
+            yield
+            return
+        self.current, start = name, time.perf_counter()
         yield
         self.seconds[name] += time.perf_counter() - start
+
+    @contextmanager
+    def aside(self, name: str) -> Iterator[None]:
+        """One phase for a whole second search, whose counts must not add to those of the first."""
+        with self.phase(name):
+            counts, facts, self._is_aside = self.counts.copy(), dict(self.facts), True
+            yield
+            self.counts, self.facts, self._is_aside = counts, facts, False
 
     def advance(self, steps: int = 1) -> None:
         with self._lock:

@@ -1,4 +1,7 @@
-"""Sending to partitions, wherever they are. Building any of these is collective."""
+"""Sending rows and values to partitions, on whichever ranks they are.
+
+A value goes from its *home* partition to a *host*. Making a RowShuffle or a Mailbox is collective.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,6 +17,7 @@ from dtolf_mpi.spill.bins import Bins, slices_of, sort_rows
 from dtolf_mpi.spill.spill_dict import SpillDict
 
 T = TypeVar("T")
+W = TypeVar("W")
 
 _BATCH_BYTES = 2**26  # for a thread that sorts one
 
@@ -93,11 +97,18 @@ class Route:
             self._hosts.setdefault(home, []).append(host)
 
     def carry(self, arrays_of: Callable[[int], Sequence[Array]]) -> Mailbox[list[Array]]:
-        def parcels() -> Iterator[tuple[int, int, list[Array]]]:
+        """Collective. Send the items' entries of each array of a partition."""
+        return self.carry_parts(arrays_of, lambda own, items: [a.take(items, axis=0) for a in own])
+
+    def carry_parts(
+        self, whole_of: Callable[[int], W], part_of: Callable[[W, Array], T]
+    ) -> Mailbox[T]:
+        """Collective. Send `part_of(whole_of(home), items)`, for values that are no arrays."""
+
+        def parcels() -> Iterator[tuple[int, int, T]]:
             for home, hosts in sorted(self._hosts.items()):
-                arrays = arrays_of(home)
+                whole = whole_of(home)
                 for host in hosts:
-                    items = self._items[home, host]
-                    yield host, home, [array.take(items, axis=0) for array in arrays]
+                    yield host, home, part_of(whole, self._items[home, host])
 
         return Mailbox(self._job, parcels())

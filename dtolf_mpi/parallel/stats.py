@@ -8,6 +8,8 @@ from typing import Any
 
 from dtolf_mpi.parallel.job import Job
 
+_PER_RANK = "threads", "peak_bytes", "seconds", "bytes"
+
 
 def gather_stats(job: Job) -> dict[str, Any]:
     """Collective. Return to rank 0 the summed counts, each phase's slowest time, and rank loads."""
@@ -30,7 +32,9 @@ def gather_stats(job: Job) -> dict[str, Any]:
         }
         for phase in monitor.seconds
     }
-    totals = {name: sum(rank.get(name, 0) for rank in ranks) for name in counts}
+    # A rank that never counted something lacks its name.
+    names = {name: None for rank in ranks for name in rank if name not in _PER_RANK}
+    totals = {name: sum(rank.get(name, 0) for rank in ranks) for name in names}
     budget = {"budget_bytes": job.budget.cap}
     return {**monitor.facts, **totals, **budget, "phases": phases, "ranks": ranks}
 

@@ -1,6 +1,9 @@
-"""Merging the ranks' sorted top lists with a user-defined MPI.Op."""
+"""The one top list: the least records so far, and the user-defined MPI.Op that merges the ranks'.
 
-from collections.abc import Callable
+Records sort by their first three fields in turn, which must break every tie.
+"""
+
+import threading
 from typing import Any
 
 import numpy as np
@@ -9,15 +12,58 @@ from dtolf_mpi.arrays import Array
 from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.team import datatype_of
 
-Order = Callable[[Array], Array]  # the positions of records, best first; it must break every tie
+_KEYS = 3
 
 
-def best_of(lists: list[Array], length: int, order: Order) -> Array:
+class TopK:
+    """The first `length` records that this rank was given. Threads may share it.
+
+    No record that sorts after the `threshold` can be in the final list, so a search may skip it.
+    """
+
+    def __init__(self, length: int, dtype: np.dtype[Any], threshold: tuple[Any, ...]) -> None:
+        self.length, self.threshold = length, threshold
+        self._held, self._fresh = [np.empty(0, dtype)], 0
+        self._lock = threading.Lock()
+
+    def keep(self, records: Array) -> None:
+        with self._lock:
+            self._held.append(records)
+            self._fresh += len(records)
+            if self._fresh > self.length // 2:  # so that each sort pays for itself
+                self._sort()
+
+    def sync_threshold(self, job: Job) -> Array:
+        """Collective. The list of all ranks so far, whose threshold this rank adopts."""
+        self._sort()
+        merged = merge_tops(job, self._held[0], self.length)
+        self._tighten(merged)
+        return merged
+
+    def _sort(self) -> None:
+        self._held, self._fresh = [best_of(self._held, self.length)], 0
+        self._tighten(self._held[0])
+
+    def _tighten(self, best: Array) -> None:
+        if len(best) == self.length:
+            self.threshold = min(self.threshold, best[-1].item()[:_KEYS])
+
+
+def best_of(lists: list[Array], length: int | None = None) -> Array:
+    """The first `length` of all these records, in order."""
     records = np.concatenate(lists)
-    return records[order(records)[:length]]
+    keys = (records.dtype.names or ())[:_KEYS]
+    order = np.argsort(records[keys[0]])
+    # Sorting on several keys is slow, so only the records that tie on the first are sorted again.
+    leading, is_tied = records[keys[0]][order], np.zeros(len(records), np.bool_)
+    is_tied[1:] = leading[1:] == leading[:-1]
+    is_tied[:-1] |= is_tied[1:]
+    ties = order[is_tied]
+    order[is_tied] = ties[np.lexsort([records[key][ties] for key in reversed(keys)])]
+    return records[order[:length]]
 
 
-def merge_tops(job: Job, records: Array, length: int, order: Order) -> Array:
+def merge_tops(job: Job, records: Array, length: int) -> Array:
     """Collective. The best `length` of all ranks' records, on every rank."""
     if not job.team.comm:
         return records
@@ -36,7 +82,7 @@ def merge_tops(job: Job, records: Array, length: int, order: Order) -> Array:
 
     def merge(first: Any, second: Any, _: Any) -> None:
         packets = [np.frombuffer(buffer, records.dtype) for buffer in (first, second)]
-        pack(best_of([unpack(packet) for packet in packets], room, order), packets[1])
+        pack(best_of([unpack(packet) for packet in packets], room), packets[1])
 
     packet = np.zeros(1 + room, records.dtype)
     pack(records, packet)

@@ -8,7 +8,6 @@ from dtolf_mpi.arrays import Array
 from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.data.words import hash_rows, in_words
 from dtolf_mpi.kernels.words import group_equal
-from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.locations import Locations, group_rows
 from dtolf_mpi.partition.piles import find_piles
@@ -27,20 +26,18 @@ class _Buckets(NamedTuple):
         return (hash_rows(in_words(block, self.storage)) >> 32 & 0x7FFFFFFF) % self.partitions
 
 
-def into_buckets(
-    dataset: Dataset,
-    largest_bytes: int,
-    footprint: Footprint,
-    max_copies_sent: int,
-    per_rank: int | None,
-) -> Partitions:
+def into_buckets(dataset: Dataset, largest_bytes: int, footprint: Footprint) -> Partitions:
     """Collective. Drains `dataset`."""
-    job, rows, storage = dataset.job, dataset.total_rows, storage_of(dataset)
+    job, rows, storage = (
+        dataset.job,
+        dataset.total_rows,
+        storage_of(dataset.no_rows, dataset.is_packed),
+    )
     most = footprint.most_rows(job, rows) * 4 // 5
     size = max(1, min(most, largest_bytes // (dataset.columns * storage.itemsize)))
     # Enough for every thread, and for a remote block to be small beside a rank's rows.
     for_threads = min(2 * int(job.team.reduce(job.threads, "MAX")), rows // job.team.size // 1024)
-    per_rank = per_rank or max(
+    per_rank = job.partitions_per_rank or max(
         -(-rows // (job.team.size * size)), for_threads, min(job.team.size, 2)
     )
 
@@ -50,33 +47,28 @@ def into_buckets(
         piles, _ = find_piles(sample, len(sample) // count // 16)
         return _Buckets(count, job.team.broadcast(piles), storage)
 
-    partitions = shuffle(dataset, job.checkpoint.decide("buckets", choose), max_copies_sent)
+    partitions = shuffle(
+        dataset, job.checkpoint.decide("buckets", choose), footprint.max_copies_sent
+    )
     job.fit_tasks(partitions.largest * footprint.row_bytes, "the largest bucket")
     return partitions
 
 
-def merge_copies(
-    job: Job, partition: Partition, storage: np.dtype[Any], first_row: int
-) -> Locations:
-    """Locations `in_words`, in the order of their first rows, with ascending members.
-
-    Rows are numbered from `first_row`.
-    """
+def merge_copies(partition: Partition, is_packed: bool) -> Locations:
+    """Locations `in_words`, in the order of their first rows, with ascending members."""
     order = np.argsort(partition.rows)
-    points = in_words(partition.points.take(order, axis=0), storage)
+    points = in_words(partition.points.take(order, axis=0), storage_of(partition.points, is_packed))
     table = np.zeros(2 << len(points).bit_length(), np.int32)
     groups, firsts, hashes = (np.empty(len(points), np.int64) for _ in range(3))
     count = group_equal(points.view(np.int64), table, groups, firsts, hashes)
-    members = group_rows(groups, partition.rows[order] + first_row, count)
-    rows = len(order) + partition.left_behind.sum()
-    job.monitor.count_all({"partitions": 1, "locations": count, "rows": rows})
+    members = group_rows(groups, partition.rows[order], count)
     return Locations(points[firsts[:count]] if count < len(points) else points, members)
 
 
-def storage_of(dataset: Dataset) -> np.dtype[Any]:
-    """The smallest of the kernels' dtypes that holds the values. Only signatures are words."""
-    if dataset.is_packed:
+def storage_of(points: Array, is_packed: bool) -> np.dtype[Any]:
+    """The smallest of the kernels' dtypes that holds the values. Signatures stay packed words."""
+    if is_packed:
         return np.dtype(np.int64)
-    if np.can_cast(dataset.dtype, np.uint8) and dataset.columns <= 2**15:
+    if np.can_cast(points.dtype, np.uint8) and points.shape[1] <= 2**15:
         return np.dtype(np.uint8)  # its squares fit an int32
-    return np.dtype(np.float32 if np.can_cast(dataset.dtype, np.float32) else np.float64)
+    return np.dtype(np.float32 if np.can_cast(points.dtype, np.float32) else np.float64)

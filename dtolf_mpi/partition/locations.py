@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, Ints
+from dtolf_mpi.arrays import Array, Ints, ranges
 
 
 class Members(NamedTuple):
@@ -21,14 +21,18 @@ class Members(NamedTuple):
     def sizes(self) -> Ints:
         return np.subtract(self.runs[1:], self.runs[:-1], dtype=np.int64)
 
+    @property
+    def first_rows(self) -> Ints:
+        """Of each location, once the members are `ascending`."""
+        return self.rows if len(self.rows) < len(self.runs) else self.rows[self.runs[:-1]]
+
     def take(self, points: Ints, most: int | None = None) -> "Members":
         """These locations, each with its first `most` rows."""
-        starts = self.runs[points]
-        sizes = np.minimum(
-            self.runs[points + 1] - starts, min(most or len(self.rows), len(self.rows))
-        )
-        runs = Members.of_sizes(self.rows, sizes).runs
-        return Members(self.rows[np.repeat(starts - runs[:-1], sizes) + np.arange(runs[-1])], runs)
+        if len(self.rows) < len(self.runs):  # no location has copies
+            return Members(self.rows[points], np.arange(len(points) + 1))
+        starts, most = self.runs[points], min(most or len(self.rows), len(self.rows))
+        places, runs = ranges(starts, np.minimum(self.runs[points + 1], starts + most))
+        return Members(self.rows[places], runs)
 
     def ascending(self) -> "Members":
         """With each location's rows in order."""

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, Ints
+from dtolf_mpi.arrays import Array, Floats, Ints
 from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.parallel.route import RowShuffle
 from dtolf_mpi.partition.locations import Members
@@ -30,15 +30,25 @@ class Partition(NamedTuple):
     points: Array  # (row, column)
     rows: Ints
     stand_ins: Ints  # (pile,), ascending: a row for each pile that left copies behind
-    left_behind: Ints
+    left_behind: Ints  # (pile,): how many
+    values: Floats | None = None  # (row, value): any that came along with the rows
+
+    @staticmethod
+    def of_points(points: Array) -> "Partition":
+        """An array's rows, numbered from 0."""
+        rows = np.arange(len(points))
+        return Partition(points, rows, rows[:0], rows[:0])
 
     @staticmethod
     def of(points: Array, rows: Ints, first_rows: Ints, left_behind: Ints) -> "Partition":
-        """Given all piles, of which it keeps its own."""
+        """`first_rows` and `left_behind` describe all piles, of which it keeps its own."""
         own = np.flatnonzero(left_behind)
         own = own[np.isin(first_rows[own], rows)] if len(own) else own
         own = own[np.argsort(first_rows[own])]
         return Partition(points, rows, first_rows[own], left_behind[own])
+
+    def numbered_from(self, first_row: int) -> "Partition":
+        return self._replace(rows=self.rows + first_row, stand_ins=self.stand_ins + first_row)
 
     def copies(self, members: Members) -> Ints:
         """How many rows each location stands for, once these rows are merged as `members`."""
@@ -70,13 +80,14 @@ def shuffle(
 ) -> Partitions:
     """Collective. Drains `dataset`. Of each pile, a rank sends its first `max_copies_sent` copies.
 
-    The partitions in `skipped` get no rows.
+    The partitions in `skipped` get no rows. The dataset's `attached` values go with their rows.
     """
     job, piles = dataset.job, Piles(layout.piles, max_copies_sent)
     copies: SpillDict[int, tuple[Ints, Ints]] = SpillDict(job.budget)
     no_numbers = np.empty(0, np.uint32 if dataset.total_rows < 2**32 else np.int64)
+    attached = [dataset.attached] if dataset.attached else []
 
-    def batches() -> Iterator[tuple[Array, Array, Ints]]:
+    def batches() -> Iterator[list[Array]]:
         for first, block in dataset.drain():
             rows, block, found = piles.thin(np.arange(first, first + len(block)), block)
             if len(found[0]):
@@ -85,17 +96,17 @@ def shuffle(
             if skipped is not None and len(skipped):
                 wanted = np.isin(labels, skipped, invert=True)
                 labels, block, rows = labels[wanted], block[wanted], rows[wanted]
-            yield labels, block, rows
+            yield [labels, block, rows, *(each.take(rows) for each in attached)]
 
-    shuffled = RowShuffle(job, layout.partitions, [dataset.no_rows, no_numbers], batches())
-    first_rows, left_behind = (
-        job.team.reduce(piles.first_rows, "MIN"),
-        job.team.reduce(piles.left_behind),
-    )
+    empty = [dataset.no_rows, no_numbers, *(each.no_rows for each in attached)]
+    shuffled = RowShuffle(job, layout.partitions, empty, batches())
+    first_rows = job.team.reduce(piles.first_rows, "MIN")
+    left_behind = job.team.reduce(piles.left_behind)
 
     def load(number: int) -> Partition:
-        points, rows = shuffled.take(number)
-        return Partition.of(points, rows.astype(np.int64, copy=False), first_rows, left_behind)
+        points, rows, *values = shuffled.take(number)
+        partition = Partition.of(points, rows.astype(np.int64, copy=False), first_rows, left_behind)
+        return partition._replace(values=values[0]) if values else partition
 
     pile_rows = PileRows(len(layout.piles), lambda: iter(copies.values()))
     return Partitions(layout.partitions, shuffled.largest, load, pile_rows)

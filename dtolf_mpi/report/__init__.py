@@ -1,1 +1,1 @@
-"""The HTML report: one page that needs no network. Knows no MPI and no algorithm."""
+"""Explanations of outliers, and the HTML report: one page that needs no network."""

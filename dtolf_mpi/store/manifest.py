@@ -35,6 +35,7 @@ class Manifest(NamedTuple):
     id_checksums: Ints  # (file,)
     dropped: Ints = np.empty(0, np.int64)  # the input's rows that are not in the store
     periods: Floats = np.empty(0)  # (column,), if the rows lie in a periodic box
+    has_tiny: Ints = np.empty(0, np.int64)  # one flag: whether a value will count as 0
 
     def arrays(self) -> dict[str, Array]:
         """Without the optional ones that are empty."""

@@ -1,1 +1,0 @@
-"""The block engine, for data that boxes do not separate: blocks of locations meet pairwise."""

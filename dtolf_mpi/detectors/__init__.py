@@ -1,0 +1,1 @@
+"""Rankings of outliers. Each is a client of `search`."""

@@ -1,0 +1,96 @@
+"""Dropping the locations whose scores cannot reach the top: by cell, then by point.
+
+`kernels.bounds` proves the bound. A location is dropped only when its bound is strictly below the
+threshold, since an equal score may still win on its row number.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+
+import numpy as np
+
+from dtolf_mpi.arrays import Floats, Ints
+from dtolf_mpi.detectors.lof.local import LocalKnn
+from dtolf_mpi.detectors.lof.ranking import Ranking
+from dtolf_mpi.detectors.lof.scoring import PerK, Scored
+from dtolf_mpi.kernels.bounds import bound_cells, bound_points, cell_ranges
+
+# The proof's factor of 2, with a margin far above what rounding can add to a distance or a score.
+FACTOR = 2 * (1 + 1e-6)
+
+
+def cell_ceilings(knn: LocalKnn) -> Floats:
+    """An upper bound on each settled location's score, shared by its cell: a leaf of the tree.
+
+    It uses real k-distances, over all columns, so it holds however the uncut columns behave.
+    """
+    tree, settings, factor = knn.tree, knn.settings, _factor(knn)
+
+    def of_level(level: PerK, floors: Floats) -> Floats:
+        ranges, ceilings = np.empty((len(tree.child), 2)), np.empty(len(floors))
+        cell_ranges(tree, level.state, floors, ranges)
+        bound_cells(tree, knn.near, ranges, factor, settings.metric.form, ceilings)
+        return ceilings
+
+    return _highest(knn, of_level)
+
+
+def point_ceilings(knn: LocalKnn, points: Ints) -> Floats:
+    """An upper bound on the score of each of these settled locations."""
+    settings, factor = knn.settings, _factor(knn)
+
+    def of_level(level: PerK, floors: Floats) -> Floats:
+        ceilings = np.empty(len(points))
+        with np.errstate(divide="ignore", over="ignore"):
+            bound_points(*level, 1 / floors, factor, settings.metric.form, points, ceilings)
+        return ceilings
+
+    return _highest(knn, of_level)
+
+
+def _factor(knn: LocalKnn) -> float:
+    if knn.settings.metric.name == "cosine":  # the square of a metric
+        return FACTOR**2
+    if knn.settings.metric.is_spherical:  # bounded by chords; the longest arc gains most
+        sine = np.sqrt(knn.state.squares.max(initial=2.0**-1000)).clip(max=2) / 2
+        return FACTOR * float(np.arcsin(sine) / sine)
+    return FACTOR
+
+
+def _highest(knn: LocalKnn, of_level: Callable[[PerK, Floats], Floats]) -> Floats:
+    """With several k, the largest score counts, and so does the largest ceiling."""
+    ceilings = of_level(knn.levels[-1], knn.floors)
+    for level in knn.levels[:-1]:
+        floors = np.minimum(knn.floors, level.state.squares)
+        np.maximum(ceilings, of_level(level, floors), out=ceilings)
+    return ceilings
+
+
+def finish_contenders(
+    knn: LocalKnn, ranking: Ranking, add: Callable[[Scored], None], counts: Counter[str]
+) -> Ints:
+    """Score the locations that survive pruning. Returns those whose scores are unfinished."""
+    copies, settled = knn.state.copies, knn.state.settled
+    unfinished = [np.flatnonzero(~settled)]  # their neighbours are not known, so no bound holds
+
+    if knn.settings.rank_by == "lof":
+        if 0 < ranking.threshold < FACTOR:  # no ceiling is so low
+            return knn.finish(np.arange(len(copies)), add)
+        in_dropped_cell = (cell_ceilings(knn) < ranking.threshold) & settled
+        counts["pruned_by_cell"] = copies.dot(in_dropped_cell)
+        points = np.flatnonzero(settled & ~in_dropped_cell)
+        ceilings = point_ceilings(knn, points)
+    else:  # a settled k-distance is its own bound
+        points = np.flatnonzero(settled)
+        ceilings = knn.settings.metric.distance_of(knn.state.squares[points])
+
+    seeds = 8 * ranking.length
+    if not ranking.threshold and seeds < len(points):  # the likeliest outliers set one
+        likeliest = np.argpartition(ceilings, -seeds)[-seeds:]
+        unfinished.append(knn.finish(points[likeliest], add))
+        points, ceilings = np.delete(points, likeliest), np.delete(ceilings, likeliest)
+
+    dropped = ceilings < ranking.threshold
+    counts["pruned_by_point"] = copies.take(points).dot(dropped)
+    unfinished.append(knn.finish(points.compress(~dropped), add))
+    return np.concatenate(unfinished)

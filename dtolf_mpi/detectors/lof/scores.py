@@ -1,0 +1,75 @@
+"""The Local Outlier Factor of a dataset: its top list, or every score. All of it is collective.
+
+Each function may drain the datasets that it is given.
+"""
+
+from dtolf_mpi.arrays import Array
+from dtolf_mpi.data.dataset import Dataset
+from dtolf_mpi.data.vectors import as_vectors, measure
+from dtolf_mpi.detectors.lof.new_rows import score_new_rows
+from dtolf_mpi.detectors.lof.pipeline import run_lof
+from dtolf_mpi.detectors.lof.ranking import AllScores, Ranking
+from dtolf_mpi.detectors.lof.settings import Settings
+from dtolf_mpi.errors import InputError
+from dtolf_mpi.kernels.scores import finish_scores
+from dtolf_mpi.search.planner import Client, Search, free_originals, start_search, use_one_dtype
+from dtolf_mpi.search.row_values import RowBlocks
+from dtolf_mpi.search.settings import Demand
+
+
+def rank_outliers(
+    rows: Dataset, settings: Settings, top: int, keeps_search: bool = False
+) -> tuple[Array, Search | None]:
+    """The records of the top list, on every rank; and, if it is to be kept, the search."""
+    columns = settings.metric.vector_columns(rows.columns)
+    ranking = Ranking(rows.job, min(top, rows.total_rows), columns, settings)
+    # Where the list holds rows, any of a pile's first `top` may be in it.
+    demand = settings.demand._replace(copies=ranking.length if settings.counts_rows else 1)
+    search = _start(rows, settings, demand, f"outliers --top {ranking.length}")
+    kept = search.copy() if keeps_search else None
+    records = run_lof(search, demand, settings, ranking)
+    if search.inputs[0] is not rows:  # users want to see their own values
+        with rows.job.monitor.phase("reduce"):
+            own = rows.in_row_order().fetch(records["row"]) + 0.0
+        records["coordinates"][:, : rows.columns] = own
+    return records, kept
+
+
+def score_rows(rows: Dataset, settings: Settings, reference: Dataset | None = None) -> RowBlocks:
+    """The (row, k) scores of this rank's rows. Iterating is not collective.
+
+    With a `reference`, each row is scored among those rows alone, which also decide any scaling.
+    """
+    if not reference:
+        search = _start(rows, settings, settings.demand, "scores")
+        free_originals([rows], search.inputs)
+        return run_lof(search, settings.demand, settings, AllScores(rows, settings))
+    if rows.columns != reference.columns:
+        raise InputError(
+            f"the input has {rows.columns} columns, but the reference {reference.columns}"
+        )
+    measure(rows := rows.in_row_order())  # bad values are refused before the long part
+    search, values = learn_reference(reference, settings, rows.total_rows)
+    queries = as_vectors([rows], settings.metric, like=search.vectors).inputs[0]
+    use_one_dtype([queries, *search.inputs])
+    return score_new_rows(queries, search, values, settings)
+
+
+def learn_reference(
+    rows: Dataset, settings: Settings, new_rows: int = 0
+) -> tuple[Search, RowBlocks]:
+    """A search among the rows, and their values, as `AllScores` gives them with states.
+
+    It is refused early if `new_rows` could not be scored among them afterwards.
+    """
+    search = _start(rows.in_row_order(), settings, settings.demand, "reference")
+    if new_rows:
+        needed = search.engine.list_footprint(rows, settings.demand)
+        rows.job.budget.require(needed.least_bytes(new_rows + rows.total_rows), "scoring new rows")
+    results = AllScores(rows, settings, with_states=True)
+    return search.copy(), run_lof(search, settings.demand, settings, results)
+
+
+def _start(rows: Dataset, settings: Settings, demand: Demand, name: str) -> Search:
+    settings.require_more_than_k(rows.total_rows, "rows")
+    return start_search([rows], settings, demand, Client(name, finish_scores))

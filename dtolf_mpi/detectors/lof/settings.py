@@ -1,0 +1,57 @@
+"""What the user asked of the Local Outlier Factor."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from dtolf_mpi.arguments import DUPLICATE_RULES, RANKINGS, VECTOR_METRICS, check_choice, parse_k
+from dtolf_mpi.arrays import Flags
+from dtolf_mpi.errors import TooFewLocationsError
+from dtolf_mpi.kernels.lists import ENTRY_BYTES, Neighbours
+from dtolf_mpi.search.settings import Demand, SearchSettings
+
+_SPARE_TIES = 32
+
+
+@dataclass
+class Settings(SearchSettings):
+    k: Any  # given as one or several; afterwards the largest, which is searched for
+    duplicates: str = "distinct"
+    rank_by: str = "lof"
+    smaller_k: tuple[int, ...] = ()  # ascending
+
+    def __post_init__(self) -> None:
+        *smaller, self.k = parse_k(self.k)
+        self.smaller_k = self.smaller_k or tuple(smaller)
+        check_choice("duplicates", self.duplicates, DUPLICATE_RULES)
+        check_choice("rank_by", self.rank_by, RANKINGS)
+        check_choice("metric", self.metric.name, VECTOR_METRICS)
+        super().__post_init__()
+
+    @property
+    def each_k(self) -> tuple[int, ...]:
+        return *self.smaller_k, self.k
+
+    @property
+    def demand(self) -> Demand:
+        """Lists have room for the ties of any ordinary lattice. A point with more is crowded."""
+        longest = 2 * self.k + _SPARE_TIES
+        return Demand(self.k, longest, row_bytes=len(self.smaller_k) * (ENTRY_BYTES * longest + 80))
+
+    def are_crowded(self, lists: Neighbours) -> Flags:
+        """A list that is full may have lost some ties."""
+        return lists.sizes >= self.demand.longest
+
+    @property
+    def counts_rows(self) -> bool:
+        return self.duplicates == "count"
+
+    def require_more_than_k(self, count: int, what: str) -> None:
+        if count <= self.k:
+            message = f"k = {self.k} needs at least {self.k + 1} {what}, but the input has {count}"
+            error = TooFewLocationsError(message)
+            error.count = count
+            raise error
+
+    def require_locations(self, count: int) -> None:
+        if not self.counts_rows:
+            self.require_more_than_k(count, "distinct locations")

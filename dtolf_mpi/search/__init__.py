@@ -1,0 +1,1 @@
+"""Exact neighbour search across ranks: `graph`, `query` and `join`, on either engine."""

@@ -1,0 +1,1 @@
+"""The block engine, for data that boxes do not separate: each pair of blocks is compared."""

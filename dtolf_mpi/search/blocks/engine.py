@@ -1,0 +1,201 @@
+"""The block engine: each block of queries is compared with each block of targets.
+
+A block carries its points' k least squares wherever it goes, so every comparison starts from the
+tightest limits known.
+"""
+
+import threading
+import zlib
+from collections.abc import Iterator, MutableMapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dtolf_mpi.arrays import Array, Floats
+from dtolf_mpi.data.dataset import Dataset
+from dtolf_mpi.data.words import in_words
+from dtolf_mpi.kernels.lists import NO_MEMBERS, ListSize, Neighbours
+from dtolf_mpi.kernels.pairs import PairBuffer
+from dtolf_mpi.parallel.job import Job
+from dtolf_mpi.partition.buckets import LEAST_ROWS, into_buckets, merge_copies
+from dtolf_mpi.partition.footprint import Footprint
+from dtolf_mpi.partition.shuffle import Partition, PileRows
+from dtolf_mpi.search.blocks.block_pair import Block, BlockPair
+from dtolf_mpi.search.blocks.filters import Filter, WordFilter
+from dtolf_mpi.search.blocks.schedule import ReturnTrip, for_block_pairs
+from dtolf_mpi.search.collector import Collector, Listing, first_rows
+from dtolf_mpi.search.edges import EDGE_BYTES, NO_EDGES, Edges, PendingLists, joined
+from dtolf_mpi.search.engine import Engine, Finish, Limit, LocalIndex, Searched
+from dtolf_mpi.search.settings import Demand
+from dtolf_mpi.spill.heap import return_free_pages
+from dtolf_mpi.spill.spill_dict import SpillDict, SpillRef
+
+_BLOCK_BYTES = 2**24
+_QUERIES = 4096  # at a time, since the edges that are beaten later take memory
+
+
+class _OwnBlocks(NamedTuple):
+    indexes: SpillDict[int, LocalIndex]  # this rank's
+    sizes: dict[int, int]  # the locations in each of those
+    partitions: int  # the blocks of all ranks
+    pile_rows: PileRows
+
+    def refs(self) -> list[SpillRef[LocalIndex]]:
+        return [SpillRef(self.indexes, number) for number in sorted(self.sizes)]
+
+
+@dataclass(frozen=True)
+class Blocks(Engine):
+    filter: Filter
+
+    @staticmethod
+    def footprint(rows: Dataset, demand: Demand) -> Footprint:
+        """Two blocks and their factors, remote blocks in transit, and several heaps and lists."""
+        in_blocks = rows.columns * (6 * max(rows.dtype.itemsize, 2) + 32) + 250
+        in_lists = 150 * demand.k + EDGE_BYTES * demand.longest
+        return Footprint(in_blocks + in_lists + demand.row_bytes, LEAST_ROWS, demand.copies)
+
+    def index(self, partition: Partition) -> LocalIndex:
+        points, members = merge_copies(partition, isinstance(self.filter, WordFilter))
+        partition = partition._replace(points=points[:0])  # frees the rows
+        return_free_pages()
+        block, order = Block.of(self.filter, points)
+        return LocalIndex.of(block, members.take(order), partition)
+
+    def nearest(
+        self, index: LocalIndex, points: Array, size: ListSize, squares: Floats
+    ) -> Neighbours:
+        targets, parts = index.structure, [NO_EDGES]
+        can_match = np.can_cast(points.dtype, targets.points.dtype)
+        points = in_words(points, targets.points.dtype if can_match else np.dtype(np.float64))
+        queries, order = Block.of(self.filter, points)
+        heaps = np.repeat(squares[:, None], min(size.k, len(index.copies) + 1), axis=1)
+        for start in range(0, len(points), _QUERIES):
+            batch, own = queries.part(slice(start, start + _QUERIES)), order[start:][:_QUERIES]
+            pair = BlockPair(self.filter, batch, targets)
+            edges, _ = pair.edges((heaps[own], None), size.longest, (NO_MEMBERS, index.members))
+            edges = edges._replace(queries=own[edges.queries])
+            parts.append(edges.merged(NO_EDGES, heaps, size.longest, index.members))
+        squares[:] = heaps[:, 0]
+        return joined(parts, heaps).as_lists(len(points))
+
+    def close_pairs(
+        self, a: LocalIndex, b: LocalIndex, limit: Limit | Floats
+    ) -> Iterator[PairBuffer]:
+        return BlockPair(self.filter, a.structure, b.structure).close_pairs(limit)
+
+    def list_footprint(self, rows: Dataset, demand: Demand) -> Footprint:
+        return self.footprint(rows, demand)
+
+    def find_lists(self, inputs: Sequence[Dataset], demand: Demand, finish: Finish) -> Searched:
+        job, sides = inputs[0].job, [self._blocks(rows, demand, 0) for rows in inputs]
+        queries, targets = sides[0], sides[-1]
+        with job.monitor.phase("block pairs"):
+            state: SpillDict[tuple[int, str], Any] = SpillDict(job.budget)
+            for number, size in queries.sizes.items():
+                state[number, "heaps"] = np.full((size, demand.k), demand.limit)
+            knns = [_BlockKnn(block, state, demand.longest) for block in queries.refs()]
+            # Targets that are no queries have no heaps, and stay on their ranks.
+            fixed = [_BlockKnn(block, {}, demand.longest) for block in targets.refs()]
+            hosts, moving = (knns, None) if queries is targets else (fixed, knns)
+            return_trip = ReturnTrip(_BlockKnn.edges, _BlockKnn.absorb)
+            for_block_pairs(job, hosts, partial(self._compare, job), moving, return_trip)
+            _count_sent(job, queries, len(inputs))
+
+        def add_edges(number: int) -> None:
+            index, squares = queries.indexes[number], state.pop((number, "heaps"))[:, 0].copy()
+            edges = state.pop((number, "edges"), NO_EDGES)
+            pending.add(number, index.locations, index.copies, edges, squares)
+
+        with job.monitor.phase("boundary"):
+            pending = PendingLists(job, targets.indexes)
+            job.for_own(queries.partitions, add_edges)
+            route = pending.finish(queries.partitions, demand.copies, finish)
+        return Searched(targets.indexes, targets.partitions, route, queries.pile_rows)
+
+    def join(self, inputs: Sequence[Dataset], demand: Demand, collector: Collector) -> None:
+        job, numbered = inputs[0].job, zip(inputs, first_rows(inputs), strict=True)
+        sides = [self._blocks(rows, demand, first_row) for rows, first_row in numbered]
+        _count_sent(job, sides[-1], len(inputs))
+
+        def join(a: LocalIndex, b: LocalIndex, listing: Listing) -> None:
+            listing.add_close_pairs(self, a, b)
+
+        with job.monitor.phase("block pairs"):
+            for block in sides[0].refs() if len(sides) == 1 else ():
+                collector.listing.add_copies(block.get().members)
+            collector.sync_threshold()
+            collector.run_block_pairs("block-pair", [side.refs() for side in sides], join)
+
+    def _blocks(self, rows: Dataset, demand: Demand, first_row: int) -> _OwnBlocks:
+        """Collective. Drains `rows`, which are numbered from `first_row`."""
+        job, rows = rows.job, rows.in_row_order()
+
+        def prepare(number: int) -> None:
+            index = own.indexes[number] = self.index(buckets.load(number).numbered_from(first_row))
+            own.sizes[number] = len(index.copies)
+            job.monitor.count_all({**index.counts(), "partitions": 1})
+
+        with job.monitor.phase("partition"):
+            buckets = into_buckets(rows, _BLOCK_BYTES, self.footprint(rows, demand))
+            own = _OwnBlocks(SpillDict(job.budget), {}, buckets.count, buckets.pile_rows)
+            job.for_own(buckets.count, prepare)
+        return own
+
+    def _compare(self, job: Job, *pair: "_BlockKnn") -> None:
+        # The order must not depend on which block travelled, or a checkpoint would not match.
+        a, b = sorted(pair, key=lambda knn: (not knn.is_query, knn.number))
+        first = a.block.get()
+        second = first if a is b else b.block.get()
+
+        def work() -> list[Edges]:
+            blocks = BlockPair(self.filter, first.structure, second.structure)
+            members = first.members, second.members
+            forth, back = blocks.edges((a.heaps(), b.heaps()), a.longest, members)
+            return [forth.with_ids(second, b.number), back.with_ids(first, a.number)]
+
+        task = f"block-pair-{a.number}-{_stamp(first)}-{b.number}-{_stamp(second)}"
+        for knn, edges in zip((a, b), job.checkpoint.once(task, work), strict=True):
+            if knn.is_query:
+                knn.absorb(edges)
+
+
+class _BlockKnn:
+    """A block and the best neighbours found so far. A remote copy has the heaps, but no edges."""
+
+    def __init__(
+        self, block: SpillRef[LocalIndex], state: MutableMapping[tuple[int, str], Any], longest: int
+    ) -> None:
+        self.block, self.number, self.longest, self._state = block, block.key, longest, state
+        self.is_query = (self.number, "heaps") in state
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _BlockKnn, (self.block, {(self.number, "heaps"): self.heaps()}, self.longest)
+
+    def heaps(self) -> Floats | None:
+        """A copy, so that a block can be compared with several others at once."""
+        with self._lock:
+            return self._state[self.number, "heaps"].copy() if self.is_query else None
+
+    def edges(self) -> Edges:
+        return self._state.get((self.number, "edges"), NO_EDGES)
+
+    def absorb(self, more: Edges) -> None:
+        with self._lock:
+            heaps = self._state[self.number, "heaps"]
+            edges = more.merged(self.edges(), heaps, self.longest)
+            self._state[self.number, "heaps"], self._state[self.number, "edges"] = heaps, edges
+
+
+def _stamp(index: LocalIndex) -> str:
+    """Tells apart orders of a block's locations, which BLAS may change on another machine."""
+    return f"{zlib.crc32(index.members.first_rows.data):08x}"
+
+
+def _count_sent(job: Job, moving: _OwnBlocks, inputs: int) -> None:
+    """A block of a lone input visits half of the ranks, and otherwise all but its own."""
+    ranks = job.team.size // 2 if inputs == 1 else job.team.size - 1
+    job.monitor.count("sent", ranks * sum(moving.sizes.values()))

@@ -1,0 +1,151 @@
+"""Where close locations go: expanded to pairs of rows, and kept as a top list or in sorted runs."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from dtolf_mpi.arrays import NO_ROW, Array
+from dtolf_mpi.data.dataset import Dataset
+from dtolf_mpi.kernels.pairs import PairBuffer, list_row_pairs, room_for
+from dtolf_mpi.parallel.checkpoint import Keep
+from dtolf_mpi.parallel.job import Job
+from dtolf_mpi.parallel.merging import merge_runs
+from dtolf_mpi.parallel.top import TopK, best_of
+from dtolf_mpi.partition.locations import Members
+from dtolf_mpi.search.blocks.schedule import for_block_pairs
+from dtolf_mpi.search.engine import LocalIndex, LocalSearch
+from dtolf_mpi.spill.runs import Runs
+from dtolf_mpi.spill.spill_dict import SpillRef
+
+PAIR = np.dtype([("square", "f8"), ("row_a", "i8"), ("row_b", "i8")])
+RUN_PAIRS = 2**20
+BYTES_A_PAIR = 200  # while lists are merged and sorted
+
+R = TypeVar("R")
+
+
+def rows_needed(top: int | None, distinct: bool) -> int:
+    """How many of a location's first rows can be in a listed pair."""
+    return 1 if distinct else top + 1 if top else NO_ROW
+
+
+def pairs_held(job: Job, top: int | None) -> int:
+    """How many pairs are sorted at once."""
+    return top or min(RUN_PAIRS, max(job.budget.room // BYTES_A_PAIR, 2**15))
+
+
+def first_rows(inputs: Sequence[Dataset]) -> list[int]:
+    """Rows of a second input are numbered after those of the first."""
+    return [number * inputs[0].total_rows for number in range(len(inputs))]
+
+
+class Collector:
+    """One rank's first `top` pairs within a limit, or all of them. Threads may share it."""
+
+    def __init__(self, job: Job, top: int | None, limit: float, distinct: bool) -> None:
+        self._job, self.top, self.distinct = job, top, distinct
+        self.rows_needed, self._most_held = rows_needed(top, distinct), pairs_held(job, top)
+        self._best = TopK(top or NO_ROW, PAIR, (limit, NO_ROW, NO_ROW))
+        # With no top list, pairs are sorted in runs, which wait on disk.
+        self._runs, self._unsorted, self._fresh = Runs(job.budget, PAIR), [np.empty(0, PAIR)], 0
+        self._lock = threading.Lock()
+
+    @property
+    def cutoff(self) -> tuple[float, int, int]:
+        """Only a pair that sorts before this one is listed."""
+        return self._best.threshold
+
+    @property
+    def limit(self) -> float:
+        """No listed pair has a larger square. An equal one may still win on its rows."""
+        return self.cutoff[0]
+
+    @property
+    def listing(self) -> "Listing":
+        """For work that no checkpoint saves."""
+        return Listing(self, self.keep)
+
+    def lower_limit(self, limit: float) -> None:
+        self._best.threshold = min(self.cutoff, (limit, NO_ROW, NO_ROW))
+
+    def run(self, task: str, work: Callable[["Listing"], R]) -> R:
+        """Do a piece of the search, or take what it found from the checkpoint."""
+        return self._job.checkpoint.run(task, lambda keep: work(Listing(self, keep)), self.keep)
+
+    def run_block_pairs(
+        self, task: str, sides: Sequence[list[SpillRef[R]]], join: Callable[[R, R, "Listing"], None]
+    ) -> None:
+        """Collective. Join each pair of one side's blocks once, or each block with the other's."""
+        others = sides[1] if len(sides) == 2 else None
+
+        def compare(own: SpillRef[R], other: SpillRef[R]) -> None:
+            def work(listing: Listing) -> None:
+                a = own.get()
+                join(a, a if own is other else other.get(), listing)
+
+            # Within one side, either block may be the remote one in another run.
+            keys = sorted([own.key, other.key]) if others is None else [own.key, other.key]
+            self.run(f"{task}-{keys[0]}-{keys[1]}", work)
+
+        for_block_pairs(self._job, sides[0], compare, others, between_steps=self.sync_threshold)
+
+    def keep(self, pairs: Array) -> None:
+        if self.top:
+            return self._best.keep(pairs)
+        with self._lock:
+            self._unsorted.append(pairs)
+            self._fresh += len(pairs)
+            if self._fresh >= self._most_held:
+                self._end_run()
+
+    def sync_threshold(self) -> None:
+        """Collective. Adopt the cutoff of all ranks' top list so far."""
+        if self.top:
+            self._best.sync_threshold(self._job)
+
+    def finish(self) -> tuple[int, Iterator[Array]]:
+        """Collective, as is iterating. The count of all pairs, and all in order, on every rank."""
+        if self.top:
+            merged = self._best.sync_threshold(self._job)
+            return len(merged), iter([merged])
+        self._end_run()
+        count = int(self._job.team.reduce(sum(self._runs.sizes)))
+        return count, merge_runs(self._job, self._runs.readers(), self._most_held)
+
+    def _end_run(self) -> None:
+        self._runs.append(best_of(self._unsorted))
+        self._unsorted, self._fresh = [np.empty(0, PAIR)], 0
+
+
+class Listing(NamedTuple):
+    """Turns pairs of locations into the pairs of rows that may be listed, and hands them on."""
+
+    collector: Collector
+    keep: Keep[Array]
+
+    def add_copies(self, members: Members) -> None:
+        """The pairs among the rows of each location."""
+        if not self.collector.distinct and len(members.rows) >= len(members.runs):
+            piles = np.flatnonzero(members.sizes > 1)
+            self.add(PairBuffer(piles, piles, np.zeros(len(piles)), 0), members, members)
+
+    def add_close_pairs(self, search: LocalSearch, a: LocalIndex, b: LocalIndex) -> None:
+        for found in search.close_pairs(a, b, lambda: self.collector.limit):
+            self.add(found, a.members, b.members)
+
+    def add(self, found: PairBuffer, a: Members, b: Members) -> None:
+        """`a` and `b` are the ascending members of the pairs' two sides."""
+        if self.collector.distinct:
+            apart = np.flatnonzero(found.squares > 0)
+            a, b = a.take(found.a[apart], 1), b.take(found.b[apart], 1)
+            found = PairBuffer(
+                np.arange(len(apart)), np.arange(len(apart)), found.squares[apart], 0
+            )
+        listed, place = room_for(8192), np.zeros(3, np.int64)
+        while place[0] < len(found.a):
+            if size := list_row_pairs(found, a, b, self.collector.cutoff, place, listed):
+                pairs = np.empty(size, PAIR)
+                pairs["row_a"], pairs["row_b"], pairs["square"], _ = listed.head(size)
+                self.keep(pairs)

@@ -1,0 +1,146 @@
+"""What each engine and filter would cost, estimated by a search among sampled rows."""
+
+import numpy as np
+
+from dtolf_mpi.arrays import Array, Floats
+from dtolf_mpi.kernels.bytewise import has_byte_products
+from dtolf_mpi.kernels.space import SUM, SUM_OF_SQUARES, Space
+from dtolf_mpi.kernels.tree import index_points
+from dtolf_mpi.search.blocks.filters import Float32Filter, Uint8Filter
+from dtolf_mpi.search.blocks.filters import VectorFilter as Filter
+from dtolf_mpi.search.blocks.projection import Projection
+from dtolf_mpi.search.settings import Demand
+
+_QUERIES, _TARGETS = 256, 2048  # for trying the filters out
+_PREFIXES = (8, 16, 24, 32, 48, 64, 96, 128, 160, 192, 256)
+
+
+# Nanoseconds, measured on one machine. Only their ratios matter.
+def _filter_cost(filter: Filter) -> float:
+    if isinstance(filter, Float32Filter):
+        return 0.5 + 0.039 * filter.projection.components
+    return 0.4 + (0.011 if has_byte_products() else 0.08) * filter.projection.components
+
+
+def _decision_cost(columns: int) -> float:
+    return 60 + 0.3 * columns
+
+
+def _leaf_cost(columns: int) -> float:
+    # The wider the data, the more a small error in the reach costs, so the less boxes are trusted.
+    return (40 + 6 * columns) * (1 + columns / 32)
+
+
+class Trial:
+    """A search among sampled rows, and what one query would cost among all `rows`.
+
+    It is Euclidean in any space, which is near enough for a choice.
+    """
+
+    def __init__(self, samples: list[Floats], rows: int, demand: Demand, space: Space) -> None:
+        self._rows, self._k, self._space = rows, demand.k, space
+        self._exact = Uint8Filter.for_whole_numbers(_thinned(samples[-1], _QUERIES), space)
+        self._is_euclidean = space.norm == SUM_OF_SQUARES
+        self._whole = Projection.around(np.concatenate([_thinned(s, _QUERIES) for s in samples]))
+        self._queries = self._whole.centred(_thinned(samples[0], _QUERIES))
+        self._sample = self._whole.centred(samples[-1])
+        self._targets = _thinned(self._sample, _TARGETS)
+        squares = self._squares = _squares(self._queries, self._targets)
+        # Copies, the query itself among them, are merged before any search.
+        self._are_apart = squares > 1e-12 * np.square(self._queries).sum(axis=1, keepdims=True)
+        squares[~self._are_apart] = np.inf
+        # Limits start loose, so on average they hold several times what is wanted.
+        if demand.k:
+            self._limits = _nth(squares, 3 * demand.k * len(self._targets) // rows)
+        else:
+            limit = _nth(squares.reshape(1, -1), int(16 * demand.fraction * squares.size)).item()
+            if self._is_euclidean:
+                limit = min(limit, demand.limit * self._whole.scale**2)
+            self._limits = np.full(len(squares), limit)
+
+    def best_filter(self) -> tuple[float, Filter]:
+        """The cheapest filter, after its cost for one query."""
+        columns = self._whole.components
+        least, best = self._cheapest(self._whole, self._queries, self._targets)
+        if self._exact:  # a pair that passes needs no sum of its own
+            cost = _filter_cost(self._exact) + self._passing_cost(self._squares, 0, columns=0)
+            least, best = (cost, self._exact) if cost < least else (least, best)
+        if not self._is_euclidean:  # a rotation would change the distances
+            return least * self._rows / 2, best
+        axes = _leading_axes(self._sample)
+        queries, targets = self._queries @ axes, self._targets @ axes
+        for prefix in (each for each in _PREFIXES if each <= min(axes.shape[1], columns - 1)):
+            projection = self._whole.onto(axes[:, :prefix])
+            cost, filter = self._cheapest(projection, queries[:, :prefix], targets[:, :prefix])
+            if cost < least:
+                least, best = cost, filter
+            if _filter_cost(filter) > 0.8 * least:  # more components could gain little
+                break
+        return least * self._rows / 2, best
+
+    def cost_of_boxes(self) -> float:
+        """Extrapolated from trees over the targets and over a quarter of them."""
+        fewer, more = self._leaves_in_reach(4), self._leaves_in_reach(1)
+        growth = np.clip(np.log(more / fewer) / np.log(4), 0, 1)
+        leaves = more * (self._rows / len(self._targets)) ** growth
+        return leaves * _leaf_cost(self._whole.components) * (4 if self._space.norm == SUM else 1)
+
+    def _cheapest(
+        self, projection: Projection, queries: Floats, targets: Floats
+    ) -> tuple[float, Filter]:
+        """The cost of a pair under the best filter, given the projected points."""
+        squares = self._squares if projection is self._whole else _squares(queries, targets)
+        costs: list[tuple[float, Filter]] = []
+        columns = self._whole.components
+        if self._is_euclidean:
+            costs.append((self._passing_cost(squares, 0, columns), Float32Filter(projection)))
+        sizes = np.abs(_thinned(targets, 256).T)
+        # Fine steps clip the tails, and a clipped point seems near to many.
+        for place in (sizes.shape[1] * 99 // 100, sizes.shape[1]):
+            step = max(float(_nth(sizes, place).max()) / 127, 2.0**-20)
+            coarse, edge = squares.copy(), 127 * step
+            clipped = (np.abs(queries) > edge).any(axis=1)
+            coarse[clipped] = _squares(*(x.clip(-edge, edge) for x in (queries[clipped], targets)))
+            cost = self._passing_cost(coarse, 0.7 * step * projection.components**0.5, columns)
+            costs.append((cost, Uint8Filter(projection, self._space, step)))
+        return min(((cost + _filter_cost(f), f) for cost, f in costs), key=lambda each: each[0])
+
+    def _passing_cost(self, coarse: Floats, slack: float, columns: int) -> float:
+        """The cost of deciding the pairs that a filter lets through, spread over all pairs."""
+        limits = np.square(np.sqrt(np.maximum(self._limits, 0)) + slack)
+        passing = np.count_nonzero((coarse <= limits[:, None]) & self._are_apart) / coarse.size
+        return passing * _decision_cost(columns)
+
+    def _leaves_in_reach(self, stride: int) -> float:
+        tree, _ = index_points(self._targets[::stride])
+        low, high = tree.low[tree.leaves], tree.high[tree.leaves]
+        limits = _nth(self._squares[:, ::stride], self._k - 1) if self._k else self._limits
+        counts = [
+            np.sum(np.square(np.clip(query, low, high) - query).sum(axis=1) <= limit)
+            for query, limit in zip(_thinned(self._queries, 32), _thinned(limits, 32), strict=True)
+        ]
+        return max(float(np.mean(counts)), 1.0)
+
+
+def _thinned(array: Array, most: int) -> Array:
+    return array[:: -(-len(array) // most)]
+
+
+def _nth(squares: Floats, place: int) -> Floats:
+    place = min(place, squares.shape[1] - 1)
+    return np.partition(squares, place)[:, place]
+
+
+def _squares(a: Floats, b: Floats) -> Floats:
+    return np.square(a).sum(axis=1)[:, None] + np.square(b).sum(axis=1) - 2 * a @ b.T
+
+
+def _leading_axes(points: Floats) -> Floats:
+    """The sample's principal components, as orthonormal columns."""
+    norms = np.einsum("ij,ij->i", points, points)
+    points = points[norms <= 100 * np.median(norms)]  # a far row would take an axis for itself
+    narrow = (points - points.mean(axis=0)).astype(np.float32)
+    is_tall = narrow.shape[1] <= 1024
+    narrow = narrow if is_tall else _thinned(narrow, 1024).T
+    axes = np.linalg.eigh((narrow.T @ narrow).astype(np.float64))[1][:, ::-1][:, : _PREFIXES[-1]]
+    return np.ascontiguousarray(axes) if is_tall else np.linalg.qr(narrow @ axes)[0]

@@ -1,1 +1,0 @@
-"""Looking at the data around a result, to explain it or to draw it."""
