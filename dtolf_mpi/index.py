@@ -18,7 +18,7 @@ from dtolf_mpi.data.vectors import to_points
 from dtolf_mpi.io.memory import index_of
 from dtolf_mpi.results import Neighbours, decoded, ids_of_neighbours
 from dtolf_mpi.runs import Run
-from dtolf_mpi.search.in_memory import InMemoryIndex
+from dtolf_mpi.search.in_memory import InMemoryIndex, build_index
 from dtolf_mpi.search.neighbours import BYTES_A_NEIGHBOUR, CLIENT, NeighbourSettings
 from dtolf_mpi.search.planner import start_search
 from dtolf_mpi.search.settings import Demand
@@ -68,8 +68,8 @@ class Index:
                 search = start_search([rows], run.settings, Demand(_USUAL_K, _USUAL_K), CLIENT)
                 self._scaling, self._numbering = search.vectors.scaling, rows.numbering
                 self._ids = rows.fetch_ids(np.arange(self._rows if rows.ids else 0))
-                threads = options.get("threads")
-                self._in_memory = InMemoryIndex.of(search.engine, search.inputs[0], threads)
+                built = build_index(search.engine, search.inputs[0].as_array())
+                self._in_memory = InMemoryIndex(*built, options.get("threads"))
             run.finish()
 
     def __len__(self) -> int:

@@ -17,7 +17,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from dtolf_mpi.arguments import parse_within
-from dtolf_mpi.arrays import Array, Floats, Ints
+from dtolf_mpi.arrays import Array, Floats, Ints, as_floats
 from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.data.ids import rows_at_once
 from dtolf_mpi.data.inputs import paths_in
@@ -274,7 +274,7 @@ def find_outliers(
         lof=records["lof_by_k"].max(axis=1),
         k_distance=settings.metric.distance_of(records["square"].copy()),
         copies=records["copies"].copy(),
-        coordinates=records["coordinates"][:, : rows.columns].copy(),
+        coordinates=as_floats(records["coordinates"][:, : rows.columns]) + 0.0,  # -0.0 is 0.0
         column_names=rows.names,
         lof_by_k=dict(zip(settings.each_k, records["lof_by_k"].T.copy(), strict=True)),
         explanation=explain_outliers(kept, search, records, settings) if kept and search else {},

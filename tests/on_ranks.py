@@ -9,6 +9,7 @@ import sys
 from contextlib import redirect_stderr
 from pathlib import Path
 
+import neighbour_cases
 import numpy as np
 import option_cases
 import pytest
@@ -25,10 +26,11 @@ from running import (
     settings_for,
     solve,
     solve_pairs,
+    with_shortest_lists,
     write_store_of,
 )
 
-from dtolf_mpi import InputError, closest_pairs, lof_scores, top_outliers
+from dtolf_mpi import Index, InputError, closest_pairs, lof_scores, nearest_neighbours, top_outliers
 from dtolf_mpi.pairs.signatures import bands
 from dtolf_mpi.pairs.top_pairs import PairSettings
 from dtolf_mpi.parallel.job import Job
@@ -70,6 +72,23 @@ def check_options(first, stop, output):
     answers = {seed: option_cases.check(seed, comm) for seed in range(int(first), int(stop))}
     if comm.rank == 0:
         Path(output).write_bytes(pickle.dumps(answers))
+
+
+def check_neighbours(first, stop):
+    for seed in range(int(first), int(stop)):
+        neighbour_cases.check(seed, comm)
+    old, new = np.split(np.random.default_rng(0).integers(9, size=(90, 2)), [60])
+    own_old, own_new = (np.array_split(rows, comm.size)[comm.rank] for rows in (old, new))
+    found, alone = Index(own_old, comm).query(own_new, 4), Index(old).query(new, 4)
+    assert_array_equal(np.concatenate(comm.allgather(found.neighbour)), alone.neighbour)
+    rows = comm.allgather(nearest_neighbours(own_old, 1, comm).columns()["row"])
+    assert_array_equal(np.concatenate(rows), np.arange(60))
+
+
+def check_sweeps(first, stop):
+    with with_shortest_lists():
+        for seed in range(int(first), int(stop)):
+            option_cases.check(seed, comm)
 
 
 def each_pair_of_blocks_meets_once():

@@ -4,8 +4,10 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import h5py
 import numpy as np
@@ -59,6 +61,17 @@ def metric_of(columns, **options):
 
 def find_outliers(*arguments, **options):
     return runs.find_outliers(*arguments, **options)[0]
+
+
+@contextmanager
+def with_shortest_lists():
+    """Any tie at the k-th neighbour then makes a point crowded, and sweeps go in small batches."""
+    demand = Settings.demand.fget
+    with (
+        patch.object(Settings, "demand", property(lambda s: demand(s)._replace(longest=s.k + 1))),
+        patch("dtolf_mpi.detectors.lof.crowded._MOST_BATCH_BYTES", 40_000),
+    ):
+        yield
 
 
 def collect_scores(rows, settings, reference=None):

@@ -8,7 +8,7 @@ import oracle
 import pytest
 from cases import Case, make_case
 from numpy.testing import assert_array_equal
-from running import run, solve
+from running import read, run, solve
 
 from dtolf_mpi.data.metric import Metric
 from dtolf_mpi.detectors.lof import pruning
@@ -17,8 +17,6 @@ from dtolf_mpi.detectors.lof.local import search_partition
 from dtolf_mpi.detectors.lof.ranking import Ranking
 from dtolf_mpi.detectors.lof.settings import Settings
 from dtolf_mpi.kernels.space import EUCLIDEAN, LARGEST, SUM, SUM_OF_SQUARES
-from dtolf_mpi.parallel.job import Job
-from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.shuffle import Partition
 from dtolf_mpi.search.blocks.filters import Float32Filter, Uint8Filter
 from dtolf_mpi.search.blocks.projection import Projection
@@ -106,7 +104,7 @@ def test_no_cell_ceiling_is_below_a_point_ceiling(corners, hard_corners):
 
 def test_unsettled_points_are_never_pruned(corners):
     for corner in corners:
-        ranking = Ranking(Job(Team(None)), 1, corner.points.shape[1], Settings(1))
+        ranking = Ranking(*read([corner.points], None, 1), 1, Settings(1))
         ranking.best.threshold = (-1e300, 0)
         unfinished = pruning.finish_contenders(corner.searched, ranking, lambda _: None, Counter())
         assert set(np.flatnonzero(~corner.searched.state.settled)) <= set(unfinished)

@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 from cases import make_case, make_pair_case
-from running import collect_scores, read, run, save, solve, solve_pairs
+from running import collect_scores, load, read, run, save, solve, solve_pairs
 from test_definition import check
 from test_pairs import check_pairs
 
@@ -43,6 +43,9 @@ def test_buckets_meet_where_a_band_would_crowd_a_partition(seed, monkeypatch):
         ("pairs --within 3e-4", (3_000_000, 2)),
         ("outliers", (250_000, 5)),
         ("outliers", (12_000, 600)),
+        ("neighbours -k 5", (1_500_000, 2)),
+        ("neighbours -k 5", (8_000, 600)),
+        ("outliers --top 300 --explain", (8_000, 600)),
         ("pairs --metric hamming", (2_000_000, 2)),
     ],
 )
@@ -59,6 +62,20 @@ def test_the_cap_holds_and_changes_no_byte(command, shape, tmp_path):
     assert stats["budget_bytes"] == 240 << 20
     assert len(outputs) == 1
     assert not list((tmp_path / "scratch").iterdir())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["outliers --explain", "scores --reference points.h5"])
+def test_absurd_cells_stay_under_the_cap(command, tmp_path):
+    points = np.random.default_rng(0).random((1_000_000, 2))
+    points[::50_000, 0] = 1e30
+    save(tmp_path / "points.h5", points)
+    name, *options = command.split()
+    options += ["-o", "out.h5", "--stats", "stats.json", "--memory", "300M"]
+    run("dtolf", name, "points.h5", *options, ranks=2, cwd=tmp_path)
+    stats = json.loads((tmp_path / "stats.json").read_text())
+    assert max(rank["peak_bytes"] for rank in stats["ranks"]) <= 300 << 20
+    assert np.count_nonzero(load(tmp_path / "out.h5", "lof") > 1e29) == 20
 
 
 def test_a_job_that_cannot_fit_is_told_a_budget_that_does(tmp_path):

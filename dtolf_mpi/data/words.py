@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Ints
-from dtolf_mpi.kernels.words import hash_bands
+from dtolf_mpi.kernels.words import group_equal, hash_bands
 
 
 def in_words(block: Array, dtype: np.dtype[Any]) -> Array:
@@ -16,6 +16,13 @@ def in_words(block: Array, dtype: np.dtype[Any]) -> Array:
     if dtype.kind == "f":
         np.add(points, 0, out=points)  # -0.0 is 0.0
     return points
+
+
+def number_distinct(points: Array) -> tuple[Ints, Ints]:
+    """Number distinct points `in_words` as they appear. Also returns where each first does."""
+    table = np.zeros(2 << len(points).bit_length(), np.int32)
+    numbers, firsts, hashes = (np.empty(len(points), np.int64) for _ in range(3))
+    return numbers, firsts[: group_equal(points.view(np.int64), table, numbers, firsts, hashes)]
 
 
 def hash_rows(points: Array) -> Ints:

@@ -29,11 +29,10 @@ from dtolf_mpi.kernels.search import find_neighbours
 from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.locations import group_rows
-from dtolf_mpi.partition.shuffle import Partition
 from dtolf_mpi.search.boxes.engine import Boxes
 from dtolf_mpi.search.edges import Edges
-from dtolf_mpi.search.engine import Engine, LocalIndex
-from dtolf_mpi.search.in_memory import InMemoryIndex
+from dtolf_mpi.search.engine import Engine, LocalIndex, LocalSearch
+from dtolf_mpi.search.in_memory import InMemoryIndex, build_index
 from dtolf_mpi.search.neighbours import list_rows
 from dtolf_mpi.search.planner import Search, choose_engine
 from dtolf_mpi.search.settings import Demand, SearchSettings
@@ -72,8 +71,13 @@ class EngineRows:
         self._engine: Engine | None = Boxes(metric.space) if self.is_small else None
 
     @cached_property
+    def _built(self) -> tuple[LocalSearch, LocalIndex]:
+        engine = self._engine or self.start_job(Demand(20, 20), None).engine
+        return build_index(engine, self._points)
+
+    @property
     def local(self) -> LocalIndex:
-        return self._planned().index(Partition.of_points(self._points))
+        return self._built[1]
 
     def start_job(self, demand: Demand, threads: int | None) -> Search:
         job = Job(Team(None))
@@ -87,12 +91,12 @@ class EngineRows:
         squares = np.full(len(self.local.copies), UNBOUNDED)
         return find_neighbours(self.local.structure, size, squares)[0].without_room(), squares
 
-    def own_search(self) -> Engine:
-        return self._planned()
+    def own_search(self) -> LocalSearch:
+        return self._built[0]
 
     def own_neighbours(self, k: int, threads: int | None) -> list[Array]:
         if self.is_small:
-            index = InMemoryIndex(self._planned(), self.local, threads)
+            index = InMemoryIndex(*self._built, threads)
             return _without_own(index.neighbours(self._points, k + 1, self.distance_of))
         demand, shape = Demand(k, longest=k, copies=k + 1), (len(self._points), k)
         search, table = (
@@ -106,9 +110,9 @@ class EngineRows:
         """An index of these rows, and the points with which to query it."""
         X = X.toarray() if issparse(X) else X
         if self.metric.name != "cosine" or X.any(axis=1).all():
-            return InMemoryIndex(self._planned(), self.local, threads), _as_points(X, self.metric)
+            return InMemoryIndex(*self._built, threads), _as_points(X, self.metric)
         # A zero row has no place among unit vectors, but scikit-learn gives it a distance.
-        locations = np.ascontiguousarray(self.local.structure.points)
+        locations = np.ascontiguousarray(self.local.structure.points[:, : X.shape[1]], float)
         finder = NearestNeighbors(metric="cosine").fit(locations)
         search = ScikitCandidates(
             _exact_form(X, self.metric), False, finder, locations, self.metric
@@ -118,9 +122,6 @@ class EngineRows:
     def distance_of(self, squares: Floats) -> Floats:
         distances = self.metric.distance_of(squares)
         return distances / EARTH_RADIUS if self.metric.is_spherical else distances
-
-    def _planned(self) -> Engine:
-        return self._engine or self.start_job(Demand(20, 20), None).engine
 
 
 class ScikitRows:

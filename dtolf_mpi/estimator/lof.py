@@ -130,7 +130,7 @@ class LocalOutlierFactor(NeighboursMixin, neighbors.LocalOutlierFactor):  # type
         if isinstance(fitted, EngineRows) and not fitted.is_small:
             search = fitted.start_job(settings.demand, self._threads())
             results = AllScores(search.inputs[0], settings, with_states=True)
-            blocks = run_lof(search, settings.demand, settings, results)
+            blocks = run_lof(search, settings, results)
             self._values: Floats = np.concatenate([block for _, (block,) in blocks])
             return
         lists, squares = fitted.own_lists(settings.demand.size)

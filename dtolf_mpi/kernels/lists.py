@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Flags, Floats, Indices, Ints, ranges
-from dtolf_mpi.kernels.jit import helper, kernel, signed, unsigned, unsigned32
+from dtolf_mpi.kernels.jit import helper, kernel, signed, unsigned
 from dtolf_mpi.kernels.lanes import larger, smaller
 
 UNBOUNDED = float(np.finfo(np.float64).max)  # the bound of a point with no neighbours yet
@@ -147,50 +147,6 @@ def offer(heap: Array, value: float) -> float:
             heap[node], node, child = heap[child], child, 2 * child + 1
         heap[node] = value
     return heap[0]
-
-
-@kernel
-def sort_rows_of_lists(
-    lists: Neighbours,
-    points: Ints,
-    own: Rows,
-    members: Rows,
-    limit: float,
-    rows: Ints,
-    squares: Floats,
-) -> None:
-    """For each of `points`, the first rows by (square, row) of its listed locations.
-
-    `rows` and `squares` are (point, k), and are padded with -1 and infinity beyond `limit`.
-    `members` are ascending, so a location is left at its first row that misses the list. Any
-    `own` members are those of the points: all but the first come before the listed ones.
-    """
-    (member_rows, runs), k = members, rows.shape[1]
-    for number in range(len(points)):
-        best_rows, best_squares, filled = rows[number], squares[number], 0
-        if len(own[0]):
-            for member in range(own[1][points[number]] + 1, own[1][points[number] + 1]):
-                if filled == k:
-                    break
-                best_squares[filled], best_rows[filled], filled = 0.0, own[0][member], filled + 1
-        for entry in entries(lists, points[number]):
-            other, square = unsigned32(lists.others[entry]), lists.squares[entry]
-            if square > limit:
-                continue
-            for member in range(unsigned(runs[other]), unsigned(runs[other + unsigned(1)])):
-                row, place = member_rows[member], unsigned(min(filled, k - 1))
-                if filled == k and (best_squares[place], best_rows[place]) < (square, row):
-                    break
-                filled = min(filled + 1, k)
-                while place:
-                    before = place - unsigned(1)
-                    if (best_squares[before], best_rows[before]) < (square, row):
-                        break
-                    best_squares[place], best_rows[place] = best_squares[before], best_rows[before]
-                    place = before
-                best_squares[place], best_rows[place] = square, row
-        for padding in range(filled, k):
-            best_squares[padding], best_rows[padding] = np.inf, -1
 
 
 @helper

@@ -151,15 +151,18 @@ def _sparse_squares(
 
 @helper
 def _exact_square(space: Space, a: Array, b: Array) -> float:
-    """The formula that decides ties, as in `tree.squares_to_point`."""
-    if a.itemsize == 1:  # whole numbers, so every order gives the same sum
+    """The formula that decides ties, as in `tree.squares_to_point`.
+
+    Where the dtypes differ, one row may be longer, but only by its padding of zeros.
+    """
+    if a.itemsize == b.itemsize == 1:  # whole numbers, so every order gives the same sum
         whole = np.int32(0)
         for column in range(len(a)):
             step = np.int32(term(space, abs(np.int32(a[column]) - np.int32(b[column]))))
             whole = max(whole, step) if is_chebyshev(space) else np.int32(whole + step)
         return np.float64(whole)
     total = 0.0
-    for column in range(len(a)):
+    for column in range(min(len(a), len(b))):
         step = step_between(space, np.float64(a[column]), np.float64(b[column]), np.inf)
         total = grown(space, total, step)
     return total
@@ -172,7 +175,7 @@ def _square_range(space: Space, a: Array, b: Array) -> tuple[float, float]:
     In float32, each step, product and sum may round by 2^-24. Beside a sum above 2^-80, underflow
     costs less than one such rounding, and overflow shows.
     """
-    if a.itemsize > 1 and len(a) < 2**20:
+    if a.itemsize + b.itemsize > 2 and len(a) < 2**20:
         rough, error = np.float64(_rough_square(space, a, b)), (len(a) + 4) * 2.0**-23
         if 2.0**-80 < rough < np.inf:
             return rough * (1 - error), rough * (1 + error)
@@ -183,7 +186,7 @@ def _square_range(space: Space, a: Array, b: Array) -> tuple[float, float]:
 @reordering_helper
 def _rough_square(space: Space, a: Array, b: Array) -> float:
     total = np.float32(0)
-    for column in range(len(a)):
+    for column in range(min(len(a), len(b))):
         step = np.float32(abs(a[column] - b[column]))
         step = step * step if sums_squares(space) else step  # not `term`, which may not be fused
         total = larger(total, step) if is_chebyshev(space) else total + step

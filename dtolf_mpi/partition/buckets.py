@@ -6,8 +6,7 @@ import numpy as np
 
 from dtolf_mpi.arrays import Array
 from dtolf_mpi.data.dataset import Dataset
-from dtolf_mpi.data.words import hash_rows, in_words
-from dtolf_mpi.kernels.words import group_equal
+from dtolf_mpi.data.words import hash_rows, in_words, number_distinct
 from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.locations import Locations, group_rows
 from dtolf_mpi.partition.piles import find_piles
@@ -58,11 +57,9 @@ def merge_copies(partition: Partition, is_packed: bool) -> Locations:
     """Locations `in_words`, in the order of their first rows, with ascending members."""
     order = np.argsort(partition.rows)
     points = in_words(partition.points.take(order, axis=0), storage_of(partition.points, is_packed))
-    table = np.zeros(2 << len(points).bit_length(), np.int32)
-    groups, firsts, hashes = (np.empty(len(points), np.int64) for _ in range(3))
-    count = group_equal(points.view(np.int64), table, groups, firsts, hashes)
-    members = group_rows(groups, partition.rows[order], count)
-    return Locations(points[firsts[:count]] if count < len(points) else points, members)
+    groups, firsts = number_distinct(points)
+    members = group_rows(groups, partition.rows[order], len(firsts))
+    return Locations(points[firsts] if len(firsts) < len(points) else points, members)
 
 
 def storage_of(points: Array, is_packed: bool) -> np.dtype[Any]:

@@ -78,12 +78,14 @@ class Trial:
                 break
         return least * self._rows / 2, best
 
-    def cost_of_boxes(self) -> float:
-        """Extrapolated from trees over the targets and over a quarter of them."""
+    def are_boxes_cheaper(self, cost: float) -> bool:
+        """The leaves that a query visits are extrapolated from two trees over some targets."""
+        leaf_cost = _leaf_cost(self._whole.components) * (4 if self._space.norm == SUM else 1)
+        if leaf_cost >= cost:  # a query visits at least one
+            return False
         fewer, more = self._leaves_in_reach(4), self._leaves_in_reach(1)
         growth = np.clip(np.log(more / fewer) / np.log(4), 0, 1)
-        leaves = more * (self._rows / len(self._targets)) ** growth
-        return leaves * _leaf_cost(self._whole.components) * (4 if self._space.norm == SUM else 1)
+        return more * (self._rows / len(self._targets)) ** growth * leaf_cost < cost
 
     def _cheapest(
         self, projection: Projection, queries: Floats, targets: Floats

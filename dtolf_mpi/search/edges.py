@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Ints
+from dtolf_mpi.data.words import number_distinct
 from dtolf_mpi.kernels.lists import NO_MEMBERS, NO_NUMBERS, Neighbours, Rows, as_rows, shorten_lists
 from dtolf_mpi.kernels.tiles import offer_squares
 from dtolf_mpi.parallel.job import Job
@@ -88,9 +89,11 @@ class PendingLists:
         self, partition: int, queries: Locations, copies: Ints, edges: Edges, squares: Floats
     ) -> None:
         """Not collective. Targets are numbered as they will arrive: by partition, then by row."""
-        homes, rows = edges.others & (1 << _PARTITION_BITS) - 1, edges.others >> _PARTITION_BITS
-        keys, others = np.unique(homes << _ROW_BITS | rows, return_inverse=True)
-        lists = edges._replace(others=others).as_lists(len(copies))
+        numbers, firsts = number_distinct(edges.others[:, None])
+        ids = edges.others[firsts]
+        keys = (ids & (1 << _PARTITION_BITS) - 1) << _ROW_BITS | ids >> _PARTITION_BITS
+        keys, places = np.unique(keys, return_inverse=True)
+        lists = edges._replace(others=places[numbers]).as_lists(len(copies))
         senders, chosen = keys >> _ROW_BITS, np.arange(len(copies))
         none = Targets(Members.of_sizes(NO_NUMBERS, NO_NUMBERS), NO_NUMBERS, np.empty((0, 0)))
         found = Found(partition, queries, copies, chosen, lists, squares, none, senders)

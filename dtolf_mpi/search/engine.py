@@ -129,6 +129,11 @@ class Engine(LocalSearch):
         """Call `finish` with the nearest locations of `targets` to each of `queries`."""
         return self.find_lists([queries, targets], demand, finish)
 
+    @staticmethod
+    @abstractmethod
+    def footprint(rows: Dataset, demand: Demand) -> Footprint:
+        """Not collective. What a partition takes in a join, or with its lists."""
+
     @abstractmethod
     def list_footprint(self, rows: Dataset, demand: Demand) -> Footprint:
         """Not collective. What `graph` and `query` need."""

@@ -15,7 +15,8 @@ from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.data.metric import square_within
 from dtolf_mpi.data.vectors import as_vectors
 from dtolf_mpi.errors import InputError
-from dtolf_mpi.kernels.lists import NO_MEMBERS, Neighbours, Rows, as_rows, sort_rows_of_lists
+from dtolf_mpi.kernels.first_rows import fill_tables, first_rows
+from dtolf_mpi.kernels.lists import NO_MEMBERS
 from dtolf_mpi.search.blocks.engine import Blocks
 from dtolf_mpi.search.blocks.filters import WordFilter
 from dtolf_mpi.search.engine import Engine, Found
@@ -23,7 +24,7 @@ from dtolf_mpi.search.planner import Client, free_originals, start_search, start
 from dtolf_mpi.search.row_values import RowBlocks, RowValues
 from dtolf_mpi.search.settings import Demand, DistanceSettings
 
-CLIENT = Client("neighbours", sort_rows_of_lists)
+CLIENT = Client("neighbours", fill_tables)
 BYTES_A_NEIGHBOUR = 16
 _ENTRIES_AT_ONCE = 2**16  # they stay in a core's own cache
 
@@ -87,46 +88,29 @@ def list_rows(
     )
 
     def finish(found: Found) -> None:
-        own, step = found.queries.members, max(1, _ENTRIES_AT_ONCE // width)
-        targets = found.targets.members.take(np.arange(len(found.targets.copies)), demand.copies)
+        queries, targets = found.queries.members, found.targets.members
+        if demand.copies < width:
+            targets = targets.take(np.arange(len(found.targets.copies)), demand.copies)
+        own, step = queries if is_graph else NO_MEMBERS, max(1, _ENTRIES_AT_ONCE // width)
         for start in range(0, len(found.chosen), step):
             chosen = found.chosen[start : start + step]
-            table = first_rows(
-                found.lists,
-                chosen,
-                own if is_graph else NO_MEMBERS,
-                targets,
-                width,
-                demand.limit,
-                distance_of,
-            )
-            for piece in values.pieces(own.take(chosen), table):
+            table = first_rows(found.lists, chosen, own, targets, width, demand.limit)
+            for piece in values.pieces(queries.take(chosen), with_distances(*table, distance_of)):
                 values.keep(piece)
 
-    searched = (
-        engine.graph(inputs[0], demand, finish)
-        if is_graph
-        else engine.query(inputs[0], inputs[1], demand, finish)
-    )
+    if is_graph:
+        searched = engine.graph(inputs[0], demand, finish)
+    else:
+        searched = engine.query(inputs[0], inputs[1], demand, finish)
     searched.indexes.clear()
     with job.monitor.phase("reduce"):
         return values.in_row_order(starts, searched.pile_rows)
 
 
-def first_rows(
-    lists: Neighbours,
-    chosen: Ints,
-    own: Rows,
-    targets: Rows,
-    width: int,
-    limit: float,
-    distance_of: DistanceOf,
-) -> list[Array]:
-    """The chosen queries' neighbours and distances, as `sort_rows_of_lists` orders them."""
-    rows, squares = np.empty((len(chosen), width), np.int64), np.empty((len(chosen), width))
-    sort_rows_of_lists(lists, chosen, as_rows(own), as_rows(targets), limit, rows, squares)
+def with_distances(rows: Ints, squares: Floats, distance_of: DistanceOf) -> list[Array]:
+    """What `first_rows` gives, with distances in place of its squares."""
     distances = distance_of(squares)
-    if (rows[:, -1] < 0).any():  # on a sphere, an infinite square has a finite distance
+    if rows[:, -1].min(initial=0) < 0:  # on a sphere, an infinite square has a finite distance
         distances[rows < 0] = np.inf
     return [rows, distances]
 

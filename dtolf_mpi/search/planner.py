@@ -117,7 +117,7 @@ def choose_engine(inputs: Sequence[Dataset], settings: SearchSettings, demand: D
         if job.team.rank == 0:
             trial = Trial(samples, inputs[-1].total_rows, demand, space)
             cost, best = trial.best_filter()
-            if settings.engine == "auto" and trial.cost_of_boxes() < cost:
+            if settings.engine == "auto" and trial.are_boxes_cheaper(cost):
                 best = None
         return job.team.broadcast(best)
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from dtolf_mpi.arrays import NO_ROW, Array, Ints, block_rows
+from dtolf_mpi.kernels.first_rows import scatter_rows
 from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.ordering import to_row_order
 from dtolf_mpi.partition.locations import Members
@@ -52,7 +53,7 @@ class RowValues:
             self._pieces[next(self._numbers)] = piece
             return
         for whole, values in zip(self._out, piece[1:], strict=True):
-            _as_records(whole)[piece[0]] = _as_records(values)
+            scatter_rows(piece[0], values, whole)
 
     def in_row_order(self, starts: Ints, pile_rows: PileRows) -> RowBlocks:
         """Collective, though iterating is not. Rank r gets the rows from `starts[r]` on."""
@@ -94,8 +95,3 @@ class RowValues:
             for whole, array in zip(values, arrays, strict=True):
                 whole[piles] = array
         return first_rows, values
-
-
-def _as_records(array: Array) -> Array:
-    """Each row as one element, which NumPy moves several times faster."""
-    return np.ascontiguousarray(array).view(f"V{array.shape[1] * array.itemsize}")[:, 0]

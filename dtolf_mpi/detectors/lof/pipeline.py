@@ -26,12 +26,36 @@ from dtolf_mpi.search.planner import Search
 from dtolf_mpi.search.settings import Demand
 from dtolf_mpi.spill.spill_dict import SpillDict
 
+_WANTED_BOX, _WANTED_BLOCK = 2**19, 2**13  # rows; smaller partitions cost more than ties save
 
-def run_lof(search: Search, demand: Demand, settings: Settings, results: Results) -> Any:
+
+def run_lof(search: Search, settings: Settings, results: Results) -> Any:
     """Collective. Drains the search's points, and returns what `results.reduce` does."""
-    search.inputs[0].job.monitor.counts.update(pruned_by_cell=0, pruned_by_point=0)
+    job = search.inputs[0].job
+    job.monitor.counts.update(pruned_by_cell=0, pruned_by_point=0)
+    longest = job.checkpoint.decide("lists", lambda: _longest_lists(search, settings))
+    settings = settings.with_lists_of(longest)
+    demand = settings.demand._replace(copies=results.copies_needed)
     run = _five_steps if isinstance(search.engine, Boxes) else _score_graph
     return run(search, demand, settings, results)
+
+
+def _longest_lists(search: Search, settings: Settings) -> int:
+    """Collective. As long as the budget allows; the result is the same for any length."""
+    (rows,), job, usual = search.inputs, search.inputs[0].job, settings.demand.longest
+    threads, is_boxes = int(job.team.reduce(job.threads, "MAX")), isinstance(search.engine, Boxes)
+    wanted = min(
+        rows.total_rows // job.team.size + 1, threads * (_WANTED_BOX if is_boxes else _WANTED_BLOCK)
+    )
+    # A sweep over blocks costs as much as their search, so they get room for more ties.
+    for longest in [usual] if is_boxes else [3 * usual, usual]:
+        footprint = search.engine.footprint(rows, settings.with_lists_of(longest).demand)
+        if (
+            max(wanted * footprint.row_bytes, footprint.least_bytes(rows.total_rows))
+            <= job.budget.work
+        ):
+            return longest
+    return settings.shortest_lists.demand.longest
 
 
 def _five_steps(search: Search, demand: Demand, settings: Settings, results: Results) -> Any:

@@ -9,8 +9,8 @@ from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.detectors.lof.scoring import Scored
 from dtolf_mpi.detectors.lof.settings import Settings
 from dtolf_mpi.parallel.checkpoint import Keep
-from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.top import TopK
+from dtolf_mpi.partition.buckets import storage_of
 from dtolf_mpi.partition.shuffle import PileRows
 from dtolf_mpi.search.row_values import RowBlocks, RowValues
 
@@ -18,15 +18,20 @@ from dtolf_mpi.search.row_values import RowBlocks, RowValues
 class Ranking:
     """The best `length` locations so far, or rows. Threads may share it."""
 
-    def __init__(self, job: Job, length: int, columns: int, settings: Settings) -> None:
+    def __init__(self, rows: Dataset, length: int, settings: Settings) -> None:
+        job, columns = rows.job, settings.metric.vector_columns(rows.columns)
+        values = storage_of(rows.no_rows, False) if settings.metric.keeps_values else np.float64
         self.length, self._job, self._columns, self._settings = length, job, columns, settings
         # The key is minus the ranking's score, since a top list keeps the least.
         fields: list[Any] = [("key", "f8"), ("row", "i8"), ("copies", "i8"), ("square", "f8")]
         fields += [("density", "f8"), ("lof_by_k", "f8", (len(settings.each_k),))]
-        self._dtype = np.dtype([*fields, ("coordinates", "f8", (columns,))])
+        self._dtype = np.dtype([*fields, ("coordinates", values, (columns,))], align=True)
         self.best = TopK(length, self._dtype, threshold=(0.0, NO_ROW))
         self.keep = self.best.keep
-        job.budget.set_aside(10 * length * self._dtype.itemsize)  # merging holds several lists
+        # Where the list holds rows, any of a pile's first `length` may be in it.
+        self.copies_needed = length if settings.counts_rows else 1
+        self._list_bytes = length * self._dtype.itemsize
+        job.budget.set_aside(10 * self._list_bytes)  # merging holds several lists at once
 
     @property
     def threshold(self) -> float:
@@ -54,7 +59,7 @@ class Ranking:
         records["lof_by_k"] = scored.scores.T[contenders]
         with np.errstate(over="ignore"):
             records["density"] = state.density[chosen] / metric.length_unit
-        records["coordinates"] = scored.points[chosen, : self._columns] + 0.0  # -0.0 is 0.0
+        records["coordinates"] = scored.points[chosen, : self._columns]
         keep(records)
 
     def sync_threshold(self) -> Array:
@@ -63,11 +68,15 @@ class Ranking:
 
     def reduce(self, pile_rows: PileRows) -> Array:
         """Collective. The top list, on every rank."""
-        return self.sync_threshold().copy()
+        records = self.sync_threshold().copy()
+        self._job.budget.set_aside(-6 * self._list_bytes)  # an explanation may need them
+        return records
 
 
 class AllScores:
     """Every row's score under each k; `with_states`, then its squares, and then its densities."""
+
+    copies_needed = 1
 
     def __init__(self, rows: Dataset, settings: Settings, with_states: bool = False) -> None:
         self._starts, self._with_states = rows.starts, with_states

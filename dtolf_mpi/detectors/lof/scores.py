@@ -14,23 +14,19 @@ from dtolf_mpi.errors import InputError
 from dtolf_mpi.kernels.scores import finish_scores
 from dtolf_mpi.search.planner import Client, Search, free_originals, start_search, use_one_dtype
 from dtolf_mpi.search.row_values import RowBlocks
-from dtolf_mpi.search.settings import Demand
 
 
 def rank_outliers(
     rows: Dataset, settings: Settings, top: int, keeps_search: bool = False
 ) -> tuple[Array, Search | None]:
     """The records of the top list, on every rank; and, if it is to be kept, the search."""
-    columns = settings.metric.vector_columns(rows.columns)
-    ranking = Ranking(rows.job, min(top, rows.total_rows), columns, settings)
-    # Where the list holds rows, any of a pile's first `top` may be in it.
-    demand = settings.demand._replace(copies=ranking.length if settings.counts_rows else 1)
-    search = _start(rows, settings, demand, f"outliers --top {ranking.length}")
+    ranking = Ranking(rows, min(top, rows.total_rows), settings)
+    search = _start(rows, settings, f"outliers --top {ranking.length}")
     kept = search.copy() if keeps_search else None
-    records = run_lof(search, demand, settings, ranking)
+    records = run_lof(search, settings, ranking)
     if search.inputs[0] is not rows:  # users want to see their own values
         with rows.job.monitor.phase("reduce"):
-            own = rows.in_row_order().fetch(records["row"]) + 0.0
+            own = rows.in_row_order().fetch(records["row"])
         records["coordinates"][:, : rows.columns] = own
     return records, kept
 
@@ -41,9 +37,9 @@ def score_rows(rows: Dataset, settings: Settings, reference: Dataset | None = No
     With a `reference`, each row is scored among those rows alone, which also decide any scaling.
     """
     if not reference:
-        search = _start(rows, settings, settings.demand, "scores")
+        search = _start(rows, settings, "scores")
         free_originals([rows], search.inputs)
-        return run_lof(search, settings.demand, settings, AllScores(rows, settings))
+        return run_lof(search, settings, AllScores(rows, settings))
     if rows.columns != reference.columns:
         raise InputError(
             f"the input has {rows.columns} columns, but the reference {reference.columns}"
@@ -62,14 +58,16 @@ def learn_reference(
 
     It is refused early if `new_rows` could not be scored among them afterwards.
     """
-    search = _start(rows.in_row_order(), settings, settings.demand, "reference")
+    search = _start(rows.in_row_order(), settings, "reference")
     if new_rows:
         needed = search.engine.list_footprint(rows, settings.demand)
         rows.job.budget.require(needed.least_bytes(new_rows + rows.total_rows), "scoring new rows")
     results = AllScores(rows, settings, with_states=True)
-    return search.copy(), run_lof(search, settings.demand, settings, results)
+    return search.copy(), run_lof(search, settings, results)
 
 
-def _start(rows: Dataset, settings: Settings, demand: Demand, name: str) -> Search:
+def _start(rows: Dataset, settings: Settings, name: str) -> Search:
     settings.require_more_than_k(rows.total_rows, "rows")
-    return start_search([rows], settings, demand, Client(name, finish_scores))
+    return start_search(
+        [rows], settings, settings.shortest_lists.demand, Client(name, finish_scores)
+    )

@@ -1,6 +1,6 @@
 """What the user asked of the Local Outlier Factor."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from dtolf_mpi.arguments import DUPLICATE_RULES, RANKINGS, VECTOR_METRICS, check_choice, parse_k
@@ -9,8 +9,6 @@ from dtolf_mpi.errors import TooFewLocationsError
 from dtolf_mpi.kernels.lists import ENTRY_BYTES, Neighbours
 from dtolf_mpi.search.settings import Demand, SearchSettings
 
-_SPARE_TIES = 32
-
 
 @dataclass
 class Settings(SearchSettings):
@@ -18,6 +16,7 @@ class Settings(SearchSettings):
     duplicates: str = "distinct"
     rank_by: str = "lof"
     smaller_k: tuple[int, ...] = ()  # ascending
+    longest: int = 0  # of a list, with its ties; a point with more is crowded, and scored slower
 
     def __post_init__(self) -> None:
         *smaller, self.k = parse_k(self.k)
@@ -33,9 +32,16 @@ class Settings(SearchSettings):
 
     @property
     def demand(self) -> Demand:
-        """Lists have room for the ties of any ordinary lattice. A point with more is crowded."""
-        longest = 2 * self.k + _SPARE_TIES
+        longest = self.longest or 2 * self.k + 32  # room for the ties of any ordinary lattice
         return Demand(self.k, longest, row_bytes=len(self.smaller_k) * (ENTRY_BYTES * longest + 80))
+
+    def with_lists_of(self, longest: int) -> "Settings":
+        return replace(self, longest=longest)
+
+    @property
+    def shortest_lists(self) -> "Settings":
+        """For a tight budget."""
+        return self.with_lists_of(self.k + self.k // 4 + 8)
 
     def are_crowded(self, lists: Neighbours) -> Flags:
         """A list that is full may have lost some ties."""

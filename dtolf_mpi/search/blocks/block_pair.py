@@ -45,6 +45,9 @@ class BlockPair:
 
     def __init__(self, filter: Filter, a: Block, b: Block) -> None:
         self._filter, self._a, self._b = filter, a, b
+        # Beside a narrow block, tiles are tall, so that each still outweighs Python's own time.
+        is_narrow = a is not b and len(b.points) < _TILE // 2
+        self._tile_rows = _TILE * _TILE // (len(b.points) + LANES) if is_narrow else _TILE
         slack = a.slack + b.slack
         self._margin = Margin(filter.space, filter.gain, slack, filter.can_be_exact and not slack)
 
@@ -91,12 +94,12 @@ class BlockPair:
         for side in sides:
             set_limits(side, self._margin)
         # Heaps tighten as the kernel goes, but a limit only between batches.
-        found = room_for(16384 if sides[0].nearest.size else 256, _TILE)
+        found = room_for(16384 if any(side.nearest.size for side in sides) else 256, _TILE)
         room, place = np.zeros((_TILE + 1) * (_TILE + LANES), np.float32), np.zeros(2, np.int64)
         starts = range(0, len(b.points), _TILE)
         opposites = [filter.opposite(b.factors[j : j + _TILE]) for j in starts]
         for i, j in self._tiles_in_order():
-            tile = filter.squares(a.factors[i : i + _TILE], opposites[j // _TILE], room)
+            tile = filter.squares(a.factors[i : i + self._tile_rows], opposites[j // _TILE], room)
             corner, place[0] = (i, j, min(_TILE, len(b.points) - j), a is b and i == j), 0
             while place[0] < len(tile):
                 decide_tile(tile, *sides, corner, limit(), self._margin, place, found)
@@ -114,7 +117,9 @@ class BlockPair:
             parts = (leading[start : start + _TILE] for start in range(0, len(leading), _TILE))
             return np.array([part.mean(axis=0, dtype=float) for part in parts])
 
-        if len(a.points) and len(b.points):
+        if self._tile_rows > _TILE and len(b.points):
+            yield from ([row, 0] for row in range(0, len(a.points), self._tile_rows))
+        elif len(a.points) and len(b.points):
             gaps = np.square(centres(a)[:, None] - centres(b)).sum(axis=2)
             corners = np.column_stack(np.unravel_index(gaps.argsort(axis=None), gaps.shape)) * _TILE
             yield from (each for each in corners.tolist() if each[0] <= each[1] or a is not b)

@@ -33,6 +33,7 @@ from dtolf_mpi.spill.heap import return_free_pages
 from dtolf_mpi.spill.spill_dict import SpillDict, SpillRef
 
 _BLOCK_BYTES = 2**24
+_FEW_QUERIES = 128
 _QUERIES = 4096  # at a time, since the edges that are beaten later take memory
 
 
@@ -74,8 +75,12 @@ class Blocks(Engine):
         heaps = np.repeat(squares[:, None], min(size.k, len(index.copies) + 1), axis=1)
         for start in range(0, len(points), _QUERIES):
             batch, own = queries.part(slice(start, start + _QUERIES)), order[start:][:_QUERIES]
-            pair = BlockPair(self.filter, batch, targets)
-            edges, _ = pair.edges((heaps[own], None), size.longest, (NO_MEMBERS, index.members))
+            if len(own) < _FEW_QUERIES:  # the second block is rearranged, so it is the small one
+                pair = BlockPair(self.filter, targets, batch)
+                _, edges = pair.edges((None, heaps[own]), size.longest, (index.members, NO_MEMBERS))
+            else:
+                pair = BlockPair(self.filter, batch, targets)
+                edges, _ = pair.edges((heaps[own], None), size.longest, (NO_MEMBERS, index.members))
             edges = edges._replace(queries=own[edges.queries])
             parts.append(edges.merged(NO_EDGES, heaps, size.longest, index.members))
         squares[:] = heaps[:, 0]
