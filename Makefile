@@ -35,7 +35,7 @@ bench: $(VENV)/.bench
 
 bench-full: $(VENV)/.bench
 	$(BIN)/python benchmarks/matrix.py --full $(BENCH)
-	for part in costs formats quality; do $(BIN)/python benchmarks/$$part.py || exit; done
+	for part in calls costs formats quality; do $(BIN)/python benchmarks/$$part.py || exit; done
 
 bench-paper: $(VENV)/.bench
 	$(BIN)/python benchmarks/paper.py --full $(BENCH)

@@ -4,6 +4,8 @@ Every sample table holds the same points, so a result's name says what it must h
 install, build or submit are passed over.
 """
 
+import doctest
+import inspect
 import re
 import sys
 from pathlib import Path
@@ -15,7 +17,11 @@ import pandas as pd
 import pytest
 from astropy.table import Table
 from numpy.testing import assert_allclose, assert_array_equal
-from running import run, save
+from running import load, run, save
+from scipy.spatial import KDTree
+from sklearn.cluster import DBSCAN
+
+import dtolf_mpi
 
 ROOT = Path(__file__).parent.parent
 PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in ROOT.glob("docs/*.md"))]
@@ -80,18 +86,25 @@ def test_the_readme():
     check_top(pd.read_csv("top.csv"))
     expected = pd.DataFrame(oracle.pairs([EMBEDDINGS], 1000, metric="cosine"))
     assert_allclose(pd.read_csv("pairs.csv"), expected, rtol=1e-12)
+    assert_array_equal(load("graph.h5", "neighbour"), KDTree(POINTS).query(POINTS, 21)[1][:, 1:])
 
 
 @pytest.mark.slow
 def test_running_alone_and_on_ranks():
-    alone, _ = run_commands("docs/usage.md")
+    alone, *_ = run_commands("docs/usage.md")
     rows, scores = np.loadtxt(alone.stdout.splitlines()[1:], usecols=(0, 1), unpack=True)
     check_top({"row": rows.astype(int), "lof": scores})
     check_top(pd.read_csv("top.csv"))
+    nearest = KDTree(POINTS).query(POINTS, 6)[1][:, 1:].ravel()
+    assert pd.read_csv("neighbours.csv")["neighbour_name"].tolist() == [f"n{n}" for n in nearest]
 
 
 def test_the_functions_and_the_estimator():
-    functions, frames, estimator = run_python("docs/usage.md")
+    functions, frames, near, clusters, estimator = run_python("docs/usage.md")
+    tree = KDTree(near.points)
+    assert_array_equal(near.found.neighbour, tree.query(near.points, 6)[1][:, 1:])
+    assert_allclose(near.near.distance, tree.query(near.new, 5, distance_upper_bound=0.2)[0])
+    assert_array_equal(clusters.labels, DBSCAN(eps=0.1).fit_predict(clusters.points))
     assert_array_equal(functions.top.row, np.argsort(-functions.scores)[:10])
     pairs, points = functions.pairs, functions.points
     assert len(pairs) == 10
@@ -158,6 +171,25 @@ def test_three_tasks_with_pairs(monkeypatch):
         == "row_a,row_b,distance,path_a,path_b\n0,2,3.0,photos/a.jpg,photos/c.jpg\n"
     )
     assert Path("groups.csv").read_text() == "group,row\n0,0\n0,2\n"
+
+
+PUBLIC = [*dtolf_mpi.__all__, "KNeighborsTransformer", "LocalOutlierFactor"]
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_each_public_name_has_an_example_that_runs_and_a_readable_signature(name):
+    public = getattr(dtolf_mpi, name)
+    ours = (kind for kind in getattr(public, "__mro__", ()) if "dtolf_mpi" in kind.__module__)
+    members = [getattr(public, key) for kind in ours for key in vars(kind) if key[0] != "_"]
+    for each in [public, *filter(inspect.isfunction, members)]:
+        if each.__module__.startswith("sklearn"):  # it gives each estimator some of its own
+            continue
+        variables = {key: getattr(dtolf_mpi, key) for key in PUBLIC}
+        test = doctest.DocTestParser().get_doctest(each.__doc__ or "", variables, name, None, 0)
+        failed, tried = doctest.DocTestRunner().run(test)
+        assert (failed, bool(tried)) == (0, True), each
+        if each not in (dtolf_mpi.InputError, dtolf_mpi.Options):  # these have no signature
+            assert "numpy." not in str(inspect.signature(each))
 
 
 def test_every_page_with_an_example_has_a_test_above():

@@ -15,7 +15,7 @@ from sklearn.utils.extmath import row_norms
 
 from dtolf_mpi.arrays import Array, Floats, Ints, as_floats
 from dtolf_mpi.data.metric import Metric
-from dtolf_mpi.kernels.lists import ListSize, Neighbours
+from dtolf_mpi.kernels.lists import ListSize, NeighbourLists
 from dtolf_mpi.kernels.pairs import PairBuffer
 from dtolf_mpi.kernels.rows import TINY
 from dtolf_mpi.kernels.tiles import exact_squares, sparse_squares
@@ -54,7 +54,7 @@ class CandidateSearch(LocalSearch):
 
     def nearest(
         self, index: LocalIndex, points: Array, size: ListSize, squares: Floats
-    ) -> Neighbours:
+    ) -> NeighbourLists:
         heaps = np.repeat(squares[:, None], size.k, axis=1)
         batches = self._edges(points, size.k, squares)
         parts = [each.merged(NO_EDGES, heaps, size.longest, index.members) for each in batches]

@@ -23,7 +23,7 @@ from dtolf_mpi.estimator.candidates import (
     ScikitCandidates,
 )
 from dtolf_mpi.io.names import angle_pairs
-from dtolf_mpi.kernels.lists import UNBOUNDED, ListSize, Neighbours
+from dtolf_mpi.kernels.lists import UNBOUNDED, ListSize, NeighbourLists
 from dtolf_mpi.kernels.rows import normalise_sparse
 from dtolf_mpi.kernels.search import find_neighbours
 from dtolf_mpi.parallel.job import Job
@@ -86,7 +86,7 @@ class EngineRows:
         self._engine = self._engine or choose_engine([rows], settings, demand)
         return Search(Vectors([rows], measure_vectors(rows), None), self._engine)
 
-    def own_lists(self, size: ListSize) -> tuple[Neighbours, Floats]:
+    def own_lists(self, size: ListSize) -> tuple[NeighbourLists, Floats]:
         """The graph of the locations, and their k-th squares. Only if it `is_small`."""
         squares = np.full(len(self.local.copies), UNBOUNDED)
         return find_neighbours(self.local.structure, size, squares)[0].without_room(), squares
@@ -142,7 +142,7 @@ class ScikitRows:
         is_cosine = options["metric"] == "cosine"
         self._merge(np.arange(X.shape[0]) if self._is_given else _equal_rows(self._rows, is_cosine))
 
-    def own_lists(self, size: ListSize) -> tuple[Neighbours, Floats]:
+    def own_lists(self, size: ListSize) -> tuple[NeighbourLists, Floats]:
         """The graph of the locations, and their k-th squares. It merges any at distance 0."""
         while True:
             points, search = self.local.structure.points, self.own_search()

@@ -14,7 +14,7 @@ import numpy as np
 from dtolf_mpi.arrays import Floats, Indices, Ints
 from dtolf_mpi.kernels.jit import helper, kernel, unsigned, unsigned32
 from dtolf_mpi.kernels.lanes import larger, smaller
-from dtolf_mpi.kernels.lists import Neighbours, entries
+from dtolf_mpi.kernels.lists import NeighbourLists, entries
 from dtolf_mpi.kernels.scores import PLAIN, LofState
 from dtolf_mpi.kernels.search import NEAR_LEAVES
 from dtolf_mpi.kernels.space import Space, square_between, term
@@ -74,7 +74,7 @@ def bound_cells(
 
 @kernel
 def bound_points(
-    lists: Neighbours,
+    lists: NeighbourLists,
     values: LofState,
     inverses: Floats,
     factor: float,

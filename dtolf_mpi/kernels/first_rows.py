@@ -5,11 +5,11 @@ import numpy as np
 from dtolf_mpi.arrays import Array, Floats, Indices, Ints
 from dtolf_mpi.kernels.jit import helper, kernel, signed, unsigned, unsigned32
 from dtolf_mpi.kernels.lanes import LANES, load, shift_in_at_most, splat, store
-from dtolf_mpi.kernels.lists import Neighbours, Rows, as_rows
+from dtolf_mpi.kernels.lists import NeighbourLists, Rows, as_rows
 
 
 def first_rows(
-    lists: Neighbours, chosen: Ints, own: Rows, members: Rows, width: int, limit: float
+    lists: NeighbourLists, chosen: Ints, own: Rows, members: Rows, width: int, limit: float
 ) -> tuple[Ints, Floats]:
     """For each chosen point, the first `width` rows of its listed locations, and their squares.
 
@@ -25,7 +25,7 @@ def first_rows(
 
 @kernel
 def fill_tables(
-    lists: Neighbours,
+    lists: NeighbourLists,
     chosen: Ints,
     own: Rows,
     members: Rows,

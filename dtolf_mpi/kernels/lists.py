@@ -32,7 +32,7 @@ class ListSize(NamedTuple):
     longest: int  # at least k
 
 
-class Neighbours(NamedTuple):
+class NeighbourLists(NamedTuple):
     """Point p has the neighbours `others[offsets[p] : offsets[p + 1]]`, in no set order."""
 
     offsets: Ints
@@ -40,39 +40,39 @@ class Neighbours(NamedTuple):
     squares: Floats
 
     @staticmethod
-    def with_room(points: int, places: int) -> "Neighbours":
+    def with_room(points: int, places: int) -> "NeighbourLists":
         """Only the pages that get filled cost memory."""
         offsets = np.zeros(points + 1, np.int64)
-        return Neighbours(offsets, np.empty(places, np.int32), np.empty(places))
+        return NeighbourLists(offsets, np.empty(places, np.int32), np.empty(places))
 
     @property
     def sizes(self) -> Ints:
         return self.offsets[1:] - self.offsets[:-1]
 
-    def take(self, points: Ints) -> "Neighbours":
+    def take(self, points: Ints) -> "NeighbourLists":
         """The lists of these points, renumbered from 0."""
         entries, offsets = ranges(self.offsets[points], self.offsets[points + 1])
-        return Neighbours(offsets, self.others[entries], self.squares[entries])
+        return NeighbourLists(offsets, self.others[entries], self.squares[entries])
 
-    def without_room(self) -> "Neighbours":
+    def without_room(self) -> "NeighbourLists":
         used = self.offsets[-1]
-        return Neighbours(self.offsets, self.others[:used], self.squares[:used])
+        return NeighbourLists(self.offsets, self.others[:used], self.squares[:used])
 
 
 @kernel
-def mark_neighbours(lists: Neighbours, points: Ints, marks: Flags) -> None:
+def mark_neighbours(lists: NeighbourLists, points: Ints, marks: Flags) -> None:
     for point in points:
         for entry in entries(lists, point):
             marks[lists.others[entry]] = True
 
 
 @helper
-def entries(lists: Neighbours, point: int) -> range:
+def entries(lists: NeighbourLists, point: int) -> range:
     return range(unsigned(lists.offsets[point]), unsigned(lists.offsets[point + 1]))
 
 
 @kernel
-def cut_lists(lists: Neighbours, wanted: Ints, weights: Ints, squares: Floats) -> None:
+def cut_lists(lists: NeighbourLists, wanted: Ints, weights: Ints, squares: Floats) -> None:
     """`trim` each list in place, and lower its point's squared k-distance to match."""
     end = unsigned(0)
     for point in range(len(wanted)):
@@ -83,7 +83,7 @@ def cut_lists(lists: Neighbours, wanted: Ints, weights: Ints, squares: Floats) -
 
 
 @kernel
-def shorten_lists(lists: Neighbours, members: Rows, heap: Ints) -> None:
+def shorten_lists(lists: NeighbourLists, members: Rows, heap: Ints) -> None:
     """`shorten` each list in place."""
     end = unsigned(0)
     for point in range(len(lists.offsets) - 1):
@@ -93,7 +93,7 @@ def shorten_lists(lists: Neighbours, members: Rows, heap: Ints) -> None:
 
 
 @helper
-def _move_list(lists: Neighbours, point: int, start: int, stop: int, end: int) -> int:
+def _move_list(lists: NeighbourLists, point: int, start: int, stop: int, end: int) -> int:
     """Move a point's entries forward to `end`. Returns the end of its list."""
     lists.offsets[point] = end
     for entry in range(start, stop):
@@ -103,7 +103,7 @@ def _move_list(lists: Neighbours, point: int, start: int, stop: int, end: int) -
 
 
 @helper
-def shorten(lists: Neighbours, start: int, stop: int, members: Rows, heap: Ints) -> int:
+def shorten(lists: NeighbourLists, start: int, stop: int, members: Rows, heap: Ints) -> int:
     """Drop ties at the largest square until `len(heap)` entries are left. Returns the new stop.
 
     The ties with the earliest first rows stay; with NO_MEMBERS, the least `others` do.
@@ -130,7 +130,7 @@ def shorten(lists: Neighbours, start: int, stop: int, members: Rows, heap: Ints)
 
 
 @helper
-def _first_row(lists: Neighbours, entry: int, members: Rows) -> int:
+def _first_row(lists: NeighbourLists, entry: int, members: Rows) -> int:
     (rows, runs), other = members, signed(lists.others[entry])
     return rows[runs[other]] if len(rows) else other
 
@@ -151,7 +151,7 @@ def offer(heap: Array, value: float) -> float:
 
 @helper
 def trim(
-    lists: Neighbours, start: int, stop: int, wanted: int, weights: Ints, square: float
+    lists: NeighbourLists, start: int, stop: int, wanted: int, weights: Ints, square: float
 ) -> tuple[float, int]:
     """Keep the nearest entries whose `weights` add up to `wanted`, and the ties of the last.
 
@@ -179,7 +179,7 @@ def trim(
 
 @helper
 def _weigh(
-    lists: Neighbours, start: int, stop: int, weights: Ints, pivot: float
+    lists: NeighbourLists, start: int, stop: int, weights: Ints, pivot: float
 ) -> tuple[int, float, float, float]:
     """The weight beyond `pivot`, the squares on either side of it, and the largest square."""
     beyond, below, above, largest = 0, 0.0, np.inf, 0.0

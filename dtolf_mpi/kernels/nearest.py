@@ -10,7 +10,7 @@ from dtolf_mpi.kernels.lanes import LANES, at_most, first_lane, splat, store
 from dtolf_mpi.kernels.lists import (
     NO_NUMBERS,
     ListSize,
-    Neighbours,
+    NeighbourLists,
     Rows,
     as_rows,
     offer,
@@ -48,13 +48,15 @@ class Workspace(NamedTuple):
 
 def find_nearest(
     tree: Tree, points: Array, size: ListSize, squares: Floats, members: Rows
-) -> Neighbours:
+) -> NeighbourLists:
     """List the k nearest locations of each (point, column) point, with their ties.
 
     `squares` has an upper bound for each point. It becomes the k-th square where k lie within it.
     """
     work = Workspace.of(tree, size, members)
-    lists = Neighbours.with_room(len(points), len(points) * len(work.tie_heap) + work.spare_entries)
+    lists = NeighbourLists.with_room(
+        len(points), len(points) * len(work.tie_heap) + work.spare_entries
+    )
     if tree.locations:
         columns = np.array(points.T, np.float64, order="C")
         list_nearest(tree, columns, 0, len(points), False, squares, lists, work, work.spare_entries)
@@ -69,7 +71,7 @@ def list_nearest(
     stop: int,
     are_own: bool,
     squares: Floats,
-    lists: Neighbours,
+    lists: NeighbourLists,
     work: Workspace,
     spare: int,
 ) -> None:
@@ -115,7 +117,7 @@ def list_nearest(
 
 
 @helper
-def _drop_beaten(lists: Neighbours, start: int, stop: int, work: Workspace) -> int:
+def _drop_beaten(lists: NeighbourLists, start: int, stop: int, work: Workspace) -> int:
     """Drop the entries beyond the k-th square, and the ties that do not fit. Returns the stop."""
     end = start
     for entry in range(start, stop):

@@ -11,7 +11,7 @@ import numpy as np
 from dtolf_mpi.arrays import Flags, Floats, Ints
 from dtolf_mpi.kernels.jit import helper, kernel, signed, unsigned, unsigned32
 from dtolf_mpi.kernels.lanes import larger
-from dtolf_mpi.kernels.lists import Neighbours, entries
+from dtolf_mpi.kernels.lists import NeighbourLists, entries
 from dtolf_mpi.kernels.pairs import PairBuffer
 
 UNFINISHED = 0.0  # no density or score is ever zero
@@ -35,7 +35,7 @@ class LofState(NamedTuple):
 
 
 @kernel
-def finish_densities(lists: Neighbours, values: LofState, points: Ints, form: int) -> None:
+def finish_densities(lists: NeighbourLists, values: LofState, points: Ints, form: int) -> None:
     """Fill in the density of each of `points` that rests on settled values only."""
     for point in points:
         _density(lists, values, point, form)
@@ -43,7 +43,7 @@ def finish_densities(lists: Neighbours, values: LofState, points: Ints, form: in
 
 @kernel
 def finish_scores(
-    lists: Neighbours, values: LofState, points: Ints, form: int, scores: Floats
+    lists: NeighbourLists, values: LofState, points: Ints, form: int, scores: Floats
 ) -> None:
     """Score each of `points`, or leave it UNFINISHED. Densities are filled in as needed."""
     for point in points:  # first, so that later branches on missing densities are predictable
@@ -53,7 +53,7 @@ def finish_scores(
 
 
 @helper
-def _density(lists: Neighbours, values: LofState, point: int, form: int) -> float:
+def _density(lists: NeighbourLists, values: LofState, point: int, form: int) -> float:
     if values.density[point] != UNFINISHED or not values.settled[point]:
         return values.density[point]
     own_copies = rows = values.copies[point] - 1
@@ -79,7 +79,7 @@ def _density(lists: Neighbours, values: LofState, point: int, form: int) -> floa
 
 
 @helper
-def _score(lists: Neighbours, values: LofState, point: int, form: int) -> float:
+def _score(lists: NeighbourLists, values: LofState, point: int, form: int) -> float:
     own = _density(lists, values, point, form)
     if own == UNFINISHED:
         return UNFINISHED

@@ -32,7 +32,7 @@ from dtolf_mpi.kernels.lists import (
     NO_NUMBERS,
     SKIP,
     ListSize,
-    Neighbours,
+    NeighbourLists,
     Rows,
     shorten,
     trim,
@@ -75,7 +75,7 @@ def find_neighbours(
     squares: Floats,
     members: Rows = NO_MEMBERS,
     copies: Ints = NO_NUMBERS,
-) -> tuple[Neighbours, Indices]:
+) -> tuple[NeighbourLists, Indices]:
     """List each location's k nearest other locations, with their ties.
 
     Given `copies`, k counts rows instead, the location's own included. `squares` holds an upper
@@ -87,7 +87,7 @@ def find_neighbours(
     done, rows = 0, 256 + 16 * len(work.heap)
     most_rows = max(rows, _MOST_ROWS)
     places = int(np.count_nonzero(squares >= 0)) * len(work.tie_heap)
-    lists = Neighbours.with_room(len(squares), places + max(most_rows, work.spare_entries))
+    lists = NeighbourLists.with_room(len(squares), places + max(most_rows, work.spare_entries))
     near = np.empty((len(tree.leaves), 1 + NEAR_LEAVES), np.int32)
     while True:
         blank = _blank_candidates(len(work.heap), rows, tree.depth)
@@ -122,7 +122,7 @@ def _search(
     tree: Tree,
     work: Workspace,
     squares: Floats,
-    lists: Neighbours,
+    lists: NeighbourLists,
     near: Indices,
     candidates: _Candidates,
     done: int,
@@ -267,7 +267,7 @@ def _list_neighbours(
     work: Workspace,
     candidates: _Candidates,
     squares: Floats,
-    lists: Neighbours,
+    lists: NeighbourLists,
 ) -> None:
     """Append a query's list and set its k-distance."""
     start = stop = unsigned(lists.offsets[query])

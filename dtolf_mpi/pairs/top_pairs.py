@@ -11,7 +11,7 @@ from dtolf_mpi.data.metric import square_within
 from dtolf_mpi.data.signatures import euclidean_distances
 from dtolf_mpi.kernels.pairs import list_row_pairs
 from dtolf_mpi.pairs.signatures.join import join_signatures, signature_footprint
-from dtolf_mpi.search.collector import BYTES_A_PAIR, Collector, first_rows, pairs_held, rows_needed
+from dtolf_mpi.search.collector import BYTES_A_PAIR, Collector, pairs_held, row_offsets, rows_needed
 from dtolf_mpi.search.planner import Client, Search, free_originals, start_search, start_signatures
 from dtolf_mpi.search.settings import Demand, DistanceSettings
 
@@ -69,7 +69,7 @@ def find_pairs(
         join_signatures(words.inputs, words.fields, settings.engine, collector)
 
     def as_columns(pairs: Array) -> dict[str, Array]:
-        row_a, row_b = pairs["row_a"].copy(), pairs["row_b"] - first_rows(datasets)[-1]
+        row_a, row_b = pairs["row_a"].copy(), pairs["row_b"] - row_offsets(datasets)[-1]
         table = {"row_a": row_a, "row_b": row_b, "distance": distance_of(pairs["square"])}
         if settings.hashes:
             ordered = [rows.in_row_order() for rows in datasets]

@@ -36,7 +36,7 @@ def pairs_held(job: Job, top: int | None) -> int:
     return top or min(RUN_PAIRS, max(job.budget.room // BYTES_A_PAIR, 2**15))
 
 
-def first_rows(inputs: Sequence[Dataset]) -> list[int]:
+def row_offsets(inputs: Sequence[Dataset]) -> list[int]:
     """Rows of a second input are numbered after those of the first."""
     return [number * inputs[0].total_rows for number in range(len(inputs))]
 

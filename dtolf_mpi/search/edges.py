@@ -11,7 +11,14 @@ import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Ints
 from dtolf_mpi.data.words import number_distinct
-from dtolf_mpi.kernels.lists import NO_MEMBERS, NO_NUMBERS, Neighbours, Rows, as_rows, shorten_lists
+from dtolf_mpi.kernels.lists import (
+    NO_MEMBERS,
+    NO_NUMBERS,
+    NeighbourLists,
+    Rows,
+    as_rows,
+    shorten_lists,
+)
 from dtolf_mpi.kernels.tiles import offer_squares
 from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.route import Mailbox, Route
@@ -31,7 +38,7 @@ class Edges(NamedTuple):
     squares: Floats
 
     @staticmethod
-    def of(lists: Neighbours) -> "Edges":
+    def of(lists: NeighbourLists) -> "Edges":
         sizes = lists.sizes
         return Edges(np.repeat(np.arange(len(sizes)), sizes), lists.others, lists.squares)
 
@@ -62,10 +69,10 @@ class Edges(NamedTuple):
         shorten_lists(lists, as_rows(members), np.empty(longest, np.int64))
         return Edges.of(lists.without_room())
 
-    def as_lists(self, count: int, dtype: type = np.int32) -> Neighbours:
+    def as_lists(self, count: int, dtype: type = np.int32) -> NeighbourLists:
         order = np.argsort(self.queries.astype(np.min_scalar_type(count)), kind="stable")
         offsets = np.concatenate([[0], np.cumsum(np.bincount(self.queries, minlength=count))])
-        return Neighbours(offsets, self.others[order].astype(dtype), self.squares[order])
+        return NeighbourLists(offsets, self.others[order].astype(dtype), self.squares[order])
 
 
 NO_EDGES = Edges(NO_NUMBERS, NO_NUMBERS, np.empty(0))

@@ -13,7 +13,7 @@ import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Ints
 from dtolf_mpi.data.dataset import Dataset
-from dtolf_mpi.kernels.lists import ListSize, Neighbours
+from dtolf_mpi.kernels.lists import ListSize, NeighbourLists
 from dtolf_mpi.kernels.pairs import PairBuffer
 from dtolf_mpi.parallel.route import Route
 from dtolf_mpi.partition.footprint import Footprint
@@ -74,7 +74,7 @@ class Found(NamedTuple):
     queries: Locations
     copies: Ints  # (query,)
     chosen: Ints  # the queries that are meant; the lists of any others come later
-    lists: Neighbours  # their entries are positions in `targets`
+    lists: NeighbourLists  # their entries are positions in `targets`
     squares: Floats  # (query,): the k-th, where there are k
     targets: Targets
     senders: Ints  # (target,), ascending: its partition, if it came by the search's route
@@ -103,7 +103,7 @@ class LocalSearch(ABC):
     @abstractmethod
     def nearest(
         self, index: LocalIndex, points: Array, size: ListSize, squares: Floats
-    ) -> Neighbours:
+    ) -> NeighbourLists:
         """The lists of any points. Their bounds in `squares` are lowered to the k-th square."""
 
     @abstractmethod

@@ -9,7 +9,7 @@ import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Indices, Ints
 from dtolf_mpi.kernels.first_rows import first_rows
-from dtolf_mpi.kernels.lists import NO_MEMBERS, UNBOUNDED, ListSize, Neighbours
+from dtolf_mpi.kernels.lists import NO_MEMBERS, UNBOUNDED, ListSize, NeighbourLists
 from dtolf_mpi.kernels.tree import near_together
 from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.team import Team
@@ -47,7 +47,7 @@ class _BlockAndTree(Blocks):
 
     def nearest(
         self, index: LocalIndex, points: Array, size: ListSize, squares: Floats
-    ) -> Neighbours:
+    ) -> NeighbourLists:
         if len(points) > _TREE_POINTS:
             return super().nearest(index, points, size, squares)
         lists = Boxes(self.filter.space).nearest(self.tree, points, size, squares)

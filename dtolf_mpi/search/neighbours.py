@@ -21,7 +21,7 @@ from dtolf_mpi.search.blocks.engine import Blocks
 from dtolf_mpi.search.blocks.filters import WordFilter
 from dtolf_mpi.search.engine import Engine, Found
 from dtolf_mpi.search.planner import Client, free_originals, start_search, start_signatures
-from dtolf_mpi.search.row_values import RowBlocks, RowValues
+from dtolf_mpi.search.row_values import InRowOrder, RowValues
 from dtolf_mpi.search.settings import Demand, DistanceSettings
 
 CLIENT = Client("neighbours", fill_tables)
@@ -45,7 +45,7 @@ class NeighbourSettings(DistanceSettings):
 
 def find_neighbours(
     datasets: Sequence[Dataset], settings: NeighbourSettings, out: Sequence[Array] | None = None
-) -> RowBlocks:
+) -> InRowOrder:
     """Collective, though iterating is not. The neighbours and distances of this rank's rows.
 
     `datasets` is one input, or the queries and then the targets; they may be drained. Both arrays
@@ -76,7 +76,7 @@ def list_rows(
     width: int,
     distance_of: DistanceOf,
     out: Sequence[Array] | None = None,
-) -> RowBlocks:
+) -> InRowOrder:
     """As `find_neighbours`, for points that are ready. Each row gets `width` places.
 
     Of each location, only the first `demand.copies` rows are listed.

@@ -14,7 +14,9 @@ from dtolf_mpi.partition.locations import Members
 from dtolf_mpi.partition.shuffle import PileRows
 from dtolf_mpi.spill.spill_dict import SpillDict
 
-RowBlocks = Iterator[tuple[int, list[Array]]]  # (row, value) arrays, after their first row's number
+InRowOrder = Iterator[
+    tuple[int, list[Array]]
+]  # (row, value) arrays, after their first row's number
 Piece = tuple[Array, ...]  # row numbers, and then their arrays
 ForCopies = Callable[[Ints, Ints, list[Array]], list[Array]]
 
@@ -55,7 +57,7 @@ class RowValues:
         for whole, values in zip(self._out, piece[1:], strict=True):
             scatter_rows(piece[0], values, whole)
 
-    def in_row_order(self, starts: Ints, pile_rows: PileRows) -> RowBlocks:
+    def in_row_order(self, starts: Ints, pile_rows: PileRows) -> InRowOrder:
         """Collective, though iterating is not. Rank r gets the rows from `starts[r]` on."""
         of_piles: Iterator[Piece] = iter(())
         if pile_rows.piles:

@@ -7,14 +7,18 @@ from dtolf_mpi.detectors.lof.crowded import Crowded, Part, Sweep
 from dtolf_mpi.detectors.lof.new_rows import parts_of, score_lists
 from dtolf_mpi.detectors.lof.scoring import score, start_levels
 from dtolf_mpi.detectors.lof.settings import Settings
-from dtolf_mpi.kernels.lists import UNBOUNDED, Neighbours
+from dtolf_mpi.kernels.lists import UNBOUNDED, NeighbourLists
 from dtolf_mpi.kernels.scores import DENSITIES, finish_densities
 from dtolf_mpi.search.engine import LocalIndex, LocalSearch
 from dtolf_mpi.search.in_memory import InMemoryIndex
 
 
 def score_locations(
-    search: LocalSearch, index: LocalIndex, lists: Neighbours, squares: Floats, settings: Settings
+    search: LocalSearch,
+    index: LocalIndex,
+    lists: NeighbourLists,
+    squares: Floats,
+    settings: Settings,
 ) -> Floats:
     """The (location, value) scores, squares and densities under each k, as `AllScores` has them.
 

@@ -16,7 +16,7 @@ from dtolf_mpi.detectors.lof.scoring import (
 )
 from dtolf_mpi.detectors.lof.settings import Settings
 from dtolf_mpi.kernels.bounds import squares_to_faces
-from dtolf_mpi.kernels.lists import UNBOUNDED, Neighbours
+from dtolf_mpi.kernels.lists import UNBOUNDED, NeighbourLists
 from dtolf_mpi.kernels.scores import UNFINISHED, LofState
 from dtolf_mpi.kernels.tree import Tree
 from dtolf_mpi.partition.locations import Members
@@ -35,7 +35,7 @@ class LocalKnn:
     settings: Settings
 
     @property
-    def lists(self) -> Neighbours:
+    def lists(self) -> NeighbourLists:
         return self.levels[-1].lists
 
     @property

@@ -10,18 +10,18 @@ from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.detectors.lof.crowded import CrowdedPoints, Part
 from dtolf_mpi.detectors.lof.scoring import PerK, cut_to, score
 from dtolf_mpi.detectors.lof.settings import Settings
-from dtolf_mpi.kernels.lists import Neighbours
+from dtolf_mpi.kernels.lists import NeighbourLists
 from dtolf_mpi.kernels.scores import DENSITIES, UNFINISHED, LofState
 from dtolf_mpi.partition.locations import Members
 from dtolf_mpi.search.engine import Found, LocalIndex, Targets
 from dtolf_mpi.search.planner import Search
-from dtolf_mpi.search.row_values import RowBlocks, RowValues
+from dtolf_mpi.search.row_values import InRowOrder, RowValues
 from dtolf_mpi.spill.spill_dict import SpillDict
 
 
 def score_new_rows(
-    queries: Dataset, search: Search, values: RowBlocks, settings: Settings
-) -> RowBlocks:
+    queries: Dataset, search: Search, values: InRowOrder, settings: Settings
+) -> InRowOrder:
     """Collective, though iterating is not. As `score_rows`, given what `learn_reference` found."""
     job, levels, (reference,) = queries.job, len(settings.each_k), search.inputs
     states = SpillDict[int, Floats](job.budget)
@@ -66,7 +66,7 @@ def parts_of(index: LocalIndex) -> list[Part]:
 
 
 def score_lists(
-    lists: Neighbours, squares: Floats, chosen: Ints, targets: Targets, settings: Settings
+    lists: NeighbourLists, squares: Floats, chosen: Ints, targets: Targets, settings: Settings
 ) -> tuple[Floats, Floats]:
     """The (k, chosen) scores and squared k-distances of new points. The lists are used up.
 

@@ -12,7 +12,7 @@ from dtolf_mpi.parallel.checkpoint import Keep
 from dtolf_mpi.parallel.top import TopK
 from dtolf_mpi.partition.buckets import storage_of
 from dtolf_mpi.partition.shuffle import PileRows
-from dtolf_mpi.search.row_values import RowBlocks, RowValues
+from dtolf_mpi.search.row_values import InRowOrder, RowValues
 
 
 class Ranking:
@@ -95,7 +95,7 @@ class AllScores:
     def sync_threshold(self) -> None:
         """Nothing is pruned, so there is no threshold."""
 
-    def reduce(self, pile_rows: PileRows) -> RowBlocks:
+    def reduce(self, pile_rows: PileRows) -> InRowOrder:
         """Collective, though iterating is not. This rank's rows, in order."""
         return self.values.in_row_order(self._starts, pile_rows)
 

@@ -13,7 +13,7 @@ from dtolf_mpi.detectors.lof.settings import Settings
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.kernels.scores import finish_scores
 from dtolf_mpi.search.planner import Client, Search, free_originals, start_search, use_one_dtype
-from dtolf_mpi.search.row_values import RowBlocks
+from dtolf_mpi.search.row_values import InRowOrder
 
 
 def rank_outliers(
@@ -31,7 +31,7 @@ def rank_outliers(
     return records, kept
 
 
-def score_rows(rows: Dataset, settings: Settings, reference: Dataset | None = None) -> RowBlocks:
+def score_rows(rows: Dataset, settings: Settings, reference: Dataset | None = None) -> InRowOrder:
     """The (row, k) scores of this rank's rows. Iterating is not collective.
 
     With a `reference`, each row is scored among those rows alone, which also decide any scaling.
@@ -53,7 +53,7 @@ def score_rows(rows: Dataset, settings: Settings, reference: Dataset | None = No
 
 def learn_reference(
     rows: Dataset, settings: Settings, new_rows: int = 0
-) -> tuple[Search, RowBlocks]:
+) -> tuple[Search, InRowOrder]:
     """A search among the rows, and their values, as `AllScores` gives them with states.
 
     It is refused early if `new_rows` could not be scored among them afterwards.

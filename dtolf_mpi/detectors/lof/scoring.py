@@ -8,7 +8,7 @@ import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Indices, Ints
 from dtolf_mpi.detectors.lof.settings import Settings
-from dtolf_mpi.kernels.lists import NO_NUMBERS, Neighbours, cut_lists
+from dtolf_mpi.kernels.lists import NO_NUMBERS, NeighbourLists, cut_lists
 from dtolf_mpi.kernels.scores import UNFINISHED, LofState, finish_scores
 from dtolf_mpi.kernels.search import find_neighbours
 from dtolf_mpi.kernels.tree import Tree
@@ -22,7 +22,7 @@ class PerK(NamedTuple):
     smaller one.
     """
 
-    lists: Neighbours
+    lists: NeighbourLists
     state: LofState
 
 
@@ -39,14 +39,14 @@ class Scored:
 
 def search(
     tree: Tree, copies: Ints, squares: Floats, settings: Settings
-) -> tuple[Neighbours, Indices]:
+) -> tuple[NeighbourLists, Indices]:
     """`find_neighbours` under the user's rule for duplicates."""
     weights = copies if settings.counts_rows else NO_NUMBERS
     return find_neighbours(tree, settings.demand.size, squares, copies=weights)
 
 
 def start_levels(
-    lists: Neighbours, copies: Ints, squares: Floats, settings: Settings
+    lists: NeighbourLists, copies: Ints, squares: Floats, settings: Settings
 ) -> list[PerK]:
     """A level for each k, from final lists and their squares. No density is finished yet.
 

@@ -6,7 +6,7 @@ from typing import Any
 from dtolf_mpi.arguments import DUPLICATE_RULES, RANKINGS, VECTOR_METRICS, check_choice, parse_k
 from dtolf_mpi.arrays import Flags
 from dtolf_mpi.errors import TooFewLocationsError
-from dtolf_mpi.kernels.lists import ENTRY_BYTES, Neighbours
+from dtolf_mpi.kernels.lists import ENTRY_BYTES, NeighbourLists
 from dtolf_mpi.search.settings import Demand, SearchSettings
 
 
@@ -43,7 +43,7 @@ class Settings(SearchSettings):
         """For a tight budget."""
         return self.with_lists_of(self.k + self.k // 4 + 8)
 
-    def are_crowded(self, lists: Neighbours) -> Flags:
+    def are_crowded(self, lists: NeighbourLists) -> Flags:
         """A list that is full may have lost some ties."""
         return lists.sizes >= self.demand.longest
 

@@ -19,7 +19,7 @@ from dtolf_mpi.parallel.route import RowShuffle
 from dtolf_mpi.partition.buckets import LEAST_ROWS, into_buckets, merge_copies
 from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.locations import Locations, Members, group_rows
-from dtolf_mpi.search.collector import Collector, Listing, first_rows
+from dtolf_mpi.search.collector import Collector, Listing, row_offsets
 from dtolf_mpi.spill.spill_dict import SpillDict, SpillRef
 
 _BUCKET_BYTES = 2**27
@@ -77,7 +77,7 @@ class _Buckets:
         self._most_rows = footprint.most_rows(job, rows)
         self._sides = [
             _fill_buckets(dataset, footprint, first_row)
-            for dataset, first_row in zip(datasets, first_rows(datasets), strict=True)
+            for dataset, first_row in zip(datasets, row_offsets(datasets), strict=True)
         ]
         threads = int(job.team.reduce(job.threads, "MAX"))
         size = min(_PARTITION_SIGNATURES, self._most_rows // 2 + 1)

@@ -16,7 +16,7 @@ import numpy as np
 from dtolf_mpi.arrays import Array, Floats
 from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.data.words import in_words
-from dtolf_mpi.kernels.lists import NO_MEMBERS, ListSize, Neighbours
+from dtolf_mpi.kernels.lists import NO_MEMBERS, ListSize, NeighbourLists
 from dtolf_mpi.kernels.pairs import PairBuffer
 from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.partition.buckets import LEAST_ROWS, into_buckets, merge_copies
@@ -25,7 +25,7 @@ from dtolf_mpi.partition.shuffle import Partition, PileRows
 from dtolf_mpi.search.blocks.block_pair import Block, BlockPair
 from dtolf_mpi.search.blocks.filters import Filter, WordFilter
 from dtolf_mpi.search.blocks.schedule import ReturnTrip, for_block_pairs
-from dtolf_mpi.search.collector import Collector, Listing, first_rows
+from dtolf_mpi.search.collector import Collector, Listing, row_offsets
 from dtolf_mpi.search.edges import EDGE_BYTES, NO_EDGES, Edges, PendingLists, joined
 from dtolf_mpi.search.engine import Engine, Finish, Limit, LocalIndex, Searched
 from dtolf_mpi.search.settings import Demand
@@ -67,7 +67,7 @@ class Blocks(Engine):
 
     def nearest(
         self, index: LocalIndex, points: Array, size: ListSize, squares: Floats
-    ) -> Neighbours:
+    ) -> NeighbourLists:
         targets, parts = index.structure, [NO_EDGES]
         can_match = np.can_cast(points.dtype, targets.points.dtype)
         points = in_words(points, targets.points.dtype if can_match else np.dtype(np.float64))
@@ -121,7 +121,7 @@ class Blocks(Engine):
         return Searched(targets.indexes, targets.partitions, route, queries.pile_rows)
 
     def join(self, inputs: Sequence[Dataset], demand: Demand, collector: Collector) -> None:
-        job, numbered = inputs[0].job, zip(inputs, first_rows(inputs), strict=True)
+        job, numbered = inputs[0].job, zip(inputs, row_offsets(inputs), strict=True)
         sides = [self._blocks(rows, demand, first_row) for rows, first_row in numbered]
         _count_sent(job, sides[-1], len(inputs))
 

@@ -18,7 +18,7 @@ from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.kernels.bounds import squares_to_faces
 from dtolf_mpi.kernels.join import OVERSHOOT, join_trees
 from dtolf_mpi.kernels.lanes import LANES
-from dtolf_mpi.kernels.lists import ENTRY_BYTES, NO_NUMBERS, ListSize, Neighbours
+from dtolf_mpi.kernels.lists import ENTRY_BYTES, NO_NUMBERS, ListSize, NeighbourLists
 from dtolf_mpi.kernels.nearest import find_nearest
 from dtolf_mpi.kernels.pairs import PairBuffer, room_for
 from dtolf_mpi.kernels.search import find_neighbours
@@ -59,7 +59,7 @@ class Boxes(Engine):
 
     def nearest(
         self, index: LocalIndex, points: Array, size: ListSize, squares: Floats
-    ) -> Neighbours:
+    ) -> NeighbourLists:
         return find_nearest(index.structure, points, size, squares, index.members)
 
     def close_pairs(

@@ -21,7 +21,7 @@ from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.layout import Layout
 from dtolf_mpi.partition.locations import Locations
 from dtolf_mpi.partition.shuffle import Partition, Partitions
-from dtolf_mpi.search.collector import Collector, Listing, first_rows
+from dtolf_mpi.search.collector import Collector, Listing, row_offsets
 from dtolf_mpi.search.engine import LocalIndex, LocalSearch
 from dtolf_mpi.spill.spill_dict import SpillDict
 
@@ -66,7 +66,7 @@ class _BoxJoin:
     ) -> None:
         self._trees, self._job, self._layout = trees, inputs[0].job, layout
         self._space, self._collector = space, collector
-        self._sides = list(zip(sides, first_rows(inputs), strict=True))
+        self._sides = list(zip(sides, row_offsets(inputs), strict=True))
         is_second_smaller = inputs[-1].total_rows < inputs[0].total_rows  # the smaller one moves
         self._moving, self._staying = (-1, 0) if is_second_smaller else (0, -1)
         self._remainders: SpillDict[int, list[Locations]] = SpillDict(self._job.budget)
