@@ -18,9 +18,8 @@ from dtolf_mpi.errors import InputError
 from dtolf_mpi.io.memory import index_of
 from dtolf_mpi.kernels import jit
 from dtolf_mpi.pairs.top_pairs import PairSettings
-from dtolf_mpi.parallel.job import Job
+from dtolf_mpi.parallel.job import Job, Resources
 from dtolf_mpi.parallel.launcher import private_copy, refuse_lone_copies
-from dtolf_mpi.parallel.resources import Resources
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.results import Neighbours as Neighbours
 from dtolf_mpi.results import Outliers as Outliers

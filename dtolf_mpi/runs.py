@@ -12,7 +12,7 @@ from dataclasses import fields, replace
 from fractions import Fraction
 from itertools import chain
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
@@ -32,8 +32,7 @@ from dtolf_mpi.io.drafts import atomic_write, check_outputs
 from dtolf_mpi.io.output import PARQUET_SUFFIXES, Block, as_cells, write_json
 from dtolf_mpi.kernels.lists import NO_NUMBERS
 from dtolf_mpi.pairs.top_pairs import PairSettings, find_pairs
-from dtolf_mpi.parallel.job import Job
-from dtolf_mpi.parallel.resources import Resources, use_resources
+from dtolf_mpi.parallel.job import Job, Resources
 from dtolf_mpi.parallel.stats import gather_stats
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.report.explanation import explain as explain_outliers
@@ -41,7 +40,7 @@ from dtolf_mpi.results import Outliers, beside, ids_of_neighbours
 from dtolf_mpi.search.neighbours import NeighbourSettings, find_neighbours
 from dtolf_mpi.search.planner import Search
 from dtolf_mpi.search.settings import SearchSettings
-from dtolf_mpi.spill.heap import fit_heap
+from dtolf_mpi.spill.budget import fit_heap
 from dtolf_mpi.spill.spill_dict import SpillDict
 from dtolf_mpi.version import __version__
 
@@ -95,7 +94,7 @@ class Run(Generic[S]):
             self._check_outputs(selections)
         require_same(job.team, self.settings)
         # Only now, so that the budget counts the libraries that these files need.
-        use_resources(job, **{name: options.get(name) for name in Resources.__annotations__})
+        job.use(cast(Resources, options))
         job.budget.set_aside(libraries.growth_bytes())
         if owns_process:
             fit_heap(job.budget)

@@ -10,7 +10,7 @@ from typing import Any
 from dtolf_mpi.io import drafts
 from dtolf_mpi.io.hdf5.files import has_mpi_io, open_file
 from dtolf_mpi.io.output import HDF5_SUFFIXES, Block, create_columns, fill_columns, write_table
-from dtolf_mpi.parallel.stream import stream_to_root
+from dtolf_mpi.parallel.ordering import stream_to_root
 from dtolf_mpi.parallel.team import Team
 
 

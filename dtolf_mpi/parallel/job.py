@@ -1,5 +1,7 @@
 """All that one job owns on a rank: its memory budget, threads, statistics and checkpoint."""
 
+import os
+import tempfile
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -7,23 +9,35 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self, TypedDict, TypeVar
 
 import numpy as np
 
+from dtolf_mpi.arguments import check_whole, parse_memory
+from dtolf_mpi.errors import InputError
 from dtolf_mpi.parallel.checkpoint import Checkpoint
 from dtolf_mpi.parallel.limits import default_scratch, find_limits, resident_bytes
 from dtolf_mpi.parallel.monitor import Monitor
 from dtolf_mpi.parallel.team import Team
-from dtolf_mpi.spill.budget import Budget
+from dtolf_mpi.spill.budget import Budget, fit_heap
 from dtolf_mpi.spill.packing import pack, unpack
 
 T = TypeVar("T")
 R = TypeVar("R")
+Folder = str | os.PathLike[str]
+
+
+class Resources(TypedDict, total=False):
+    """What users may say about cores, memory and disks. None of it changes a result."""
+
+    threads: int | None
+    memory: int | str | None
+    scratch: Folder | None
+    checkpoint: Folder | None
 
 
 class Job:
-    """Collective to make. So are `limit_memory`, `for_own`, `shift` and leaving its context.
+    """Collective to make. So are `use`, `for_own`, `shift` and leaving its context.
 
     Leave the context only once the result is safe, since that removes the checkpoint.
     """
@@ -34,7 +48,7 @@ class Job:
         self.partitions_per_rank: int | None = None  # None: chosen from the input's size
         self.monitor = Monitor()
         self.checkpoint = Checkpoint(team, self.monitor)
-        self.limit_memory(None, None)
+        self._limit_memory(None, None)
 
     def __enter__(self) -> Self:
         return self
@@ -43,7 +57,18 @@ class Job:
         if error_type is None:
             self.checkpoint.discard()
 
-    def limit_memory(self, cap: int | None, scratch: Path | None) -> None:
+    def use(self, given: Resources) -> None:
+        with self.team.collective_errors():
+            if (threads := given.get("threads")) is not None:
+                self.threads = check_whole("threads", threads)
+            cap = None if (memory := given.get("memory")) is None else parse_memory(memory)
+            scratch = _writable("scratch", given.get("scratch"))
+            self.checkpoint.folder = _writable("checkpoint", given.get("checkpoint"))
+        self._limit_memory(cap, scratch)
+        if cap:
+            fit_heap(self.budget)
+
+    def _limit_memory(self, cap: int | None, scratch: Path | None) -> None:
         """By default, the cap is this rank's share of what its node offers."""
         cap = cap or self._limits.memory
         cap, spare = self.team.reduce([cap, cap - resident_bytes()], "MIN").tolist()
@@ -142,10 +167,18 @@ class Job:
             return value
         packet = np.concatenate(pack(value))
         self.monitor.record_sent(len(packet))
-        to, source = (
-            (self.team.rank + ranks) % self.team.size,
-            (self.team.rank - ranks) % self.team.size,
-        )
+        to, source = ((self.team.rank + way) % self.team.size for way in (ranks, -ranks))
         arrival = np.empty(self.team.comm.sendrecv(len(packet), to, source=source), np.uint8)
         self.team.comm.Sendrecv(packet, to, recvbuf=arrival, source=source)
         return unpack(arrival)[0]
+
+
+def _writable(name: str, folder: Folder | None) -> Path | None:
+    if folder is None:
+        return None
+    try:
+        os.makedirs(folder, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(f"cannot write to the {name} folder {folder}: {error.strerror}") from None
+    return Path(folder)

@@ -1,13 +1,18 @@
-"""Putting values back in row order."""
+"""Putting results from all ranks in order, in bounded memory: by row, by value, or for a writer."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Ints
 from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.route import RowShuffle
+from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.parallel.top import best_of
+
+T = TypeVar("T")
 
 
 def to_row_order(
@@ -39,3 +44,48 @@ def to_row_order(
         return first, [array.take(places, axis=0) for array in arrays]
 
     return job.imap(gather, range(start, stop, step), 4 * step * row_bytes)
+
+
+def merge_runs(job: Job, readers: Sequence[Callable[[int], Array]], budget: int) -> Iterator[Array]:
+    """Collective. Yield all records in order on every rank, in blocks of about `budget` records.
+
+    At least one block is yielded. Each rank must have at least one run, in the order of
+    `best_of`.
+    """
+    window = max(64, budget // int(job.team.reduce(len(readers))))
+    heads = [read(0) for read in readers]
+
+    def everywhere(parts: list[Array]) -> Array:
+        return best_of(job.team.allgather(np.concatenate(parts)))
+
+    while True:
+        for run, (head, read) in enumerate(zip(heads, readers, strict=True)):
+            if len(head) < window:
+                heads[run] = np.concatenate([head, read(window - len(head))])
+        # Every unread record sorts after the smallest of the full windows' last records.
+        ends = everywhere([head[window - 1 :] for head in heads])
+        if not len(ends):
+            yield everywhere(heads)
+            return
+        cuts = [int(np.searchsorted(head, ends[0], side="right")) for head in heads]
+        yield everywhere([head[:cut] for head, cut in zip(heads, cuts, strict=True)])
+        heads = [head[cut:] for head, cut in zip(heads, cuts, strict=True)]
+
+
+def stream_to_root(
+    team: Team,
+    owners: Iterable[int],
+    own_blocks: Iterator[T],
+    consume: Callable[[Iterator[T]], None],
+) -> None:
+    """Collective. Rank 0 consumes every block in turn; `owners` names the rank that has each."""
+
+    def arrivals() -> Iterator[T]:
+        for owner in owners:
+            yield team.comm.recv(source=owner) if team.comm and owner else next(own_blocks)
+
+    if team.comm and team.rank:
+        for block in own_blocks:
+            team.comm.ssend(block, dest=0)  # waits for the writer, so blocks cannot pile up there
+    else:
+        consume(arrivals())

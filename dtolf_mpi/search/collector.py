@@ -11,12 +11,12 @@ from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.kernels.pairs import PairBuffer, list_row_pairs, room_for
 from dtolf_mpi.parallel.checkpoint import Keep
 from dtolf_mpi.parallel.job import Job
-from dtolf_mpi.parallel.merging import merge_runs
+from dtolf_mpi.parallel.ordering import merge_runs
 from dtolf_mpi.parallel.top import TopK, best_of
 from dtolf_mpi.partition.locations import Members
 from dtolf_mpi.search.blocks.schedule import for_block_pairs
 from dtolf_mpi.search.engine import LocalIndex, LocalSearch
-from dtolf_mpi.spill.runs import Runs
+from dtolf_mpi.spill.scratch import Runs
 from dtolf_mpi.spill.spill_dict import SpillRef
 
 PAIR = np.dtype([("square", "f8"), ("row_a", "i8"), ("row_b", "i8")])

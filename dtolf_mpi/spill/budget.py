@@ -1,6 +1,7 @@
-"""How one rank's memory is split between stored data and working space."""
+"""How one rank's memory is split between data that waits and data that is worked on."""
 
 import bisect
+import ctypes
 import threading
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from dtolf_mpi.errors import InputError
 
 MIB = 2**20
 _LIBRARIES = 36 * MIB  # the kernels' code, and the buffers of MPI, HDF5 and BLAS
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # the options of glibc's mallopt
 
 
 class Budget:
@@ -71,3 +73,18 @@ def _room_in(spare: int) -> int:
     spilled data.
     """
     return max(spare // 5, 0) + max(spare - 1024 * MIB, 0) * 2 // 5
+
+
+def return_free_pages() -> None:
+    """Give free heap pages back to the system, as large arrays cannot reuse small arrays' holes."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
+
+
+def fit_heap(budget: Budget) -> None:
+    """Tune glibc's allocator to the budget, for the rest of the process."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_ARENA_MAX, 1)  # one arena lets each thread reuse what another frees
+        # Larger arrays get pages of their own. Reusing the heap is faster, but leaves holes.
+        mallopt(_MMAP_THRESHOLD, min(max(budget.work // 128, MIB // 2), 32 * MIB))
+        mallopt(_TRIM_THRESHOLD, min(max(budget.work // 16, MIB), 256 * MIB))

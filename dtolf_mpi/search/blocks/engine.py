@@ -29,7 +29,7 @@ from dtolf_mpi.search.collector import Collector, Listing, row_offsets
 from dtolf_mpi.search.edges import EDGE_BYTES, NO_EDGES, Edges, PendingLists, joined
 from dtolf_mpi.search.engine import Engine, Finish, Limit, LocalIndex, Searched
 from dtolf_mpi.search.settings import Demand
-from dtolf_mpi.spill.heap import return_free_pages
+from dtolf_mpi.spill.budget import return_free_pages
 from dtolf_mpi.spill.spill_dict import SpillDict, SpillRef
 
 _BLOCK_BYTES = 2**24
