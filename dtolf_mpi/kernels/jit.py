@@ -1,26 +1,35 @@
 """Compiling kernels, with a disk cache that ranks, jobs and unlike nodes can share.
 
-numba numbers a function's cached signatures in the order they arrive, so processes that compile
-different ones at once can load each other's code. It also misses edits to a callee in another
-file. Here a cache folder is named after all that decides the code: the source of every kernel, the
-tool versions, the CPU and the signature. A folder can hold one entry only, and all writers agree.
+numba's own cache numbers a function's signatures in the order they arrive, so processes that
+compile different ones at once can load each other's code. It also misses edits to a callee in
+another file. Here each entry is one file, named after all that decides its code: the source of
+every kernel, the tool versions, the processor and the signature. So all its writers agree.
+
+The cache never ends a job. An entry that cannot be read is compiled again, and one that cannot be
+written is done without.
 """
 
 import functools
 import hashlib
 import logging
 import os
+import pickle
+import secrets
 import sys
 import tempfile
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
 
-import llvmlite.binding as llvm
+import llvmlite
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from numba.core.registry import cpu_target
+from numba.core.serialize import dumps
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -37,6 +46,7 @@ _HELPER_OPTIONS = _OPTIONS | {
     "no_cpython_wrapper": True,
     "no_cfunc_wrapper": True,
 }
+_HARMLESS_SETTINGS = "CACHE_DIR", "NUM_THREADS", "THREADING_LAYER"  # they change no kernel
 _compiling = threading.Lock()
 
 
@@ -74,41 +84,71 @@ def _shape_of(value: object) -> object:
     return (type(value), *map(_shape_of, value)) if isinstance(value, tuple) else type(value)
 
 
-class _Cache(FunctionCache):  # type: ignore[misc]
+class _Entry(NullCache):  # type: ignore[misc]
+    """One compiled signature on disk: a checksum, and then numba's own pickle of it."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
     def load_overload(self, signature: Any, context: Any) -> Any:
         # numba would first import its whole compiler and scipy, which outlasts a small job.
         # Only compiling needs them, as long as kernels do not allocate.
-        return self._load_overload(signature, context)
+        try:
+            checksum, _, pickled = self._path.read_bytes().partition(b"\n")
+        except OSError:
+            _say_once("compiling kernels; later runs load them from the cache")
+            return None
+        if checksum != self._checksum(pickled):
+            _say_once(f"compiling kernels again, since some are damaged in {self._path.parent}")
+            return None
+        return CompileResult._rebuild(context, *pickle.loads(pickled))
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        pickled, folder = dumps(compiled._reduce()), self._path.parent
+        draft = folder / f".{secrets.token_hex(8)}.part"
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            draft.write_bytes(self._checksum(pickled) + b"\n" + pickled)
+            draft.replace(self._path)
+        except OSError as error:
+            _say_once(
+                f"cannot write to the kernel cache {folder}: {error.strerror}; so the next run "
+                "compiles too, unless NUMBA_CACHE_DIR names another folder"
+            )
+            with suppress(OSError):
+                draft.unlink()
+
+    def _checksum(self, pickled: bytes) -> bytes:
+        return hashlib.sha256(self._path.name.encode() + pickled).hexdigest().encode()
 
 
 def _compile(function: Callable[..., R], signature: tuple[Any, ...]) -> Callable[..., R]:
-    entry = _digest(function.__module__, function.__name__, signature)
-    folder = cache_root() / f"{function.__name__}-{entry}"
-    if not folder.exists():
-        _announce_compiling()
     dispatcher = numba.njit(function, no_cfunc_wrapper=True, **_OPTIONS)
-    if is_writable(folder):
-        users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
-        try:
-            dispatcher._cache = _Cache(function)
-        finally:
-            numba.config.CACHE_DIR = users_folder
+    name = f"{function.__name__}-{_digest(function.__module__, function.__name__, signature)}"
+    dispatcher._cache = _Entry(cache_root() / f"{name}.kernel")
     dispatcher.compile(signature)
     return cast(Callable[..., R], dispatcher)
 
 
 @functools.cache
 def cache_root() -> Path:
+    """The folder for this install and processor. It stays valid if it is copied elsewhere."""
     base = os.getenv("NUMBA_CACHE_DIR") or os.getenv("XDG_CACHE_HOME") or "~/.cache"
-    sources = __file__, _sources(Path(__file__).parent)  # numba keeps each install apart too
-    tools = sys.version, numba.__version__, np.__version__
-    cpu = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-    settings = sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_"))
-    return Path(os.path.expanduser(base), "dtolf-mpi", _digest(sources, tools, cpu, settings))
+    tools = sys.version_info[:2], numba.__version__, llvmlite.__version__, np.__version__
+    processor = cpu_target.target_context.codegen().magic_tuple()
+    settings = [
+        (name, value)
+        for name, value in sorted(os.environ.items())
+        if name.startswith("NUMBA_") and not name.endswith(_HARMLESS_SETTINGS)
+    ]
+    key = _digest(_sources(Path(__file__).parent), tools, processor, settings)
+    return Path(os.path.expanduser(base), "dtolf-mpi", key)
 
 
 def is_cached(kernel: Callable[..., Any]) -> bool:
-    return any(cache_root().glob(f"{kernel.__name__}-*/*/*.nbc"))
+    with suppress(OSError):
+        return any(cache_root().glob(f"{kernel.__name__}-*.kernel"))
+    return False
 
 
 def source_digest() -> str:
@@ -125,7 +165,6 @@ def _digest(*parts: object) -> str:
 
 
 def is_writable(folder: Path) -> bool:
-    """Where this fails numba would pick a folder of its own, without the protection above."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
@@ -135,6 +174,6 @@ def is_writable(folder: Path) -> bool:
 
 
 @functools.cache
-def _announce_compiling() -> None:
+def _say_once(message: str) -> None:
     """As a warning, so that Python shows it to callers who have set up no logging."""
-    logging.getLogger(__name__).warning("compiling kernels; later runs load them from the cache")
+    logging.getLogger(__name__).warning(message)
