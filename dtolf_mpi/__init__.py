@@ -1,9 +1,10 @@
 """Exact outlier and near-duplicate search for data of any size, on threads or MPI ranks."""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
-from dtolf_mpi.errors import InputError
+from dtolf_mpi.errors import NO_WINDOWS, InputError
 from dtolf_mpi.version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -33,6 +34,8 @@ def __getattr__(name: str) -> Any:
     # numba is slow to import, and `--help` and the generator do without it.
     if name not in (*__all__, *_ESTIMATORS):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if sys.platform == "win32":
+        raise ImportError(NO_WINDOWS)
     module = "estimator" if name in _ESTIMATORS else "index" if name == "Index" else "api"
     return getattr(importlib.import_module(f"dtolf_mpi.{module}"), name)
 

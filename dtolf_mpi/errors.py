@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+NO_WINDOWS = "dtolf-mpi does not support Windows; run it under WSL, or on Linux"
 MOST_LISTED = 20  # names in one message
 
 

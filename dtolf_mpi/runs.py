@@ -28,7 +28,7 @@ from dtolf_mpi.detectors.lof.scores import rank_outliers, score_rows
 from dtolf_mpi.detectors.lof.settings import Settings
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.io import libraries
-from dtolf_mpi.io.drafts import atomic_write, check_outputs
+from dtolf_mpi.io.drafts import agree_on_drafts, atomic_write, check_outputs, draft_for
 from dtolf_mpi.io.output import PARQUET_SUFFIXES, Block, as_cells, write_json
 from dtolf_mpi.kernels.lists import NO_NUMBERS
 from dtolf_mpi.pairs.top_pairs import PairSettings, find_pairs
@@ -71,9 +71,9 @@ class Run(Generic[S]):
     ) -> None:
         """`options` has the keywords of a function, of which `kind` of settings takes its own.
 
-        Only a run that `owns_process` may tune its allocator unasked.
+        Only a run that `owns_process` may tune its allocator.
         """
-        self.job = job
+        self.job, self._infinite = job, 0  # of the scores that this rank hands over
         with job.team.collective_errors():
             within, unit = parse_within(options.get("within"))
             options = {**options, "within": within, "unit": unit}
@@ -98,6 +98,7 @@ class Run(Generic[S]):
         job.budget.set_aside(libraries.growth_bytes())
         if owns_process:
             fit_heap(job.budget)
+            agree_on_drafts(job.team.broadcast({p: draft_for(p) for p in self.outputs.values()}))
         self._tell_choices(selections)
         self._title, self.reading = _title_of(paths), reading
         self.choices = [each.choice for each in selections]
@@ -110,6 +111,7 @@ class Run(Generic[S]):
     def outliers(self: "Run[Settings]", top: int | Fraction, explain: bool) -> Outliers:
         (rows,), kept = self.datasets, self._kept()
         found, search = find_outliers(rows, self.settings, top, explain, keeps_search=bool(kept))
+        self._infinite = 0 if self.job.team.rank else int(np.isinf(found.lof).sum())
         reported = rows.numbering.reported(found.row)
         shown = replace(found, row=reported, ids=rows.fetch_ids(reported))
         self._report(kept, search, shown.columns(), len(found), [found.row], found.k_distance)
@@ -118,8 +120,13 @@ class Run(Generic[S]):
     def scores(self: "Run[Settings]") -> Iterator[tuple[Ints, list[Array]]]:
         """This rank's rows of the input, and their (row, k) scores. Iterating is local."""
         rows, *reference = self.datasets
-        blocks = score_rows(rows, self.settings, *reference)
-        return rows.every_row((lof for _, lof in blocks), [np.nan], len(self.settings.each_k))
+
+        def counted(block: tuple[int, list[Array]]) -> list[Array]:
+            self._infinite += int(np.isinf(block[1][0].max(axis=1)).sum())
+            return block[1]
+
+        blocks = map(counted, score_rows(rows, self.settings, *reference))
+        return rows.every_row(blocks, [np.nan], len(self.settings.each_k))
 
     def neighbours(
         self: "Run[NeighbourSettings]", out: Sequence[Array] | None = None
@@ -156,7 +163,10 @@ class Run(Generic[S]):
     def pairs(self: "Run[PairSettings]", is_for_all: bool) -> tuple[int, Iterator[Block]]:
         """Their count, and their blocks. Only rank 0 gets those, unless it `is_for_all`."""
         kept = self._kept()
-        count, blocks, search = find_pairs(self.datasets, self.settings, keeps_search=bool(kept))
+        found = find_pairs(self.datasets, self.settings, bool(kept), holds_all=is_for_all)
+        count, blocks, search, is_cut_in_tie = found
+        if is_cut_in_tie:
+            _warn(self.job, "the list ends inside a tie: more pairs are as close as the last one")
         first = next(blocks)
         if kept:
             head = {name: values[:_REPORTED] for name, values in first.items()}
@@ -183,6 +193,12 @@ class Run(Generic[S]):
     def finish(self) -> None:
         """Tell what was chosen, and write any statistics."""
         job, facts = self.job, self.job.monitor.facts
+        infinite, resumed = job.team.reduce([self._infinite, job.monitor.counts["resumed"]])
+        if infinite and isinstance(self.settings, Settings):
+            _warn(job, f"{infinite:,} of these scores are infinite: {self.settings.why_infinite}")
+        if resumed:
+            tasks = f"{resumed:,} finished partitions or pairs of blocks"
+            _log.info(f"resumed: took {tasks} from the checkpoint in {job.checkpoint.folder}")
         plain = (name for name in facts if not isinstance(facts[name], list | dict))
         if summary := ", ".join(f"{name}: {facts[name]}" for name in plain):
             _log.info(summary)
@@ -268,6 +284,11 @@ def find_outliers(
     kept = rows.copy() if explain else None
     length = top if isinstance(top, int) else math.ceil(top * rows.total_rows)
     records, search = rank_outliers(rows, settings, length, keeps_search or explain)
+    if len(records) > length:
+        last, left_out = rows.numbering.reported(records["row"][-2:])
+        tie = f"row {left_out} has the same score as row {last}, and is left out"
+        _warn(rows.job, f"the list ends inside a tie: {tie}")
+        records = records[:length]
     found = Outliers(
         row=records["row"].copy(),
         lof=records["lof_by_k"].max(axis=1),
@@ -279,6 +300,12 @@ def find_outliers(
         explanation=explain_outliers(kept, search, records, settings) if kept and search else {},
     )
     return found, search
+
+
+def _warn(job: Job, message: str) -> None:
+    """Not collective. Python shows a warning also to callers who have set up no logging."""
+    if job.team.rank == 0:
+        _log.warning(message)
 
 
 def require_same(team: Team, arguments: object) -> None:

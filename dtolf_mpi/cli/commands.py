@@ -19,6 +19,7 @@ from dtolf_mpi.results import as_lines, beside, score_columns
 from dtolf_mpi.runs import Run, S
 from dtolf_mpi.search.neighbours import NeighbourSettings
 from dtolf_mpi.search.settings import SearchSettings
+from dtolf_mpi.spill.spill_dict import SpillDict
 from dtolf_mpi.store.writing import write_store
 
 _log = logging.getLogger(__name__)
@@ -28,9 +29,7 @@ def outliers(job: Job, arguments: Namespace) -> None:
     top = parse_top(arguments.top)
     run = start(job, arguments, Settings)
     found = run.outliers(top, arguments.explain)
-    with job.monitor.phase("write"):
-        _write(run, [found.columns()], len(found))
-    run.finish()
+    _write(run, [found.columns()], len(found))
 
 
 def scores(job: Job, arguments: Namespace) -> None:
@@ -71,14 +70,14 @@ def pairs(job: Job, arguments: Namespace) -> None:
             yield table
             job.monitor.advance(len(table["row_a"]))
 
-    with job.monitor.phase("write", count):
-        _write(run, tables(), count)
+    def write_groups() -> None:
         if groups:
             if count == run.settings.top:
                 _log.info(f"the groups join the top {count} pairs only; --within R finds them all")
             table = groups.table()
             write_table(arguments.groups, [table], len(table["row"]), run.parameters())
-    run.finish()
+
+    _write(run, tables(), count, write_groups)
 
 
 def partition(job: Job, arguments: Namespace) -> None:
@@ -110,10 +109,23 @@ def _write_every_row(run: Run[S], own_blocks: Iterator[tuple[int, Block]], width
     run.finish()
 
 
-def _write(run: Run[S], blocks: Iterable[Block], rows: int) -> None:
-    if run.job.team.rank:
-        deque(blocks, maxlen=0)  # every rank may have a part in making them
-    elif "output" in run.outputs:
-        write_table(run.outputs["output"], blocks, rows, run.parameters())
-    else:
-        print_table(blocks)
+def _write(
+    run: Run[S], blocks: Iterable[Block], rows: int, write_more: Callable[[], None] = lambda: None
+) -> None:
+    """Write a list and finish the run. Every file comes before a table on stdout.
+
+    That table's reader, such as `head`, may end the job once it has seen enough.
+    """
+    job, waiting = run.job, SpillDict[int, Block](run.job.budget)
+    with job.monitor.phase("write", rows):
+        if job.team.rank:
+            deque(blocks, maxlen=0)  # every rank may have a part in making them
+        elif "output" in run.outputs:
+            write_table(run.outputs["output"], blocks, rows, run.parameters())
+        elif run.outputs:
+            waiting.update(enumerate(blocks))
+        else:
+            print_table(blocks)
+        write_more()
+    run.finish()
+    print_table(block for _, block in waiting.drain())

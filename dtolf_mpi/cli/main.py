@@ -44,6 +44,11 @@ def make_parser() -> Parser:
     info = commands.add_parser("info", help="show what is in the inputs, and what would be read")
     doctor = commands.add_parser("doctor", help="report the MPI, HDF5, cores and cache in use")
     doctor.set_defaults(run=_doctor, quiet=True)
+    kernels = commands.add_parser(
+        "compile", help="fill the kernel cache, for an image or a cluster"
+    )
+    kernels.add_argument("--metric", choices=PAIR_METRICS, action="append", help="default: all")
+    kernels.set_defaults(run=_compile, quiet=False)
 
     _add_outlier_options(outliers)
     among = "score each row among these"
@@ -181,6 +186,12 @@ def _info(job: Job, arguments: argparse.Namespace) -> None:
     from dtolf_mpi.cli.info import describe
 
     describe(job, arguments)
+
+
+def _compile(job: Job, arguments: argparse.Namespace) -> None:
+    from dtolf_mpi.cli.compiling import fill_cache
+
+    fill_cache(job, arguments.metric or PAIR_METRICS)
 
 
 def _doctor(job: Job, _: argparse.Namespace) -> None:

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import gc
+import io
 import logging
 import os
 import signal
@@ -66,9 +67,13 @@ def whole_number(least: int) -> Callable[[str], int]:
 
 def run_command(parser: Parser) -> NoReturn:
     team = None
-    _end_on_signals(parser.prog, lambda: team)
+    # MPI_Init holds Python's lock while it waits, so only the system can end the process there.
+    _handle_signals(signal.SIG_DFL)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the terminal may lack some letters of an id
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         team = Team(launched_world())
+        _end_on_signals(parser.prog, team)
         with contextlib.redirect_stdout(None if team.rank else sys.stdout):
             arguments = parser.parse_args()
         speaks = team.rank == 0 and not arguments.quiet
@@ -95,15 +100,18 @@ def run_command(parser: Parser) -> NoReturn:
     _finish(0)
 
 
-def _end_on_signals(program: str, team: Callable[[], Team | None]) -> None:
+def _handle_signals(handler: Any) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as by nohup
+            signal.signal(number, handler)
+
+
+def _end_on_signals(program: str, team: Team) -> None:
     """Abort on a signal, from a thread: a handler would not run during an MPI or kernel call."""
     arrivals, wakeup = os.pipe()
     os.set_blocking(wakeup, False)
     signal.set_wakeup_fd(wakeup)
-    endings = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
-    for number in endings:
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as by nohup
-            signal.signal(number, lambda *_: None)
+    _handle_signals(lambda *_: None)
 
     def wait() -> None:
         name = signal.Signals(os.read(arrivals, 1)[0]).name
@@ -112,12 +120,13 @@ def _end_on_signals(program: str, team: Callable[[], Team | None]) -> None:
             time.sleep(0.5)  # if rank 0 got the signal too, only it prints the message
         with contextlib.suppress(OSError):  # the terminal may be gone
             print(f"{program}: error: interrupted by {name}", file=sys.stderr)
-        _abort(team())
+        _abort(team)
 
     threading.Thread(target=wait, daemon=True).start()
 
 
 def _finish(status: int) -> NoReturn:
+    _handle_signals(signal.SIG_DFL)  # MPI_Finalize may wait too
     gc.freeze()  # collecting numba's objects on the way out would add a tenth of a second
     sys.exit(status)
 
@@ -129,5 +138,6 @@ def _abort(team: Team | None) -> NoReturn:
         sys.stderr.flush()
     if team and team.comm:
         time.sleep(0.2)  # or the launcher may drop the last message
+        discard_drafts()  # a writer may have opened its draft again meanwhile
         team.comm.Abort(1)
     os._exit(1)

@@ -4,13 +4,14 @@ import os
 import secrets
 import shutil
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from dtolf_mpi.errors import InputError
 
 _unfinished: set[Path] = set()
+_agreed: dict[Path, Path] = {}
 _ending = threading.RLock()
 
 
@@ -34,13 +35,23 @@ def check_outputs(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
 
 
 def draft_for(path: Path) -> Path:
-    return Path(os.path.realpath(path)).with_name(f".dtolf-{secrets.token_hex(8)}.part")
+    new = Path(os.path.realpath(path)).with_name(f".dtolf-{secrets.token_hex(8)}.part")
+    return _agreed.get(path, new)
+
+
+def agree_on_drafts(drafts: Mapping[Path, Path]) -> None:
+    """Fix each output's draft for the rest of the process, so that any rank can remove it.
+
+    The rank that is told to stop ends the whole job, and the one that writes gets no say.
+    """
+    _agreed.update(drafts)
 
 
 @contextmanager
 def unfinished(draft: Path) -> Iterator[Path]:
     """Remove a file or folder if the body fails, or `discard_drafts` is called meanwhile."""
-    _unfinished.add(draft)
+    with _ending:
+        _unfinished.add(draft)
     try:
         yield draft
     except BaseException:
@@ -52,9 +63,9 @@ def unfinished(draft: Path) -> Iterator[Path]:
 
 
 def discard_drafts() -> None:
-    """Remove all drafts before the process ends. After this, no other thread can finish one."""
+    """Remove all drafts before the process ends. After this, no thread can start or finish one."""
     _ending.acquire()
-    for draft in list(_unfinished):
+    for draft in [*_unfinished, *_agreed.values()]:
         _remove(draft)
 
 
@@ -66,7 +77,8 @@ def _remove(draft: Path) -> None:
         with suppress(OSError):
             draft.rename(doomed)
     else:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):  # this rank's node may not have the folder
+            draft.unlink()
     for _ in range(2):  # twice, since a file may have been created during the first pass
         shutil.rmtree(doomed, ignore_errors=True)
 

@@ -118,14 +118,15 @@ def compare_runs(
     from it on, or all with all where `middle` is `stop`. Returns the pairs recorded, and leaves
     the run and item to go on from in `place`.
     """
-    size = 0
+    size, compared = 0, 0
     while place[0] < len(runs):
         start, middle, stop = runs[place[0], 0], runs[place[0], 1], runs[place[0], 2]
         for a in range(max(start, place[1]), middle):
-            if size >= found.room:
+            if size >= found.room or compared > 2**28:  # Python must get a turn for Ctrl-C
                 place[1] = a
                 return size
             first = a + 1 if middle == stop else middle
+            compared += (stop - first) * len(words)
             for offset in range(first, stop, len(counts)):
                 length = min(len(counts), stop - offset)
                 if _count_differences(words[:, a], words, offset, length, tops, counts) > wanted[1]:

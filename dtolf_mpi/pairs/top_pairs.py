@@ -10,8 +10,12 @@ from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.data.metric import square_within
 from dtolf_mpi.data.signatures import euclidean_distances
 from dtolf_mpi.kernels.pairs import list_row_pairs
+from dtolf_mpi.pairs.capacity import Capacity, least_pairs
 from dtolf_mpi.pairs.signatures.join import join_signatures, signature_footprint
+from dtolf_mpi.search.blocks.engine import Blocks
+from dtolf_mpi.search.blocks.filters import WordFilter
 from dtolf_mpi.search.collector import BYTES_A_PAIR, Collector, pairs_held, row_offsets, rows_needed
+from dtolf_mpi.search.engine import LocalSearch
 from dtolf_mpi.search.planner import Client, Search, free_originals, start_search, start_signatures
 from dtolf_mpi.search.settings import Demand, DistanceSettings
 
@@ -33,18 +37,34 @@ class FoundPairs(NamedTuple):
     total: int
     blocks: Iterator[dict[str, Array]]  # their columns; iterating is collective
     search: Search | None  # of vectors, if it was to be kept
+    is_cut_in_tie: bool  # whether the first pair left out is as close as the last one listed
 
 
 def find_pairs(
-    datasets: Sequence[Dataset], settings: PairSettings, keeps_search: bool = False
+    datasets: Sequence[Dataset],
+    settings: PairSettings,
+    keeps_search: bool = False,
+    holds_all: bool = False,
 ) -> FoundPairs:
     """Collective. Every rank gets every pair, in order.
 
     `datasets` is one input, or the two whose crossing pairs are wanted. They may be drained.
+    Say whether the caller `holds_all` pairs at once, for the check that they fit.
     """
     job, possible, kept = datasets[0].job, _possible_pairs(datasets), None
-    top = settings.top and min(settings.top, possible, 2**62)
+    # One more pair than was asked for shows whether the list is cut inside a tie.
+    top = settings.top and min(settings.top + 1, possible, 2**62)
     job.budget.set_aside(pairs_held(job, top) * BYTES_A_PAIR)
+
+    def check_capacity(search: LocalSearch, inputs: Sequence[Dataset], limit: float) -> None:
+        # A sample cannot tell how many distinct locations there are.
+        if (
+            not top
+            and not settings.distinct
+            and possible > (capacity := Capacity(job, holds_all)).pairs
+        ):
+            capacity.require(least_pairs(search, inputs, limit), "at least about ")
+
     if settings.metric.uses_vectors:
         distance_of = settings.metric.distance_of
         limit, copies = (
@@ -54,6 +74,7 @@ def find_pairs(
         demand = Demand(limit=limit, fraction=(top or possible) / possible, copies=copies)
         search = start_search(datasets, settings, demand, _CLIENT)
         free_originals(datasets, search.inputs)
+        check_capacity(search.engine, search.inputs, limit)
         kept = search.copy() if keeps_search else None
         collector = Collector(job, top, limit, settings.distinct)
         search.engine.join(search.inputs, demand, collector)
@@ -66,6 +87,7 @@ def find_pairs(
         collector = Collector(
             job, top, square_within(settings.within, distance_of), settings.distinct
         )
+        check_capacity(Blocks(WordFilter(words.fields.tops)), words.inputs, collector.limit)
         join_signatures(words.inputs, words.fields, settings.engine, collector)
 
     def as_columns(pairs: Array) -> dict[str, Array]:
@@ -78,7 +100,14 @@ def find_pairs(
 
     with job.monitor.phase("reduce"):
         total, blocks = collector.finish()
-    return FoundPairs(total, map(as_columns, blocks), kept)
+    if holds_all and not top:
+        Capacity(job, holds_all, are_stored=True).require(total)
+    is_cut_in_tie = False
+    if settings.top and total > settings.top:
+        best = next(blocks)
+        total, blocks = settings.top, iter([best[:-1]])
+        is_cut_in_tie = best["square"][-1] == best["square"][-2]
+    return FoundPairs(total, map(as_columns, blocks), kept, is_cut_in_tie)
 
 
 def _possible_pairs(datasets: Sequence[Dataset]) -> int:

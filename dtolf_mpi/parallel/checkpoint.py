@@ -5,6 +5,7 @@ Each is one file: packed values and a checksum. A file that fails its checksum i
 """
 
 import dataclasses
+import fcntl
 import hashlib
 import os
 import pickle
@@ -13,7 +14,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 import numpy as np
 
@@ -27,6 +28,7 @@ R = TypeVar("R")
 Keep = Callable[[T], object]
 
 _SUFFIX = ".dtolf-checkpoint"
+_LOCK = ".dtolf-lock"
 _PLAIN = {"_frombuffer", "_reconstruct", "ndarray", "dtype", "scalar", "Counter"}
 
 
@@ -36,7 +38,35 @@ class Checkpoint:
     def __init__(self, team: Team, monitor: Monitor) -> None:
         self._team, self._monitor = team, monitor
         self.folder: Path | None = None
+        self._lock: tuple[Path, IO[bytes]] | None = None
         self._lineage = ""  # ids of the decisions so far; a saved task is valid only under these
+
+    def lock(self) -> None:
+        """Refuse a folder that a running job uses. The system unlocks it however that job ends."""
+        if not self.folder or self._team.rank:
+            return
+        path = self.folder / _LOCK
+        file = path.open("ab")
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            os.stat(path)  # it is gone if the other job has just ended
+        except (BlockingIOError, FileNotFoundError):
+            file.close()
+            raise InputError(
+                f"another job is using the checkpoint folder {self.folder}; "
+                "wait for it to end, or use another folder"
+            ) from None
+        except OSError:  # some cluster file systems have no locks
+            pass
+        self._lock = path, file
+
+    def unlock(self, removes_folder: bool) -> None:
+        if self._lock:
+            (path, file), self._lock = self._lock, None
+            with file, suppress(OSError):  # the folder may hold other files too
+                path.unlink()
+                if removes_folder:
+                    path.parent.rmdir()
 
     def begin(self, job: dict[str, Any]) -> None:
         """Collective. Refuse a folder that holds another job."""
@@ -89,8 +119,6 @@ class Checkpoint:
         if self.folder and self._team.reduce(1) and self._team.rank == 0:
             for path in self.folder.glob(f"*{_SUFFIX}"):
                 path.unlink()
-            with suppress(OSError):  # it holds other files too
-                self.folder.rmdir()
 
     def _path(self, name: str) -> Path:
         assert self.folder

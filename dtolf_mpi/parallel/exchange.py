@@ -43,6 +43,7 @@ def exchange(job: Job, packets: Iterable[tuple[int, T]], receive: Callable[[T], 
                         sizes[rank] += size_of(parts)
         if not job.team.reduce(int(has_more or bool(outbox))):
             return
+        job.budget.trim_heap()
         arrived = _round(job, outbox, sizes, limit)
 
 

@@ -5,7 +5,7 @@ import tempfile
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
@@ -19,7 +19,7 @@ from dtolf_mpi.parallel.checkpoint import Checkpoint
 from dtolf_mpi.parallel.limits import default_scratch, find_limits, resident_bytes
 from dtolf_mpi.parallel.monitor import Monitor
 from dtolf_mpi.parallel.team import Team
-from dtolf_mpi.spill.budget import Budget, fit_heap
+from dtolf_mpi.spill.budget import Budget
 from dtolf_mpi.spill.packing import pack, unpack
 
 T = TypeVar("T")
@@ -46,6 +46,7 @@ class Job:
         self.team, self._limits = team, find_limits(team.comm)
         self.threads = self._limits.cores
         self.partitions_per_rank: int | None = None  # None: chosen from the input's size
+        self.is_stopped = False
         self.monitor = Monitor()
         self.checkpoint = Checkpoint(team, self.monitor)
         self._limit_memory(None, None)
@@ -54,8 +55,17 @@ class Job:
         return self
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        if error_type is None:
-            self.checkpoint.discard()
+        self.is_stopped = True
+        try:
+            if error_type is None:
+                self.checkpoint.discard()
+        finally:
+            self.checkpoint.unlock(removes_folder=error_type is None)
+
+    def check_running(self) -> None:
+        """End this thread's task, if the job has ended without it, as after Ctrl-C."""
+        if self.is_stopped:
+            raise CancelledError
 
     def use(self, given: Resources) -> None:
         with self.team.collective_errors():
@@ -64,9 +74,9 @@ class Job:
             cap = None if (memory := given.get("memory")) is None else parse_memory(memory)
             scratch = _writable("scratch", given.get("scratch"))
             self.checkpoint.folder = _writable("checkpoint", given.get("checkpoint"))
+            self.checkpoint.lock()
         self._limit_memory(cap, scratch)
-        if cap:
-            fit_heap(self.budget)
+        self.budget.trims_heap = bool(cap)
 
     def _limit_memory(self, cap: int | None, scratch: Path | None) -> None:
         """By default, the cap is this rank's share of what its node offers."""
@@ -102,7 +112,9 @@ class Job:
                     drawn = list(islice(waiting, 1))
                 if not drawn:
                     return
+                self.check_running()
                 task(drawn.pop())
+                self.budget.trim_heap()
 
         if threads <= 1:
             return work()

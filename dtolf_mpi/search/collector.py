@@ -45,7 +45,7 @@ class Collector:
     """One rank's first `top` pairs within a limit, or all of them. Threads may share it."""
 
     def __init__(self, job: Job, top: int | None, limit: float, distinct: bool) -> None:
-        self._job, self.top, self.distinct = job, top, distinct
+        self.job, self.top, self.distinct = job, top, distinct
         self.rows_needed, self._most_held = rows_needed(top, distinct), pairs_held(job, top)
         self._best = TopK(top or NO_ROW, PAIR, (limit, NO_ROW, NO_ROW))
         # With no top list, pairs are sorted in runs, which wait on disk.
@@ -72,7 +72,7 @@ class Collector:
 
     def run(self, task: str, work: Callable[["Listing"], R]) -> R:
         """Do a piece of the search, or take what it found from the checkpoint."""
-        return self._job.checkpoint.run(task, lambda keep: work(Listing(self, keep)), self.keep)
+        return self.job.checkpoint.run(task, lambda keep: work(Listing(self, keep)), self.keep)
 
     def run_block_pairs(
         self, task: str, sides: Sequence[list[SpillRef[R]]], join: Callable[[R, R, "Listing"], None]
@@ -89,7 +89,7 @@ class Collector:
             keys = sorted([own.key, other.key]) if others is None else [own.key, other.key]
             self.run(f"{task}-{keys[0]}-{keys[1]}", work)
 
-        for_block_pairs(self._job, sides[0], compare, others, between_steps=self.sync_threshold)
+        for_block_pairs(self.job, sides[0], compare, others, between_steps=self.sync_threshold)
 
     def keep(self, pairs: Array) -> None:
         if self.top:
@@ -103,16 +103,16 @@ class Collector:
     def sync_threshold(self) -> None:
         """Collective. Adopt the cutoff of all ranks' top list so far."""
         if self.top:
-            self._best.sync_threshold(self._job)
+            self._best.sync_threshold(self.job)
 
     def finish(self) -> tuple[int, Iterator[Array]]:
         """Collective, as is iterating. The count of all pairs, and all in order, on every rank."""
         if self.top:
-            merged = self._best.sync_threshold(self._job)
+            merged = self._best.sync_threshold(self.job)
             return len(merged), iter([merged])
         self._end_run()
-        count = int(self._job.team.reduce(sum(self._runs.sizes)))
-        return count, merge_runs(self._job, self._runs.readers(), self._most_held)
+        count = int(self.job.team.reduce(sum(self._runs.sizes)))
+        return count, merge_runs(self.job, self._runs.readers(), self._most_held)
 
     def _end_run(self) -> None:
         self._runs.append(best_of(self._unsorted))
@@ -137,6 +137,7 @@ class Listing(NamedTuple):
 
     def add(self, found: PairBuffer, a: Members, b: Members) -> None:
         """`a` and `b` are the ascending members of the pairs' two sides."""
+        self.collector.job.check_running()
         if self.collector.distinct:
             apart = np.flatnonzero(found.squares > 0)
             a, b = a.take(found.a[apart], 1), b.take(found.b[apart], 1)

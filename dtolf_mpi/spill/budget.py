@@ -27,6 +27,7 @@ class Budget:
         self._spare = spare - _LIBRARIES
         self.room = _room_in(self._spare)
         self.work = self._spare - self.room
+        self.trims_heap = False
         self._held, self._set_aside = 0, 0
         self._lock = threading.RLock()  # reentrant, as garbage collection may call `release`
 
@@ -61,6 +62,11 @@ class Budget:
         with self._lock:
             self._held -= size
 
+    def trim_heap(self) -> None:
+        """Call this between tasks. It keeps a cap where `fit_heap` may not change the allocator."""
+        if self.trims_heap:
+            return_free_pages()
+
     def count_spilled(self, size: int) -> None:
         with self._lock:
             self.spilled += size
@@ -82,7 +88,8 @@ def return_free_pages() -> None:
 
 
 def fit_heap(budget: Budget) -> None:
-    """Tune glibc's allocator to the budget, for the rest of the process."""
+    """Tune glibc's allocator to the budget, for the rest of the process, which must be ours."""
+    budget.trims_heap = False
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_ARENA_MAX, 1)  # one arena lets each thread reuse what another frees
         # Larger arrays get pages of their own. Reusing the heap is faster, but leaves holes.

@@ -19,11 +19,16 @@ from dtolf_mpi.search.row_values import InRowOrder
 def rank_outliers(
     rows: Dataset, settings: Settings, top: int, keeps_search: bool = False
 ) -> tuple[Array, Search | None]:
-    """The records of the top list, on every rank; and, if it is to be kept, the search."""
-    ranking = Ranking(rows, min(top, rows.total_rows), settings)
-    search = _start(rows, settings, f"outliers --top {ranking.length}")
+    """The records of the top list, on every rank; and, if it is to be kept, the search.
+
+    One more record follows the list only if it ties with the last, and so lost by its row alone.
+    """
+    ranking = Ranking(rows, min(top + 1, rows.total_rows), settings)
+    search = _start(rows, settings, f"outliers --top {top}")
     kept = search.copy() if keeps_search else None
     records = run_lof(search, settings, ranking)
+    if len(records) > top and records["key"][top] != records["key"][top - 1]:
+        records = records[:top]
     if search.inputs[0] is not rows:  # users want to see their own values
         with rows.job.monitor.phase("reduce"):
             own = rows.in_row_order().fetch(records["row"])

@@ -51,6 +51,15 @@ class Settings(SearchSettings):
     def counts_rows(self) -> bool:
         return self.duplicates == "count"
 
+    @property
+    def why_infinite(self) -> str:
+        if not self.counts_rows:
+            return "their neighbours are over 1e308 times as dense"
+        return (
+            f"each has a neighbour with more than {self.each_k[0]} copies, whose density is "
+            'infinite under the duplicates rule "count"; the rule "distinct" gives finite scores'
+        )
+
     def require_more_than_k(self, count: int, what: str) -> None:
         if count <= self.k:
             message = f"k = {self.k} needs at least {self.k + 1} {what}, but the input has {count}"

@@ -68,10 +68,14 @@ def for_block_pairs(
         """Compare the pairs while the block of that step travels. Returns that block, if any."""
         work = background.submit(job.run_tasks, counted, pairs)
         arrival = []
-        for shift, number in steps[step : step + 1]:
-            arrival = job.shift(list(outgoing[number : number + 1]), shift)
-        with job.team.collective_errors():
-            work.result()
+        try:
+            for shift, number in steps[step : step + 1]:
+                arrival = job.shift(list(outgoing[number : number + 1]), shift)
+            with job.team.collective_errors():
+                work.result()
+        except BaseException:  # such as Ctrl-C, which only this thread gets
+            job.is_stopped = True
+            raise
         between_steps()
         return arrival
 

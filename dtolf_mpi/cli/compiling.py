@@ -1,0 +1,68 @@
+"""`dtolf compile`: fill the kernel cache, for a container image or before a cluster's first job."""
+
+import logging
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from dtolf_mpi.api import Options, closest_pairs, lof_scores, nearest_neighbours, top_outliers
+from dtolf_mpi.arguments import VECTOR_METRICS
+from dtolf_mpi.arrays import Array
+from dtolf_mpi.data.dataset import dataset_of
+from dtolf_mpi.errors import InputError
+from dtolf_mpi.kernels.jit import cache_root, is_writable
+from dtolf_mpi.parallel.job import Job
+from dtolf_mpi.parallel.team import Team
+from dtolf_mpi.partition.to_store import store_rows
+
+_ROWS = 4200  # just enough for two boxes, and so for every step at a face
+
+
+def fill_cache(job: Job, metrics: Sequence[str]) -> None:
+    """A kernel is compiled for the types that it meets, so this runs a small job of each kind."""
+    if job.team.size > 1:
+        raise InputError("run this command alone, and once on each kind of processor")
+    if not is_writable(cache_root()):
+        raise InputError(f"cannot write to {cache_root()}; set NUMBA_CACHE_DIR to another folder")
+    log = logging.getLogger(__name__)
+    log.setLevel(logging.getLogger("dtolf_mpi").level)
+    logging.getLogger("dtolf_mpi").setLevel(logging.ERROR)  # the small jobs have nothing to tell
+    for metric in metrics:
+        log.info(f"compiling for {metric}")
+        (_run_vector_jobs if metric in VECTOR_METRICS else _run_signature_jobs)(metric)
+    log.info(f"the kernels are in {cache_root()}")
+
+
+def _run_vector_jobs(metric: str) -> None:
+    is_angles, random = metric in ("haversine", "sky"), np.random.default_rng(0)
+    options = Options(metric=metric, threads=2, order="lat,lon" if is_angles else None)
+    narrow = random.integers(1, 90, (_ROWS, 2)) + 0.5 * random.random((_ROWS, 2))
+    narrow[-1, 0] = 1 if is_angles else 1e30  # a far row is scored by kernels of its own
+    for points in (narrow, narrow.astype(np.float32)):
+        _run_jobs(points, options | {"engine": "boxes"})
+        with tempfile.TemporaryDirectory() as folder:
+            store_rows(dataset_of(Job(Team(None)), points, "points"), Path(folder))
+    if metric in ("euclidean", "manhattan", "chebyshev"):
+        _run_jobs(narrow[:-1], options | {"periodic": 90})
+        lof_scores(narrow[:-1], **(options | {"scale": "robust"}))
+    # These take the filter of bytes, that of floats, and, since all rows tie, sweeps.
+    dense = random.integers(1, 90, (300, 2 if is_angles else 40))
+    kinds: list[Array] = [dense, dense * random.lognormal(0, 4, (300, 1)), np.eye(250)]
+    for rows in kinds[: 1 if is_angles else 3]:
+        for typed in (rows * 1.0, rows.astype("f4"), np.ceil(rows).clip(0, 255).astype("u1")):
+            _run_jobs(typed, options | {"engine": "blocks"})
+
+
+def _run_jobs(points: Array, options: Options) -> None:
+    top_outliers(points, [3, 5], explain=True, **options)
+    lof_scores(points[-100:], 5, reference=points, **options)
+    nearest_neighbours(points, 5, **options)
+    closest_pairs(points, **options).groups()
+
+
+def _run_signature_jobs(metric: str) -> None:
+    words = np.random.default_rng(0).integers(2**16, size=(_ROWS, 2))
+    closest_pairs(words, metric=metric).groups()
+    nearest_neighbours(words[:300], 5, metric=metric)
