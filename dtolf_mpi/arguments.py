@@ -17,7 +17,7 @@ ORDERS = ("lat,lon", "lon,lat", "dec,ra", "ra,dec")
 RANKINGS = ("lof", "k-distance")
 SCALES = ("standard", "robust", "minmax")
 
-_MOST_K = 16  # values of k in one job
+_MOST_K = 16  # the most values of k in one job
 
 
 def check_whole(name: str, value: object, least: int = 1) -> int:
@@ -40,7 +40,7 @@ def check_choice(name: str, value: object, choices: Sequence[str]) -> None:
 
 
 def parse_k(k: object) -> list[int]:
-    """One k or several, in ascending order."""
+    """Return one k or several as a sorted list without repeats."""
     several = isinstance(k, Iterable) and not isinstance(k, str)
     each = sorted({check_whole("k", one) for one in k} if several else [check_whole("k", k)])  # type: ignore[attr-defined]
     if not 1 <= len(each) <= _MOST_K:
@@ -55,7 +55,7 @@ def parse_span(text: str) -> tuple[int, int] | None:
 
 
 def parse_within(within: object) -> tuple[float | None, str | None]:
-    """A radius, and its unit if it has one."""
+    """Return the radius, and its unit or None, from a number or from text such as "5 km"."""
     if within is None:
         return None, None
     number, unit = within, None
@@ -68,7 +68,7 @@ def parse_within(within: object) -> tuple[float | None, str | None]:
 
 
 def parse_memory(memory: int | str) -> int:
-    """Bytes, or text with a unit. As in Slurm, units are powers of 1024, and none means M."""
+    """Return bytes. In text, as in Slurm, units are powers of 1024 and the default unit is M."""
     if not isinstance(memory, str):
         return min(check_whole("memory", memory), 2**60)
     found = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?(?:([KMGT])(?:I?B)?)?", memory.upper())
@@ -78,7 +78,7 @@ def parse_memory(memory: int | str) -> int:
 
 
 def parse_top(top: int | str) -> int | Fraction:
-    """A count, or a share of the rows."""
+    """Return a count, or for text such as "0.1%" a fraction of the rows."""
     if not isinstance(top, str):
         return check_whole("top", top)
     if re.fullmatch(r"[-+]?[0-9]{1,30}", top):

@@ -23,12 +23,12 @@ def bytes_of(array: Array) -> NDArray[np.uint8]:
 
 
 def block_rows(columns: int) -> int:
-    """How many rows to handle at a time: enough to hide Python, few enough to stay in cache."""
+    """How many rows to handle at a time: enough to amortise Python, few enough to stay in cache."""
     return max(1, _BLOCK_VALUES // max(columns, 1))
 
 
 def ranges(starts: Array, stops: Array) -> tuple[Ints, Ints]:
-    """The numbers of all these ranges in turn, and the offset of each range and of the end."""
+    """Concatenate each range(start, stop). Also returns where each begins, and then the total."""
     offsets = np.concatenate([[0], np.cumsum(stops - starts)])
     return np.repeat(starts - offsets[:-1], stops - starts) + np.arange(offsets[-1]), offsets
 
@@ -38,7 +38,7 @@ def is_real(dtype: np.dtype[Any]) -> bool:
 
 
 def common_dtype(dtypes: Iterable[np.dtype[Any]]) -> np.dtype[Any]:
-    """A long double counts as the float64 that it is read as."""
+    """Return NumPy's common dtype, but float64 for a long double, which is read as float64."""
     dtype = np.result_type(*set(dtypes))
     return np.dtype(np.float64) if dtype.kind == "f" and dtype.itemsize > 8 else dtype
 
@@ -49,13 +49,13 @@ def as_floats(block: Array) -> Floats:
 
 
 def as_singles_or_floats(block: Array) -> Array:
-    """For kernels that only compare values, which spares float32 a copy."""
+    """Like `as_floats`, but float32 is kept. That saves a copy for kernels that only compare."""
     is_single = block.dtype == np.float32
     return np.require(block, None, ("C", "A", "W")) if is_single else as_floats(block)
 
 
 def is_masked(values: object) -> bool:
-    """Unlike NumPy's own test, this does not import its module of masked arrays."""
+    """Whether this is a masked array. Unlike NumPy's own test, it does not import `numpy.ma`."""
     return isinstance(values, np.ndarray) and hasattr(values, "mask")
 
 
@@ -71,5 +71,5 @@ def with_missing(values: Array, missing: Flags) -> Array:
 
 
 def with_nan(values: Array) -> Floats:
-    """As floats, in which a masked value is NaN."""
+    """Return the values as float64, with NaN for each masked value."""
     return with_missing(as_floats(np.asarray(values)), getattr(values, "mask", np.zeros(1, bool)))

@@ -15,8 +15,8 @@ from dtolf_mpi.errors import Answer, InputError, Question, listing
 from dtolf_mpi.kernels.rows import TINY, widen_box
 from dtolf_mpi.spill.spill_dict import SpillDict
 
-_COSTLY = 0.1  # the share of the rows from which a column's gaps make it worth leaving out
-_MOST_COSTS = 8  # in a message
+_COSTLY = 0.1  # suggest omitting a column that lacks this share of rows more than the fullest one
+_MOST_COSTS = 8  # the most columns that a message lists after the costliest
 _ZERO_ROWS = "being all zeros"
 
 
@@ -60,7 +60,7 @@ def find_tiny(rows: Dataset) -> bool:
 
 
 def drop_missing(rows: Dataset) -> Dataset:
-    """The other rows, each still on its rank. Drains `rows`, unless nothing is dropped."""
+    """Return the complete rows, each still on its rank. Drains `rows`, unless none is dropped."""
     job, own = rows.job, [np.empty(0, np.int64)]
     costs, own_count = _count_gaps(rows)
     before = np.cumsum([0, *job.team.allgather(own_count)])
@@ -93,7 +93,7 @@ def drop_missing(rows: Dataset) -> Dataset:
 
 
 def _count_gaps(rows: Dataset) -> tuple[Counter[str], int]:
-    """The rows that each column or vector would cost, and this rank's that lack any value."""
+    """Count the rows that lack each column or vector, and this rank's rows that lack any."""
     rule, costs, count = rows.missing, Counter[str](), 0
     titles = list(rule.titles or rows.names)
     edges = [n for n, title in enumerate(titles) if n == 0 or title != titles[n - 1]]
@@ -118,7 +118,7 @@ def _listed(costs: Counter[str], total: int) -> str:
 
 
 def _name_gap(rows: Dataset, row: int) -> str:
-    """Only the rank that holds the row can tell."""
+    """Return the place and cause of a row's missing value, from the rank that holds the row."""
     job, rule, named = rows.job, rows.missing, ""
     holder = int(rows.holders(row))
     with job.team.collective_errors():
@@ -153,7 +153,7 @@ def _ask_about_gaps(rows: Dataset, finding: str) -> InputError:
 
 
 def _ask_about_nines(rows: Dataset, box: Box) -> None:
-    """Where a column's extreme is all nines, and farther from the other values than their range."""
+    """Raise a question if an extreme such as -9999 is farther from the rest than their range."""
     job, ends = rows.job, np.array(box)
     is_nines = np.array([list(map(_is_all_nines, end)) for end in ends.tolist()])
     columns = np.flatnonzero(is_nines.any(axis=0))
@@ -193,7 +193,7 @@ def _ask_about_nines(rows: Dataset, box: Box) -> None:
 
 
 def _spelled(value: float) -> str:
-    """In the fewest digits, also where float32 has rounded it."""
+    """Format a value in the fewest digits, even if it was rounded to float32."""
     is_single = 1 < abs(value) < 1e7 and float(np.float32(value)) == value
     return str(np.float32(value) if is_single else float(value)).removesuffix(".0")
 

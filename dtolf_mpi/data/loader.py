@@ -28,7 +28,7 @@ from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.spill.spill_dict import SpillDict
 from dtolf_mpi.store.blocks import Store
 
-_UNEVEN = 1.25  # a rank's rows beside the mean
+_UNEVEN = 1.25  # rebalance if a rank has more than this multiple of the mean rows
 _CHUNK = 2**32  # until rows are counted, a block's key is chunk * _CHUNK + its first row there
 
 
@@ -40,7 +40,10 @@ def load(
     rule: MissingRule,
     keeps_boxes: bool = False,
 ) -> Dataset:
-    """Collective. A store stays in its partitions if the job `keeps_boxes` and all its values."""
+    """Collective. Read an input into a dataset.
+
+    With `keeps_boxes`, a store stays in its partitions if it is used whole and can have no gaps.
+    """
     team, store = job.team, _whole_store(parts, rule) if keeps_boxes else None
     with job.monitor.phase("read", sum(part.reader.size for part in parts) // team.size):
         own, index, counts = _read(job, source, choice, parts, skips_points=bool(store))
@@ -71,14 +74,17 @@ def load(
 def _read(
     job: Job, source: Input, choice: Choice, parts: Sequence[Part], skips_points: bool
 ) -> tuple["_Loader", "_Index", list[Ints]]:
-    """Collective. Raises the first fault. Also returns how many points and ids each rank has."""
+    """Collective. Read this rank's share, or raise the first fault in the input.
+
+    Returns the loader, the index of all chunks, and each rank's counts of points and ids.
+    """
     team, start = job.team, partial(_Loader, job, source, choice, parts, skips_points)
     own = start(cuts_text=True)
     if own.culprit < team.size and team.broadcast(own.was_cut_in_quotes, own.culprit):
         del own
         own = start(cuts_text=False)
     chunks = team.allgather(np.array(own.chunks, np.int64).reshape(-1, 4))
-    # Where each rank holds its own rows, its number stands for a file's.
+    # If each rank passed its own rows in memory, the rank's number serves as the file number.
     index = _Index(parts if source.paths else [*parts] * team.size, np.concatenate(chunks))
     with team.collective_errors():
         for part in parts:  # first, since a change is the likely cause of any other fault
@@ -98,7 +104,7 @@ def _whole_store(parts: Sequence[Part], rule: MissingRule) -> Store | None:
 def _confirm(
     job: Job, source: Input, choice: Choice, samples: list[list[tuple[int, Texts]]], rows: int
 ) -> None:
-    """Collective. Takes a second look at the columns that were left out on their first rows."""
+    """Collective. Recheck, on a wider sample, the columns left out because of their first rows."""
     if not choice.is_open or rows <= choice.schema.head_rows:
         return
     own = []
@@ -121,13 +127,13 @@ def _confirm(
 
 
 class _Index:
-    """Where the rows came from, by the (file, start, rows, ids) of each chunk in turn."""
+    """Finds a row's place in the input files, from the (file, start, rows, ids) of each chunk."""
 
     def __init__(self, parts: Sequence[Part], chunks: Ints) -> None:
         self._parts, self._chunks, self._stops = parts, chunks, np.cumsum(chunks[:, 2])
 
     def numbering(self) -> Numbering:
-        """With the rows that were dropped when any stores were written."""
+        """Return the row numbering, which skips the rows dropped when input stores were written."""
         rows = np.bincount(self._chunks[:, 0], self._chunks[:, 2], len(self._parts)).astype(int)
         dropped, first = [np.empty(0, np.int64)], 0
         for part, count in zip(self._parts, rows.tolist(), strict=False):
@@ -147,7 +153,7 @@ class _Index:
         return part.reader.why_missing(int(self._chunks[number, 1]) + own_row, field, member or 0)
 
     def name_cell(self, number: int, row: int, field: int | None, member: int | None = None) -> str:
-        """By its row in a chunk."""
+        """Name the file, column and row of a cell, given its `row` within chunk `number`."""
         (file, start), earlier = self._chunks[number, :2].tolist(), self._chunks[:number]
         table, column = self._parts[file].reader, ""
         in_file = (
@@ -210,11 +216,11 @@ class _Loader:
         }
         with job.team.collective_errors():
             job.run_tasks(self._run, self._tasks(edges), max(joined * BLOCK_TASK_BYTES, buffer))
-        # Ranks after the first that fails may have started within quotes, so only it is believed.
+        # Only the first failing rank is believed: later ones may have started inside quotes.
         self.culprit = job.team.first_rank(bool(self._faults))
 
     def number_from(self, start: int, id_start: int) -> None:
-        """Put each block of points or ids under its first row's number."""
+        """Re-key each block of points or ids by the global number of its first row."""
         self._rename(self.points, [rows for _, _, rows, _ in self.chunks], start)
         for blocks in self.ids:
             self._rename(blocks, [ids for *_, ids in self.chunks], id_start)
@@ -232,7 +238,7 @@ class _Loader:
         raise fault
 
     def _edges(self, cuts_text: bool) -> Ints:
-        """(file, rank + 1): where each rank's share of each file starts."""
+        """Return where each rank's share of each file starts, shaped (files, ranks + 1)."""
         job, sizes = self._job, np.array([part.reader.size for part in self._parts], np.int64)
         if not self._is_shared:
             return sizes[:, None] * (np.arange(job.team.size + 1) > job.team.rank)
@@ -269,7 +275,7 @@ class _Loader:
     def _loads(
         self, file: int, start: int, stop: int
     ) -> Iterator[tuple[Chunk, Callable[[], Batch] | None]]:
-        """Each chunk, and how to load it now. Without that, it can wait until it is needed."""
+        """Yield each chunk with its loader, or with None if it can be read later, when needed."""
         part = self._parts[file]
         if isinstance(part.reader, Store):
             for first, block in self._stored.get(file, ()):
@@ -306,7 +312,7 @@ class _Loader:
 
 
 def _load_again(part: Part, chunk: Chunk) -> Array:
-    """This may be long after other rows were read, so the file must still be the same."""
+    """Load a deferred chunk, and check that its file has not changed in the meantime."""
     try:
         points = part.load(chunk).points
     except BadCell as fault:

@@ -48,14 +48,14 @@ _OPTION_METRICS = {
 
 @dataclass(frozen=True)
 class Metric:
-    """Values are snapped, then scaled, and then wrapped or put on a sphere."""
+    """A distance. Values are rounded to `resolution`, scaled, then wrapped or put on a sphere."""
 
     name: str = "euclidean"
     resolution: float | None = None
     scale: str | None = None
     periodic: tuple[float, ...] | None = None  # one period for each column
     order: str | None = None  # on a sphere: "lat,lon" or "lon,lat"
-    unit: str | None = None  # on a sphere, if the user named one
+    unit: str | None = None  # the unit of distances on a sphere, if the user named one
 
     def __post_init__(self) -> None:
         check_choice("metric", self.name, PAIR_METRICS)
@@ -79,7 +79,7 @@ class Metric:
 
     @property
     def radius(self) -> float:
-        """Of the sphere, in the unit of the distances."""
+        """The sphere's radius, in the unit of the distances."""
         radii = _RADII[self.name]
         return radii[self.unit or next(iter(radii))]
 
@@ -95,12 +95,12 @@ class Metric:
 
     @property
     def form(self) -> int:
-        """How the scorer turns a square into a length."""
+        """How `kernels.scores` turns a square into a length: ARC, ROOT or PLAIN."""
         return ARC if self.is_spherical else ROOT if self.name == "euclidean" else PLAIN
 
     @property
     def length_unit(self) -> float:
-        """One of the scorer's lengths, in the metric's own terms."""
+        """The factor from a length in `kernels.scores` to a reported distance."""
         if self.is_spherical:
             return 2 * self.radius
         return {"euclidean": 1.0, "cosine": 0.5 / PLAIN_UNIT}.get(self.name, 1 / PLAIN_UNIT)
@@ -109,7 +109,7 @@ class Metric:
         return 3 if self.is_spherical else columns
 
     def distance_of(self, squares: Floats) -> Floats:
-        """In the metric's own terms: between unit vectors, 1 - cos is half the square."""
+        """Turn squares into reported distances. For unit vectors, 1 - cos is half the square."""
         if self.is_spherical:
             return 2 * self.radius * np.arcsin(np.minimum(np.sqrt(squares) / 2, 1))
         if self.name == "euclidean":
@@ -118,7 +118,7 @@ class Metric:
 
 
 def square_within(radius: float | None, distance_of: Callable[[Floats], Array]) -> float:
-    """The last square whose distance is at most the radius. Squaring the radius would round."""
+    """Return the largest square whose distance is at most `radius`. Squaring it would round."""
     if radius is None:
         return UNBOUNDED
 
@@ -165,7 +165,7 @@ class MetricOptions:
         return Purpose(self.metric, is_flat, "" if is_flat or not spheres else spheres[0])
 
     def settle(self, names: Sequence[Sequence[str]], boxes: set[tuple[float, ...]]) -> Metric:
-        """For inputs with these columns, whose files declare these periodic boxes."""
+        """Choose the metric, given each input's column names and the files' periodic boxes."""
         pairs = [(pair, own) for own in names if len(own) == 2 for pair in angle_pairs(own)]
         name, order, titles = self.metric, None, pairs[0][1] if pairs else names[0]
         if name == "auto":

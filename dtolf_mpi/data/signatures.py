@@ -29,7 +29,7 @@ class Hashes(NamedTuple):
 
 
 class Fields(NamedTuple):
-    """Each position takes `bits` bits, a power of two, from the low end of the first word on."""
+    """A signature's layout: each position takes `bits` bits, a power of two, lowest bits first."""
 
     positions: int
     bits: int
@@ -44,7 +44,7 @@ class Fields(NamedTuple):
         return int(self.pack(np.full((1, 64 // self.bits), 1 << self.bits - 1, np.uint64))[0, 0])
 
     def pack(self, values: Array) -> Ints:
-        """(row, position) unsigned values that fit a field, as (row, word)."""
+        """Pack (row, position) unsigned values, which must each fit a field, into (row, word)."""
         per_word = 64 // self.bits
         words = np.zeros((len(values), -(-values.shape[1] // per_word)), np.uint64)
         for field in range(per_word):
@@ -58,7 +58,7 @@ class Fields(NamedTuple):
         return values.reshape(len(words), -1)[:, : self.positions]
 
     def masks(self, bands: Sequence[Ints]) -> Ints:
-        """(band, word): all bits of each band's positions."""
+        """Return (band, word) masks that have every bit of each band's positions set."""
         values = np.zeros((len(bands), self.positions), np.uint64)
         for row, positions in zip(values, bands, strict=True):
             row[positions] = 2**self.bits - 1
@@ -68,7 +68,7 @@ class Fields(NamedTuple):
 def sign(
     datasets: Sequence[Dataset], metric: str, hashes: Hashes | None
 ) -> tuple[list[Dataset], Fields]:
-    """Collective. The datasets' signatures, as words. Only lsh has `hashes`."""
+    """Collective. Return the packed signatures and their layout. `hashes` is for lsh only."""
     with datasets[0].job.monitor.phase("signatures"):
         if hashes:
             return _packed(datasets, hashes.count, _hash_codes(datasets, hashes))
@@ -82,7 +82,7 @@ def _as_words(dataset: Dataset, convert: Callable[[int, Array], Ints], fields: F
 
 
 def _dtypes(datasets: Sequence[Dataset]) -> dict[np.dtype[Any], str]:
-    """Collective. The dtypes of all files and ranks, each with a cell that has it."""
+    """Collective. Map each dtype in the inputs to the name of a cell that has it, for messages."""
     own: dict[str, str] = {}
     with datasets[0].job.team.collective_errors():
         for dataset in datasets:
@@ -114,7 +114,7 @@ Codes = Callable[[Array], Ints]  # from rows to (row, position) integers
 def _packed(
     datasets: Sequence[Dataset], positions: int, codes: Codes
 ) -> tuple[list[Dataset], Fields]:
-    """Codes are made twice, first for their range, so that they are never all held unpacked."""
+    """Pack the rows' codes. To save memory they are made twice, first only for their range."""
     job, step = datasets[0].job, max(1, 2**18 // positions)
 
     def in_steps(block: Array) -> Iterator[Ints]:
@@ -144,7 +144,7 @@ def _packed(
 
 
 def _column_codes(datasets: Sequence[Dataset]) -> Codes:
-    """Integers are compared exactly, and anything else as floats."""
+    """Return the codes for hamming: integers as they are, and otherwise the bits of the floats."""
     dtypes = _dtypes(datasets)
     common = np.result_type(*dtypes)
     if common.kind == "f" and all(dtype.kind != "f" for dtype in dtypes):
@@ -158,7 +158,7 @@ def _column_codes(datasets: Sequence[Dataset]) -> Codes:
 
 
 def _hash_codes(datasets: Sequence[Dataset], lsh: Hashes) -> Codes:
-    """floor((a . p + b) / width), for each hash."""
+    """Return the codes for lsh: floor((a . p + b) / width) for each hash."""
     hashes = lsh.count
     width, random = lsh.width, np.random.default_rng(lsh.seed)
     directions = np.zeros((datasets[0].columns, -(-hashes // LANES) * LANES))
@@ -192,7 +192,7 @@ def choose_width(datasets: Sequence[Dataset]) -> float:
 
 
 def euclidean_distances(datasets: Sequence[Dataset], row_a: Ints, row_b: Ints) -> Floats:
-    """Collective. Each rank measures a part of the same pairs, and all get the whole."""
+    """Collective. Return the distances of the pairs, which all ranks pass alike and share out."""
     job, distances = datasets[0].job, [np.empty(0)]
     step = max(job.team.size, 2**19 // datasets[0].columns)
     for start in range(0, len(row_a), step):

@@ -23,9 +23,9 @@ def write_blocks(
     attributes: Mapping[str, Any],
     is_fixed_width: bool = True,
 ) -> None:
-    """`owners` has the rank of each block in turn. A block comes after its first row's number.
+    """Write all ranks' blocks to one file. `owners` has the rank of each block, in file order.
 
-    MPI-IO can write text only if it `is_fixed_width`.
+    `own_blocks` yields (first row, block). MPI-IO can write text only if it `is_fixed_width`.
     """
     draft, blocks = team.broadcast(drafts.draft_for(path)), (block for _, block in own_blocks)
     # Whichever rank fails must remove the draft, since the others are then killed.
@@ -60,6 +60,6 @@ def _write_in_parallel(
         # Independent writes: collective ones would hang on a rank that has no block.
         for start, block in chain(first, own_blocks):
             fill_columns(file, start, block)
-        file.close()  # not on an error: it would wait for the other ranks
+        file.close()  # skipped on an error, since closing waits for the other ranks
         drafts.sync(draft)
     team.reduce(0)

@@ -18,8 +18,8 @@ from dtolf_mpi.io.drafts import atomic_write
 from dtolf_mpi.io.libraries import arrow
 from dtolf_mpi.io.names import distinct_names
 
-# Some consecutive rows of named columns. Text is UTF-8: padded to one width, or as objects of
-# bytes where the padding would outweigh it.
+# Some consecutive rows of named columns. Text is UTF-8: an array of fixed width, or an object
+# array of bytes where padding would take more room than the text.
 Block = Mapping[str, Array]
 
 HDF5_SUFFIXES = (".h5", ".hdf5")
@@ -60,14 +60,14 @@ def create_columns(file: h5py.File, like: Block, rows: int, attributes: Mapping[
 
 
 def fill_columns(file: h5py.File, start: int, block: Block) -> int:
-    """Returns the row after the block."""
+    """Write a block into the datasets from row `start` on. Returns the row after the block."""
     for link, values in _by_link(block):
         file[link][start : start + len(values)] = for_hdf5(values)
     return start + len(values)
 
 
 def for_hdf5(values: Array) -> Array:
-    """HDF5 ends a text of variable length at its first zero byte, so those are replaced."""
+    """Make object text storable. Zero bytes are replaced, since HDF5 would end the text there."""
     if values.dtype != object:
         return values
     cells = [cell.replace(b"\0", "\ufffd".encode()) for cell in values.flat]
@@ -80,7 +80,7 @@ def as_cells(values: Array) -> list[Any]:
 
 
 def _by_link(block: Block) -> Iterator[tuple[str, Array]]:
-    """In HDF5 a slash starts a group, and a lone dot is the group itself."""
+    """Give each column a safe HDF5 name: "/" would start a group, and "." is the group itself."""
     links = distinct_names("_" if name == "." else name.replace("/", "_") for name in block)
     return zip(links, block.values(), strict=True)
 
@@ -108,7 +108,7 @@ def _write_parquet(path: Path, blocks: Iterable[Block], attributes: Mapping[str,
 
 
 def _row_groups(blocks: Iterable[Block], most_rows: int) -> Iterator[Any]:
-    """Their edges follow from the rows alone, and not from how the ranks cut their blocks."""
+    """Yield Parquet row groups whose limits depend on the rows alone, not on the ranks' blocks."""
     waiting, text_bytes = [], np.empty(0, np.int64)
     for block in blocks:
         waiting.append(table := _as_arrow(block))
@@ -138,7 +138,7 @@ def _write_csv(path: Path, blocks: Iterable[Block]) -> None:
 
 
 def _csv_cells(values: Array) -> list[bytes]:
-    """orjson too gives the fewest digits that read back exactly, in a tenth of Python's time."""
+    """Format a column. Like Python, orjson gives the shortest exact digits, ten times faster."""
     if not len(values):
         return []
     if values.dtype.kind == "S":
@@ -153,14 +153,14 @@ def _csv_cells(values: Array) -> list[bytes]:
 
 
 def in_parts(block: Block) -> Iterator[Block]:
-    """At least one part, each small enough to become Python objects."""
+    """Split a block into one or more parts, each small enough to turn into Python objects."""
     step = max(1, _CELLS // len(block))
     for start in range(0, max(1, *map(len, block.values())), step):
         yield {name: values[start : start + step] for name, values in block.items()}
 
 
 def _text_cells(values: Array) -> list[bytes]:
-    """Plain ASCII that starts with a letter or a digit needs no care, which would be slow."""
+    """Format text. Plain ASCII that starts with a letter or digit skips the slow escaping."""
     cells, codes = values.tolist(), np.ascontiguousarray(values)[:, None].view(np.uint8)
     is_odd = ((codes > 127) | np.isin(codes, list(b'",\r\n'))).any(axis=1)
     for place in np.flatnonzero(is_odd | ~np.strings.isalnum(values.astype("S1"))).tolist():
@@ -169,6 +169,6 @@ def _text_cells(values: Array) -> list[bytes]:
 
 
 def _text_cell(text: str) -> bytes:
-    """An apostrophe keeps a spreadsheet from taking the cell for a formula."""
+    """Quote a cell if needed. An apostrophe keeps a spreadsheet from taking it for a formula."""
     text = f"'{text}" if _FORMULA.match(text) else text
     return ('"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text).encode()

@@ -1,12 +1,12 @@
 """Upper bounds on scores that need k-distances only.
 
-The ball of any o holds k + 1 points, so k_distance(q) <= d(q, o) + k_distance(o) <= 2 reach(q, o):
-the density of q is at most 2 / k_distance(q). Hence, over the neighbours q of a settled p,
+The k-distance ball of o holds k + 1 points, so k_distance(q) <= d(q, o) + k_distance(o), which is
+at most 2 reach(q, o). So density(q) <= 2 / k_distance(q), and over the neighbours q of a settled p,
 
     lof(p) <= 2 * mean(reach(p, q)) * mean(1 / k_distance(q)).
 
 A mean of roots is at most the root of the mean, so squares may stand in, with one root at the end.
-For a cell, the largest and the least k-distance around it stand in for both means.
+For a cell (a leaf), the largest and the least k-distance around it stand in for the two means.
 """
 
 import numpy as np
@@ -46,7 +46,7 @@ def squares_to_one_box(
 
 @kernel
 def cell_ranges(tree: Tree, values: LofState, floors: Floats, ranges: Floats) -> None:
-    """For each leaf, the least of its `floors` and its largest squared k-distance."""
+    """Store each leaf's least of `floors` (lower bounds) and its largest squared k-distance."""
     for leaf in tree.leaves:
         least, largest = np.inf, 0.0
         for point in range(unsigned(tree.start[leaf]), unsigned(tree.stop[leaf])):
@@ -58,7 +58,7 @@ def cell_ranges(tree: Tree, values: LofState, floors: Floats, ranges: Floats) ->
 def bound_cells(
     tree: Tree, near: Indices, ranges: Floats, factor: float, form: int, ceilings: Floats
 ) -> None:
-    """Bound all the settled locations of a leaf at once, whose neighbours are in `near`."""
+    """Give each leaf's settled locations one score bound. `near` lists their neighbours' leaves."""
     for number in range(len(tree.leaves)):
         least, largest = 0.0, 1.0
         if near[number, 0] <= NEAR_LEAVES:
@@ -82,7 +82,7 @@ def bound_points(
     points: Ints,
     ceilings: Floats,
 ) -> None:
-    """Bound each of the settled `points`. `inverses` are at least 1 / the squared k-distances."""
+    """Bound the score of each of the settled `points`. `inverses` are >= 1 / k_distance^2."""
     for number in range(len(points)):
         point = unsigned32(points[number])
         rows = np.float64(values.copies[point] - 1)
@@ -98,7 +98,7 @@ def bound_points(
 
 @helper
 def _ceiling(ratio: float, factor: float, form: int) -> float:
-    """Given a reach over a k-distance, both squared. A k-distance of zero bounds nothing."""
+    """Turn `ratio`, reach^2 / k_distance^2, into a bound. A k-distance of zero bounds nothing."""
     if np.isnan(ratio):
         return np.inf
     return factor * (ratio if form == PLAIN else np.sqrt(ratio))

@@ -55,7 +55,7 @@ def largest_byte(builder: Any, words: Any) -> Any:
 
 @instruction(lambda totals, a, b: totals)
 def add_byte_products(builder: Any, totals: Any, a: Any, b: Any) -> Any:
-    """Add to each lane the products of the four unsigned bytes of its words."""
+    """Add to each lane of `totals` the dot product of that lane's four bytes in `a` and in `b`."""
     if has_byte_products():
         return _by_registers(builder, "llvm.aarch64.neon.udot.v4i32.v16i8", totals, a, b)
     for shift in range(0, 32, 8):
@@ -67,7 +67,7 @@ def add_byte_products(builder: Any, totals: Any, a: Any, b: Any) -> Any:
 
 @functools.cache
 def has_byte_products() -> bool:
-    """Whether numba's target has Arm's `udot`. LLVM's list of features leaves that out."""
+    """Whether numba's target has Arm's `udot`. LLVM's feature list omits it, so compile a probe."""
     if not IS_ARM:
         return False
     probe = binding.parse_assembly("""

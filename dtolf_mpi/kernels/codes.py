@@ -1,4 +1,4 @@
-"""Squares between points that were rounded to a byte a column, a tile at a time.
+"""Squares between points that were rounded to one byte per column, a tile of pairs at a time.
 
 A point's *code* is 32-bit words of four columns each, and then one word with its squared norm.
 """
@@ -19,12 +19,12 @@ from dtolf_mpi.kernels.jit import helper, kernel
 from dtolf_mpi.kernels.lanes import LANES, load, splat, store
 from dtolf_mpi.kernels.space import Space, is_chebyshev, sums_squares
 
-MOST_COLUMNS = 2**14  # so that every sum fits a word
+MOST_COLUMNS = 2**14  # so that every sum fits in 32 bits
 
 
 @kernel
 def square_codes(space: Space, rows: Indices, groups: Indices, squares: Array) -> None:
-    """From (row, word) codes to (group, word, lane) ones: exact, but for rounding to float32."""
+    """Fill `squares` for (row, word) by (group, word, lane) codes; exact until cast to float32."""
     words, last = rows.shape[1] - 1, len(rows) - 1
     for a in range(0, len(rows), 4):  # four rows at a time fill the registers
         b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)

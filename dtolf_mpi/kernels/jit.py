@@ -1,9 +1,9 @@
-"""Compiling kernels, with a disk cache that ranks, jobs and unlike nodes can share.
+"""Compiling kernels, with a disk cache that ranks, jobs and nodes with different CPUs can share.
 
 numba numbers a function's cached signatures in the order they arrive, so processes that compile
 different ones at once can load each other's code. It also misses edits to a callee in another
-file. Here a cache folder is named after all that decides the code: the source of every kernel, the
-tool versions, the CPU and the signature. A folder can hold one entry only, and all writers agree.
+file. So a cache folder is named after everything that decides the code: every kernel's source, the
+tool versions, the CPU and the signature. It holds one entry, and all writers write the same code.
 """
 
 import functools
@@ -68,7 +68,7 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def _shape_of(value: object) -> object:
-    """Tells apart all that `numba.typeof` does, in a tenth of its time."""
+    """Return a key that separates the same types as `numba.typeof`, in a tenth of its time."""
     if isinstance(value, np.ndarray):
         return value.dtype, value.ndim, value.flags.num
     return (type(value), *map(_shape_of, value)) if isinstance(value, tuple) else type(value)
@@ -76,8 +76,8 @@ def _shape_of(value: object) -> object:
 
 class _Cache(FunctionCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, context: Any) -> Any:
-        # numba would first import its whole compiler and scipy, which outlasts a small job.
-        # Only compiling needs them, as long as kernels do not allocate.
+        # numba's own method first imports its whole compiler and scipy, which takes longer than a
+        # small job. Only compiling needs them, as long as kernels do not allocate.
         return self._load_overload(signature, context)
 
 
@@ -112,7 +112,7 @@ def is_cached(kernel: Callable[..., Any]) -> bool:
 
 
 def source_digest() -> str:
-    """Of the whole package."""
+    """Return a hash of the whole package's Python source."""
     return _digest(_sources(Path(__file__).parent.parent))
 
 
@@ -125,7 +125,7 @@ def _digest(*parts: object) -> str:
 
 
 def is_writable(folder: Path) -> bool:
-    """Where this fails numba would pick a folder of its own, without the protection above."""
+    """Make the folder and try a write. If that fails, numba would use its own, unsafe cache."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
@@ -136,5 +136,5 @@ def is_writable(folder: Path) -> bool:
 
 @functools.cache
 def _announce_compiling() -> None:
-    """As a warning, so that Python shows it to callers who have set up no logging."""
+    """Log the notice once, as a warning, which Python shows even if logging is not set up."""
     logging.getLogger(__name__).warning("compiling kernels; later runs load them from the cache")

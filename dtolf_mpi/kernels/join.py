@@ -31,8 +31,8 @@ def join_trees(
 ) -> int:
     """Record each pair whose square is at most `limit`, once, and return how many.
 
-    Any `reaches` replace the limit with one for each query, and are followed by padding.
-    `place` holds the leaves of `queries` begun, and the nodes of `targets` still on the stack.
+    If `reaches` is not empty, it gives each query its own limit, and ends in LANES of padding.
+    To resume, `place` holds the number of query leaves begun, and of target nodes on the stack.
     """
     begun, waiting, size = place[0], place[1], 0
     while size < found.room and (waiting or begun < len(queries.leaves)):

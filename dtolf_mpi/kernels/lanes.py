@@ -1,8 +1,8 @@
 """A value of 16 numbers that numba keeps in vector registers.
 
-The search works on a whole leaf at once. Spelling its vectors out gives the same tight code on
-x86-64 and Arm, where the auto-vectoriser would need the column count and k at compile time.
-Arithmetic is plain IEEE float64: nothing is fused or reordered. A *mask* has one bit a lane.
+The search works on a whole leaf at once. Explicit vector instructions give the same tight code on
+x86-64 and Arm, whereas the auto-vectoriser would need the column count and k at compile time.
+Arithmetic is plain IEEE float64: nothing is fused or reordered. A *mask* has one bit per lane.
 """
 
 import functools
@@ -88,7 +88,7 @@ def _compare(builder: Any, relation: str, a: Any, b: Any) -> Any:
     flags, word = compare(relation, a, b), ir.IntType(LANES)
     if not IS_ARM:
         return builder.zext(builder.bitcast(flags, word), _I64)
-    # Arm has no instruction for that cast, and this sum is shorter than what LLVM makes of it.
+    # Arm cannot cast flags to a mask in one instruction, and this sum beats LLVM's code for it.
     bits = ir.Constant(vector_of(word), [1 << lane for lane in range(LANES)])
     bits = builder.select(flags, bits, ir.Constant(bits.type, None))
     return builder.zext(
@@ -110,7 +110,7 @@ def _extreme(builder: Any, name: str, a: Any, b: Any) -> Any:
 
 
 def suffix_of(value: Any) -> str:
-    """How the names of LLVM's functions spell the value's type."""
+    """Return the value's type as the names of LLVM's intrinsics spell it, such as v16f64."""
     if isinstance(value.type, ir.VectorType):
         return f"v{value.type.count}{value.type.element.intrinsic_name}"
     return value.type.intrinsic_name
@@ -118,7 +118,7 @@ def suffix_of(value: Any) -> str:
 
 @instruction(lambda array, position: _Lanes(array.dtype))
 def load(builder: Any, array: Any, position: Any) -> Any:
-    """The 16 elements from flat `position` of a C-ordered array."""
+    """Load 16 elements of a C-ordered array, starting at the flat index `position`."""
     return builder.load(_address(builder, array, position), align=4)
 
 
@@ -135,7 +135,7 @@ def splat(builder: Any, value: Any) -> Any:
 
 @instruction(lambda a, b: a)
 def smaller(builder: Any, a: Any, b: Any) -> Any:
-    """Of lanes or of two floats: one instruction, where `min` must also handle NaN."""
+    """The minimum of lanes or floats. Unlike `min` it assumes no NaN, so it is one instruction."""
     return _extreme(builder, "min", a, b)
 
 
@@ -172,14 +172,14 @@ def greatest(builder: Any, lanes: Any) -> Any:
 
 @instruction(lambda bits, a, b: bits)
 def shift_in_at_most(builder: Any, bits: Any, a: Any, b: Any) -> Any:
-    """Append to each lane's bits whether its key in `a` is at most that in `b`."""
+    """Shift each lane of `bits` left by one, and set its low bit where the keys have a <= b."""
     bit = builder.zext(builder.icmp_signed("<=", a, b), bits.type)
     return builder.add(builder.add(bits, bits), bit)
 
 
 @instruction(lambda squares: _WORDS)
 def to_keys(builder: Any, squares: Any) -> Any:
-    """The high words of non-negative floats: half the width, and never out of order."""
+    """Return *keys*, the high 32 bits of non-negative floats. They may tie, but keep the order."""
     bits = builder.bitcast(squares, vector_of(_I64))
     return builder.trunc(builder.lshr(bits, ir.Constant(bits.type, 32)), vector_of(_I32))
 
@@ -200,7 +200,7 @@ def first_lane(builder: Any, mask: Any) -> Any:
 
 @instruction(lambda mask: mask)
 def without_first(builder: Any, mask: Any) -> Any:
-    """For masks of 64 bits, where numba's subtraction could overflow, which is undefined."""
+    """Clear a mask's lowest set bit. In numba, `mask - 1` could overflow, which is undefined."""
     return builder.and_(mask, builder.sub(mask, _I64(1)))
 
 

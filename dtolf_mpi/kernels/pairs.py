@@ -9,11 +9,11 @@ from dtolf_mpi.kernels.jit import helper, kernel
 
 
 class PairBuffer(NamedTuple):
-    """A search pauses once it has recorded `room` pairs, so that its limit can tighten."""
+    """Pairs that a search has found. It pauses after `room` of them, so that its limit can fall."""
 
     a: Ints
     b: Ints
-    squares: Floats  # or, between signatures, counts
+    squares: Floats  # between signatures, the number of positions that differ
     room: int
 
     def head(self, size: int) -> "PairBuffer":
@@ -42,8 +42,8 @@ def list_row_pairs(
 ) -> int:
     """Record the row pairs that sort before `cutoff`, until `listed` is full. Returns how many.
 
-    `a` and `b` are ascending members. Keys then ascend along both loops, so a pile is left as soon
-    as one fails. `place` holds the pair, and the two rows within it, to go on from.
+    `a` and `b` are ascending `Members`, so (square, row, row) ascends along both loops, and a loop
+    ends at its first miss. `place` holds the pair, and the two rows within it, at which to resume.
     """
     (rows_a, runs_a), (rows_b, runs_b), size = a, b, 0
     while place[0] < len(pairs.a):
@@ -69,7 +69,7 @@ def list_row_pairs(
 
 @kernel
 def link_rows(a: Ints, b: Ints, links: Ints) -> None:
-    """Join each pair's groups. A link is 0 for a lone row, else 1 + an earlier row or itself."""
+    """Unite each pair's groups (union-find). A link is 0 for a lone row, else 1 + its parent."""
     for pair in range(len(a)):
         first, second = _root(links, a[pair]), _root(links, b[pair])
         links[first] = links[second] = min(first, second) + 1

@@ -1,4 +1,8 @@
-"""Marking the locations near boxes: the segments of a face, or the covers of foreign balls."""
+"""Marking the locations near boxes: the segments of a face, or the covers of foreign balls.
+
+The *witnesses* of a box b are the k locations with the least distance to their farthest corner of
+b. U(b) is the largest of those k distances, so it bounds the k-distance of any point in b.
+"""
 
 from typing import NamedTuple
 
@@ -20,12 +24,12 @@ _NO_LIMIT = 2**62
 
 
 class Marks(NamedTuple):
-    """A growing set of a tree's locations, and room for the searches that add to it."""
+    """A growing set of a tree's locations, and scratch arrays for the searches that add to it."""
 
     lanes: Ints  # (node,): the marked locations of a leaf, as a mask
     full: Flags  # (node,): whether all below it are marked
     found: Ints  # (entry, 2): leaves and masks that are about to be marked
-    few: int  # so many new marks cost less than a tighter bound would
+    few: int  # marking up to this many locations is cheaper than finding a tighter bound
     witnesses: Indices  # (k,)
     witness_squares: Floats
     corner: Floats  # (1, column)
@@ -55,10 +59,10 @@ def marked(tree: Tree, marks: Marks) -> Ints:
 
 @kernel
 def mark_near_covers(tree: Tree, low: Floats, high: Floats, squares: Floats, marks: Marks) -> None:
-    """Mark every location that may be a neighbour of a point in a box, within the box's square.
+    """Mark each location within `squares[b]` of a box b that may be a neighbour of a point in b.
 
-    Beyond U(b), the k witnesses are strictly nearer to any such point. Rounding is monotone, so
-    that holds for computed distances too.
+    A location farther than U(b) from b may be skipped: the k witnesses are strictly nearer to any
+    point in b. Rounding is monotone, so that holds for computed distances too.
     """
     for box in range(len(squares)):
         found, room = _find_unmarked(tree, low, high, box, squares[box], marks, 0, marks.few)
@@ -79,11 +83,12 @@ def mark_near_segments(
     on_sphere: bool,
     marks: Marks,
 ) -> None:
-    """Mark each location that is not `margin` farther than k witnesses from all of some segment.
+    """Mark the unsafe locations: those that may be neighbours of a point beyond some segment.
 
-    The segments start as the first `faces` boxes. One that would mark many is halved instead,
-    largest first, while `low` and `high` have room. The tree must hold k locations. `on_sphere`,
-    segments that miss the unit sphere do not count.
+    A location is safe from a segment if, from every point of it, it is `margin` farther than the k
+    witnesses. The segments start as the first `faces` boxes. One that would mark many is halved
+    instead, largest first, while `low` and `high` have room. The tree must hold k locations. If
+    `on_sphere`, segments that miss the unit sphere are skipped.
     """
     segments, segment = faces, 0
     while segment < segments:
@@ -132,7 +137,7 @@ def _mark_around(
     marks: Marks,
     room: int,
 ) -> bool:
-    """Mark all within U(b) + margin of a segment b, unless they exceed `room`. For any space."""
+    """Mark all within U(b) + margin of segment b, in any space. False if they exceed `room`."""
     reach = _find_witnesses(tree, low[segment], high[segment], marks)
     reach = np.sqrt(reach) if sums_squares(tree.space) else reach
     square = term(tree.space, reach + margin) * stretch
@@ -146,7 +151,7 @@ def _mark_around(
 def _mark_corners(
     tree: Tree, low: Floats, high: Floats, stretch: float, margin: float, marks: Marks, room: int
 ) -> bool:
-    """Mark the balls that hold the witnesses around each corner, unless they exceed `room`.
+    """Mark the ball around each corner that holds the witnesses. False if that exceeds `room`.
 
     For a location p and a witness w, |b - p|^2 - |b - w|^2 is linear in b. So if it exceeds
     (U + margin)^2 - U^2 at every corner, it does so on all of the segment, where |b - w| <= U.
@@ -170,7 +175,7 @@ def _mark_corners(
         )
         if room < 0:
             return False
-        if room > marks.few:  # there is no limit, and `found` has room for one such search only
+        if room > marks.few:  # unlimited: mark now, as `marks.found` holds only one such search
             _mark(tree, marks, found)
             found = 0
     _mark(tree, marks, found)
@@ -179,7 +184,7 @@ def _mark_corners(
 
 @helper
 def _to_far_corner(tree: Tree, point: int, low: Floats, high: Floats) -> float:
-    """The way round a periodic box may be shorter, so this is an upper bound there too."""
+    """Return the square to a box's farthest corner. Wrapping only shortens it, so it is a bound."""
     square = 0.0
     for column in range(len(low)):
         value = tree.coordinates[column, point]
@@ -189,7 +194,7 @@ def _to_far_corner(tree: Tree, point: int, low: Floats, high: Floats) -> float:
 
 @helper
 def _find_witnesses(tree: Tree, low: Floats, high: Floats, marks: Marks) -> float:
-    """Find the k locations nearest to all of a box b. Returns U(b)^2, or infinity if too few."""
+    """Find the k witnesses of a box b. Returns U(b) as a square, or infinity if there are fewer."""
     witnesses, squares = marks.witnesses, marks.witness_squares
     for place in range(len(squares)):
         squares[place] = np.inf
@@ -231,7 +236,10 @@ def _find_unmarked(
     found: int,
     room: int,
 ) -> tuple[int, int]:
-    """Extend `marks.found`. Returns its length and the room left, which stops it once negative."""
+    """Append the unmarked locations within `square` of a box to `marks.found`.
+
+    Returns its new length and the `room` left. The search stops once that is negative.
+    """
     marks.stack[0], waiting = 0, 1
     while waiting and room >= 0:
         waiting -= 1

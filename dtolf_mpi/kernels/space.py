@@ -1,4 +1,4 @@
-"""How the steps along each column make up what decides neighbourhoods and ties.
+"""How the differences in each column, the *steps*, combine into the number that ranks neighbours.
 
 That number is called a *square* throughout, as it is the sum of squares under the Euclidean norm.
 Under the other norms it is the distance itself. Rounding is monotone in every operation here, so a
@@ -13,7 +13,7 @@ from dtolf_mpi.arrays import Floats
 from dtolf_mpi.kernels.jit import helper
 from dtolf_mpi.kernels.lanes import absolute, larger, smaller
 
-# A tuple's length is part of its type, so each space gets its own code, with no test left in it.
+# These enums are tuples: numba types them by length, so each space compiles without run-time tests.
 SUM_OF_SQUARES, SUM, LARGEST = (0,), (0, 0), (0, 0, 0)
 OPEN, WRAPPED = (0,), (0, 0)
 
@@ -21,10 +21,10 @@ OPEN, WRAPPED = (0,), (0, 0)
 class Space(NamedTuple):
     norm: tuple[int, ...]
     edges: tuple[int, ...]
-    periods: Floats  # (column,), if WRAPPED: values lie in [0, period), or it is infinite
+    periods: Floats  # (column,), if WRAPPED: values lie in [0, period); infinity for an open column
 
     def term(self, steps: Floats) -> Floats:
-        """The least square of points that are so far apart in one column."""
+        """Return the least square between two points that differ by `steps` in one column."""
         return steps * steps if self.norm == SUM_OF_SQUARES else steps
 
     @property
@@ -62,7 +62,10 @@ def period_of(space: Space, column: int) -> float:
 
 @helper
 def step_between(space: Space, a: Any, b: Any, period: Any) -> Any:
-    """Of lanes or floats, as are the three below. A step that will be squared may be negative."""
+    """Return the distance between two values in one column; it may be negative if it is squared.
+
+    This function, `gap_between`, `term` and `grown` take either lanes or floats.
+    """
     if is_euclidean(space):
         return a - b
     step = absolute(a - b)

@@ -35,8 +35,8 @@ from dtolf_mpi.kernels.space import (
 
 # Halving a box can peel off one point at a time; below this depth a sample picks the cut instead.
 _HALVING_DEPTH = 48
-_PACKED_POINTS, _PACKING_TRIES = 512, 8  # in larger nodes, a wasted leaf does not show
-ORDERING_COLUMNS = 8  # more would hardly be cut
+_PACKED_POINTS, _PACKING_TRIES = 512, 8  # larger nodes gain too little from filling leaves
+ORDERING_COLUMNS = 8  # `near_together` uses this many columns; its tree would rarely cut more
 
 
 class Tree(NamedTuple):
@@ -65,12 +65,12 @@ class Tree(NamedTuple):
 
 
 def build_tree(points: Array, labels: Ints, space: Space = EUCLIDEAN) -> tuple[Tree, Indices]:
-    """Index (point, column) points, and reorder their `labels` in place to match.
+    """Build a tree of (point, column) points, and reorder their `labels` in place to match.
 
     Also returns `runs`: location i stands for the points `labels[runs[i] : runs[i + 1]]`.
     """
     columns, most_nodes = points.shape[1], 2 * len(labels) + LANES
-    coordinates = np.empty((columns, len(labels) + LANES))  # so that lanes can load from the last
+    coordinates = np.empty((columns, len(labels) + LANES))  # padded, as a load reads LANES values
     coordinates[:, : len(labels)], coordinates[:, len(labels) :] = points.T, 0.0
     # Only the pages that the build touches cost memory.
     low, high = (np.empty((most_nodes, columns)) for _ in range(2))
@@ -85,13 +85,13 @@ def build_tree(points: Array, labels: Ints, space: Space = EUCLIDEAN) -> tuple[T
 
 
 def index_points(points: Floats, space: Space = EUCLIDEAN) -> tuple[Tree, Ints]:
-    """Index (point, column) points. Also returns their order: if distinct, that of the tree."""
+    """Build a tree, and return it with the points' indices in tree order, copies adjacent."""
     order = np.arange(len(points))
     return build_tree(points, order, space)[0], order
 
 
 def near_together(points: Array) -> Ints:
-    """An order of (point, column) points in which those that follow each other are mostly near."""
+    """Return an order of (point, column) points in which consecutive points are mostly close."""
     return index_points(points[:, :ORDERING_COLUMNS])[1]
 
 
@@ -107,7 +107,7 @@ def sibling_of(node: int) -> int:
 
 @helper
 def square_across(tree: Tree, leaf: int, sibling: int) -> float:
-    """From a leaf to the sibling of one of its ancestors, along the column that parts them."""
+    """Return the square from a leaf to an ancestor's sibling, in the column of their cut only."""
     leaf, sibling = unsigned(leaf), unsigned(sibling)
     column = unsigned32(tree.cut_column[unsigned32(tree.parent[sibling])])
     low, high, period = tree.low[:, column], tree.high[:, column], period_of(tree.space, column)
@@ -127,7 +127,7 @@ def push_children(tree: Tree, node: int, value: float, stack: Indices, waiting: 
 
 @helper
 def squares_to_point(tree: Tree, start: int, points: Floats, point: int) -> Any:
-    """Squares from the lanes at `start` to one point: the formula that decides ties."""
+    """Return the squares from the LANES locations at `start` to one point. These decide ties."""
     total = term(tree.space, _steps(tree, 0, start, points, point))
     for column in range(1, len(tree.coordinates)):
         total = grown(tree.space, total, _steps(tree, column, start, points, point))
@@ -142,7 +142,7 @@ def _steps(tree: Tree, column: int, start: int, points: Floats, point: int) -> A
 
 @helper
 def squares_to_box(tree: Tree, start: int, low: Floats, high: Floats, box: int) -> Any:
-    """Squares from the lanes at `start` to a box.
+    """Return the squares from the LANES locations at `start` to a box.
 
     Rounding is monotone, so none exceeds what `squares_to_point` gives for a point in the box.
     """
@@ -234,7 +234,7 @@ def _extent(values: Floats, start: int, stop: int) -> tuple[float, float]:
 
 @helper
 def _packing_cut(values: Floats, start: int, stop: int, low: float, high: float) -> float:
-    """A cut near the middle that wastes no leaf, if a few tries find one: empty lanes cost time."""
+    """Try to find a cut near the middle that needs no extra leaf, since empty lanes cost time."""
     cut, spare = 0.5 * (low + high), (start - stop) % LANES
     below_low, below_high, wanted = 0, stop - start, 0
     for _ in range(_PACKING_TRIES):
@@ -305,7 +305,7 @@ def _swap(coordinates: Floats, labels: Ints, a: Any, b: Any) -> None:
 
 @helper
 def _may_repeat(tree: Tree, leaf: int, start: int, stop: int, room: Indices) -> bool:
-    """Copies agree in any mix of their columns, and few other points do."""
+    """Whether a leaf may hold copies. They agree in a weighted sum of columns, as few others do."""
     mix = splat(0.0)
     for column in range(min(len(tree.coordinates), 3)):
         offsets = load(tree.coordinates[column], start) - splat(tree.low[leaf, column])

@@ -11,10 +11,10 @@ from dtolf_mpi.kernels.pairs import PairBuffer, record
 
 
 class Path(NamedTuple):
-    """The pairs that one branch of the division reports, as masks of signature positions."""
+    """Masks of signature positions that select the pairs of one branch of the band join."""
 
-    agree: Ints  # (word,): they are equal in all of these
-    differ: Ints  # (band, word): and differ somewhere in each of these, which came earlier
+    agree: Ints  # (word,): a pair is equal in all of these positions
+    differ: Ints  # (band, word): and differs somewhere in each of these earlier bands
 
 
 @helper
@@ -28,8 +28,8 @@ def _mix(state: int, word: int) -> int:
 def group_equal(words: Ints, table: Indices, groups: Ints, firsts: Ints, hashes: Ints) -> int:
     """Number the distinct rows as they appear, and return their count.
 
-    `table` is zeroed, and its size a power of two above the rows'. `firsts` and `hashes` get each
-    group's first row and hash.
+    `table` must be zeroed, and its size a power of two above the row count. `groups` gets each
+    row's number, and `firsts` and `hashes` get each group's first row and hash.
     """
     for row in range(len(words)):
         state = 1
@@ -74,7 +74,7 @@ def project_rows(block: Floats, directions: Floats, products: Floats) -> None:
 
 @kernel
 def hash_bands(words: Ints, items: Ints, mask: Ints, keys: Ints) -> None:
-    """A hash of the masked positions of each of `items`, in (item, word) signatures."""
+    """Fill `keys` with a hash of the masked bits of each of `items`. `words` is (item, word)."""
     for number in range(len(items)):
         state = 1
         for word in range(len(mask)):
@@ -91,7 +91,7 @@ def _differing(unequal: int, tops: int) -> int:
 
 @kernel
 def count_tile(rows: Ints, columns: Ints, tops: int, counts: Ints, tile: Array) -> None:
-    """The positions that differ from (signature, word) `rows` to (word, signature) `columns`."""
+    """Count the positions in which (item, word) `rows` differ from (word, item) `columns`."""
     for row in range(len(rows)):
         _count_differences(rows[row], columns, 0, len(counts), tops, counts)
         for column in range(len(counts)):
@@ -115,8 +115,8 @@ def compare_runs(
 
     At wanted[1] itself, a pair needs a first row of at most wanted[2], or it would lose the tie.
     `words` is (word, item). A run (start, middle, stop) pairs the items before `middle` with those
-    from it on, or all with all where `middle` is `stop`. Returns the pairs recorded, and leaves
-    the run and item to go on from in `place`.
+    from `middle` on, or each item with every other if `middle` is `stop`. Returns the number of
+    pairs recorded, and leaves in `place` the run and item at which to resume.
     """
     size = 0
     while place[0] < len(runs):
@@ -143,7 +143,7 @@ def compare_runs(
 def _count_differences(
     signature: Ints, words: Ints, first: int, length: int, tops: int, counts: Ints
 ) -> int:
-    """From a signature to the `length` items from `first`. Returns the least count."""
+    """Put a signature's distances to `length` items from `first` in `counts`; return the least."""
     least = 0
     for word in range(len(words)):
         own, others, least = signature[word], words[word, first:], 1 << 62

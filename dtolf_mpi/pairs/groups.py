@@ -9,11 +9,11 @@ BYTES_A_ROW = 160  # for each row that is in a pair
 
 
 class Groups:
-    """`first_b` numbers the rows of a second input after those of the first; 0 if there is none."""
+    """Connected components of pairs. `first_b` offsets a second input's rows; 0 with one input."""
 
     def __init__(self, first_b: int) -> None:
         self._first_b, self._waiting = first_b, 0
-        self._pairs = [(np.empty(0, np.int64), np.empty(0, np.int64))]  # first: row, and its group
+        self._pairs = [(np.empty(0, np.int64), np.empty(0, np.int64))]  # [0] is (rows, groups)
 
     def add(self, row_a: Ints, row_b: Ints) -> None:
         self._pairs.append((row_a, row_b + self._first_b))
@@ -22,7 +22,7 @@ class Groups:
             self._settle()
 
     def table(self) -> dict[str, Ints]:
-        """Each paired row, under the first row of its group."""
+        """Return each paired row and its group, which is named by the group's first row."""
         rows, groups = self._settle()
         order = np.argsort(groups, kind="stable")
         rows, groups = rows[order], groups[order]
@@ -32,7 +32,7 @@ class Groups:
         return {"group": groups, "input": second, "row": rows - second * self._first_b}
 
     def _settle(self) -> tuple[Ints, Ints]:
-        """Replace the pairs by one for each row, so that memory follows the rows."""
+        """Replace the pairs by one (row, group) pair per row, so memory grows with rows only."""
         ends = np.concatenate([pair[side] for side in (0, 1) for pair in self._pairs])
         rows, places = np.unique(ends, return_inverse=True)
         links, groups = np.zeros_like(rows), np.empty_like(rows)

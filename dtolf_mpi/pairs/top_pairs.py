@@ -20,7 +20,7 @@ _CLIENT = Client("pairs", list_row_pairs)
 
 @dataclass
 class PairSettings(DistanceSettings):
-    top: int | None = None  # None: 100, or with `within` no limit
+    top: int | None = None  # None means 100, or no limit if `within` is given
     distinct: bool = False
 
     def __post_init__(self) -> None:
@@ -31,14 +31,14 @@ class PairSettings(DistanceSettings):
 
 class FoundPairs(NamedTuple):
     total: int
-    blocks: Iterator[dict[str, Array]]  # their columns; iterating is collective
-    search: Search | None  # of vectors, if it was to be kept
+    blocks: Iterator[dict[str, Array]]  # the pairs as named columns; iterating is collective
+    search: Search | None  # None unless `keeps_search` was set and the metric uses vectors
 
 
 def find_pairs(
     datasets: Sequence[Dataset], settings: PairSettings, keeps_search: bool = False
 ) -> FoundPairs:
-    """Collective. Every rank gets every pair, in order.
+    """Collective. Find the closest pairs. Every rank gets all of them, in order.
 
     `datasets` is one input, or the two whose crossing pairs are wanted. They may be drained.
     """
@@ -82,6 +82,6 @@ def find_pairs(
 
 
 def _possible_pairs(datasets: Sequence[Dataset]) -> int:
-    """At least 1, so that it can stand as a top."""
+    """Return the number of pairs of rows, but at least 1, so that it is a valid `top`."""
     first, last = datasets[0].total_rows, datasets[-1].total_rows
     return max(first * last if len(datasets) == 2 else first * (first - 1) // 2, 1)

@@ -22,9 +22,9 @@ def local_task(number: int) -> str:
 
 
 def into_boxes(inputs: Sequence[Dataset], footprint: Footprint) -> tuple[Layout, list[Partitions]]:
-    """Collective. Drains `inputs`, which are all cut into the same boxes.
+    """Collective. Cut all `inputs` into the same boxes, and move their rows there. Drains them.
 
-    Where the last is a store whose own boxes suit the job, those are used.
+    If the last input is a store whose own boxes suit the job, its boxes are used.
     """
     job, copies, depth = inputs[0].job, footprint.max_copies_sent, None
     rows = sum(each.total_rows for each in inputs)
@@ -43,7 +43,7 @@ def into_boxes(inputs: Sequence[Dataset], footprint: Footprint) -> tuple[Layout,
         finished = [n for n in job.team.own(layout.partitions) if job.checkpoint.has(local_task(n))]
         skipped = job.team.reduce(np.bincount(np.array(finished, int), minlength=layout.partitions))
         sides = [shuffle(dataset, layout, copies, skipped.nonzero()[0]) for dataset in datasets]
-        if skipped.any():  # they got no rows, but their remainders will be loaded
+        if skipped.any():  # finished partitions got no rows, but their remainders will be loaded
             job.fit_tasks(expected * footprint.row_bytes, "a partition of this checkpoint")
     largest = max(side.largest for side in sides)
     job.fit_tasks(largest * footprint.row_bytes, "the largest partition")
@@ -51,7 +51,7 @@ def into_boxes(inputs: Sequence[Dataset], footprint: Footprint) -> tuple[Layout,
 
 
 def _cut(datasets: Sequence[Dataset], count: int, most_rows: int) -> tuple[Layout, int]:
-    """Collective. As `cut_boxes`, but with more boxes where equal values leave one too full."""
+    """Collective. Call `cut_boxes`, doubling the count while equal values leave a box too full."""
     for attempt in range(_RETRIES):
         layout, largest = cut_boxes(datasets, count << attempt)
         if largest <= most_rows * 9 // 10:
@@ -60,7 +60,7 @@ def _cut(datasets: Sequence[Dataset], count: int, most_rows: int) -> tuple[Layou
 
 
 def _boxes_per_rank(job: Job, rows: int, columns: int, most: int) -> int:
-    """Collective. As few as balance and memory allow, since every face costs."""
+    """Collective. Return the fewest boxes that balance and memory allow, since faces cost work."""
     threads, rows = int(job.team.reduce(job.threads, "MAX")), rows // job.team.size
     # The share of points near a face grows with the columns, so wider data gets larger boxes.
     size = max(1, min(most * 4 // 5, 400_000 << max(columns - 2, 0), 1_500_000))

@@ -26,7 +26,7 @@ class _Buckets(NamedTuple):
 
 
 def into_buckets(dataset: Dataset, largest_bytes: int, footprint: Footprint) -> Partitions:
-    """Collective. Drains `dataset`."""
+    """Collective. Move each row to the bucket that its hash selects. Drains `dataset`."""
     job, rows, storage = (
         dataset.job,
         dataset.total_rows,
@@ -34,7 +34,7 @@ def into_buckets(dataset: Dataset, largest_bytes: int, footprint: Footprint) -> 
     )
     most = footprint.most_rows(job, rows) * 4 // 5
     size = max(1, min(most, largest_bytes // (dataset.columns * storage.itemsize)))
-    # Enough for every thread, and for a remote block to be small beside a rank's rows.
+    # Use enough buckets to busy every thread, and to keep a remote one small beside a rank's rows.
     for_threads = min(2 * int(job.team.reduce(job.threads, "MAX")), rows // job.team.size // 1024)
     per_rank = job.partitions_per_rank or max(
         -(-rows // (job.team.size * size)), for_threads, min(job.team.size, 2)
@@ -54,7 +54,7 @@ def into_buckets(dataset: Dataset, largest_bytes: int, footprint: Footprint) -> 
 
 
 def merge_copies(partition: Partition, is_packed: bool) -> Locations:
-    """Locations `in_words`, in the order of their first rows, with ascending members."""
+    """Return the locations, padded by `in_words`, in order of first row, with sorted members."""
     order = np.argsort(partition.rows)
     points = in_words(partition.points.take(order, axis=0), storage_of(partition.points, is_packed))
     groups, firsts = number_distinct(points)

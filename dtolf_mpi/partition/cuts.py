@@ -13,31 +13,31 @@ from dtolf_mpi.partition.layout import Layout
 from dtolf_mpi.partition.piles import Piles, find_piles
 
 _SAMPLE_PER_BOX = 1024
-_SAMPLE_VALUES = 2**19  # for one region
+_SAMPLE_VALUES = 2**19  # the most values (rows times columns) in one region's sample
 _CUT_COLUMNS = 16  # more are never needed: each cut halves the rows
-_CORRELATED = 0.1  # the share of a column's variance that the chosen columns leave unexplained
+_CORRELATED = 0.1  # a column is skipped if at most this share of its variance is unexplained
 
 
 class _Region(NamedTuple):
-    """What one rank found out about a subtree."""
+    """The cuts and piles that one rank found in the sample of one subtree."""
 
     cuts: list[tuple[int, int, float]]  # node, column, value
     piles: Array
-    largest: int  # the sampled rows of its fullest box
+    largest: int  # the number of sampled rows in its fullest box
 
 
 def cut_boxes(
     datasets: Sequence[Dataset], partitions: int, least_pile: int = 0
 ) -> tuple[Layout, int]:
-    """Collective. Boxes for all `datasets` together, and an estimate of the fullest one's rows.
+    """Collective. Return one layout for all `datasets`, and the estimated rows of its fullest box.
 
-    One sample gives several levels of cuts. Each region below them then gets a sample of its own,
-    on some rank, so no rank holds more as the boxes multiply. A pile has `least_pile` rows or more.
+    One sample gives several levels of cuts. Each region below them then gets its own sample, on one
+    rank, so more boxes need no larger samples. A pile has at least `least_pile` rows.
     """
     job, rows = datasets[0].job, sum(dataset.total_rows for dataset in datasets)
     depth, most = (partitions - 1).bit_length(), max(_SAMPLE_VALUES // datasets[0].columns, 64)
     levels = max(3, (most // _SAMPLE_PER_BOX).bit_length() - 1)
-    boxes = np.full(2 << depth, partitions)  # under each node
+    boxes = np.full(2 << depth, partitions)  # the number of boxes under each node
     for level in range(depth):
         parents = boxes[1 << level : 2 << level]
         boxes[2 << level : 4 << level] = np.column_stack(
@@ -67,7 +67,7 @@ def cut_boxes(
 
 
 def _sample_regions(datasets: Sequence[Dataset], regions: Layout, stride: int) -> RowShuffle:
-    """Collective. About one row in `stride`, without the copies of known piles."""
+    """Collective. Send about one row in `stride` to its region, skipping copies of known piles."""
 
     def batches() -> Iterator[tuple[Array, Array, Ints]]:
         piles = Piles(regions.piles, max_copies_sent=0)
@@ -81,7 +81,7 @@ def _sample_regions(datasets: Sequence[Dataset], regions: Layout, stride: int) -
 
 
 def _cut_region(sample: Array, root: int, levels: int, boxes: Ints, least_pile: int) -> _Region:
-    piles, is_kept = find_piles(sample, least_pile)  # about one row of a pile will travel
+    piles, is_kept = find_piles(sample, least_pile)  # a pile counts once, as few copies move
     points = as_floats(sample[is_kept]) + 0.0  # -0.0 is 0.0
     preferred = independent_columns(points) if len(points) else boxes[:0]
     cuts, largest, pending = [], 0, [(root, points)]
@@ -98,9 +98,9 @@ def _cut_region(sample: Array, root: int, levels: int, boxes: Ints, least_pile: 
 
 
 def independent_columns(sample: Floats) -> Ints:
-    """The widest columns that no linear mix of wider ones explains.
+    """Return the widest columns that no linear mix of wider ones explains.
 
-    This only guides the cuts: no bound assumes that the other columns follow.
+    This only guides the cuts: no bound assumes that the other columns are correlated with these.
     """
     centred = sample - np.median(sample, axis=0)
     widths = _widths(sample)
@@ -124,14 +124,14 @@ def independent_columns(sample: Floats) -> Ints:
 
 
 def _widths(sample: Floats) -> Floats:
-    """Each column's range without its tails."""
+    """Return each column's range, ignoring its lowest and highest 5% of values."""
     tail = len(sample) // 20
     ordered = np.sort(sample, axis=0)
     return np.asarray(ordered[-1 - tail] - ordered[tail])
 
 
 def _best_cut(rows: Floats, preferred: Ints, lower_share: float) -> tuple[int, float]:
-    """Cut the widest preferred column, or another where equal values would unbalance that one."""
+    """Return (column, value): the widest preferred column, unless ties would unbalance its cut."""
     target = lower_share * len(rows)
     widest_first = preferred[np.argsort(-_widths(rows[:: len(rows) // 256 + 1, preferred]))]
     best = (np.inf, 0, np.inf)

@@ -1,4 +1,4 @@
-"""A store's partitions as a job's. They are small, so a job joins them into subtrees."""
+"""Using a store's partitions in a job. They are small, so each subtree of them becomes one."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ from dtolf_mpi.partition.piles import Piles
 from dtolf_mpi.partition.shuffle import Partition, Partitions, PileRows
 from dtolf_mpi.store.blocks import Store
 
-_UNEVEN = 1.1  # a rank's rows beside the mean
+_UNEVEN = 1.1  # the largest accepted ratio of a rank's rows to the mean
 
 
 class StoredBoxes:
@@ -22,7 +22,10 @@ class StoredBoxes:
         self.layout = Layout(Cuts(manifest.cut_column, manifest.cut_value, leaves), manifest.piles)
 
     def choose_depth(self, count: int, most_rows: int, max_copies_sent: int) -> int | None:
-        """The least that gives `count` partitions of `most_rows`, evenly; None if none fits."""
+        """Return the least depth with `count` balanced partitions of at most `most_rows` rows each.
+
+        The deepest level need only meet `most_rows`. Returns None if no depth does.
+        """
         deepest = self.layout.partitions.bit_length() - 1
         for depth in range(min(deepest, (count - 1).bit_length()), deepest + 1):
             sizes = self._sizes(depth, max_copies_sent)
@@ -57,7 +60,7 @@ class StoredBoxes:
         )
 
     def _sizes(self, depth: int, max_copies_sent: int) -> Ints:
-        """The rows that `load` keeps."""
+        """Return the row count of each partition at this depth, without the copies left behind."""
         count, pile_rows = self.store.manifest.count, self.store.manifest.pile_rows
         piles = np.bincount(self.layout.label(self.layout.piles), minlength=len(count))
         kept = np.minimum(pile_rows, piles * min(max_copies_sent, int(pile_rows.max())))

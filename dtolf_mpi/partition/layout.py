@@ -11,17 +11,17 @@ from dtolf_mpi.kernels.space import EUCLIDEAN, Space
 
 
 class Layout(NamedTuple):
-    """Partitions are numbered along the leaves. A leaf that no row can reach repeats a number."""
+    """A tree of cuts whose leaves are the partitions in order. Unreachable ones repeat a number."""
 
     cuts: Cuts
-    piles: Array  # (pile, column): locations that would crowd a partition
+    piles: Array  # (pile, column): locations with enough copies to overfill a partition
 
     @property
     def partitions(self) -> int:
         return int(self.cuts.partition[-1]) + 1
 
     def coarsened(self, depth: int) -> "Layout":
-        """With each node at this depth as one partition."""
+        """Return the layout in which each node at this depth is one partition."""
         column, value = self.cuts.column[: 1 << depth], self.cuts.value[: 1 << depth]
         return Layout(Cuts(column, value, np.arange(1 << depth)), self.piles)
 
@@ -31,10 +31,10 @@ class Layout(NamedTuple):
         return labels
 
     def box(self, partition: int, space: Space = EUCLIDEAN) -> Box:
-        """The partition holds low <= x < high. Outer faces lie at infinity.
+        """Return (low, high): the partition holds low <= x < high. Outer faces lie at infinity.
 
-        In a periodic column that is cut, the ends are inner faces too. There, all faces are moved
-        inward by more than rounding can shorten the way round.
+        In a periodic column that is cut, 0 and the period are inner faces too. All faces of that
+        column move inward by more than rounding can shorten a distance that wraps around.
         """
         low, high = (np.full(self.piles.shape[1], side) for side in (-np.inf, np.inf))
         node = len(self.cuts.partition) + int(np.searchsorted(self.cuts.partition, partition))
@@ -55,7 +55,7 @@ class Layout(NamedTuple):
     def within_reach(
         self, low: Floats, high: Floats, squares: Floats, space: Space
     ) -> Iterator[tuple[int, Ints]]:
-        """Each partition that some boxes may reach, by their squared reach, and those boxes."""
+        """Yield each partition that may lie within `squares` of some boxes, and their indices."""
         pending, leaves = [(1, np.arange(len(squares)))], len(self.cuts.partition)
         while pending:
             node, boxes = pending.pop()

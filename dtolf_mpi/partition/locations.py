@@ -23,11 +23,11 @@ class Members(NamedTuple):
 
     @property
     def first_rows(self) -> Ints:
-        """Of each location, once the members are `ascending`."""
+        """The first row of each location. The members must be `ascending`."""
         return self.rows if len(self.rows) < len(self.runs) else self.rows[self.runs[:-1]]
 
     def take(self, points: Ints, most: int | None = None) -> "Members":
-        """These locations, each with its first `most` rows."""
+        """Return the members of the locations `points`, each cut to its first `most` rows."""
         if len(self.rows) < len(self.runs):  # no location has copies
             return Members(self.rows[points], np.arange(len(points) + 1))
         starts, most = self.runs[points], min(most or len(self.rows), len(self.rows))
@@ -35,7 +35,7 @@ class Members(NamedTuple):
         return Members(self.rows[places], runs)
 
     def ascending(self) -> "Members":
-        """With each location's rows in order."""
+        """Return these members with each location's rows sorted."""
         runs = self.runs.astype(np.int64, copy=False)
         if len(self.rows) < len(runs):
             return Members(self.rows, runs)

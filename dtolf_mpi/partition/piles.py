@@ -1,4 +1,4 @@
-"""Locations with so many copies that they would crowd a partition. Most copies stay behind."""
+"""Piles: locations with enough copies to overfill a partition. Most copies are never sent."""
 
 import numpy as np
 
@@ -8,7 +8,10 @@ from dtolf_mpi.spill.bins import group_by
 
 
 def find_piles(sample: Array, least: int) -> tuple[Array, Flags]:
-    """The locations that a sample has `least` times, and its rows but for their later copies."""
+    """Return the locations seen max(`least`, 8) times or more, and a mask of the rows to keep.
+
+    The mask keeps every row of the sample except the later copies of those locations.
+    """
     hashes = hash_rows(in_words(sample, sample.dtype))
     ordered, least = np.sort(hashes), max(least, 8)
     repeated = np.unique(ordered[least - 1 :][ordered[least - 1 :] == ordered[: 1 - least]])
@@ -20,7 +23,7 @@ def find_piles(sample: Array, least: int) -> tuple[Array, Flags]:
 
 
 class Piles:
-    """Sees each pile's rows in ascending order, and lets the first `max_copies_sent` go on."""
+    """Counts each pile's rows, given in ascending order, and passes the first `max_copies_sent`."""
 
     def __init__(self, points: Array, max_copies_sent: int) -> None:
         self._max_copies_sent, self._words = max_copies_sent, in_words(points, points.dtype)
@@ -34,7 +37,7 @@ class Piles:
         return np.maximum(self.seen - self._max_copies_sent, 0)
 
     def find(self, block: Array) -> tuple[Ints, Ints]:
-        """The positions of the copies in a block, and the pile of each."""
+        """Return the positions of the block's rows that belong to a pile, and the pile of each."""
         if not len(self.seen):
             return self.seen, self.seen
         words = in_words(block, self._words.dtype)
@@ -48,7 +51,7 @@ class Piles:
         return positions, piles
 
     def thin(self, rows: Ints, block: Array) -> tuple[Ints, Array, tuple[Ints, Ints]]:
-        """The rows that go on and their values; and the rows of all copies, each with its pile."""
+        """Return the rows to send, their values, and (rows, piles) for every copy of a pile."""
         positions, piles = self.find(block)
         copies = rows[positions], piles
         if len(piles):

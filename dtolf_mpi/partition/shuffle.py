@@ -21,27 +21,27 @@ class Labeller(Protocol):
     def piles(self) -> Array: ...
 
     def label(self, block: Array) -> Array:
-        """The partition of each row. Copies get the same."""
+        """Return the partition of each row. Copies must get the same partition."""
 
 
 class Partition(NamedTuple):
-    """Rows in no set order."""
+    """The rows of one partition, in no particular order."""
 
     points: Array  # (row, column)
     rows: Ints
     stand_ins: Ints  # (pile,), ascending: a row for each pile that left copies behind
-    left_behind: Ints  # (pile,): how many
-    values: Floats | None = None  # (row, value): any that came along with the rows
+    left_behind: Ints  # (pile,): the number of copies that were not sent
+    values: Floats | None = None  # (row, value): the dataset's `attached` values, if any
 
     @staticmethod
     def of_points(points: Array) -> "Partition":
-        """An array's rows, numbered from 0."""
+        """Make a partition of an array's rows, numbered from 0."""
         rows = np.arange(len(points))
         return Partition(points, rows, rows[:0], rows[:0])
 
     @staticmethod
     def of(points: Array, rows: Ints, first_rows: Ints, left_behind: Ints) -> "Partition":
-        """`first_rows` and `left_behind` describe all piles, of which it keeps its own."""
+        """Make a partition. `first_rows` and `left_behind` cover all piles; it keeps its own."""
         own = np.flatnonzero(left_behind)
         own = own[np.isin(first_rows[own], rows)] if len(own) else own
         own = own[np.argsort(first_rows[own])]
@@ -51,7 +51,7 @@ class Partition(NamedTuple):
         return self._replace(rows=self.rows + first_row, stand_ins=self.stand_ins + first_row)
 
     def copies(self, members: Members) -> Ints:
-        """How many rows each location stands for, once these rows are merged as `members`."""
+        """Return the row count of each location in `members`, including copies left behind."""
         copies = members.sizes
         if len(self.stand_ins):
             places = np.flatnonzero(np.isin(members.rows, self.stand_ins))
@@ -62,7 +62,7 @@ class Partition(NamedTuple):
 
 
 class PileRows(NamedTuple):
-    """The copies of the piles, each on one rank, whether they travelled or not."""
+    """The row numbers of all copies of piles, sent or not. Each is on exactly one rank."""
 
     piles: int
     scan: Callable[[], Iterator[tuple[Ints, Ints]]]  # rows, and the pile of each
@@ -71,16 +71,17 @@ class PileRows(NamedTuple):
 class Partitions(NamedTuple):
     count: int  # type: ignore[assignment]
     largest: int
-    load: Callable[[int], Partition]  # one of this rank's, once
+    load: Callable[[int], Partition]  # loads one of this rank's partitions; call it once for each
     pile_rows: PileRows
 
 
 def shuffle(
     dataset: Dataset, layout: Labeller, max_copies_sent: int, skipped: Ints | None = None
 ) -> Partitions:
-    """Collective. Drains `dataset`. Of each pile, a rank sends its first `max_copies_sent` copies.
+    """Collective. Send each row to its partition, with its `attached` values. Drains `dataset`.
 
-    The partitions in `skipped` get no rows. The dataset's `attached` values go with their rows.
+    A rank sends only its first `max_copies_sent` copies of each pile. The partitions in `skipped`
+    get no rows.
     """
     job, piles = dataset.job, Piles(layout.piles, max_copies_sent)
     copies: SpillDict[int, tuple[Ints, Ints]] = SpillDict(job.budget)

@@ -22,21 +22,21 @@ from dtolf_mpi.store.blocks import write_block, write_ids
 from dtolf_mpi.store.manifest import ID_ROWS, Manifest
 
 _PARTITION_BYTES = 2**21
-_ENOUGH_PARTITIONS, _LEAST_ROWS = 256, 64  # small stores too divide evenly among many ranks
+_ENOUGH_PARTITIONS, _LEAST_ROWS = 256, 64  # so that even a small store divides among many ranks
 _BLOCK_LEVELS = 3  # a block holds 2^3 partitions
 _LEAST_PILE = 2**12
 
-# By place and first row: rows, and their piles.
+# Maps (partition within the block, a batch's first row) to rows of piles, and the pile of each.
 _Piled = SpillDict[tuple[int, int], tuple[Ints, Ints]]
 
 
 class _Index(NamedTuple):
-    """For each partition. A rank fills in its own, and leaves zeros for the others."""
+    """The manifest's entries for each partition. A rank fills in its own; the rest stay zero."""
 
     rows: Ints
     pile_rows: Ints
-    start: Ints  # within its block
-    checksums: Ints  # (partition, of points + of rows)
+    start: Ints  # the position of its first row within its block
+    checksums: Ints  # (partition, 2): of the points, and of the row numbers
 
     @staticmethod
     def blank(partitions: int) -> "_Index":
@@ -112,7 +112,7 @@ def _write_block(
     piled: _Piled,
     index: _Index,
 ) -> None:
-    """Each partition's rows in order and then its piles' copies. Completes their `index`."""
+    """Write each partition's rows in order, then its piles' copies, and complete its `index`."""
     own, places = slice(partitions.start, partitions.stop), layout.label(block.points)
     places -= partitions.start
     order, sizes = np.lexsort((block.rows, places)), np.bincount(places, minlength=len(partitions))
@@ -131,7 +131,7 @@ def _write_block(
 def _copies_by_partition(
     pile_rows: PileRows, homes: Array, per_block: int
 ) -> Iterator[tuple[int, int, list[tuple[int, tuple[Ints, Ints]]]]]:
-    """Parcels for the blocks. Their first rows stand as senders, so they are taken in row order."""
+    """Yield pile copies as (block, sender, parcel). A first row as sender keeps them in order."""
     for rows, piles in pile_rows.scan():
         blocks, places = np.divmod(homes[piles], per_block)
         for block, own in group_by(blocks, int(blocks.max()) + 1):
@@ -156,7 +156,7 @@ def _write_ids(dataset: Dataset, step: int, folder: Path) -> Ints:
 
 
 def _boxes(layout: Layout) -> tuple[Ints, Array, Array]:
-    """The columns that are cut, and each partition's box in those."""
+    """Return the columns that are cut, and each partition's low and high bounds in them."""
     columns = np.unique(layout.cuts.column[np.isfinite(layout.cuts.value)])
     boxes = np.array([np.array(layout.box(n))[:, columns] for n in range(layout.partitions)])
     return columns, boxes[:, 0].copy(), boxes[:, 1].copy()

@@ -6,7 +6,7 @@ from typing import Any
 
 
 def describe_column(name: str, values: list[Any]) -> dict[str, Any]:
-    """A column's cells in full and, for numbers, as shown and by their place in sorted order."""
+    """Return a column's full text and, for numbers, their rounded text and their sort order."""
     column = {"name": name, "full": [as_text(value) for value in values]}
     present = [value for value in values if value is not None]
     if not all(isinstance(value, Real) and not isinstance(value, bool) for value in present):

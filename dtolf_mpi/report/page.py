@@ -91,7 +91,7 @@ def _describe_close_up(close_up: CloseUp) -> dict[str, Any]:
 
 
 def _listed(values: Floats) -> list[Any]:
-    """JSON has no inf or NaN; plotly leaves out a point that is null."""
+    """Return nested lists with None for inf and NaN, which JSON lacks. plotly skips such points."""
     listed = values.astype(object)
     listed[~np.isfinite(values)] = None
     return listed.tolist()
@@ -102,5 +102,5 @@ def _read(name: str) -> str:
 
 
 def _fingerprint(script: str) -> str:
-    """How a Content-Security-Policy names a script that may run."""
+    """Return the hash by which a Content-Security-Policy allows this script to run."""
     return f"'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"

@@ -26,10 +26,10 @@ def draw(
     reaches: Floats | None,
     metric: Metric,
 ) -> tuple[Picture, list[CloseUp]]:
-    """Collective. `ends` has the outliers' rows, or the pairs' first and second; they must be few.
+    """Collective. Return the picture of all data, and a close-up of each of a few results.
 
-    Locations within `reaches` of an outlier are its neighbours. Signatures have no `search`, and
-    are drawn by their rows' own values.
+    `ends` is [outlier rows], or [first rows, second rows] of pairs. Locations within `reaches` of
+    an outlier are its neighbours. Signatures have no `search`, and are drawn by their rows' values.
     """
     job, is_wide = inputs[0].job, inputs[0].columns > 2
     with job.aside("report"):
@@ -70,7 +70,7 @@ def _as_given(names: Sequence[str], metric: Metric) -> tuple[tuple[str, str], Pl
 
 
 def _principal(points: Floats, towards: Floats | None = None) -> Plane:
-    """The plane of the two widest directions; or of `towards` and the widest across it."""
+    """Return the plane of the two widest directions, or of `towards` and the widest across it."""
     centre = points.mean(axis=0)
     spread = points - centre
     first = [] if towards is None or not towards.any() else [towards / np.hypot.reduce(towards)]
@@ -82,13 +82,13 @@ def _principal(points: Floats, towards: Floats | None = None) -> Plane:
 
 
 def _facing(marks: Floats, around: Floats) -> Plane:
-    """A plane that keeps the whole distance from the mean of the surroundings."""
+    """Return a projection that preserves the first mark's distance from the mean of `around`."""
     others = around if len(around) else marks
     return _principal(others, marks[0] - others.mean(axis=0))
 
 
 def _local(place: Floats, as_degrees: Plane, radius: float) -> Plane:
-    """The plane that touches the sphere at a place, at the poles and the date line too."""
+    """Return the sphere's tangent plane at `place`. It works at the poles and the date line too."""
     east, north = np.radians(as_degrees(place))
 
     def plane(points: Floats) -> Floats:
@@ -101,7 +101,7 @@ def _local(place: Floats, as_degrees: Plane, radius: float) -> Plane:
 
 
 def _density(inputs: Sequence[Dataset], plane: Plane, known: Floats) -> tuple[Floats, Ints]:
-    """Collective. The extent and the counts of a grid just around the `known` points."""
+    """Collective. Count all rows on a grid just around `known`. Returns (extent, counts)."""
     low, width = known.min(axis=0), np.ptp(known, axis=0)
     width = np.where(width > 0, width, np.maximum(np.abs(low), 1))
     extent = np.column_stack([low - 0.03 * width, low + 1.03 * width])

@@ -63,10 +63,10 @@ def describe_work(stats: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _load(name: str, unit: str, amounts: Floats, stacked: bool = False) -> dict[str, Any]:
-    """Bars for `amounts`, which is (rank, phase) if stacked and else (rank, 1)."""
+    """Describe a bar chart of `amounts`, which is (rank, phase) if stacked and else (rank, 1)."""
     totals = amounts.sum(axis=1)
     groups = np.array_split(np.arange(len(totals)), min(len(totals), _MOST_BARS))
-    # A group's mean would hide the one rank that all the others wait for.
+    # Each bar shows its group's busiest rank: a mean would hide the rank that the others wait for.
     busiest = [int(group[totals[group].argmax()]) for group in groups]
     return {
         "name": name,

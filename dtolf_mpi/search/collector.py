@@ -1,4 +1,4 @@
-"""Where close locations go: expanded to pairs of rows, and kept as a top list or in sorted runs."""
+"""Expanding close pairs of locations to pairs of rows, kept as a top list or in sorted runs."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -21,7 +21,7 @@ from dtolf_mpi.spill.spill_dict import SpillRef
 
 PAIR = np.dtype([("square", "f8"), ("row_a", "i8"), ("row_b", "i8")])
 RUN_PAIRS = 2**20
-BYTES_A_PAIR = 200  # while lists are merged and sorted
+BYTES_A_PAIR = 200  # the peak for one pair, while lists are merged and sorted
 
 R = TypeVar("R")
 
@@ -37,7 +37,7 @@ def pairs_held(job: Job, top: int | None) -> int:
 
 
 def row_offsets(inputs: Sequence[Dataset]) -> list[int]:
-    """Rows of a second input are numbered after those of the first."""
+    """Return each input's first row number: a second input is numbered after the first."""
     return [number * inputs[0].total_rows for number in range(len(inputs))]
 
 
@@ -64,7 +64,7 @@ class Collector:
 
     @property
     def listing(self) -> "Listing":
-        """For work that no checkpoint saves."""
+        """A `Listing` that adds pairs directly, for work that is not checkpointed."""
         return Listing(self, self.keep)
 
     def lower_limit(self, limit: float) -> None:
@@ -77,7 +77,7 @@ class Collector:
     def run_block_pairs(
         self, task: str, sides: Sequence[list[SpillRef[R]]], join: Callable[[R, R, "Listing"], None]
     ) -> None:
-        """Collective. Join each pair of one side's blocks once, or each block with the other's."""
+        """Collective. Join each pair of blocks once: within one input, or across two."""
         others = sides[1] if len(sides) == 2 else None
 
         def compare(own: SpillRef[R], other: SpillRef[R]) -> None:
@@ -85,7 +85,7 @@ class Collector:
                 a = own.get()
                 join(a, a if own is other else other.get(), listing)
 
-            # Within one side, either block may be the remote one in another run.
+            # Sort the task's name, since a resumed run may meet the two blocks in either order.
             keys = sorted([own.key, other.key]) if others is None else [own.key, other.key]
             self.run(f"{task}-{keys[0]}-{keys[1]}", work)
 
@@ -106,7 +106,10 @@ class Collector:
             self._best.sync_threshold(self._job)
 
     def finish(self) -> tuple[int, Iterator[Array]]:
-        """Collective, as is iterating. The count of all pairs, and all in order, on every rank."""
+        """Collective, as is iterating. Return the count of pairs and their batches in order.
+
+        Every rank gets every pair.
+        """
         if self.top:
             merged = self._best.sync_threshold(self._job)
             return len(merged), iter([merged])
@@ -126,7 +129,7 @@ class Listing(NamedTuple):
     keep: Keep[Array]
 
     def add_copies(self, members: Members) -> None:
-        """The pairs among the rows of each location."""
+        """Add the pairs among each location's own copies, at distance 0."""
         if not self.collector.distinct and len(members.rows) >= len(members.runs):
             piles = np.flatnonzero(members.sizes > 1)
             self.add(PairBuffer(piles, piles, np.zeros(len(piles)), 0), members, members)
@@ -136,7 +139,7 @@ class Listing(NamedTuple):
             self.add(found, a.members, b.members)
 
     def add(self, found: PairBuffer, a: Members, b: Members) -> None:
-        """`a` and `b` are the ascending members of the pairs' two sides."""
+        """Add the row pairs of `found`. `a` and `b` are the ascending members of its two sides."""
         if self.collector.distinct:
             apart = np.flatnonzero(found.squares > 0)
             a, b = a.take(found.a[apart], 1), b.take(found.b[apart], 1)

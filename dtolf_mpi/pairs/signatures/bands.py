@@ -16,24 +16,24 @@ from dtolf_mpi.kernels.words import Path, compare_runs, hash_bands
 from dtolf_mpi.partition.locations import Locations
 from dtolf_mpi.search.collector import Collector, Listing
 
-COMPARISONS_PER_SORT = 200  # comparing so many words costs what grouping one signature does
+COMPARISONS_PER_SORT = 200  # grouping one signature costs as much as comparing this many words
 _MOST_BANDS = 256
 _TRIAL_PAIRS = 2048
 
 
 class Branch(NamedTuple):
     path: Path
-    positions: Ints  # not yet divided on, the most telling first
+    positions: Ints  # those that no band has used yet, the most often unequal first
 
     @staticmethod
     def root(fields: Fields, unequal: Ints) -> "Branch":
-        """`unequal` has a ^ b for trial pairs, so that telling positions are dealt out evenly."""
+        """Sort positions by how often trial pairs differ (`unequal` is a ^ b), for even bands."""
         telling = np.count_nonzero(fields.unpack(unequal), axis=0)
         nothing = np.zeros((1, fields.words), np.int64)
         return Branch(Path(nothing[0], nothing[:0]), np.argsort(-telling, kind="stable"))
 
     def divide(self, fields: Fields, most: int) -> list["Branch"]:
-        """Branches that hold each pair within `most`, or none if the positions are too few."""
+        """Return branches that cover all pairs within `most`; none if that takes too many bands."""
         if most >= min(len(self.positions), _MOST_BANDS):
             return []
         bands = [self.positions[band :: most + 1] for band in range(most + 1)]
@@ -54,7 +54,7 @@ class Branch(NamedTuple):
 
 
 def work_left(branches: list[Branch], unequal: Ints) -> float:
-    """On how many branches, on average, a trial pair of signatures would still be compared."""
+    """Return the mean number of branches on which a trial pair would still be compared."""
     return sum(float(np.mean(~(unequal & branch.path.agree).any(axis=1))) for branch in branches)
 
 
@@ -101,7 +101,7 @@ class BandJoin:
         self._compare(branch.path, items, runs)
 
     def _group(self, branch: Branch, items: Ints) -> tuple[Ints, Ints]:
-        """The items that have a partner on the branch, in runs of (start, first from b, stop)."""
+        """Return the items whose band equals a partner's, and runs (start, first of b, stop)."""
         low_bits = (1 << len(self._words).bit_length()) - 1
         keys = np.sort(branch.keys(self._words, items) & ~low_bits | items)  # a's sort before b's
         items = keys & low_bits

@@ -1,7 +1,7 @@
 """Closest pairs of signatures, in passes that reach ever farther until the top list is full.
 
-Bands need the distance before they can divide, and a few near-duplicates may be spread over all
-ranks, so that no rank could find that distance alone.
+The bands depend on the largest distance sought, so each pass assumes one. No rank could find the
+right one alone, since a few near-duplicates may be spread over all ranks.
 """
 
 from collections.abc import Iterator, Sequence
@@ -29,14 +29,14 @@ Side = list[SpillRef[Locations]]  # this rank's buckets of one input
 
 
 def signature_footprint(words: int, copies: int = 1) -> Footprint:
-    """Two buckets and a remote one, and the sort keys of each level of division."""
+    """Return the memory for two local buckets, a remote one, and each division's sort keys."""
     return Footprint(80 * words + 300, LEAST_ROWS, copies)
 
 
 def join_signatures(
     datasets: Sequence[Dataset], fields: Fields, engine_asked: str, collector: Collector
 ) -> None:
-    """Collective. Drains `datasets`: one input, or the two whose crossing pairs are wanted."""
+    """Collective. Give `collector` the close pairs in one dataset, or between two. Drains them."""
     job, footprint = datasets[0].job, signature_footprint(fields.words, collector.rows_needed)
     with job.monitor.phase("partition"):
         trial = _Trial(datasets, fields)
@@ -51,7 +51,7 @@ def join_signatures(
             most = min(_next_reach(above), farthest) if collector.top else farthest
             branches = trial.root.divide(fields, most)
             engine = trial.choose_engine(branches, engine_asked)
-            # Where bands save nothing, all pairs get compared, so one pass must do.
+            # Where bands save nothing, all pairs are compared, so this pass goes the whole way.
             search = Pass(fields, trial.root, above, most if engine else farthest, collector)
             if engine == "boxes":
                 for number, branch in enumerate(branches):
@@ -96,7 +96,7 @@ class _Buckets:
         )
 
     def join_by_band(self, search: Pass, branch: Branch, task: str) -> None:
-        """Send equal bands to one partition; or, if that would crowd one, join pairwise."""
+        """Join signatures with equal bands in one partition; or pairwise, if one would overfill."""
         if not self._try_by_band(search, branch, task, 2 * self._most_rows):
             self.join_pairwise(search, branch, task)
 
@@ -137,12 +137,12 @@ def _fill_buckets(
 
 
 def _next_reach(above: int) -> int:
-    """The first passes cost about the same; later, each bit more roughly doubles the work."""
+    """Return the next pass's reach. Early passes cost alike; later, +1 about doubles the work."""
     return max(3, above + 1 + above // 6) if above > 0 else 1
 
 
 class _Trial:
-    """Random pairs from a sample on rank 0, which show what the bands would save. Collective."""
+    """Collective. Random pairs from a sample on rank 0, which show what the bands would save."""
 
     def __init__(self, datasets: Sequence[Dataset], fields: Fields) -> None:
         self._job, root = datasets[0].job, None
@@ -156,7 +156,7 @@ class _Trial:
         self.root: Branch = self._job.team.broadcast(root)  # type: ignore[assignment]
 
     def choose_engine(self, branches: list[Branch], engine: str) -> str | None:
-        """None if the bands save no work; boxes unless a band's value would crowd a rank."""
+        """Return None if bands save nothing. "auto" is boxes unless a band would crowd a rank."""
         job, choice = self._job, None
         few = self._words < len(branches) * bands.COMPARISONS_PER_SORT and engine != "boxes"
         if job.team.rank == 0 and branches and not few and work_left(branches, self._unequal) < 0.5:
@@ -168,7 +168,7 @@ class _Trial:
 
 
 class _ByBand:
-    """One input's locations, sent so that equal bands share a partition. Collective."""
+    """Collective. One input's locations, sent so that equal bands share a partition."""
 
     def __init__(self, job: Job, buckets: Side, search: Pass, branch: Branch, count: int) -> None:
         no_rows, step = np.empty(0, np.int64), block_rows(search.fields.words + 1)

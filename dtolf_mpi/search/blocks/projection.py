@@ -1,7 +1,7 @@
-"""Fewer and tamer columns for the filters, in which no two points are farther apart.
+"""Projecting points to fewer, bounded columns for the filters, stretching by at most `gain`.
 
-Points are centred, scaled and clipped to z, which brings none farther apart, and rotated onto the
-leading components as y, which stretches no distance by more than 1 + its measured defect.
+Points are centred, scaled and clipped to give z; clipping moves no two apart. Rotating z onto the
+leading components gives y, and stretches no distance by more than 1 + the measured `defect`.
 """
 
 from collections.abc import Iterator
@@ -37,7 +37,10 @@ class Projection(NamedTuple):
 
     @property
     def gain(self) -> float:
-        """The last factor covers the rounding of exact squares, and of others to float32."""
+        """The most that a distance can grow by, as a factor.
+
+        The 1e-6 covers the rounding of the exact squares, and of the coarse ones to float32.
+        """
         return self.scale * (1 + self.defect) * (1 + 1e-6)
 
     def centred(self, points: Array, clip: float = _CLIP) -> Floats:
@@ -46,7 +49,7 @@ class Projection(NamedTuple):
         return values.clip(-clip, clip, out=values)
 
     def parts(self, points: Array, clip: float = _CLIP) -> Iterator[tuple[slice, Floats, Floats]]:
-        """Some points at a time: their places, their |z|^2 and their y."""
+        """Yield a batch of points at a time: its slice of `points`, each |z|^2, and each y."""
         step = block_rows(4 * len(self.centre))
         for start in range(0, len(points), step):
             z = self.centred(points[start : start + step], clip)

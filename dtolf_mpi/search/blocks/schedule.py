@@ -12,14 +12,14 @@ T = TypeVar("T")
 
 
 class ReturnTrip(NamedTuple, Generic[T]):
-    """What a block's remote copy has found, and how the original takes that in."""
+    """How to `report` what a block's remote copy has found, and `deliver` that to the original."""
 
     report: Callable[[T], Any]
     deliver: Callable[[T, Any], object]
 
 
 def one_blas_thread() -> AbstractContextManager[object]:
-    """Our own threads fill the cores."""
+    """Limit BLAS to one thread, since the job's own threads already fill the cores."""
     from threadpoolctl import threadpool_limits
 
     return threadpool_limits(1, "blas")
@@ -46,7 +46,7 @@ def for_block_pairs(
         local_pairs = ((block, other) for other in others for block in blocks)
     outgoing = blocks if others is None else others
     shifts = range(1, job.team.size // 2 + 1 if others is None else job.team.size)
-    # In each step, every rank sends one of its blocks so many ranks on around the ring.
+    # In step (shift, number), each rank sends its block `number` to the rank `shift` places ahead.
     steps = list(product(shifts, range(int(job.team.reduce(len(outgoing), "MAX")))))
 
     def partners(shift: int, number: int) -> Sequence[T]:
@@ -62,7 +62,7 @@ def for_block_pairs(
     job.monitor.done = 0
     job.monitor.steps = sum(len(partners(*step)) for step in steps)
     job.monitor.steps += count * (count + 1) // 2 if others is None else count * len(others)
-    background = ThreadPoolExecutor(1)  # its thread ends with it, and no error waits for that
+    background = ThreadPoolExecutor(1)  # no `with`, so that an error need not wait for its thread
 
     def overlap(pairs: Iterable[tuple[T, T]], step: int) -> list[T]:
         """Compare the pairs while the block of that step travels. Returns that block, if any."""

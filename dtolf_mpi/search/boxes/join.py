@@ -33,9 +33,9 @@ def join_boxes(
     footprint: Footprint,
     collector: Collector,
 ) -> None:
-    """Collective. As `Engine.join`.
+    """Collective. Give the collector the close pairs within one input, or between two.
 
-    Step 5 is the collector's, which reduces the top list between the steps and at the end.
+    The collector does step 5: it merges the ranks' top lists between the steps and at the end.
     """
     job = inputs[0].job
     with job.monitor.phase("partition"):
@@ -53,7 +53,7 @@ def join_boxes(
 
 
 class _BoxJoin:
-    """Steps 2 to 4, for this rank's partitions. Each has a side for each input."""
+    """Steps 2 to 4, for this rank's partitions. A partition has one *side* for each input."""
 
     def __init__(
         self,
@@ -70,7 +70,7 @@ class _BoxJoin:
         is_second_smaller = inputs[-1].total_rows < inputs[0].total_rows  # the smaller one moves
         self._moving, self._staying = (-1, 0) if is_second_smaller else (0, -1)
         self._remainders: SpillDict[int, list[Locations]] = SpillDict(self._job.budget)
-        self._covers: dict[int, Box] = {}  # of the remainder that stays, where there is any
+        self._covers: dict[int, Box] = {}  # the box of each staying remainder that is not empty
 
     def local_pass(self, number: int) -> None:
         work = partial(self._join_and_eliminate, number)
@@ -113,7 +113,7 @@ class _BoxJoin:
     def _halo_points(
         self, covers: dict[int, Box], reach: float
     ) -> Iterator[tuple[int, int, Locations]]:
-        """The moving side, for each cover within reach. One input visits later partitions only."""
+        """Yield (host, home, points in reach of its cover). With one input, only later hosts."""
         for home, remainder in self._remainders.items():
             moving = remainder[self._moving]
             if not len(moving.points):
@@ -148,7 +148,7 @@ def _within(space: Space, reach: float, box: Box, points: Floats) -> Ints:
 def _limit_from_samples(
     trees: LocalSearch, inputs: Sequence[Dataset], collector: Collector
 ) -> None:
-    """Collective. Two inputs may share no box, and the local pass would then give no limit."""
+    """Collective. Set a first limit from samples, since the two inputs may share no box."""
     job = inputs[0].job
     trial = Collector(job, collector.top, collector.limit, distinct=True)
     first, second = (Partition.of_points(rows.sample(4096, 2**19)) for rows in inputs)
