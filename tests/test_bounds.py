@@ -2,6 +2,7 @@
 
 import sys
 from collections import Counter
+from functools import cached_property
 
 import numpy as np
 import oracle
@@ -9,7 +10,9 @@ import pytest
 from cases import Case, make_case
 from numpy.testing import assert_array_equal
 from running import read, run, solve
+from scipy.linalg import hadamard
 
+from dtolf_mpi import closest_pairs
 from dtolf_mpi.data.metric import Metric
 from dtolf_mpi.detectors.lof import pruning
 from dtolf_mpi.detectors.lof.elimination import find_unsafe, keep_remainder
@@ -21,6 +24,7 @@ from dtolf_mpi.partition.shuffle import Partition
 from dtolf_mpi.search.blocks.filters import Float32Filter, Uint8Filter
 from dtolf_mpi.search.blocks.projection import Projection
 from dtolf_mpi.search.boxes.engine import Boxes
+from dtolf_mpi.search.neighbours import NeighbourSettings, find_neighbours
 
 # Row 0 scores nearly twice the ratio of the k-distances around it.
 TIGHT = np.repeat([-2.01, 0, 1, 2, -4.02, -5, -6], [1, 30, 900, 1, 1, 1, 1])
@@ -30,7 +34,7 @@ class Corner:
     """The local pass over the points below `high`, beside the truth about all points."""
 
     def __init__(self, points, high, k, duplicates="distinct"):
-        self.points, self.k = points, k
+        self.points, self.k, self.duplicates = points, k, duplicates
         self.box = np.full(points.shape[1], -np.inf), np.array(high, float)
         self.inside = (points < high).all(axis=1)
         rows = np.flatnonzero(self.inside)
@@ -38,9 +42,11 @@ class Corner:
         self.searched = search_partition(index, self.box, Settings(k, duplicates))
         self.rows = index.members.first_rows
         self.settled = np.flatnonzero(self.searched.state.settled)
-        self.lof, self.k_distance = (
-            truth[self.rows] for truth in oracle.lof(points, k, duplicates)
-        )
+
+    @cached_property
+    def truth(self):
+        """The scores and the k-distances."""
+        return [each[self.rows] for each in oracle.lof(self.points, self.k, self.duplicates)]
 
     def unsafe_rows(self):
         world = self.points.min(axis=0), self.points.max(axis=0)
@@ -84,7 +90,8 @@ def hard_corners():
 def test_no_score_exceeds_its_point_ceiling(corners, hard_corners):
     for corner in corners + hard_corners:
         ceilings = pruning.point_ceilings(corner.searched, corner.settled)
-        assert (corner.lof[corner.settled] <= ceilings).all()
+        scores, _ = corner.truth
+        assert (scores[corner.settled] <= ceilings).all()
 
 
 def test_no_cosine_score_exceeds_its_ceiling():
@@ -124,10 +131,10 @@ def test_a_ball_that_touches_a_face_is_unsettled():
 
 def test_k_distances_lie_between_their_floors_and_local_values(corners):
     for corner in corners:
-        local = np.sqrt(corner.searched.state.squares)
-        assert (np.sqrt(corner.searched.floors) <= corner.k_distance).all()
-        assert (corner.k_distance <= local).all()
-        assert_array_equal(local[corner.settled], corner.k_distance[corner.settled])
+        local, (_, k_distance) = np.sqrt(corner.searched.state.squares), corner.truth
+        assert (np.sqrt(corner.searched.floors) <= k_distance).all()
+        assert (k_distance <= local).all()
+        assert_array_equal(local[corner.settled], k_distance[corner.settled])
 
 
 def test_every_neighbour_of_a_foreign_point_is_unsafe(corners):
@@ -152,6 +159,14 @@ def test_the_remainder_holds_all_that_an_unfinished_score_reads(corners):
                 )
 
 
+def test_the_remainder_holds_every_tie_of_a_crowded_point():
+    """All 100 others tie as neighbours of the far point, and its list has room for fewer."""
+    searched = Corner(np.append(np.arange(100) / 100, 1e30)[:, None], [np.inf], k=2).searched
+    (far,) = unfinished = np.flatnonzero(~searched.state.settled)
+    assert searched.lists.sizes[far] < 100
+    assert len(keep_remainder(searched, unfinished[:0], unfinished).points) == 101
+
+
 def test_a_point_so_far_that_all_distances_tie_makes_all_unsafe():
     corner = Corner(np.append(np.arange(100) / 100, 1e17)[:, None], [1], k=2)
     assert corner.needed_rows() == corner.unsafe_rows() == set(range(100))
@@ -160,6 +175,32 @@ def test_a_point_so_far_that_all_distances_tie_makes_all_unsafe():
 def test_only_a_band_along_the_faces_is_unsafe():
     corner = Corner(np.random.default_rng(0).random((3000, 2)), [0.9, 0.9], k=3)
     assert len(corner.needed_rows()) <= len(corner.unsafe_rows()) < 0.25 * len(corner.rows)
+
+
+def neighbours_of(points, k, engine, partitions):
+    datasets = read([points], None, 1, partitions=partitions)
+    blocks = find_neighbours(datasets, NeighbourSettings(k, engine=engine))
+    return np.concatenate([rows for _, (rows, _) in blocks])
+
+
+def test_a_query_that_touches_a_face_finds_the_earlier_row_beyond_it():
+    """The values are one step apart, so every cut lies on one."""
+    points = 1 + np.arange(40)[::-1, None] * 2.0**-52
+    assert_array_equal(neighbours_of(points, 1, "boxes", 4)[1:, 0], np.arange(39))
+
+
+def test_blocks_keep_the_earliest_rows_of_many_ties():
+    """All distances are equal, and a block holds its points in an order of its own."""
+    neighbours = neighbours_of(hadamard(64, float), 5, "blocks", 1)
+    assert_array_equal(neighbours[5:], [range(5)] * 59)
+
+
+def test_a_tie_on_a_later_band_wins_on_its_second_row():
+    """Row 0 is one bit from each of the next 64, so any band fills the list with its pairs."""
+    hashes = np.random.default_rng(0).integers(2**64, size=1000, dtype=np.uint64)
+    hashes[1:65] = hashes[0] ^ 2 ** np.arange(64, dtype=np.uint64)
+    pairs = closest_pairs(hashes, 10, metric="bits", engine="boxes", threads=1)
+    assert_array_equal([pairs.row_a, pairs.row_b], [[0] * 10, range(1, 11)])
 
 
 def coarse_squares(filter, points):
@@ -193,6 +234,15 @@ def test_byte_codes_of_whole_steps_give_exact_squares():
     for norm, truth in truths.items():
         filter = Uint8Filter(unchanged, EUCLIDEAN._replace(norm=norm), 1.0)
         assert_array_equal(coarse_squares(filter, points)[0], truth)
+
+
+def test_byte_codes_are_exact_for_small_whole_numbers_only():
+    """A block with no slack is taken as exact, and the sample may have missed its fractions."""
+    points = np.random.default_rng(0).integers(-9, 10, (37, 21)).astype(float)
+    filter = Uint8Filter.for_whole_numbers(points, EUCLIDEAN)
+    assert filter.factors(points)[1] == 0
+    points[5, 5] += 0.25
+    assert filter.factors(points)[1] >= 0.25
 
 
 @pytest.mark.slow
