@@ -14,7 +14,8 @@ ENGINES = ("auto", "boxes", "blocks")
 VECTOR_METRICS = ("euclidean", "manhattan", "chebyshev", "cosine", "haversine", "sky")
 PAIR_METRICS = (*VECTOR_METRICS, "hamming", "bits", "lsh")
 ORDERS = ("lat,lon", "lon,lat", "dec,ra", "ra,dec")
-RANKINGS = ("lof", "k-distance")
+LOF_RANKINGS = ("lof", "k-distance")  # those that detectors/lof serves
+RANKINGS = (*LOF_RANKINGS,)
 SCALES = ("standard", "robust", "minmax")
 
 _MOST_K = 16  # the most values of k in one job

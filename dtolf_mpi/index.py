@@ -14,7 +14,8 @@ from dtolf_mpi.data.checks import check_values
 from dtolf_mpi.data.metric import square_within
 from dtolf_mpi.data.missing import MissingRule
 from dtolf_mpi.data.selection import load_like
-from dtolf_mpi.data.vectors import to_points
+from dtolf_mpi.data.signatures import choose_width
+from dtolf_mpi.data.vectors import measure_vectors, to_points
 from dtolf_mpi.io.memory import index_of
 from dtolf_mpi.results import Neighbours, decoded, ids_of_neighbours
 from dtolf_mpi.runs import Run
@@ -63,7 +64,10 @@ class Index:
             is_spread = comm is not None or options.get("memory") or needed > job.budget.work
             if is_spread or not self._metric.uses_vectors:
                 check_values(rows)
-                self._points = points
+                self._points, self._width = points, None
+                if run.settings.hashes:  # no batch of queries may have a say in it
+                    measure_vectors(rows)
+                    self._width = choose_width([rows.in_row_order()])
             else:
                 search = start_search([rows], run.settings, Demand(_USUAL_K, _USUAL_K), CLIENT)
                 self._scaling, self._numbering = search.vectors.scaling, rows.numbering
@@ -132,6 +136,8 @@ class Index:
         given: dict[str, Any] = {**self._options, "k": k, "within": within}
         given |= {"against_columns": self._choice.schema.spell(self._choice.used), "columns": None}
         given |= {"against_id": given.pop("id", None), "scales_by_targets": True}
+        given |= {"metric": self._metric.name, "periodic": self._metric.periodic or "none"}
+        given |= {"width": self._width}
         sources = {"new": new, "against": self._points}
         with new_job(self._comm, {}) as job:
             return collect_neighbours(Run(job, sources, given, NeighbourSettings), sources)

@@ -30,7 +30,7 @@ from dtolf_mpi.errors import InputError
 from dtolf_mpi.io import libraries
 from dtolf_mpi.io.drafts import atomic_write, check_outputs
 from dtolf_mpi.io.output import PARQUET_SUFFIXES, Block, as_cells, write_json
-from dtolf_mpi.kernels.lists import NO_NUMBERS
+from dtolf_mpi.kernels.lists import NO_INTS
 from dtolf_mpi.pairs.top_pairs import PairSettings, find_pairs
 from dtolf_mpi.parallel.job import Job, Resources
 from dtolf_mpi.parallel.stats import gather_stats
@@ -143,7 +143,7 @@ class Run(Generic[S]):
         # Fetching ids is collective, so all are fetched before any is written.
         waiting = SpillDict[int, tuple[Ints, Block]](self.job.budget)
         for turn in range(int(self.job.team.reduce(len(rows.result_spans(k)), "MAX"))):
-            numbers, table = next(tables, (NO_NUMBERS, {"neighbour": NO_NUMBERS.reshape(0, k)}))
+            numbers, table = next(tables, (NO_INTS, {"neighbour": NO_INTS.reshape(0, k)}))
             ids = {name: column.take(numbers) for name, column in rows.ids.items()}
             found = table["neighbour"]
             ids |= ids_of_neighbours(found, targets.fetch_ids(found[found >= 0]))

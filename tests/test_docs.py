@@ -145,6 +145,11 @@ def test_the_store():
     assert_array_equal(first.points, POINTS[first.rows])
 
 
+def test_the_model_of_a_ranking():
+    (example,) = run_python("docs/architecture.md")
+    assert example.top.tolist() == [(-3.0, 4), (-1.0, 0)]
+
+
 def test_three_tasks_with_pairs(monkeypatch):
     """The model and the image libraries are stand-ins."""
     model = SimpleNamespace(encode=lambda texts: np.array([TEXTS[text] for text in texts]))

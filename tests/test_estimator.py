@@ -260,3 +260,37 @@ def test_the_transformers_graph_feeds_dbscan_and_the_estimator():
     on_graph = make_pipeline(graph, LocalOutlierFactor(9, metric="precomputed", novelty=True))
     expected = lof_scores(NEW, 9, reference=with_copies)
     assert_allclose(-on_graph.fit(with_copies).score_samples(NEW), expected, rtol=1e-12)
+
+
+def test_unlike_rows_at_distance_0_are_no_copies():
+    rows = np.array([[0, 0], [0, np.nan], [0, 100], [1, 1], [2, 3], [3, 1.5]])
+    kinds = LocalOutlierFactor, neighbors.LocalOutlierFactor
+    ours, theirs = (kind(3, metric="nan_euclidean").fit(rows) for kind in kinds)
+    assert_allclose(ours.kneighbors()[0], theirs.kneighbors()[0], atol=1e-12)
+    assert_allclose(ours.negative_outlier_factor_, theirs.negative_outlier_factor_, rtol=1e-7)
+
+
+def test_a_graph_with_no_diagonal_or_with_a_pile():
+    graph = neighbors.kneighbors_graph(OLD, 9, mode="distance")
+    found = LocalOutlierFactor(5, metric="precomputed").fit(graph).negative_outlier_factor_
+    assert_allclose(-found, lof_scores(OLD, 5), rtol=1e-12)
+    graph = KNeighborsTransformer(n_neighbors=9).fit_transform(np.vstack([OLD, np.zeros((30, 2))]))
+    assert (
+        LocalOutlierFactor(9, metric="precomputed").fit(graph).negative_outlier_factor_.min() > -9
+    )
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "canberra"])
+def test_the_caller_may_change_the_rows_after_fitting(metric):
+    rows = OLD.copy()
+    fitted = LocalOutlierFactor(metric=metric).fit(rows)
+    expected, rows[:] = fitted.kneighbors(), 0
+    assert_array_equal(fitted.kneighbors(), expected)
+
+
+def test_a_metric_that_is_no_distance():
+    flags, kinds = OLD[:40] > 0, (KNeighborsTransformer, neighbors.KNeighborsTransformer)
+    ours, theirs = (kind(metric="russellrao").fit_transform(flags) for kind in kinds)
+    assert_array_equal(ours.data, theirs.data)
+    with pytest.raises(ValueError, match="negative distance"):
+        LocalOutlierFactor(metric=lambda a, b: -a @ b).fit(OLD[:40])

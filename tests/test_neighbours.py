@@ -10,9 +10,10 @@ import oracle_options
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from running import on_ranks, run
+from running import on_ranks, read, run
 
 from dtolf_mpi import Index, InputError, nearest_neighbours
+from dtolf_mpi.search.neighbours import NeighbourSettings, find_neighbours
 
 LATTICE = np.random.default_rng(0).integers(12, size=(400, 2)) * 1.0
 
@@ -48,6 +49,30 @@ def test_piles_and_far_rows_list_their_first_rows(engine, is_graph):
     keys[range(len(some)), some] += np.inf if is_graph else 0
     expected = neighbour_cases.first_rows(keys, distances, 3)
     assert_array_equal([found.neighbour[some], found.distance[some]], expected)
+
+
+def test_queries_beside_the_targets_visit_few_partitions():
+    old, new = np.random.default_rng(2).random((2, 3000, 2))
+    new[:, 0] += 3
+    datasets = read([new, old], None, 1, partitions=64)
+    found = [table[0] for _, table in find_neighbours(datasets, NeighbourSettings(3))]
+    assert_array_equal(np.concatenate(found), brute_force(new, old, 3)[0])
+    assert datasets[0].job.monitor.counts["sent"] < 6 * len(new)
+
+
+def test_copies_that_make_buckets_uneven_are_not_refused():
+    points = np.random.default_rng(3).normal(size=(300, 12)).repeat(100, axis=0)
+    datasets = read([points], None, 1)
+    datasets[0].job.budget.work = 45 << 20
+    found = [t[1] for _, t in find_neighbours(datasets, NeighbourSettings(99, engine="blocks"))]
+    assert_array_equal(np.concatenate(found), np.zeros((len(points), 99)))
+
+
+@pytest.mark.parametrize("options", [{}, {"metric": "lsh"}])
+def test_no_query_changes_the_metric_of_an_index(options):
+    index = Index(LATTICE, memory="4G", **options)
+    new = pd.DataFrame(np.random.default_rng(4).random((400, 2)) * 12, columns=["lat", "lon"])
+    assert_array_equal(index.query(new).distance[:1], index.query(new.to_numpy()[:1]).distance)
 
 
 def test_too_few_rows_are_padded_and_a_huge_result_is_refused():
@@ -157,12 +182,13 @@ def test_an_index_of_hashes_counts_bits():
     ("new", "message"),
     [
         (np.array([[0, np.nan]]), "NaN"),
-        (np.array([[0, np.inf]]), "infinite"),
+        (np.array([[np.inf, 0]]), "infinite"),
         (np.array([[0, 1e200]]), "too large"),
         (np.zeros((2, 3)), "2 columns"),
         (np.zeros((0, 2)), "no rows"),
     ],
 )
-def test_an_index_refuses_bad_rows(new, message):
+@pytest.mark.parametrize("options", [{}, {"periodic": (20, np.inf)}])
+def test_an_index_refuses_bad_rows(new, message, options):
     with pytest.raises(InputError, match=message):
-        Index(LATTICE).query(new)
+        Index(LATTICE, **options).query(new)

@@ -184,7 +184,7 @@ FAULTS = {
         ("around crowded", LOF + "elimination:_around_crowded", returning(lambda near: near[:0])),
     ],
     bounds.test_a_query_that_touches_a_face_finds_the_earlier_row_beyond_it: [
-        ("touching query", "search.boxes.engine:squares_to_faces", filling(one_ulp_higher)),
+        ("touching query", "search.boxes.lists:squares_to_faces", filling(one_ulp_higher)),
     ],
     bounds.test_blocks_keep_the_earliest_rows_of_many_ties: [
         ("ties in blocks", "search.edges:shorten_lists", IGNORING_ROWS),
@@ -213,7 +213,7 @@ FAULTS = {
         ("cover", LOF + "elimination:_cover", instead(least_reach)),
         ("reach", REACH, passing("squares", lambda squares: squares / 2)),
         ("cover cap", LOF + "boundary:no_marks", passing("k", lambda _: 1)),
-        ("keys", LOF + "scoring:find_neighbours", passing("tree", boxes_a_key_farther)),
+        ("keys", LOF + "scoring:tree_graph", passing("tree", boxes_a_key_farther)),
     ],
     memory.test_a_few_halo_points_at_a_time_give_the_definition: [
         (
@@ -241,7 +241,7 @@ FAULTS = {
         ("pile rows", "pairs.top_pairs:rows_needed", returning(lambda rows: rows - 1)),
     ],
     neighbours.test_neighbours_equal_brute_force: [
-        ("ties in a graph", "search.boxes.engine:find_neighbours", IGNORING_ROWS),
+        ("ties in a graph", "search.boxes.lists:tree_graph", IGNORING_ROWS),
         ("ties of a query", "search.boxes.engine:find_nearest", IGNORING_ROWS),
     ],
     neighbours.test_piles_and_far_rows_list_their_first_rows: [

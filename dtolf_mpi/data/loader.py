@@ -28,7 +28,7 @@ from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.spill.spill_dict import SpillDict
 from dtolf_mpi.store.blocks import Store
 
-_UNEVEN = 1.25  # rebalance if a rank has more than this multiple of the mean rows
+_REBALANCE_ABOVE = 1.25  # rebalance if a rank has more than this multiple of the mean rows
 _CHUNK = 2**32  # until rows are counted, a block's key is chunk * _CHUNK + its first row there
 
 
@@ -59,7 +59,7 @@ def load(
             rows.box = store.manifest.bounds[0], store.manifest.bounds[1]
             is_told = len(store.manifest.has_tiny)
             rows.has_tiny = bool(store.manifest.has_tiny[0]) if is_told else find_tiny(rows)
-        elif source.paths and np.diff(starts).max() > _UNEVEN * starts[-1] / team.size + 1:
+        elif source.paths and np.diff(starts).max() > _REBALANCE_ABOVE * starts[-1] / team.size + 1:
             rows = rows.moved_to(even_starts(rows.total_rows, team.size))  # as after gzipped text
         if not rows.total_rows:
             raise InputError(f"{choice.schema.label} has no rows")

@@ -28,7 +28,7 @@ class Hashes(NamedTuple):
     seed: int
 
 
-class Fields(NamedTuple):
+class SignatureLayout(NamedTuple):
     """A signature's layout: each position takes `bits` bits, a power of two, lowest bits first."""
 
     positions: int
@@ -67,7 +67,7 @@ class Fields(NamedTuple):
 
 def sign(
     datasets: Sequence[Dataset], metric: str, hashes: Hashes | None
-) -> tuple[list[Dataset], Fields]:
+) -> tuple[list[Dataset], SignatureLayout]:
     """Collective. Return the packed signatures and their layout. `hashes` is for lsh only."""
     with datasets[0].job.monitor.phase("signatures"):
         if hashes:
@@ -77,7 +77,9 @@ def sign(
         return _packed(datasets, datasets[0].columns, _column_codes(datasets))
 
 
-def _as_words(dataset: Dataset, convert: Callable[[int, Array], Ints], fields: Fields) -> Dataset:
+def _as_words(
+    dataset: Dataset, convert: Callable[[int, Array], Ints], fields: SignatureLayout
+) -> Dataset:
     return replace(dataset.converted(convert, fields.words, np.int64), is_packed=True)
 
 
@@ -92,7 +94,7 @@ def _dtypes(datasets: Sequence[Dataset]) -> dict[np.dtype[Any], str]:
     return {np.dtype(name): cell for cells in reversed(everyone) for name, cell in cells.items()}
 
 
-def _as_bits(datasets: Sequence[Dataset]) -> tuple[list[Dataset], Fields]:
+def _as_bits(datasets: Sequence[Dataset]) -> tuple[list[Dataset], SignatureLayout]:
     dtypes = _dtypes(datasets)
     first = min(dtypes, key=lambda dtype: dtype.itemsize)
     for dtype, cell in dtypes.items():
@@ -104,7 +106,7 @@ def _as_bits(datasets: Sequence[Dataset]) -> tuple[list[Dataset], Fields]:
     def convert(_: int, block: Array) -> Ints:
         return in_words(block, np.dtype(f"u{first.itemsize}")).view(np.int64)
 
-    fields = Fields(8 * first.itemsize * datasets[0].columns, 1)
+    fields = SignatureLayout(8 * first.itemsize * datasets[0].columns, 1)
     return [_as_words(dataset, convert, fields) for dataset in datasets], fields
 
 
@@ -113,7 +115,7 @@ Codes = Callable[[Array], Ints]  # from rows to (row, position) integers
 
 def _packed(
     datasets: Sequence[Dataset], positions: int, codes: Codes
-) -> tuple[list[Dataset], Fields]:
+) -> tuple[list[Dataset], SignatureLayout]:
     """Pack the rows' codes. To save memory they are made twice, first only for their range."""
     job, step = datasets[0].job, max(1, 2**18 // positions)
 
@@ -134,7 +136,7 @@ def _packed(
             job.run_tasks(partial(widen, dataset), dataset.blocks, BLOCK_TASK_BYTES)
     low, high = job.team.reduce(low, "MIN"), job.team.reduce(high, "MAX")
     needed = int((high - low).view(np.uint64).max()).bit_length()
-    fields = Fields(positions, 1 << max(needed - 1, 0).bit_length())
+    fields = SignatureLayout(positions, 1 << max(needed - 1, 0).bit_length())
 
     def convert(_: int, block: Array) -> Ints:
         parts = [fields.pack((part - low).view(np.uint64)) for part in in_steps(block)]

@@ -55,14 +55,20 @@ def as_vectors(inputs: Sequence[Dataset], metric: Metric, like: Vectors | None =
 
 def to_points(values: Array, metric: Metric, scaling: Scaling | None, name: str) -> Array:
     """Not collective. What `as_vectors` makes of an array that has no missing value."""
+
+    def check(array: Array, limit: float) -> bool:
+        """Refuse a magnitude beyond the limit, and return whether any is tiny."""
+        box = np.zeros((2, array.shape[1]))
+        is_within, found = widen_box(as_singles_or_floats(array), limit, box[0], box[1])
+        if not is_within:
+            _refuse_beyond(limit, np.arange(len(array)), array, locate)
+        return found
+
     locate, points = partial(name_cell, name), values
     if not metric.keeps_values:
+        check(values, _LARGEST / 4)  # a transform would turn infinity into NaN
         points = _placed(locate, metric, scaling, 0, values)
-    limit, box = _limit_for(points.shape[1]), np.zeros((2, points.shape[1]))
-    is_within, has_tiny = widen_box(as_singles_or_floats(points), limit, box[0], box[1])
-    if not is_within:
-        _refuse_beyond(limit, np.arange(len(points)), points, locate)
-    return _flushed(points) if has_tiny else points
+    return _flushed(points) if check(points, _limit_for(points.shape[1])) else points
 
 
 def measure_vectors(rows: Dataset) -> Box:

@@ -51,9 +51,9 @@ class NeighboursMixin:
         """
         check_is_fitted(self)
         most = self.n_samples_fit_ - (X is None)
-        if n_neighbors is None:  # where fitting had to lower it, so does this
+        if n_neighbors is None:  # too few samples gave a warning in `fit`, and are no error here
             n_neighbors = self.n_neighbors
-            if n_neighbors == self._asked_neighbours:
+            if n_neighbors and n_neighbors == self._asked_neighbours:
                 n_neighbors = min(n_neighbors, most)
         if (k := check_whole("n_neighbors", n_neighbors)) > most:
             raise InputError(f"n_neighbors = {k}, but n_samples_fit = {self.n_samples_fit_}")
@@ -91,7 +91,8 @@ class NeighboursMixin:
         return rows
 
     def _check_parameters(self) -> None:
-        check_whole("n_neighbors", self.n_neighbors), check_whole("leaf_size", self.leaf_size)
+        check_whole("n_neighbors", 1 if self.n_neighbors is None else self.n_neighbors)
+        check_whole("leaf_size", self.leaf_size)
         check_choice("algorithm", self.algorithm, ("auto", "ball_tree", "kd_tree", "brute"))
         if not (self.p is None or (isinstance(self.p, Real) and self.p > 0)):
             raise InputError(f"p must be a number above 0, not {self.p!r}")

@@ -15,6 +15,7 @@ from sklearn.utils.extmath import row_norms
 
 from dtolf_mpi.arrays import Array, Floats, Ints, as_floats
 from dtolf_mpi.data.metric import Metric
+from dtolf_mpi.errors import InputError
 from dtolf_mpi.kernels.lists import ListSize, NeighbourLists
 from dtolf_mpi.kernels.pairs import PairBuffer
 from dtolf_mpi.kernels.rows import TINY
@@ -24,6 +25,7 @@ from dtolf_mpi.partition.shuffle import Partition
 from dtolf_mpi.search.edges import NO_EDGES, Edges, joined
 from dtolf_mpi.search.engine import Limit, LocalIndex, LocalSearch
 
+APART = TINY / 2  # stands for a distance of 0 between rows that are no copies
 FAR = 2.0**600  # stands for a distance that is NaN or infinite
 _PAIRS_AT_ONCE = 2**19
 
@@ -73,28 +75,26 @@ class CandidateSearch(LocalSearch):
         rows = points[:, 0].astype(np.int64)
         for queries, others, found in self.candidates(rows, k, squares):
             if self.are_own:
+                # Under some metrics, unlike rows are at distance 0, but only copies may have it.
+                found[found == 0] = APART
                 found[rows[queries] == others] = 0
             yield Edges(queries, others.astype(np.int64), found)
 
 
 @dataclass(frozen=True)
 class GivenDistances(CandidateSearch):
-    """The queries are distances to the fitted rows: all of them, or those that a graph stores."""
-
-    location_of: Ints  # (fitted row,)
-    first_rows: Ints  # (location,)
+    """The queries are distances to the locations: all of them, or those that a graph stores."""
 
     def candidates(self, rows: Ints, k: int, squares: Floats) -> Iterator[Edges]:
-        width = self.queries.nnz // self.queries.shape[0] if issparse(self.queries) else None
-        for part in _parts(np.arange(len(rows)), width or len(self.location_of)):
+        count, width = self.queries.shape
+        width = self.queries.nnz // count if issparse(self.queries) else width
+        for part in _parts(np.arange(len(rows)), width):
             given = self.queries[rows[part]]
             if issparse(given):
-                given, count = given.tocoo(), len(self.first_rows)
-                keys = given.row.astype(np.int64) * count + self.location_of[given.col]
-                keys, firsts = np.unique(keys, return_index=True)
-                yield Edges(part[keys // count], keys % count, _ordinary(given.data[firsts]))
+                given = given.tocoo()
+                yield Edges(part[given.row], given.col, _ordinary(given.data))
             else:
-                given = _ordinary(given[:, self.first_rows])
+                given = _ordinary(given)
                 places, others = np.nonzero(given <= _bounds(given, k, squares[part])[:, None])
                 yield Edges(part[places], others, given[places, others])
 
@@ -109,36 +109,42 @@ class ScikitCandidates(CandidateSearch):
 
     def candidates(self, rows: Ints, k: int, squares: Floats) -> Iterator[Edges]:
         waiting, count, everyone = np.arange(len(rows)), k + 8, self.locations.shape[0]
-        count = count if k else everyone // 16 + 64  # a sweep has many neighbours
+        count = count if k else 512  # a sweep has many neighbours
         while len(waiting):
-            count, still_open = min(count, everyone), []
+            count, still_open = everyone if 4 * count > everyone else count, []
             for part in _parts(waiting, count):
-                queries = self.queries[rows[part]]
-                rough, others = self.finder.kneighbors(queries, count)
-                found, beyond = self._squares(queries, _ordinary(rough), others)
+                others, found, beyond = self._nearest(self.queries[rows[part]], count)
                 bounds = _bounds(found, k, squares[part])
                 is_whole = (beyond > bounds) | (count == everyone)
-                places, kept = np.nonzero((found <= bounds[:, None]) & is_whole[:, None])
-                yield Edges(part[places], others[places, kept], found[places, kept])
+                kept = np.flatnonzero(found <= np.where(is_whole, bounds, -1)[:, None])
+                yield Edges(part[kept // count], others.take(kept), found.take(kept))
                 still_open.append(part[~is_whole])
             waiting, count = np.concatenate(still_open), 16 * count
 
-    def _squares(self, queries: Any, rough: Floats, others: Ints) -> tuple[Floats, Floats]:
-        """The candidates' squares, and for each query the least that any other location has."""
-        if self.metric is None:
-            return rough, rough[:, -1]
-        ends = np.arange(len(others)).repeat(others.shape[1]), others.ravel()
+    def _nearest(self, queries: Any, count: int) -> tuple[Ints, Floats, Floats]:
+        """(query, count) candidates, their squares, and the least square of any other."""
+        rows, metric = queries.shape[0], self.metric
+        if metric and count == self.locations.shape[0]:  # there is nothing to search for
+            last, others = np.zeros(rows), np.tile(np.arange(count), (rows, 1))
+        else:
+            rough, others = self.finder.kneighbors(queries, count)
+            rough = _ordinary(rough)
+            if not metric:
+                return others, rough, rough[:, -1]
+            last = rough[:, -1]
+        ends = np.arange(rows).repeat(count), others.ravel()
         measure = sparse_squares if issparse(queries) else exact_squares
-        found = measure(self.metric.space, queries, self.locations, *ends).reshape(others.shape)
-        own, theirs = row_norms(queries, squared=True), row_norms(self.locations, squared=True)
+        found = measure(metric.space, queries, self.locations, *ends).reshape(others.shape)
         # scikit-learn subtracts sums of products, each of whose terms may round by 2^-53.
-        error = (queries.shape[1] + 8) * 2.0**-50
-        if self.metric.name == "manhattan":
-            return found, rough[:, -1] * (1 - error)
-        if self.metric.name == "euclidean":
-            return found, np.square(rough[:, -1]) - error * (own + theirs.max())
-        found[(own == 0)[:, None] | (theirs[others] == 0)] = 2  # a zero row is at distance 1
-        return found, 2 * rough[:, -1] - 2 * error
+        own, error = row_norms(queries, squared=True), (queries.shape[1] + 8) * 2.0**-50
+        if metric.name == "manhattan":
+            return others, found, last * (1 - error)
+        if metric.name == "euclidean":  # a location at square s has a norm of at most 2 own + 2 s
+            return others, found, (np.square(last) - 3 * error * own) / (1 + 2 * error)
+        found[own == 0] = 2  # a zero row is at distance 1 from all
+        if (are_zero := row_norms(self.locations) == 0).any():
+            found[are_zero[others]] = 2
+        return others, found, 2 * last - 2 * error
 
 
 def _parts(positions: Ints, width: int) -> list[Ints]:
@@ -157,5 +163,7 @@ def _bounds(found: Floats, k: int, squares: Floats) -> Floats:
 def _ordinary(distances: Array) -> Floats:
     """Within the range in which densities are finite."""
     distances = np.fmin(as_floats(distances), FAR)
+    if distances.min(initial=0) < -1e-6:  # rounding may leave one just below 0
+        raise InputError(f"the metric gave the negative distance {distances.min()}")
     distances[distances < TINY] = 0
     return distances

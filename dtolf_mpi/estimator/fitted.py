@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from hashlib import sha256
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,13 @@ from scipy.sparse import csr_matrix, issparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.neighbors import NearestNeighbors
 
-from dtolf_mpi.arrays import Array, Floats, Ints, as_floats
+from dtolf_mpi.arrays import Array, Floats, Ints
 from dtolf_mpi.data.dataset import dataset_of
 from dtolf_mpi.data.metric import EARTH_RADIUS, Metric
 from dtolf_mpi.data.vectors import Vectors, measure_vectors, to_points
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.estimator.candidates import (
+    APART,
     FAR,
     CandidateSearch,
     GivenDistances,
@@ -25,7 +27,7 @@ from dtolf_mpi.estimator.candidates import (
 from dtolf_mpi.io.names import angle_pairs
 from dtolf_mpi.kernels.lists import UNBOUNDED, ListSize, NeighbourLists
 from dtolf_mpi.kernels.rows import normalise_sparse
-from dtolf_mpi.kernels.search import find_neighbours
+from dtolf_mpi.kernels.search import tree_graph
 from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.locations import group_rows
@@ -64,6 +66,8 @@ class EngineRows:
 
     def __init__(self, X: Array, metric: Metric) -> None:
         self.metric, self._points = metric, _as_points(X, metric)
+        if self._points is X:  # the caller may change it
+            self._points = X.copy()
         rows, columns = self._points.shape
         self.is_small = rows * rows * columns <= _FEW_PRODUCTS or (
             columns <= 3 and rows <= _FEW_ROWS
@@ -89,7 +93,7 @@ class EngineRows:
     def own_lists(self, size: ListSize) -> tuple[NeighbourLists, Floats]:
         """The graph of the locations, and their k-th squares. Only if it `is_small`."""
         squares = np.full(len(self.local.copies), UNBOUNDED)
-        return find_neighbours(self.local.structure, size, squares)[0].without_room(), squares
+        return tree_graph(self.local.structure, size, squares)[0].without_room(), squares
 
     def own_search(self) -> LocalSearch:
         return self._built[0]
@@ -127,36 +131,48 @@ class EngineRows:
 class ScikitRows:
     """Rows whose candidates come from scikit-learn's search, or from given distances.
 
-    Equal rows are copies, and so are rows at distance 0.
+    Equal rows are copies; in a sparse graph, so are those with a stored distance of 0.
     """
 
     is_small = True  # no job can search them
 
     def __init__(self, X: Any, metric: Metric | None, options: dict[str, Any]) -> None:
-        self._exact, self._options = metric, options
+        self._exact, self._is_given = metric, options["metric"] == "precomputed"
         self.metric = metric or Metric("manhattan")  # its squares are the distances themselves
-        self._is_given = options["metric"] == "precomputed"
         if self._is_given:
             NearestNeighbors(**options).fit(X)  # it refuses what are no distances
-        self._rows = _exact_form(X, metric) if metric else X
-        is_cosine = options["metric"] == "cosine"
-        self._merge(np.arange(X.shape[0]) if self._is_given else _equal_rows(self._rows, is_cosine))
+        X = _exact_form(X, metric) if metric else X
+        is_graph, is_cosine = self._is_given and issparse(X), options["metric"] == "cosine"
+        labels = _linked_by_zeros(X) if is_graph else _equal_rows(X, is_cosine)
+        _, firsts, inverse = np.unique(labels, return_index=True, return_inverse=True)
+        first_rows, self._location_of = np.unique(firsts[inverse], return_inverse=True)
+        rows, count = np.arange(len(labels)), len(first_rows)
+        members, structure = group_rows(self._location_of, rows, count), Numbered.of(rows[:count])
+        self.local = LocalIndex(structure, members, members.sizes, np.empty((count, 0)))
+        if is_graph:
+            # A pile's rows may store only one another, and then its neighbours must tell of it.
+            stored, own = X.tocoo(), np.arange(count)
+            a, b = self._location_of[stored.row], self._location_of[stored.col]
+            is_piled = self.local.copies[b] > 1
+            entries = (
+                [own, a, b[is_piled]],
+                [own, b, a[is_piled]],
+                [0 * own, stored.data, stored.data[is_piled]],
+            )
+            self._locations = _graph_of(list(map(np.concatenate, entries)), (count, count))
+        elif self._is_given:
+            self._locations = X[np.ix_(first_rows, first_rows)] if count < len(rows) else X
+        else:
+            self._locations = X[first_rows]  # a copy, which the caller cannot change
+            self._finder = NearestNeighbors(**options).fit(self._locations)
 
     def own_lists(self, size: ListSize) -> tuple[NeighbourLists, Floats]:
-        """The graph of the locations, and their k-th squares. It merges any at distance 0."""
-        while True:
-            points, search = self.local.structure.points, self.own_search()
-            squares, with_own = (
-                np.full(len(points), UNBOUNDED),
-                ListSize(size.k + 1, size.longest + 1),
-            )
-            edges = Edges.of(search.nearest(self.local, points, with_own, squares))
-            edges = edges.take(np.flatnonzero(edges.queries != edges.others))
-            same = edges.take(np.flatnonzero(edges.squares == 0))
-            if not len(same.queries):
-                return edges.as_lists(len(points)), squares
-            links = csr_matrix((same.squares + 1, same[:2]), shape=(len(points), len(points)))
-            self._merge(connected_components(links)[1][self._location_of])
+        """The graph of the locations, and their k-th squares."""
+        points, with_own = self.local.structure.points, ListSize(size.k + 1, size.longest + 1)
+        squares = np.full(len(points), UNBOUNDED)
+        edges = Edges.of(self.own_search().nearest(self.local, points, with_own, squares))
+        edges = edges.take(np.flatnonzero(edges.queries != edges.others))
+        return edges.as_lists(len(points)), squares
 
     def own_search(self) -> CandidateSearch:
         return self._search(self._locations, are_own=True)
@@ -170,32 +186,24 @@ class ScikitRows:
 
     def for_queries(self, X: Any, threads: int | None) -> tuple[InMemoryIndex, Array]:
         if self._exact:
-            X = csr_matrix(X) if issparse(self._rows) else X.toarray() if issparse(X) else X
+            X = csr_matrix(X) if issparse(self._locations) else X.toarray() if issparse(X) else X
             X = _exact_form(X, self._exact)
+        elif self._is_given and issparse(X):
+            stored, shape = X.tocoo(), (X.shape[0], len(self.local.copies))
+            X = _graph_of([stored.row, self._location_of[stored.col], stored.data], shape)
+        elif self._is_given and self.local.members.has_copies:
+            X = X[:, self.local.members.first_rows]
         index = InMemoryIndex(self._search(X, are_own=False), self.local, 1)
         return index, Numbered.of(np.arange(X.shape[0])).points
 
     def distance_of(self, squares: Floats) -> Floats:
         if self._exact:
             return self._exact.distance_of(squares)
-        return np.where(squares < FAR, squares, np.inf)
-
-    def _merge(self, labels: Ints) -> None:
-        """Make one location of the rows that have one label, numbered by their first rows."""
-        _, firsts, inverse = np.unique(labels, return_index=True, return_inverse=True)
-        first_rows, self._location_of = np.unique(firsts[inverse], return_inverse=True)
-        rows, count = np.arange(len(labels)), len(first_rows)
-        members, structure = group_rows(self._location_of, rows, count), Numbered.of(rows[:count])
-        self.local = LocalIndex(structure, members, members.sizes, np.empty((count, 0)))
-        self._locations = self._rows if count == len(labels) else self._rows[first_rows]
-        if not self._is_given:
-            self._finder = NearestNeighbors(**self._options).fit(self._locations)
+        return np.where(squares < FAR, squares * (squares > APART), np.inf)
 
     def _search(self, queries: Any, are_own: bool) -> CandidateSearch:
         if self._is_given:
-            return GivenDistances(
-                queries, are_own, self._location_of, self.local.members.first_rows
-            )
+            return GivenDistances(queries, are_own)
         return ScikitCandidates(queries, are_own, self._finder, self._locations, self._exact)
 
 
@@ -232,15 +240,31 @@ def _exact_form(X: Any, metric: Metric) -> Any:
     return points
 
 
+def _linked_by_zeros(graph: Any) -> Ints:
+    """A label for each row, which it shares with those at a stored distance of 0."""
+    links = csr_matrix((graph.data == 0, graph.indices, graph.indptr), graph.shape, copy=True)
+    links.eliminate_zeros()
+    return connected_components(links, directed=False)[1]
+
+
+def _graph_of(entries: list[Array], shape: tuple[int, int]) -> Any:
+    """A CSR matrix with the first of these distances in each place, where SciPy would add them."""
+    rows, columns, distances = entries
+    _, firsts = np.unique(rows.astype(np.int64) * shape[1] + columns, return_index=True)
+    return csr_matrix((distances[firsts], (rows[firsts], columns[firsts])), shape)
+
+
 def _equal_rows(X: Any, keeps_zeros_apart: bool) -> Ints:
     """For each row, the first that equals it. Under cosine, zero rows are at distance 1."""
     if issparse(X):
         spans = list(map(slice, X.indptr[:-1], X.indptr[1:]))
         keys = (X.indices[own].tobytes() + X.data[own].tobytes() for own in spans)
     else:
-        keys = (row.tobytes() for row in as_floats(X))
+        keys = ((row + 0.0).tobytes() for row in X)
     firsts: dict[bytes, int] = {}
-    labels = np.array([firsts.setdefault(key, row) for row, key in enumerate(keys)])
+    labels = np.array(
+        [firsts.setdefault(sha256(key).digest(), row) for row, key in enumerate(keys)]
+    )
     if keeps_zeros_apart:
         zeros = np.flatnonzero(np.ravel(abs(X).sum(axis=1)) == 0)
         labels[zeros] = zeros

@@ -14,7 +14,7 @@ from sklearn import neighbors
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from dtolf_mpi.arguments import DUPLICATE_RULES, check_choice
+from dtolf_mpi.arguments import DUPLICATE_RULES, check_choice, check_whole
 from dtolf_mpi.arrays import Array, Floats
 from dtolf_mpi.detectors.lof.in_memory import score_locations, score_new_points
 from dtolf_mpi.detectors.lof.pipeline import run_lof
@@ -115,6 +115,7 @@ class LocalOutlierFactor(NeighboursMixin, neighbors.LocalOutlierFactor):  # type
         return _negated(score_new_points(index, points, self._settings)[0], rows)
 
     def _check_own_parameters(self) -> None:
+        check_whole("n_neighbors", self.n_neighbors)
         check_choice("duplicates", self.duplicates, DUPLICATE_RULES)
         share = self.contamination
         if share != "auto" and not (isinstance(share, Real) and 0 < float(share) <= 0.5):

@@ -65,7 +65,9 @@ class KNeighborsTransformer(NeighboursMixin, neighbors.KNeighborsTransformer):  
             >>> KNeighborsTransformer(n_neighbors=1).fit_transform([[0.0], [5.0], [0.5]]).indices
             array([0, 2, 1, 2, 2, 0], dtype=int32)
         """
-        others = self.fit(X).n_neighbors - (self.mode == "connectivity")
+        if not self.fit(X)._is_ours:  # a row need not be at distance 0 from itself
+            return self.transform(X)
+        others = self.n_neighbors - (self.mode == "connectivity")
         table = [np.zeros((self.n_samples_fit_, 1)), np.arange(self.n_samples_fit_)[:, None]]
         if others:
             table = list(map(np.hstack, zip(table, self.kneighbors(None, others), strict=True)))

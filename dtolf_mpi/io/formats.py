@@ -15,6 +15,7 @@ class Format(NamedTuple):
     suffixes: tuple[str, ...]
     signature: bytes = b""  # the magic bytes at the start, if no other format has them
     codecs: tuple[str, ...] = ()  # the compression suffixes that may follow, such as .gz
+    is_never_text: bool = False  # for one with no sure signature: its suffix then beats --format
 
 
 _TEXT = ".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".asc", ".ascii", ".xyz"
@@ -23,12 +24,16 @@ FORMATS = {
     "csv": Format("csv.reader.open_csv", _TEXT, codecs=tuple(CODECS)),
     "ecsv": Format("ecsv.EcsvReader", (".ecsv",), b"# %ECSV", tuple(CODECS)),
     "jsonl": Format("jsonl.JsonLinesReader", (".jsonl", ".ndjson", ".json"), codecs=tuple(CODECS)),
-    "xlsx": Format("excel.ExcelReader", (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")),
+    "xlsx": Format(
+        "excel.ExcelReader", (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), is_never_text=True
+    ),
     "parquet": Format("parquet.ParquetReader", (*PARQUET_SUFFIXES, ".geoparquet"), b"PAR1"),
     "hdf5": Format("hdf5.layouts.open_hdf5", _HDF5, b"\x89HDF"),
     "npy": Format("npy.open_npy", (".npy",), b"\x93NUMPY"),
-    "npz": Format("npy.open_npz", (".npz",)),
-    "fits": Format("fits.open_fits", (".fits", ".fit", ".fts"), b"SIMPLE  =", (".gz",)),
+    "npz": Format("npy.open_npz", (".npz",), is_never_text=True),
+    "fits": Format(
+        "fits.open_fits", (".fits", ".fit", ".fts"), b"SIMPLE  =", (".gz",), is_never_text=True
+    ),
     "las": Format("las.open_las", (".las", ".laz"), b"LASF"),
 }
 ALIASES = {"tsv": "csv", "text": "csv", "netcdf": "hdf5", "laz": "las"}
@@ -57,7 +62,7 @@ def format_of(path: Path, given: str | None) -> str:
     for name, each in FORMATS.items():
         if each.signature and start.startswith(each.signature) and not (each.codecs and given):
             return name
-    if named in ("xlsx", "npz", "fits"):
+    if named and FORMATS[named].is_never_text:
         return named
     if given:
         return ALIASES.get(given, given)

@@ -11,7 +11,7 @@ For a cell (a leaf), the largest and the least k-distance around it stand in for
 
 import numpy as np
 
-from dtolf_mpi.arrays import Floats, Indices, Ints
+from dtolf_mpi.arrays import Box, Flags, Floats, Indices, Ints
 from dtolf_mpi.kernels.jit import helper, kernel, unsigned, unsigned32
 from dtolf_mpi.kernels.lanes import larger, smaller
 from dtolf_mpi.kernels.lists import NeighbourLists, entries
@@ -36,8 +36,15 @@ def squares_to_faces(tree: Tree, low: Floats, high: Floats, squares: Floats) -> 
             squares[point] = smaller(squares[point], term(tree.space, larger(gap, 0.0)))
 
 
+def within_box(space: Space, points: Floats, box: Box, reach: Floats | float) -> Flags:
+    """Which (point, column) points have a square of at most `reach` to a box."""
+    squares = np.empty(len(points))
+    _squares_to_box(space, np.ascontiguousarray(points), *box, squares)
+    return squares <= reach
+
+
 @kernel
-def squares_to_one_box(
+def _squares_to_box(
     space: Space, points: Floats, low: Floats, high: Floats, squares: Floats
 ) -> None:
     for point in range(len(points)):

@@ -16,8 +16,8 @@ from dtolf_mpi.kernels.lanes import larger, smaller
 UNBOUNDED = float(np.finfo(np.float64).max)  # the bound of a point with no neighbours yet
 SKIP = -1.0  # the bound of a location that needs no list
 ENTRY_BYTES = 12
-NO_NUMBERS = np.empty(0, np.int64)  # for weights that a search does without
-NO_MEMBERS = NO_NUMBERS, NO_NUMBERS
+NO_INTS = np.empty(0, np.int64)  # for weights that a search does without
+NO_MEMBERS = NO_INTS, NO_INTS
 
 Rows = tuple[Ints, Ints]  # ascending members: their rows, and where each location's start
 

@@ -8,7 +8,7 @@ from dtolf_mpi.arrays import Array, Floats, Indices, Ints
 from dtolf_mpi.kernels.jit import helper, kernel, signed, unsigned
 from dtolf_mpi.kernels.lanes import LANES, at_most, first_lane, splat, store
 from dtolf_mpi.kernels.lists import (
-    NO_NUMBERS,
+    NO_INTS,
     ListSize,
     NeighbourLists,
     Rows,
@@ -34,7 +34,7 @@ class Workspace(NamedTuple):
     scanned: Floats
 
     @staticmethod
-    def of(tree: Tree, size: ListSize, members: Rows, weights: Ints = NO_NUMBERS) -> "Workspace":
+    def of(tree: Tree, size: ListSize, members: Rows, weights: Ints = NO_INTS) -> "Workspace":
         most = tree.locations + 1  # a larger k would only make the heaps larger
         heaps = np.empty(min(size.k, most)), np.empty(min(size.longest, most), np.int64)
         point, stack = np.empty(len(tree.coordinates)), np.empty(tree.depth + 2, np.int32)

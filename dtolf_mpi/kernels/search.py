@@ -28,8 +28,8 @@ from dtolf_mpi.kernels.lanes import (
     without_first,
 )
 from dtolf_mpi.kernels.lists import (
+    NO_INTS,
     NO_MEMBERS,
-    NO_NUMBERS,
     SKIP,
     ListSize,
     NeighbourLists,
@@ -69,12 +69,12 @@ class _Candidates(NamedTuple):
     within: Indices  # (row // 32, lane): a bit for each candidate within the final bound
 
 
-def find_neighbours(
+def tree_graph(
     tree: Tree,
     size: ListSize,
     squares: Floats,
     members: Rows = NO_MEMBERS,
-    copies: Ints = NO_NUMBERS,
+    copies: Ints = NO_INTS,
 ) -> tuple[NeighbourLists, Indices]:
     """List each location's k nearest other locations, with their ties.
 

@@ -10,7 +10,7 @@ from dtolf_mpi.kernels.lanes import LANES, lane_count, load, splat, store
 from dtolf_mpi.kernels.pairs import PairBuffer, record
 
 
-class Path(NamedTuple):
+class BandMasks(NamedTuple):
     """Masks of signature positions that select the pairs of one branch of the band join."""
 
     agree: Ints  # (word,): a pair is equal in all of these positions
@@ -105,7 +105,7 @@ def compare_runs(
     first_rows: Ints,
     runs: Ints,
     tops: int,
-    path: Path,
+    path: BandMasks,
     wanted: tuple[int, int, int],
     counts: Ints,
     place: Ints,
@@ -154,7 +154,7 @@ def _count_differences(
 
 
 @helper
-def _is_on(path: Path, words: Ints, a: int, b: int) -> bool:
+def _is_on(path: BandMasks, words: Ints, a: int, b: int) -> bool:
     for word in range(len(words)):
         if (words[word, a] ^ words[word, b]) & path.agree[word]:  # their hashes only collided
             return False

@@ -1,5 +1,6 @@
 """Dealing locations into even buckets by a hash of their values, with copies merged."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from dtolf_mpi.arrays import Array
 from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.data.words import hash_rows, in_words, number_distinct
+from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.locations import Locations, group_rows
 from dtolf_mpi.partition.piles import find_piles
@@ -49,8 +51,16 @@ def into_buckets(dataset: Dataset, largest_bytes: int, footprint: Footprint) -> 
     partitions = shuffle(
         dataset, job.checkpoint.decide("buckets", choose), footprint.max_copies_sent
     )
-    job.fit_tasks(partitions.largest * footprint.row_bytes, "the largest bucket")
+    # Copies make buckets uneven in rows, but cost memory only until they are merged.
+    merging = dataset.columns * (2 * dataset.dtype.itemsize + 2 * storage.itemsize) + 100
+    job.fit_tasks(partitions.largest * merging, "the largest bucket")
     return partitions
+
+
+def fit_buckets(job: Job, locations: Iterable[int], footprint: Footprint) -> None:
+    """Collective. Given the sizes of this rank's merged buckets, check that the largest fits."""
+    largest = int(job.team.reduce(max(locations, default=0), "MAX"))
+    job.fit_tasks(largest * footprint.row_bytes, "the largest bucket")
 
 
 def merge_copies(partition: Partition, is_packed: bool) -> Locations:

@@ -12,7 +12,7 @@ from dtolf_mpi.partition.piles import Piles
 from dtolf_mpi.partition.shuffle import Partition, Partitions, PileRows
 from dtolf_mpi.store.blocks import Store
 
-_UNEVEN = 1.1  # the largest accepted ratio of a rank's rows to the mean
+_MOST_UNEVEN = 1.1  # the largest accepted ratio of a rank's rows to the mean
 
 
 class StoredBoxes:
@@ -30,7 +30,7 @@ class StoredBoxes:
         for depth in range(min(deepest, (count - 1).bit_length()), deepest + 1):
             sizes = self._sizes(depth, max_copies_sent)
             loads = np.bincount(np.arange(len(sizes)) % self.team.size, sizes)
-            is_even = loads.max() <= _UNEVEN * sizes.sum() / self.team.size
+            is_even = loads.max() <= _MOST_UNEVEN * sizes.sum() / self.team.size
             if sizes.max() <= most_rows and (is_even or depth == deepest):
                 return depth
         return None

@@ -22,13 +22,17 @@ class Members(NamedTuple):
         return np.subtract(self.runs[1:], self.runs[:-1], dtype=np.int64)
 
     @property
+    def has_copies(self) -> bool:
+        return len(self.rows) >= len(self.runs)
+
+    @property
     def first_rows(self) -> Ints:
         """The first row of each location. The members must be `ascending`."""
-        return self.rows if len(self.rows) < len(self.runs) else self.rows[self.runs[:-1]]
+        return self.rows[self.runs[:-1]] if self.has_copies else self.rows
 
     def take(self, points: Ints, most: int | None = None) -> "Members":
         """Return the members of the locations `points`, each cut to its first `most` rows."""
-        if len(self.rows) < len(self.runs):  # no location has copies
+        if not self.has_copies:
             return Members(self.rows[points], np.arange(len(points) + 1))
         starts, most = self.runs[points], min(most or len(self.rows), len(self.rows))
         places, runs = ranges(starts, np.minimum(self.runs[points + 1], starts + most))
@@ -37,12 +41,12 @@ class Members(NamedTuple):
     def ascending(self) -> "Members":
         """Return these members with each location's rows sorted."""
         runs = self.runs.astype(np.int64, copy=False)
-        if len(self.rows) < len(runs):
+        if not self.has_copies:
             return Members(self.rows, runs)
-        piles = np.flatnonzero(self.sizes > 1)
-        piled = Members(np.arange(len(self.rows)), runs).take(piles)
-        owners, rows = np.repeat(np.arange(len(piles)), piled.sizes), self.rows.copy()
-        rows[piled.rows] = group_rows(owners, rows[piled.rows], len(piles)).rows
+        repeated = np.flatnonzero(self.sizes > 1)
+        copies_of = Members(np.arange(len(self.rows)), runs).take(repeated)
+        owners, rows = np.repeat(np.arange(len(repeated)), copies_of.sizes), self.rows.copy()
+        rows[copies_of.rows] = group_rows(owners, rows[copies_of.rows], len(repeated)).rows
         return Members(rows, runs)
 
 

@@ -130,9 +130,9 @@ class Listing(NamedTuple):
 
     def add_copies(self, members: Members) -> None:
         """Add the pairs among each location's own copies, at distance 0."""
-        if not self.collector.distinct and len(members.rows) >= len(members.runs):
-            piles = np.flatnonzero(members.sizes > 1)
-            self.add(PairBuffer(piles, piles, np.zeros(len(piles)), 0), members, members)
+        if not self.collector.distinct and members.has_copies:
+            repeated = np.flatnonzero(members.sizes > 1)
+            self.add(PairBuffer(repeated, repeated, np.zeros(len(repeated)), 0), members, members)
 
     def add_close_pairs(self, search: LocalSearch, a: LocalIndex, b: LocalIndex) -> None:
         for found in search.close_pairs(a, b, lambda: self.collector.limit):

@@ -12,8 +12,8 @@ import numpy as np
 from dtolf_mpi.arrays import Array, Floats, Ints
 from dtolf_mpi.data.words import number_distinct
 from dtolf_mpi.kernels.lists import (
+    NO_INTS,
     NO_MEMBERS,
-    NO_NUMBERS,
     NeighbourLists,
     Rows,
     as_rows,
@@ -75,7 +75,7 @@ class Edges(NamedTuple):
         return NeighbourLists(offsets, self.others[order].astype(dtype), self.squares[order])
 
 
-NO_EDGES = Edges(NO_NUMBERS, NO_NUMBERS, np.empty(0))
+NO_EDGES = Edges(NO_INTS, NO_INTS, np.empty(0))
 
 
 def joined(parts: Iterable[Edges], heaps: Floats) -> Edges:
@@ -102,7 +102,7 @@ class PendingLists:
         keys, places = np.unique(keys, return_inverse=True)
         lists = edges._replace(others=places[numbers]).as_lists(len(copies))
         senders, chosen = keys >> _ROW_BITS, np.arange(len(copies))
-        none = Targets(Members.of_sizes(NO_NUMBERS, NO_NUMBERS), NO_NUMBERS, np.empty((0, 0)))
+        none = Targets(Members.of_sizes(NO_INTS, NO_INTS), NO_INTS, np.empty((0, 0)))
         found = Found(partition, queries, copies, chosen, lists, squares, none, senders)
         self._waiting[partition] = found
         self._wanted[partition] = senders, keys & (1 << _ROW_BITS) - 1

@@ -73,11 +73,11 @@ class Found(NamedTuple):
     partition: int
     queries: Locations
     copies: Ints  # (query,)
-    chosen: Ints  # the queries that are meant; the lists of any others come later
+    chosen: Ints  # the queries whose lists are final; the others come again in a later call
     lists: NeighbourLists  # their entries are positions in `targets`
     squares: Floats  # (query,): the k-th, where there are k
     targets: Targets
-    senders: Ints  # (target,), ascending: its partition, if it came by the search's route
+    senders: Ints  # (target,), ascending: the partition that sent it; empty if all are local
 
 
 class Searched(NamedTuple):

@@ -116,7 +116,7 @@ def with_distances(rows: Ints, squares: Floats, distance_of: DistanceOf) -> list
 
 
 def _without_own_row(rows: Ints, firsts: Ints, values: list[Array]) -> list[Array]:
-    """The neighbours of copies, from those of their first row: that row joins, and each leaves."""
+    """The neighbours of later copies: their first row and its neighbours, without themselves."""
     with_first = np.column_stack([firsts, values[0]]), np.pad(values[1], [(0, 0), (1, 0)])
     is_past_own = np.logical_or.accumulate(with_first[0][:, :-1] == rows[:, None], axis=1)
     return [np.where(is_past_own, array[:, 1:], array[:, :-1]) for array in with_first]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from dtolf_mpi.arrays import Floats, as_floats, common_dtype
 from dtolf_mpi.data.dataset import Dataset
-from dtolf_mpi.data.signatures import Fields, Hashes, choose_width, sign
+from dtolf_mpi.data.signatures import Hashes, SignatureLayout, choose_width, sign
 from dtolf_mpi.data.vectors import Vectors, as_vectors, measure_vectors, note_a_dominant_column
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.partition.footprint import Footprint, start_job
@@ -49,7 +49,7 @@ class Signatures(NamedTuple):
     """Rows as packed words, for the metrics hamming, bits and lsh."""
 
     inputs: list[Dataset]
-    fields: Fields
+    fields: SignatureLayout
     divisor: int  # from the positions that differ to the distance
 
     def distance_of(self, squares: Floats) -> Floats:

@@ -44,7 +44,7 @@ class RowValues:
         """For all rows of some locations, which have these values."""
         first_rows = members.first_rows
         yield first_rows, *values
-        if len(members.rows) > len(first_rows):
+        if members.has_copies:
             owners = np.repeat(np.arange(len(first_rows)), members.sizes - 1)
             later = np.delete(members.rows, members.runs[:-1])
             yield from self._of_copies(later, owners, first_rows, values)

@@ -13,7 +13,7 @@ from dtolf_mpi.detectors.lof.elimination import Remainder, find_unsafe, keep_rem
 from dtolf_mpi.detectors.lof.finishing import Neighbourhood, Neighbourhoods
 from dtolf_mpi.detectors.lof.local import search_partition
 from dtolf_mpi.detectors.lof.pruning import finish_contenders
-from dtolf_mpi.detectors.lof.ranking import Ranking, Results
+from dtolf_mpi.detectors.lof.ranking import Results, TopScores
 from dtolf_mpi.detectors.lof.settings import Settings
 from dtolf_mpi.parallel.checkpoint import Keep
 from dtolf_mpi.parallel.job import Job
@@ -26,7 +26,8 @@ from dtolf_mpi.search.planner import Search
 from dtolf_mpi.search.settings import Demand
 from dtolf_mpi.spill.spill_dict import SpillDict
 
-_WANTED_BOX, _WANTED_BLOCK = 2**19, 2**13  # rows; smaller partitions cost more than ties save
+# Lists get room for many ties only if partitions can still have this many rows.
+_WANTED_BOX, _WANTED_BLOCK = 2**19, 2**13
 
 
 def run_lof(search: Search, settings: Settings, results: Results) -> Any:
@@ -41,7 +42,7 @@ def run_lof(search: Search, settings: Settings, results: Results) -> Any:
 
 
 def _longest_lists(search: Search, settings: Settings) -> int:
-    """Collective. As long as the budget allows; the result is the same for any length."""
+    """Collective. The longest lists that the budget allows. The result is the same for any."""
     (rows,), job, usual = search.inputs, search.inputs[0].job, settings.demand.longest
     threads, is_boxes = int(job.team.reduce(job.threads, "MAX")), isinstance(search.engine, Boxes)
     wanted = min(
@@ -132,7 +133,7 @@ class _LocalPasses:
             self.layout.box(number, space),
         )
         knn, counts = search_partition(index, box, self.settings), index.counts()
-        if isinstance(self.results, Ranking):
+        if isinstance(self.results, TopScores):
             unfinished = finish_contenders(knn, self.results, add, counts)
         else:
             unfinished = knn.finish(np.arange(len(index.copies)), add)

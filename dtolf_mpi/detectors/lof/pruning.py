@@ -11,7 +11,7 @@ import numpy as np
 
 from dtolf_mpi.arrays import Floats, Ints
 from dtolf_mpi.detectors.lof.local import LocalKnn
-from dtolf_mpi.detectors.lof.ranking import Ranking
+from dtolf_mpi.detectors.lof.ranking import TopScores
 from dtolf_mpi.detectors.lof.scoring import PerK, Scored
 from dtolf_mpi.kernels.bounds import bound_cells, bound_points, cell_ranges
 
@@ -67,7 +67,7 @@ def _highest(knn: LocalKnn, of_level: Callable[[PerK, Floats], Floats]) -> Float
 
 
 def finish_contenders(
-    knn: LocalKnn, ranking: Ranking, add: Callable[[Scored], None], counts: Counter[str]
+    knn: LocalKnn, ranking: TopScores, add: Callable[[Scored], None], counts: Counter[str]
 ) -> Ints:
     """Score the locations that survive pruning. Returns those whose scores are unfinished."""
     copies, settled = knn.state.copies, knn.state.settled

@@ -15,7 +15,7 @@ from dtolf_mpi.partition.shuffle import PileRows
 from dtolf_mpi.search.row_values import InRowOrder, RowValues
 
 
-class Ranking:
+class TopScores:
     """The best `length` locations so far, or rows. Threads may share it."""
 
     def __init__(self, rows: Dataset, length: int, settings: Settings) -> None:
@@ -74,7 +74,7 @@ class Ranking:
 
 
 class AllScores:
-    """Every row's score under each k; `with_states`, then its squares, and then its densities."""
+    """Every row's values: a score for each k, and `with_states` also k-th squares and densities."""
 
     copies_needed = 1
 
@@ -100,4 +100,4 @@ class AllScores:
         return self.values.in_row_order(self._starts, pile_rows)
 
 
-Results = Ranking | AllScores
+Results = TopScores | AllScores

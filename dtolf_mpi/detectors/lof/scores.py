@@ -8,7 +8,7 @@ from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.data.vectors import as_vectors, measure
 from dtolf_mpi.detectors.lof.new_rows import score_new_rows
 from dtolf_mpi.detectors.lof.pipeline import run_lof
-from dtolf_mpi.detectors.lof.ranking import AllScores, Ranking
+from dtolf_mpi.detectors.lof.ranking import AllScores, TopScores
 from dtolf_mpi.detectors.lof.settings import Settings
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.kernels.scores import finish_scores
@@ -20,7 +20,7 @@ def rank_outliers(
     rows: Dataset, settings: Settings, top: int, keeps_search: bool = False
 ) -> tuple[Array, Search | None]:
     """The records of the top list, on every rank; and, if it is to be kept, the search."""
-    ranking = Ranking(rows, min(top, rows.total_rows), settings)
+    ranking = TopScores(rows, min(top, rows.total_rows), settings)
     search = _start(rows, settings, f"outliers --top {ranking.length}")
     kept = search.copy() if keeps_search else None
     records = run_lof(search, settings, ranking)

@@ -8,9 +8,9 @@ import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Indices, Ints
 from dtolf_mpi.detectors.lof.settings import Settings
-from dtolf_mpi.kernels.lists import NO_NUMBERS, NeighbourLists, cut_lists
+from dtolf_mpi.kernels.lists import NO_INTS, NeighbourLists, cut_lists
 from dtolf_mpi.kernels.scores import UNFINISHED, LofState, finish_scores
-from dtolf_mpi.kernels.search import find_neighbours
+from dtolf_mpi.kernels.search import tree_graph
 from dtolf_mpi.kernels.tree import Tree
 from dtolf_mpi.partition.locations import Members
 
@@ -40,9 +40,9 @@ class Scored:
 def search(
     tree: Tree, copies: Ints, squares: Floats, settings: Settings
 ) -> tuple[NeighbourLists, Indices]:
-    """`find_neighbours` under the user's rule for duplicates."""
-    weights = copies if settings.counts_rows else NO_NUMBERS
-    return find_neighbours(tree, settings.demand.size, squares, copies=weights)
+    """`tree_graph` under the user's rule for duplicates."""
+    weights = copies if settings.counts_rows else NO_INTS
+    return tree_graph(tree, settings.demand.size, squares, copies=weights)
 
 
 def start_levels(
@@ -84,7 +84,7 @@ def cut_to(k: int, level: PerK, settings: Settings) -> None:
     if settings.counts_rows:
         cut_lists(level.lists, k + 1 - copies[:count], copies, level.state.squares)
     else:
-        cut_lists(level.lists, np.full(count, k), NO_NUMBERS, level.state.squares)
+        cut_lists(level.lists, np.full(count, k), NO_INTS, level.state.squares)
 
 
 def score(level: PerK, chosen: Ints, settings: Settings) -> Floats:

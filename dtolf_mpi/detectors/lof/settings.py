@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from dtolf_mpi.arguments import DUPLICATE_RULES, RANKINGS, VECTOR_METRICS, check_choice, parse_k
+from dtolf_mpi.arguments import DUPLICATE_RULES, LOF_RANKINGS, VECTOR_METRICS, check_choice, parse_k
 from dtolf_mpi.arrays import Flags
 from dtolf_mpi.errors import TooFewLocationsError
 from dtolf_mpi.kernels.lists import ENTRY_BYTES, NeighbourLists
@@ -22,7 +22,7 @@ class Settings(SearchSettings):
         *smaller, self.k = parse_k(self.k)
         self.smaller_k = self.smaller_k or tuple(smaller)
         check_choice("duplicates", self.duplicates, DUPLICATE_RULES)
-        check_choice("rank_by", self.rank_by, RANKINGS)
+        check_choice("rank_by", self.rank_by, LOF_RANKINGS)
         check_choice("metric", self.metric.name, VECTOR_METRICS)
         super().__post_init__()
 

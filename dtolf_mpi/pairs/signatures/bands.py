@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dtolf_mpi.arrays import NO_ROW, Ints
-from dtolf_mpi.data.signatures import Fields
+from dtolf_mpi.data.signatures import SignatureLayout
 from dtolf_mpi.kernels.pairs import room_for
-from dtolf_mpi.kernels.words import Path, compare_runs, hash_bands
+from dtolf_mpi.kernels.words import BandMasks, compare_runs, hash_bands
 from dtolf_mpi.partition.locations import Locations
 from dtolf_mpi.search.collector import Collector, Listing
 
@@ -22,17 +22,17 @@ _TRIAL_PAIRS = 2048
 
 
 class Branch(NamedTuple):
-    path: Path
+    path: BandMasks
     positions: Ints  # those that no band has used yet, the most often unequal first
 
     @staticmethod
-    def root(fields: Fields, unequal: Ints) -> "Branch":
+    def root(fields: SignatureLayout, unequal: Ints) -> "Branch":
         """Sort positions by how often trial pairs differ (`unequal` is a ^ b), for even bands."""
         telling = np.count_nonzero(fields.unpack(unequal), axis=0)
         nothing = np.zeros((1, fields.words), np.int64)
-        return Branch(Path(nothing[0], nothing[:0]), np.argsort(-telling, kind="stable"))
+        return Branch(BandMasks(nothing[0], nothing[:0]), np.argsort(-telling, kind="stable"))
 
-    def divide(self, fields: Fields, most: int) -> list["Branch"]:
+    def divide(self, fields: SignatureLayout, most: int) -> list["Branch"]:
         """Return branches that cover all pairs within `most`; none if that takes too many bands."""
         if most >= min(len(self.positions), _MOST_BANDS):
             return []
@@ -41,7 +41,7 @@ class Branch(NamedTuple):
         differ = np.concatenate([self.path.differ, masks])
         return [
             Branch(
-                Path(self.path.agree | mask, differ[: len(self.path.differ) + band]),
+                BandMasks(self.path.agree | mask, differ[: len(self.path.differ) + band]),
                 np.delete(self.positions, slice(band, None, most + 1)),
             )
             for band, mask in enumerate(masks)
@@ -61,7 +61,7 @@ def work_left(branches: list[Branch], unequal: Ints) -> float:
 class Pass(NamedTuple):
     """A search for the pairs at a distance d with above < d <= most."""
 
-    fields: Fields
+    fields: SignatureLayout
     root: Branch
     above: int
     most: int
@@ -81,7 +81,7 @@ class BandJoin:
         self._most = int(min(most, self._collector.limit))
         sides = [a] if a is b else [a, b]
         self._words = np.concatenate([side.points for side in sides])
-        self._first_rows = np.concatenate([rows[runs[:-1]] for _, (rows, runs) in sides])
+        self._first_rows = np.concatenate([side.members.first_rows for side in sides])
 
     def run(self, branch: Branch, items: Ints | None = None) -> None:
         items = np.arange(len(self._words)) if items is None else items
@@ -120,7 +120,7 @@ class BandJoin:
         b = random.integers(np.where(middle < stop, middle, start), stop)
         return work_left(branches, self._words[items[a]] ^ self._words[items[b]]) < 0.5
 
-    def _compare(self, path: Path, items: Ints, runs: Ints) -> None:
+    def _compare(self, path: BandMasks, items: Ints, runs: Ints) -> None:
         words, counts = np.ascontiguousarray(self._words[items].T), np.empty(1024, np.int64)
         found, place = room_for(4096, len(items)), np.zeros(2, np.int64)
         first_b, tops = 0 if self._a is self._b else len(self._a.points), self._fields.tops

@@ -11,12 +11,12 @@ import numpy as np
 
 from dtolf_mpi.arrays import Array, block_rows
 from dtolf_mpi.data.dataset import Dataset
-from dtolf_mpi.data.signatures import Fields
+from dtolf_mpi.data.signatures import SignatureLayout
 from dtolf_mpi.pairs.signatures import bands
 from dtolf_mpi.pairs.signatures.bands import BandJoin, Branch, Pass, work_left
 from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.route import RowShuffle
-from dtolf_mpi.partition.buckets import LEAST_ROWS, into_buckets, merge_copies
+from dtolf_mpi.partition.buckets import LEAST_ROWS, fit_buckets, into_buckets, merge_copies
 from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.locations import Locations, Members, group_rows
 from dtolf_mpi.search.collector import Collector, Listing, row_offsets
@@ -34,7 +34,7 @@ def signature_footprint(words: int, copies: int = 1) -> Footprint:
 
 
 def join_signatures(
-    datasets: Sequence[Dataset], fields: Fields, engine_asked: str, collector: Collector
+    datasets: Sequence[Dataset], fields: SignatureLayout, engine_asked: str, collector: Collector
 ) -> None:
     """Collective. Give `collector` the close pairs in one dataset, or between two. Drains them."""
     job, footprint = datasets[0].job, signature_footprint(fields.words, collector.rows_needed)
@@ -125,14 +125,17 @@ def _fill_buckets(
     job = dataset.job
     buckets = into_buckets(dataset, _BUCKET_BYTES, footprint)
     merged: SpillDict[int, Locations] = SpillDict(job.budget)
+    sizes: list[int] = []
 
     def merge(number: int) -> None:
         partition = buckets.load(number).numbered_from(first_row)
         merged[number] = locations = merge_copies(partition, is_packed=True)
+        sizes.append(len(locations.points))
         rows = len(partition.rows) + partition.left_behind.sum()
         job.monitor.count_all({"partitions": 1, "locations": len(locations.points), "rows": rows})
 
     job.for_own(buckets.count, merge)
+    fit_buckets(job, sizes, footprint)
     return [SpillRef(merged, number) for number in job.team.own(buckets.count)]
 
 
@@ -144,7 +147,7 @@ def _next_reach(above: int) -> int:
 class _Trial:
     """Collective. Random pairs from a sample on rank 0, which show what the bands would save."""
 
-    def __init__(self, datasets: Sequence[Dataset], fields: Fields) -> None:
+    def __init__(self, datasets: Sequence[Dataset], fields: SignatureLayout) -> None:
         self._job, root = datasets[0].job, None
         self._words = fields.words * sum(dataset.total_rows for dataset in datasets)
         samples = [np.unique(dataset.sample(1024, 2**17), axis=0) for dataset in datasets]
@@ -185,11 +188,11 @@ class _ByBand:
 
         def later_copies() -> Iterator[tuple[Array, ...]]:
             for words, members in map(SpillRef.get, buckets):
-                piles = np.flatnonzero(members.sizes > 1)
-                rows, runs = piled = members.take(piles, search.collector.rows_needed)
-                owners = np.repeat(np.arange(len(piles)), piled.sizes)
+                repeated = np.flatnonzero(members.sizes > 1)
+                rows, runs = copies_of = members.take(repeated, search.collector.rows_needed)
+                owners = np.repeat(np.arange(len(repeated)), copies_of.sizes)
                 later = np.flatnonzero(runs[owners] != np.arange(len(rows)))
-                yield labels(words, piles[owners[later]]), rows[runs[owners[later]]], rows[later]
+                yield labels(words, repeated[owners[later]]), rows[runs[owners[later]]], rows[later]
 
         no_words = np.empty((0, search.fields.words), np.int64)
         self._locations = RowShuffle(job, count, [no_words, no_rows], locations())

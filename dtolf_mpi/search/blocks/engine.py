@@ -19,7 +19,7 @@ from dtolf_mpi.data.words import in_words
 from dtolf_mpi.kernels.lists import NO_MEMBERS, ListSize, NeighbourLists
 from dtolf_mpi.kernels.pairs import PairBuffer
 from dtolf_mpi.parallel.job import Job
-from dtolf_mpi.partition.buckets import LEAST_ROWS, into_buckets, merge_copies
+from dtolf_mpi.partition.buckets import LEAST_ROWS, fit_buckets, into_buckets, merge_copies
 from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.shuffle import Partition, PileRows
 from dtolf_mpi.search.blocks.block_pair import Block, BlockPair
@@ -136,7 +136,7 @@ class Blocks(Engine):
 
     def _blocks(self, rows: Dataset, demand: Demand, first_row: int) -> _OwnBlocks:
         """Collective. Drains `rows`, which are numbered from `first_row`."""
-        job, rows = rows.job, rows.in_row_order()
+        job, rows, footprint = rows.job, rows.in_row_order(), self.footprint(rows, demand)
 
         def prepare(number: int) -> None:
             index = own.indexes[number] = self.index(buckets.load(number).numbered_from(first_row))
@@ -144,9 +144,10 @@ class Blocks(Engine):
             job.monitor.count_all({**index.counts(), "partitions": 1})
 
         with job.monitor.phase("partition"):
-            buckets = into_buckets(rows, _BLOCK_BYTES, self.footprint(rows, demand))
+            buckets = into_buckets(rows, _BLOCK_BYTES, footprint)
             own = _OwnBlocks(SpillDict(job.budget), {}, buckets.count, buckets.pile_rows)
             job.for_own(buckets.count, prepare)
+            fit_buckets(job, own.sizes.values(), footprint)
         return own
 
     def _compare(self, job: Job, *pair: "_BlockKnn") -> None:

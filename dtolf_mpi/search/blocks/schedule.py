@@ -1,4 +1,4 @@
-"""Comparing each unordered pair of blocks once, while a rank holds one remote block at a time."""
+"""Comparing each unordered pair of blocks once, while a rank holds at most two remote blocks."""
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor

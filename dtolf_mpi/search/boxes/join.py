@@ -11,9 +11,9 @@ from functools import partial
 
 import numpy as np
 
-from dtolf_mpi.arrays import Box, Floats, Ints
+from dtolf_mpi.arrays import Box, Floats
 from dtolf_mpi.data.dataset import Dataset
-from dtolf_mpi.kernels.bounds import squares_to_faces, squares_to_one_box
+from dtolf_mpi.kernels.bounds import squares_to_faces, within_box
 from dtolf_mpi.kernels.space import Space
 from dtolf_mpi.parallel.route import Mailbox
 from dtolf_mpi.partition.boxes import into_boxes, local_task
@@ -123,7 +123,9 @@ class _BoxJoin:
             for host, _ in hosts:
                 is_due = host > home or (host < home and len(remainder) == 2)
                 if is_due and host in covers:
-                    near = _within(self._space, reach, covers[host], moving.points)
+                    near = np.flatnonzero(
+                        within_box(self._space, moving.points, covers[host], reach)
+                    )
                     if len(near):
                         yield host, home, moving.take(near)
 
@@ -137,12 +139,6 @@ def _near_faces(side: LocalIndex, box: Box, collector: Collector) -> Locations:
 
 def _box_of(points: Floats) -> Box:
     return points.min(axis=0), points.max(axis=0)
-
-
-def _within(space: Space, reach: float, box: Box, points: Floats) -> Ints:
-    squares = np.empty(len(points))
-    squares_to_one_box(space, np.ascontiguousarray(points), *box, squares)
-    return np.flatnonzero(squares <= reach)
 
 
 def _limit_from_samples(
