@@ -28,8 +28,8 @@ class Hashes(NamedTuple):
     seed: int
 
 
-class Fields(NamedTuple):
-    """Each position takes `bits` bits, a power of two, from the low end of the first word on."""
+class SignatureLayout(NamedTuple):
+    """A signature's layout: each position takes `bits` bits, a power of two, lowest bits first."""
 
     positions: int
     bits: int
@@ -44,7 +44,7 @@ class Fields(NamedTuple):
         return int(self.pack(np.full((1, 64 // self.bits), 1 << self.bits - 1, np.uint64))[0, 0])
 
     def pack(self, values: Array) -> Ints:
-        """(row, position) unsigned values that fit a field, as (row, word)."""
+        """Pack (row, position) unsigned values, which must each fit a field, into (row, word)."""
         per_word = 64 // self.bits
         words = np.zeros((len(values), -(-values.shape[1] // per_word)), np.uint64)
         for field in range(per_word):
@@ -58,7 +58,7 @@ class Fields(NamedTuple):
         return values.reshape(len(words), -1)[:, : self.positions]
 
     def masks(self, bands: Sequence[Ints]) -> Ints:
-        """(band, word): all bits of each band's positions."""
+        """Return (band, word) masks that have every bit of each band's positions set."""
         values = np.zeros((len(bands), self.positions), np.uint64)
         for row, positions in zip(values, bands, strict=True):
             row[positions] = 2**self.bits - 1
@@ -67,8 +67,8 @@ class Fields(NamedTuple):
 
 def sign(
     datasets: Sequence[Dataset], metric: str, hashes: Hashes | None
-) -> tuple[list[Dataset], Fields]:
-    """Collective. The datasets' signatures, as words. Only lsh has `hashes`."""
+) -> tuple[list[Dataset], SignatureLayout]:
+    """Collective. Return the packed signatures and their layout. `hashes` is for lsh only."""
     with datasets[0].job.monitor.phase("signatures"):
         if hashes:
             return _packed(datasets, hashes.count, _hash_codes(datasets, hashes))
@@ -77,12 +77,14 @@ def sign(
         return _packed(datasets, datasets[0].columns, _column_codes(datasets))
 
 
-def _as_words(dataset: Dataset, convert: Callable[[int, Array], Ints], fields: Fields) -> Dataset:
+def _as_words(
+    dataset: Dataset, convert: Callable[[int, Array], Ints], fields: SignatureLayout
+) -> Dataset:
     return replace(dataset.converted(convert, fields.words, np.int64), is_packed=True)
 
 
 def _dtypes(datasets: Sequence[Dataset]) -> dict[np.dtype[Any], str]:
-    """Collective. The dtypes of all files and ranks, each with a cell that has it."""
+    """Collective. Map each dtype in the inputs to the name of a cell that has it, for messages."""
     own: dict[str, str] = {}
     with datasets[0].job.team.collective_errors():
         for dataset in datasets:
@@ -92,7 +94,7 @@ def _dtypes(datasets: Sequence[Dataset]) -> dict[np.dtype[Any], str]:
     return {np.dtype(name): cell for cells in reversed(everyone) for name, cell in cells.items()}
 
 
-def _as_bits(datasets: Sequence[Dataset]) -> tuple[list[Dataset], Fields]:
+def _as_bits(datasets: Sequence[Dataset]) -> tuple[list[Dataset], SignatureLayout]:
     dtypes = _dtypes(datasets)
     first = min(dtypes, key=lambda dtype: dtype.itemsize)
     for dtype, cell in dtypes.items():
@@ -104,7 +106,7 @@ def _as_bits(datasets: Sequence[Dataset]) -> tuple[list[Dataset], Fields]:
     def convert(_: int, block: Array) -> Ints:
         return in_words(block, np.dtype(f"u{first.itemsize}")).view(np.int64)
 
-    fields = Fields(8 * first.itemsize * datasets[0].columns, 1)
+    fields = SignatureLayout(8 * first.itemsize * datasets[0].columns, 1)
     return [_as_words(dataset, convert, fields) for dataset in datasets], fields
 
 
@@ -113,8 +115,8 @@ Codes = Callable[[Array], Ints]  # from rows to (row, position) integers
 
 def _packed(
     datasets: Sequence[Dataset], positions: int, codes: Codes
-) -> tuple[list[Dataset], Fields]:
-    """Codes are made twice, first for their range, so that they are never all held unpacked."""
+) -> tuple[list[Dataset], SignatureLayout]:
+    """Pack the rows' codes. To save memory they are made twice, first only for their range."""
     job, step = datasets[0].job, max(1, 2**18 // positions)
 
     def in_steps(block: Array) -> Iterator[Ints]:
@@ -134,7 +136,7 @@ def _packed(
             job.run_tasks(partial(widen, dataset), dataset.blocks, BLOCK_TASK_BYTES)
     low, high = job.team.reduce(low, "MIN"), job.team.reduce(high, "MAX")
     needed = int((high - low).view(np.uint64).max()).bit_length()
-    fields = Fields(positions, 1 << max(needed - 1, 0).bit_length())
+    fields = SignatureLayout(positions, 1 << max(needed - 1, 0).bit_length())
 
     def convert(_: int, block: Array) -> Ints:
         parts = [fields.pack((part - low).view(np.uint64)) for part in in_steps(block)]
@@ -144,7 +146,7 @@ def _packed(
 
 
 def _column_codes(datasets: Sequence[Dataset]) -> Codes:
-    """Integers are compared exactly, and anything else as floats."""
+    """Return the codes for hamming: integers as they are, and otherwise the bits of the floats."""
     dtypes = _dtypes(datasets)
     common = np.result_type(*dtypes)
     if common.kind == "f" and all(dtype.kind != "f" for dtype in dtypes):
@@ -158,7 +160,7 @@ def _column_codes(datasets: Sequence[Dataset]) -> Codes:
 
 
 def _hash_codes(datasets: Sequence[Dataset], lsh: Hashes) -> Codes:
-    """floor((a . p + b) / width), for each hash."""
+    """Return the codes for lsh: floor((a . p + b) / width) for each hash."""
     hashes = lsh.count
     width, random = lsh.width, np.random.default_rng(lsh.seed)
     directions = np.zeros((datasets[0].columns, -(-hashes // LANES) * LANES))
@@ -192,7 +194,7 @@ def choose_width(datasets: Sequence[Dataset]) -> float:
 
 
 def euclidean_distances(datasets: Sequence[Dataset], row_a: Ints, row_b: Ints) -> Floats:
-    """Collective. Each rank measures a part of the same pairs, and all get the whole."""
+    """Collective. Return the distances of the pairs, which all ranks pass alike and share out."""
     job, distances = datasets[0].job, [np.empty(0)]
     step = max(job.team.size, 2**19 // datasets[0].columns)
     for start in range(0, len(row_a), step):

@@ -1,4 +1,4 @@
-"""Compiling kernels, with a disk cache that ranks, jobs and unlike nodes can share.
+"""Compiling kernels, with a disk cache that ranks, jobs and nodes with different CPUs can share.
 
 numba's own cache numbers a function's signatures in the order they arrive, so processes that
 compile different ones at once can load each other's code. It also misses edits to a callee in
@@ -78,7 +78,7 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def _shape_of(value: object) -> object:
-    """Tells apart all that `numba.typeof` does, in a tenth of its time."""
+    """Return a key that separates the same types as `numba.typeof`, in a tenth of its time."""
     if isinstance(value, np.ndarray):
         return value.dtype, value.ndim, value.flags.num
     return (type(value), *map(_shape_of, value)) if isinstance(value, tuple) else type(value)
@@ -91,8 +91,8 @@ class _Entry(NullCache):  # type: ignore[misc]
         self._path = path
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        # numba would first import its whole compiler and scipy, which outlasts a small job.
-        # Only compiling needs them, as long as kernels do not allocate.
+        # numba's own cache first imports its whole compiler and scipy, which takes longer than a
+        # small job. Only compiling needs them, as long as kernels do not allocate.
         try:
             checksum, _, pickled = self._path.read_bytes().partition(b"\n")
         except OSError:
@@ -152,7 +152,7 @@ def is_cached(kernel: Callable[..., Any]) -> bool:
 
 
 def source_digest() -> str:
-    """Of the whole package."""
+    """Return a hash of the whole package's Python source."""
     return _digest(_sources(Path(__file__).parent.parent))
 
 

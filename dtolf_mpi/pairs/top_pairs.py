@@ -24,7 +24,7 @@ _CLIENT = Client("pairs", list_row_pairs)
 
 @dataclass
 class PairSettings(DistanceSettings):
-    top: int | None = None  # None: 100, or with `within` no limit
+    top: int | None = None  # None means 100, or no limit if `within` is given
     distinct: bool = False
 
     def __post_init__(self) -> None:
@@ -46,7 +46,7 @@ def find_pairs(
     keeps_search: bool = False,
     holds_all: bool = False,
 ) -> FoundPairs:
-    """Collective. Every rank gets every pair, in order.
+    """Collective. Find the closest pairs. Every rank gets all of them, in order.
 
     `datasets` is one input, or the two whose crossing pairs are wanted. They may be drained.
     Say whether the caller `holds_all` pairs at once, for the check that they fit.
@@ -111,6 +111,6 @@ def find_pairs(
 
 
 def _possible_pairs(datasets: Sequence[Dataset]) -> int:
-    """At least 1, so that it can stand as a top."""
+    """Return the number of pairs of rows, but at least 1, so that it is a valid `top`."""
     first, last = datasets[0].total_rows, datasets[-1].total_rows
     return max(first * last if len(datasets) == 2 else first * (first - 1) // 2, 1)

@@ -1,5 +1,6 @@
 """Dealing locations into even buckets by a hash of their values, with copies merged."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from dtolf_mpi.arrays import Array
 from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.data.words import hash_rows, in_words, number_distinct
+from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.locations import Locations, group_rows
 from dtolf_mpi.partition.piles import find_piles
@@ -26,7 +28,7 @@ class _Buckets(NamedTuple):
 
 
 def into_buckets(dataset: Dataset, largest_bytes: int, footprint: Footprint) -> Partitions:
-    """Collective. Drains `dataset`."""
+    """Collective. Move each row to the bucket that its hash selects. Drains `dataset`."""
     job, rows, storage = (
         dataset.job,
         dataset.total_rows,
@@ -34,7 +36,7 @@ def into_buckets(dataset: Dataset, largest_bytes: int, footprint: Footprint) -> 
     )
     most = footprint.most_rows(job, rows) * 4 // 5
     size = max(1, min(most, largest_bytes // (dataset.columns * storage.itemsize)))
-    # Enough for every thread, and for a remote block to be small beside a rank's rows.
+    # Use enough buckets to busy every thread, and to keep a remote one small beside a rank's rows.
     for_threads = min(2 * int(job.team.reduce(job.threads, "MAX")), rows // job.team.size // 1024)
     per_rank = job.partitions_per_rank or max(
         -(-rows // (job.team.size * size)), for_threads, min(job.team.size, 2)
@@ -49,12 +51,20 @@ def into_buckets(dataset: Dataset, largest_bytes: int, footprint: Footprint) -> 
     partitions = shuffle(
         dataset, job.checkpoint.decide("buckets", choose), footprint.max_copies_sent
     )
-    job.fit_tasks(partitions.largest * footprint.row_bytes, "the largest bucket")
+    # Copies make buckets uneven in rows, but cost memory only until they are merged.
+    merging = dataset.columns * (2 * dataset.dtype.itemsize + 2 * storage.itemsize) + 100
+    job.fit_tasks(partitions.largest * merging, "the largest bucket")
     return partitions
 
 
+def fit_buckets(job: Job, locations: Iterable[int], footprint: Footprint) -> None:
+    """Collective. Given the sizes of this rank's merged buckets, check that the largest fits."""
+    largest = int(job.team.reduce(max(locations, default=0), "MAX"))
+    job.fit_tasks(largest * footprint.row_bytes, "the largest bucket")
+
+
 def merge_copies(partition: Partition, is_packed: bool) -> Locations:
-    """Locations `in_words`, in the order of their first rows, with ascending members."""
+    """Return the locations, padded by `in_words`, in order of first row, with sorted members."""
     order = np.argsort(partition.rows)
     points = in_words(partition.points.take(order, axis=0), storage_of(partition.points, is_packed))
     groups, firsts = number_distinct(points)

@@ -8,7 +8,7 @@ from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.data.vectors import as_vectors, measure
 from dtolf_mpi.detectors.lof.new_rows import score_new_rows
 from dtolf_mpi.detectors.lof.pipeline import run_lof
-from dtolf_mpi.detectors.lof.ranking import AllScores, Ranking
+from dtolf_mpi.detectors.lof.ranking import AllScores, TopScores
 from dtolf_mpi.detectors.lof.settings import Settings
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.kernels.scores import finish_scores
@@ -23,7 +23,7 @@ def rank_outliers(
 
     One more record follows the list only if it ties with the last, and so lost by its row alone.
     """
-    ranking = Ranking(rows, min(top + 1, rows.total_rows), settings)
+    ranking = TopScores(rows, min(top + 1, rows.total_rows), settings)
     search = _start(rows, settings, f"outliers --top {top}")
     kept = search.copy() if keeps_search else None
     records = run_lof(search, settings, ranking)

@@ -10,30 +10,30 @@ from typing import NamedTuple
 import numpy as np
 
 from dtolf_mpi.arrays import NO_ROW, Ints
-from dtolf_mpi.data.signatures import Fields
+from dtolf_mpi.data.signatures import SignatureLayout
 from dtolf_mpi.kernels.pairs import room_for
-from dtolf_mpi.kernels.words import Path, compare_runs, hash_bands
+from dtolf_mpi.kernels.words import BandMasks, compare_runs, hash_bands
 from dtolf_mpi.partition.locations import Locations
 from dtolf_mpi.search.collector import Collector, Listing
 
-COMPARISONS_PER_SORT = 200  # comparing so many words costs what grouping one signature does
+COMPARISONS_PER_SORT = 200  # grouping one signature costs as much as comparing this many words
 _MOST_BANDS = 256
 _TRIAL_PAIRS = 2048
 
 
 class Branch(NamedTuple):
-    path: Path
-    positions: Ints  # not yet divided on, the most telling first
+    path: BandMasks
+    positions: Ints  # those that no band has used yet, the most often unequal first
 
     @staticmethod
-    def root(fields: Fields, unequal: Ints) -> "Branch":
-        """`unequal` has a ^ b for trial pairs, so that telling positions are dealt out evenly."""
+    def root(fields: SignatureLayout, unequal: Ints) -> "Branch":
+        """Sort positions by how often trial pairs differ (`unequal` is a ^ b), for even bands."""
         telling = np.count_nonzero(fields.unpack(unequal), axis=0)
         nothing = np.zeros((1, fields.words), np.int64)
-        return Branch(Path(nothing[0], nothing[:0]), np.argsort(-telling, kind="stable"))
+        return Branch(BandMasks(nothing[0], nothing[:0]), np.argsort(-telling, kind="stable"))
 
-    def divide(self, fields: Fields, most: int) -> list["Branch"]:
-        """Branches that hold each pair within `most`, or none if the positions are too few."""
+    def divide(self, fields: SignatureLayout, most: int) -> list["Branch"]:
+        """Return branches that cover all pairs within `most`; none if that takes too many bands."""
         if most >= min(len(self.positions), _MOST_BANDS):
             return []
         bands = [self.positions[band :: most + 1] for band in range(most + 1)]
@@ -41,7 +41,7 @@ class Branch(NamedTuple):
         differ = np.concatenate([self.path.differ, masks])
         return [
             Branch(
-                Path(self.path.agree | mask, differ[: len(self.path.differ) + band]),
+                BandMasks(self.path.agree | mask, differ[: len(self.path.differ) + band]),
                 np.delete(self.positions, slice(band, None, most + 1)),
             )
             for band, mask in enumerate(masks)
@@ -54,14 +54,14 @@ class Branch(NamedTuple):
 
 
 def work_left(branches: list[Branch], unequal: Ints) -> float:
-    """On how many branches, on average, a trial pair of signatures would still be compared."""
+    """Return the mean number of branches on which a trial pair would still be compared."""
     return sum(float(np.mean(~(unequal & branch.path.agree).any(axis=1))) for branch in branches)
 
 
 class Pass(NamedTuple):
     """A search for the pairs at a distance d with above < d <= most."""
 
-    fields: Fields
+    fields: SignatureLayout
     root: Branch
     above: int
     most: int
@@ -81,7 +81,7 @@ class BandJoin:
         self._most = int(min(most, self._collector.limit))
         sides = [a] if a is b else [a, b]
         self._words = np.concatenate([side.points for side in sides])
-        self._first_rows = np.concatenate([rows[runs[:-1]] for _, (rows, runs) in sides])
+        self._first_rows = np.concatenate([side.members.first_rows for side in sides])
 
     def run(self, branch: Branch, items: Ints | None = None) -> None:
         items = np.arange(len(self._words)) if items is None else items
@@ -101,7 +101,7 @@ class BandJoin:
         self._compare(branch.path, items, runs)
 
     def _group(self, branch: Branch, items: Ints) -> tuple[Ints, Ints]:
-        """The items that have a partner on the branch, in runs of (start, first from b, stop)."""
+        """Return the items whose band equals a partner's, and runs (start, first of b, stop)."""
         low_bits = (1 << len(self._words).bit_length()) - 1
         keys = np.sort(branch.keys(self._words, items) & ~low_bits | items)  # a's sort before b's
         items = keys & low_bits
@@ -120,7 +120,7 @@ class BandJoin:
         b = random.integers(np.where(middle < stop, middle, start), stop)
         return work_left(branches, self._words[items[a]] ^ self._words[items[b]]) < 0.5
 
-    def _compare(self, path: Path, items: Ints, runs: Ints) -> None:
+    def _compare(self, path: BandMasks, items: Ints, runs: Ints) -> None:
         words, counts = np.ascontiguousarray(self._words[items].T), np.empty(1024, np.int64)
         found, place = room_for(4096, len(items)), np.zeros(2, np.int64)
         first_b, tops = 0 if self._a is self._b else len(self._a.points), self._fields.tops

@@ -1,7 +1,7 @@
 """Closest pairs of signatures, in passes that reach ever farther until the top list is full.
 
-Bands need the distance before they can divide, and a few near-duplicates may be spread over all
-ranks, so that no rank could find that distance alone.
+The bands depend on the largest distance sought, so each pass assumes one. No rank could find the
+right one alone, since a few near-duplicates may be spread over all ranks.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,12 +11,12 @@ import numpy as np
 
 from dtolf_mpi.arrays import Array, block_rows
 from dtolf_mpi.data.dataset import Dataset
-from dtolf_mpi.data.signatures import Fields
+from dtolf_mpi.data.signatures import SignatureLayout
 from dtolf_mpi.pairs.signatures import bands
 from dtolf_mpi.pairs.signatures.bands import BandJoin, Branch, Pass, work_left
 from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.route import RowShuffle
-from dtolf_mpi.partition.buckets import LEAST_ROWS, into_buckets, merge_copies
+from dtolf_mpi.partition.buckets import LEAST_ROWS, fit_buckets, into_buckets, merge_copies
 from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.locations import Locations, Members, group_rows
 from dtolf_mpi.search.collector import Collector, Listing, row_offsets
@@ -29,14 +29,14 @@ Side = list[SpillRef[Locations]]  # this rank's buckets of one input
 
 
 def signature_footprint(words: int, copies: int = 1) -> Footprint:
-    """Two buckets and a remote one, and the sort keys of each level of division."""
+    """Return the memory for two local buckets, a remote one, and each division's sort keys."""
     return Footprint(80 * words + 300, LEAST_ROWS, copies)
 
 
 def join_signatures(
-    datasets: Sequence[Dataset], fields: Fields, engine_asked: str, collector: Collector
+    datasets: Sequence[Dataset], fields: SignatureLayout, engine_asked: str, collector: Collector
 ) -> None:
-    """Collective. Drains `datasets`: one input, or the two whose crossing pairs are wanted."""
+    """Collective. Give `collector` the close pairs in one dataset, or between two. Drains them."""
     job, footprint = datasets[0].job, signature_footprint(fields.words, collector.rows_needed)
     with job.monitor.phase("partition"):
         trial = _Trial(datasets, fields)
@@ -51,7 +51,7 @@ def join_signatures(
             most = min(_next_reach(above), farthest) if collector.top else farthest
             branches = trial.root.divide(fields, most)
             engine = trial.choose_engine(branches, engine_asked)
-            # Where bands save nothing, all pairs get compared, so one pass must do.
+            # Where bands save nothing, all pairs are compared, so this pass goes the whole way.
             search = Pass(fields, trial.root, above, most if engine else farthest, collector)
             if engine == "boxes":
                 for number, branch in enumerate(branches):
@@ -96,7 +96,7 @@ class _Buckets:
         )
 
     def join_by_band(self, search: Pass, branch: Branch, task: str) -> None:
-        """Send equal bands to one partition; or, if that would crowd one, join pairwise."""
+        """Join signatures with equal bands in one partition; or pairwise, if one would overfill."""
         if not self._try_by_band(search, branch, task, 2 * self._most_rows):
             self.join_pairwise(search, branch, task)
 
@@ -125,26 +125,29 @@ def _fill_buckets(
     job = dataset.job
     buckets = into_buckets(dataset, _BUCKET_BYTES, footprint)
     merged: SpillDict[int, Locations] = SpillDict(job.budget)
+    sizes: list[int] = []
 
     def merge(number: int) -> None:
         partition = buckets.load(number).numbered_from(first_row)
         merged[number] = locations = merge_copies(partition, is_packed=True)
+        sizes.append(len(locations.points))
         rows = len(partition.rows) + partition.left_behind.sum()
         job.monitor.count_all({"partitions": 1, "locations": len(locations.points), "rows": rows})
 
     job.for_own(buckets.count, merge)
+    fit_buckets(job, sizes, footprint)
     return [SpillRef(merged, number) for number in job.team.own(buckets.count)]
 
 
 def _next_reach(above: int) -> int:
-    """The first passes cost about the same; later, each bit more roughly doubles the work."""
+    """Return the next pass's reach. Early passes cost alike; later, +1 about doubles the work."""
     return max(3, above + 1 + above // 6) if above > 0 else 1
 
 
 class _Trial:
-    """Random pairs from a sample on rank 0, which show what the bands would save. Collective."""
+    """Collective. Random pairs from a sample on rank 0, which show what the bands would save."""
 
-    def __init__(self, datasets: Sequence[Dataset], fields: Fields) -> None:
+    def __init__(self, datasets: Sequence[Dataset], fields: SignatureLayout) -> None:
         self._job, root = datasets[0].job, None
         self._words = fields.words * sum(dataset.total_rows for dataset in datasets)
         samples = [np.unique(dataset.sample(1024, 2**17), axis=0) for dataset in datasets]
@@ -156,7 +159,7 @@ class _Trial:
         self.root: Branch = self._job.team.broadcast(root)  # type: ignore[assignment]
 
     def choose_engine(self, branches: list[Branch], engine: str) -> str | None:
-        """None if the bands save no work; boxes unless a band's value would crowd a rank."""
+        """Return None if bands save nothing. "auto" is boxes unless a band would crowd a rank."""
         job, choice = self._job, None
         few = self._words < len(branches) * bands.COMPARISONS_PER_SORT and engine != "boxes"
         if job.team.rank == 0 and branches and not few and work_left(branches, self._unequal) < 0.5:
@@ -168,7 +171,7 @@ class _Trial:
 
 
 class _ByBand:
-    """One input's locations, sent so that equal bands share a partition. Collective."""
+    """Collective. One input's locations, sent so that equal bands share a partition."""
 
     def __init__(self, job: Job, buckets: Side, search: Pass, branch: Branch, count: int) -> None:
         no_rows, step = np.empty(0, np.int64), block_rows(search.fields.words + 1)
@@ -185,11 +188,11 @@ class _ByBand:
 
         def later_copies() -> Iterator[tuple[Array, ...]]:
             for words, members in map(SpillRef.get, buckets):
-                piles = np.flatnonzero(members.sizes > 1)
-                rows, runs = piled = members.take(piles, search.collector.rows_needed)
-                owners = np.repeat(np.arange(len(piles)), piled.sizes)
+                repeated = np.flatnonzero(members.sizes > 1)
+                rows, runs = copies_of = members.take(repeated, search.collector.rows_needed)
+                owners = np.repeat(np.arange(len(repeated)), copies_of.sizes)
                 later = np.flatnonzero(runs[owners] != np.arange(len(rows)))
-                yield labels(words, piles[owners[later]]), rows[runs[owners[later]]], rows[later]
+                yield labels(words, repeated[owners[later]]), rows[runs[owners[later]]], rows[later]
 
         no_words = np.empty((0, search.fields.words), np.int64)
         self._locations = RowShuffle(job, count, [no_words, no_rows], locations())

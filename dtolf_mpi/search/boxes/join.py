@@ -11,9 +11,9 @@ from functools import partial
 
 import numpy as np
 
-from dtolf_mpi.arrays import Box, Floats, Ints
+from dtolf_mpi.arrays import Box, Floats
 from dtolf_mpi.data.dataset import Dataset
-from dtolf_mpi.kernels.bounds import squares_to_faces, squares_to_one_box
+from dtolf_mpi.kernels.bounds import squares_to_faces, within_box
 from dtolf_mpi.kernels.space import Space
 from dtolf_mpi.parallel.route import Mailbox
 from dtolf_mpi.partition.boxes import into_boxes, local_task
@@ -33,9 +33,9 @@ def join_boxes(
     footprint: Footprint,
     collector: Collector,
 ) -> None:
-    """Collective. As `Engine.join`.
+    """Collective. Give the collector the close pairs within one input, or between two.
 
-    Step 5 is the collector's, which reduces the top list between the steps and at the end.
+    The collector does step 5: it merges the ranks' top lists between the steps and at the end.
     """
     job = inputs[0].job
     with job.monitor.phase("partition"):
@@ -53,7 +53,7 @@ def join_boxes(
 
 
 class _BoxJoin:
-    """Steps 2 to 4, for this rank's partitions. Each has a side for each input."""
+    """Steps 2 to 4, for this rank's partitions. A partition has one *side* for each input."""
 
     def __init__(
         self,
@@ -70,7 +70,7 @@ class _BoxJoin:
         is_second_smaller = inputs[-1].total_rows < inputs[0].total_rows  # the smaller one moves
         self._moving, self._staying = (-1, 0) if is_second_smaller else (0, -1)
         self._remainders: SpillDict[int, list[Locations]] = SpillDict(self._job.budget)
-        self._covers: dict[int, Box] = {}  # of the remainder that stays, where there is any
+        self._covers: dict[int, Box] = {}  # the box of each staying remainder that is not empty
 
     def local_pass(self, number: int) -> None:
         work = partial(self._join_and_eliminate, number)
@@ -113,7 +113,7 @@ class _BoxJoin:
     def _halo_points(
         self, covers: dict[int, Box], reach: float
     ) -> Iterator[tuple[int, int, Locations]]:
-        """The moving side, for each cover within reach. One input visits later partitions only."""
+        """Yield (host, home, points in reach of its cover). With one input, only later hosts."""
         for home, remainder in self._remainders.items():
             moving = remainder[self._moving]
             if not len(moving.points):
@@ -123,7 +123,9 @@ class _BoxJoin:
             for host, _ in hosts:
                 is_due = host > home or (host < home and len(remainder) == 2)
                 if is_due and host in covers:
-                    near = _within(self._space, reach, covers[host], moving.points)
+                    near = np.flatnonzero(
+                        within_box(self._space, moving.points, covers[host], reach)
+                    )
                     if len(near):
                         yield host, home, moving.take(near)
 
@@ -139,16 +141,10 @@ def _box_of(points: Floats) -> Box:
     return points.min(axis=0), points.max(axis=0)
 
 
-def _within(space: Space, reach: float, box: Box, points: Floats) -> Ints:
-    squares = np.empty(len(points))
-    squares_to_one_box(space, np.ascontiguousarray(points), *box, squares)
-    return np.flatnonzero(squares <= reach)
-
-
 def _limit_from_samples(
     trees: LocalSearch, inputs: Sequence[Dataset], collector: Collector
 ) -> None:
-    """Collective. Two inputs may share no box, and the local pass would then give no limit."""
+    """Collective. Set a first limit from samples, since the two inputs may share no box."""
     job = inputs[0].job
     trial = Collector(job, collector.top, collector.limit, distinct=True)
     first, second = (Partition.of_points(rows.sample(4096, 2**19)) for rows in inputs)
