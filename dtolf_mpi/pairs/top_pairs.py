@@ -35,8 +35,8 @@ class PairSettings(DistanceSettings):
 
 class FoundPairs(NamedTuple):
     total: int
-    blocks: Iterator[dict[str, Array]]  # their columns; iterating is collective
-    search: Search | None  # of vectors, if it was to be kept
+    blocks: Iterator[dict[str, Array]]  # the pairs as named columns; iterating is collective
+    search: Search | None  # None unless `keeps_search` was set and the metric uses vectors
     is_cut_in_tie: bool  # whether the first pair left out is as close as the last one listed
 
 
