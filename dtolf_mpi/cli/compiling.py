@@ -29,9 +29,10 @@ def fill_cache(job: Job, metrics: Sequence[str]) -> None:
     log = logging.getLogger(__name__)
     log.setLevel(logging.getLogger("dtolf_mpi").level)
     logging.getLogger("dtolf_mpi").setLevel(logging.ERROR)  # the small jobs have nothing to tell
-    for metric in metrics:
-        log.info(f"compiling for {metric}")
-        (_run_vector_jobs if metric in VECTOR_METRICS else _run_signature_jobs)(metric)
+    with job.monitor.phase("compile", len(metrics)):
+        for metric in metrics:
+            (_run_vector_jobs if metric in VECTOR_METRICS else _run_signature_jobs)(metric)
+            job.monitor.advance()
     log.info(f"the kernels are in {cache_root()}")
 
 

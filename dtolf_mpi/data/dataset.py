@@ -166,8 +166,8 @@ def dataset_of(job: Job, points: Array, name: str) -> Dataset:
     for first in range(start, stop, block_rows(columns)):
         own = slice(first, min(first + block_rows(columns), stop))
         blocks.defer(first, partial(points.__getitem__, own))
-    locate = partial(name_cell, name)
-    return Dataset(job, blocks, starts, points.dtype, columns, plain_names(columns), locate)
+    names, locate = plain_names(columns), partial(name_cell, name)
+    return Dataset(job, blocks, starts, points.dtype, columns, names, locate, input_starts=starts)
 
 
 def name_cell(name: str, row: int, column: int) -> str:
