@@ -1,5 +1,5 @@
 #!/bin/bash
-# sbatch [--nodes=N] [--cpus-per-task=THREADS] slurm/outliers.sbatch INPUT... -o top.csv
+# sbatch [--nodes=N] [--ntasks=RANKS] [--cpus-per-task=THREADS] slurm/outliers.sbatch INPUT... -o top.csv
 # First load your site's MPI, and activate the environment that holds dtolf.
 # With Open MPI, also export DTOLF_SRUN_MPI=pmix.
 #SBATCH --job-name=dtolf-outliers
@@ -10,20 +10,60 @@
 #SBATCH --open-mode=append
 set -euo pipefail
 
-threads=${SLURM_CPUS_PER_TASK:-1}
-ranks=$((SLURM_JOB_NUM_NODES * (SLURM_CPUS_ON_NODE / threads)))
-# Without --kill-on-bad-exit, a killed rank would leave the others waiting.
-launch=(srun --mpi="${DTOLF_SRUN_MPI:-pmi2}" --cpus-per-task="$threads" --kill-on-bad-exit=1)
+# Every script repeats what follows, down to `launch`, since sbatch copies only one file.
+# Count each node's cores. Slurm's CPUs, listed as in 64(x3),32, may be hyperthreads.
+cores=() shape='CoresPerSocket=([0-9]+).* CPUTot=([0-9]+).* Sockets=([0-9]+)'
+for group in ${SLURM_JOB_CPUS_PER_NODE//,/ }; do
+  IFS='(x)' read -r cpus _ count <<<"$group"
+  for ((i = 0; i < ${count:-1}; i++)); do
+    per_core=1
+    if read -r node && [[ $node =~ $shape ]]; then
+      per_core=$(((BASH_REMATCH[2] - 1) / (BASH_REMATCH[1] * BASH_REMATCH[3]) + 1))
+    fi
+    cores+=($((cpus / ${SLURM_THREADS_PER_CORE:-$per_core})))
+  done
+done < <(scontrol show node --oneliner "$SLURM_JOB_NODELIST")
+
+per_node=${SLURM_NTASKS_PER_NODE:-0} threads=${SLURM_CPUS_PER_TASK:-1}
+asked=${SLURM_NTASKS:-$((per_node * SLURM_JOB_NUM_NODES))}
+fits() { # Count the ranks of $1 cores that fit, and their nodes. Succeed if those are enough.
+  ranks=0 nodes=0
+  for count in "${cores[@]}"; do
+    count=$((per_node && per_node < count / $1 ? per_node : count / $1))
+    ranks=$((ranks + count)) nodes=$((nodes + (count > 0)))
+  done
+  ((ranks && ranks >= asked))
+}
+# Ranks that were asked for by number share out the cores as threads.
+while ((asked && !${SLURM_CPUS_PER_TASK:-0})) && fits $((threads + 1)); do ((++threads)); done
+# Hyperthreads are used only where the cores are too few for what was asked.
+if fits "$threads"; then place=--threads-per-core=1; else place='' ranks=${#cores[@]} nodes=$ranks; fi
+ranks=$((asked ? asked : ranks))
+unset SLURM_HINT # srun does not take it together with --threads-per-core
+launch() { # Without --kill-on-bad-exit, a killed rank would leave the others waiting.
+  srun --mpi="${DTOLF_SRUN_MPI:-pmi2}" --kill-on-bad-exit=1 ${place:+"$place"} \
+    --nodes=$(($1 < nodes ? $1 : nodes)) --ntasks="$1" --cpus-per-task="$threads" "${@:2}"
+}
+
 scratch=${DTOLF_SCRATCH:-${SLURM_TMPDIR:-${TMPDIR:-/var/tmp}}} # on each node's own disk
+
+# The same arguments give the same folder, so a job that is submitted again resumes.
+# Those that change no result are left out, so that it may then have other threads or memory.
+words=() previous=
+for word; do
+  [[ $previous =~ ^--(threads|memory|scratch)$ || $word =~ ^--(threads|memory|scratch|quiet)(=|$) ]] ||
+    words+=("$word")
+  previous=$word
+done
+checkpoint=checkpoint-outliers-$(printf '%s\0' "${words[@]}" | sha256sum | cut -c-12)
 
 # One to two minutes before the time limit, queue again, and resume from the checkpoint.
 # Not for ever: reading and the boundary exchange are not saved, and may never fit the limit.
 requeue() {
   if ((${SLURM_RESTART_COUNT:-0} >= ${DTOLF_REQUEUES:-10})) || ! scontrol requeue "$SLURM_JOB_ID"; then
-    echo "not queued again; to resume, submit with --checkpoint checkpoint-$SLURM_JOB_ID" >&2
+    echo "not queued again; to resume, submit the same command from the same folder" >&2
   fi
 }
 trap 'requeue; wait $!; exit $?' USR1
-"${launch[@]}" --ntasks="$ranks" dtolf outliers --scratch "$scratch" \
-  --checkpoint "checkpoint-$SLURM_JOB_ID" "$@" &
+launch "$ranks" dtolf outliers --scratch "$scratch" --checkpoint "$checkpoint" "$@" &
 wait $!
