@@ -153,7 +153,8 @@ def test_a_long_run_shows_progress_on_stderr(points_file):
         "job.find_unsafe = lambda *a: time.sleep(3) or find(*a); main.main()"
     )
     done = run(sys.executable, "-c", code, "outliers", points_file)
-    assert "local:   0%" in done.stderr
+    assert "\nlocal:   0% after 0:00:0" in done.stderr
+    assert "|" not in done.stderr
     assert "%" not in done.stdout
 
 
