@@ -1,5 +1,6 @@
 """Cores, `dtolf doctor`, and faults that come from outside the job."""
 
+import logging
 import os
 import signal
 import subprocess
@@ -13,6 +14,8 @@ import pytest
 from running import PATH, run, save
 
 from dtolf_mpi.parallel import limits
+from dtolf_mpi.parallel.job import Job
+from dtolf_mpi.parallel.team import Team
 
 
 @pytest.mark.parametrize(
@@ -22,6 +25,18 @@ from dtolf_mpi.parallel import limits
         ({}, {"job/cpu.max": "250000 100000"}, 3, 8100),
         ({}, {"memory.max": 1500 << 20, "memory.stat": f"anon {500 << 20}\nfile 9"}, 64, 900),
         ({}, {"memory/job/memory.limit_in_bytes": 1000 << 20}, 64, 900),
+        ({}, {"job/memory.max": "max", "job/memory.high": 1000 << 20}, 64, 900),
+        ({}, {"job/memory.max": 1000 << 20, "job/memory.high": 2000 << 20}, 64, 900),
+        ({}, {"memory.max": 1500 << 20, "memory.stat": f"anon 0\nshmem {500 << 20}"}, 64, 900),
+        (
+            {},
+            {
+                "memory/memory.limit_in_bytes": 1500 << 20,
+                "memory/memory.stat": f"shmem 9\ntotal_rss {200 << 20}\ntotal_shmem {300 << 20}",
+            },
+            64,
+            900,
+        ),
         ({}, {"cpu/job/cpu.cfs_quota_us": 200, "cpu/job/cpu.cfs_period_us": 100}, 2, 8100),
         ({"SLURM_CPUS_ON_NODE": "16", "SLURM_MEM_PER_CPU": "100"}, {}, 16, 1520),
         ({"SLURM_CPUS_ON_NODE": "16", "SLURM_CPUS_PER_TASK": "4"}, {}, 4, 8100),
@@ -29,17 +44,53 @@ from dtolf_mpi.parallel import limits
     ],
 )
 def test_limits_follow_what_was_given(variables, files, cores, mebibytes, monkeypatch, tmp_path):
-    """With 100 MiB resident and 10,000 free."""
-    for name, text in {"own": "0::/job\n4:memory:/job\n1:cpu:/job", **files}.items():
+    pretend_node(variables, files, 64, monkeypatch, tmp_path)
+    assert limits.find_limits(None)[:2] == (cores, mebibytes << 20)
+
+
+LAUNCHED = {"OMPI_COMM_WORLD_SIZE": "1"}
+
+
+@pytest.mark.parametrize(
+    ("variables", "files", "bound", "threads", "finding"),
+    [
+        (LAUNCHED, {}, 2, None, "2 of its 64 cores"),
+        (LAUNCHED, {}, 2, 16, "2 of its 64 cores"),
+        (LAUNCHED | {"SLURM_CPUS_ON_NODE": "16"}, {}, 2, None, "2 of its 16 cores"),
+        (LAUNCHED, {"job/cpuset.cpus.effective": "0-7,9"}, 2, None, "2 of its 9 cores"),
+        (LAUNCHED, {}, 32, None, None),  # as when each core's second hyperthread is left out
+        (LAUNCHED, {}, 2, 2, None),
+        (LAUNCHED | {"SLURM_CPUS_ON_NODE": "2"}, {}, 2, None, None),
+        (LAUNCHED | {"SLURM_CPUS_ON_NODE": "64", "SLURM_CPUS_PER_TASK": "2"}, {}, 2, None, None),
+        (LAUNCHED, {"job/cpuset.cpus.effective": "0-1"}, 2, None, None),
+        (LAUNCHED, {"cpuset/job/cpuset.effective_cpus": "0,1"}, 2, None, None),
+        (LAUNCHED, {"job/cpu.max": "200000 100000"}, 2, None, None),
+        ({}, {}, 2, None, None),  # as under taskset
+        ({"OMPI_COMM_WORLD_SIZE": "32"}, {}, 2, None, None),  # each rank makes a call of its own
+    ],
+)
+def test_idle_cores_are_named_unless_few_were_asked_for(
+    variables, files, bound, threads, finding, monkeypatch, tmp_path, caplog
+):
+    pretend_node(variables, files, bound, monkeypatch, tmp_path)
+    with caplog.at_level(logging.INFO):
+        Job(Team(None)).use({"threads": threads})
+    assert [finding in line for line in caplog.messages] == ([True] if finding else [])
+
+
+def pretend_node(variables, files, bound, monkeypatch, tmp_path):
+    """A node of 64 cores, with 100 MiB resident and 10,000 free."""
+    own = "0::/job\n4:memory:/job\n3:cpuset:/job\n1:cpu:/job"
+    for name, text in {"own": own, **files}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(str(text))
     monkeypatch.setattr(limits, "_CGROUPS", tmp_path)
     monkeypatch.setattr(limits, "_OWN_CGROUPS", tmp_path / "own")
     monkeypatch.setattr(psutil, "virtual_memory", lambda: Mock(available=10_000 << 20))
     monkeypatch.setattr(psutil.Process, "memory_info", lambda _: Mock(rss=100 << 20))
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(64)), raising=False)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(bound)), raising=False)
+    monkeypatch.setattr(os, "cpu_count", lambda: 64)
     monkeypatch.setattr(os, "environ", variables)
-    assert limits.find_limits(None) == (cores, mebibytes << 20)
 
 
 def test_ranks_within_one_task_of_slurm_share_its_cores(monkeypatch):

@@ -24,6 +24,7 @@ _NO_MPI = "none, so commands run on threads; for ranks, load your site's MPI or 
 def examine(job: Job) -> None:
     """Collective. Print the setup. Raise OSError, with a remedy, if ranks cannot work together."""
     nodes, threads = set(job.team.gather(socket.gethostname())), job.team.gather(job.threads)
+    advice = job.binding_advice()
     if job.team.comm:
         _try_collectives(job)
     if job.team.rank:
@@ -38,6 +39,8 @@ def examine(job: Job) -> None:
     _say("cache", str(cache) if is_writable(cache) else f"{cache} {_NO_CACHE}")
     _say("ranks", f"{job.team.size}, on {', '.join(sorted(nodes))}")
     _say("threads", f"{counts} a rank, of {os.cpu_count()} cores here")
+    if advice:
+        _say("binding", advice)
     _say("memory", f"{budget.cap >> 20:,} MiB a rank; scratch files go to {budget.scratch}")
     _say("MPI", library or _NO_MPI)
     _say("mpiexec", launcher or "not on PATH")
@@ -78,7 +81,9 @@ def _try_launcher(launcher: str) -> None:
     try:
         subprocess.run(
             [launcher, "-n", "2", sys.executable, "-c", code],
-            env=os.environ,  # omits the variables that MPI set in C, if h5py started it
+            # os.environ omits the variables that MPI set in C, if h5py started it. Without
+            # overlap, mpiexec would wait for the cores that a shell from `srun --pty` holds.
+            env=os.environ | {"SLURM_OVERLAP": "1"},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

@@ -1,5 +1,6 @@
 """All that one job owns on a rank: its memory budget, threads, statistics and checkpoint."""
 
+import logging
 import os
 import tempfile
 import threading
@@ -67,6 +68,14 @@ class Job:
         self._limit_memory(cap, scratch)
         if cap:
             fit_heap(self.budget)
+        if advice := self.binding_advice(threads):
+            logging.getLogger(__name__).info(advice)
+
+    def binding_advice(self, threads: int | None = None) -> str | None:
+        """Collective. On rank 0, say so if the launcher leaves most cores of some node idle."""
+        binding = self._limits.binding
+        findings = self.team.gather(binding.advice(threads) if binding else None)
+        return next(filter(None, findings), None)
 
     def _limit_memory(self, cap: int | None, scratch: Path | None) -> None:
         """By default, the cap is this rank's share of what its node offers."""
