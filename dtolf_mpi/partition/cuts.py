@@ -56,7 +56,8 @@ def cut_boxes(
         least = max(least_pile, rows // partitions // 16) // stride
         for region in job.team.own(1 << top):
             sample, order = samples.take(region)
-            sample = sample[np.argsort(order)]  # so that the cuts are the same on any rank count
+            # In row order, so that the cuts are the same on any rank count.
+            sample = sample[np.argsort(order, kind="stable")]
             found.append(_cut_region(sample, (1 << top) + region, levels, boxes, least))
         regions = [region for own in job.team.allgather(found) for region in own]
         for node, column, value in (cut for region in regions for cut in region.cuts):
@@ -133,7 +134,8 @@ def _widths(sample: Floats) -> Floats:
 def _best_cut(rows: Floats, preferred: Ints, lower_share: float) -> tuple[int, float]:
     """Cut the widest preferred column, or another where equal values would unbalance that one."""
     target = lower_share * len(rows)
-    widest_first = preferred[np.argsort(-_widths(rows[:: len(rows) // 256 + 1, preferred]))]
+    widths = _widths(rows[:: len(rows) // 256 + 1, preferred])
+    widest_first = preferred[np.argsort(-widths, kind="stable")]
     best = (np.inf, 0, np.inf)
     for column in dict.fromkeys([*widest_first.tolist(), *range(rows.shape[1])]):
         values = np.sort(rows[:, column])

@@ -27,7 +27,7 @@ class Piles:
         self.seen = np.zeros(len(points), np.int64)
         self.first_rows = np.full(len(points), NO_ROW)
         hashes = hash_rows(self._words) if len(points) else self.seen
-        self._order, self._hashes = np.argsort(hashes), np.sort(hashes)
+        self._order, self._hashes = np.argsort(hashes, kind="stable"), np.sort(hashes)
 
     @property
     def left_behind(self) -> Ints:

@@ -84,7 +84,7 @@ def store_rows(dataset: Dataset, folder: Path) -> Manifest:
         column_names=dataset.names,
         id_names=list(dataset.ids),
         id_rows=id_rows,
-        bounds=np.array(bounds),
+        bounds=np.array(bounds) + 0.0,  # processors differ on the lesser of 0.0 and -0.0
         cut_column=layout.cuts.column,
         cut_value=layout.cuts.value,
         box_columns=box_columns,

@@ -121,7 +121,8 @@ class BlockPair:
             yield from ([row, 0] for row in range(0, len(a.points), self._tile_rows))
         elif len(a.points) and len(b.points):
             gaps = np.square(centres(a)[:, None] - centres(b)).sum(axis=2)
-            corners = np.column_stack(np.unravel_index(gaps.argsort(axis=None), gaps.shape)) * _TILE
+            order = np.argsort(gaps, axis=None, kind="stable")
+            corners = np.column_stack(np.unravel_index(order, gaps.shape)) * _TILE
             yield from (each for each in corners.tolist() if each[0] <= each[1] or a is not b)
 
 
