@@ -4,6 +4,7 @@ import numpy as np
 
 from dtolf_mpi.arrays import Floats, Ints
 from dtolf_mpi.hashing import scramble
+from dtolf_mpi.kernels import libm
 
 _TILE_ITEMS = 256
 
@@ -30,8 +31,8 @@ def tiled(seed: int, items: Ints, places: Ints, sizes: Ints | int, columns: int)
 
 def to_normal(values: Floats, columns: int) -> Floats:
     """Box and Muller's transform, on an even number of uniform columns."""
-    radius, angle = np.sqrt(-2 * np.log(values[:, ::2])), 2 * np.pi * values[:, 1::2]
-    pairs = np.stack([radius * np.cos(angle), radius * np.sin(angle)], axis=2)
+    radius, angle = np.sqrt(-2 * libm.log(values[:, ::2])), 2 * np.pi * values[:, 1::2]
+    pairs = np.stack([radius * libm.cos(angle), radius * libm.sin(angle)], axis=2)
     return pairs.reshape(values.shape)[:, :columns]
 
 

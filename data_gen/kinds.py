@@ -9,6 +9,7 @@ import numpy as np
 from data_gen import draws
 from dtolf_mpi.arrays import Floats, Ints
 from dtolf_mpi.errors import InputError
+from dtolf_mpi.kernels import libm
 
 Points = Callable[[Ints], Floats]
 
@@ -65,13 +66,13 @@ def sky(shape: Shape) -> Points:
 
     def points(items: Ints) -> Floats:
         u, v = draws.tiled(shape.seed, items, items, shape.rows, 2).T
-        longitude, latitude = 2 * np.pi * u, np.arcsin(np.sinh(4 * (2 * v - 1)) / np.sinh(4))
-        turn, across, up = _POLE_LONGITUDE - longitude, np.cos(latitude), np.sin(latitude)
-        z = np.sin(_POLE_DEC) * up + np.cos(_POLE_DEC) * across * np.cos(turn)
-        towards = np.cos(_POLE_DEC) * up - np.sin(_POLE_DEC) * across * np.cos(turn)
-        ra = (_POLE_RA + np.arctan2(across * np.sin(turn), towards)) % (2 * np.pi)
-        dec = np.arcsin(np.clip(z, -1, 1))
-        vector = np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), z
+        longitude, latitude = 2 * np.pi * u, libm.arcsin(libm.sinh(4 * (2 * v - 1)) / libm.sinh(4))
+        turn, across, up = _POLE_LONGITUDE - longitude, libm.cos(latitude), libm.sin(latitude)
+        z = libm.sin(_POLE_DEC) * up + libm.cos(_POLE_DEC) * across * libm.cos(turn)
+        towards = libm.cos(_POLE_DEC) * up - libm.sin(_POLE_DEC) * across * libm.cos(turn)
+        ra = (_POLE_RA + libm.arctan2(across * libm.sin(turn), towards)) % (2 * np.pi)
+        dec = libm.arcsin(np.clip(z, -1, 1))
+        vector = libm.cos(dec) * libm.cos(ra), libm.cos(dec) * libm.sin(ra), z
         columns = *np.degrees([ra, dec]), *vector, *np.degrees([longitude, latitude])
         return np.column_stack(columns[: shape.columns])
 
@@ -84,7 +85,7 @@ def vectors(shape: Shape) -> Points:
     centres = random.normal(size=(count, shape.columns))
     mixture = _mixture(shape, np.ones(count), centres, np.full(count, 0.5))
     rotation = np.linalg.qr(random.normal(size=(shape.columns, shape.columns)))[0]
-    spectrum = np.arange(1, shape.columns + 1) ** -0.5
+    spectrum = np.array([math.pow(number, -0.5) for number in range(1, shape.columns + 1)])
     return lambda items: (mixture(items) * spectrum) @ rotation
 
 

@@ -1,10 +1,13 @@
 """Replacing some items with outliers and near-duplicates whose labels are known."""
 
+import math
+from fractions import Fraction
+
 import numpy as np
 
 from data_gen import draws
 from data_gen.kinds import Points, Shape
-from dtolf_mpi.arrays import Array, Ints
+from dtolf_mpi.arrays import Array, Floats, Ints
 from dtolf_mpi.errors import InputError
 
 _LEAST_KNOT, _KNOT_ROWS = 24, 128  # an outlier stands out for any k below its knot's rows
@@ -27,13 +30,13 @@ class Planter:
             )
         sample = points(draws.shuffled(shape.seed, np.arange(min(shape.rows, 256)), shape.rows))
         self._corner = sample.max(axis=0)
-        self._extent = float(np.linalg.norm(np.ptp(sample, axis=0))) or 1.0
+        self._extent = _length(np.ptp(sample, axis=0)) or 1.0
         to_earlier = [np.linalg.norm(sample[:row] - own, axis=1) for row, own in enumerate(sample)]
         gaps = np.concatenate(to_earlier)
         # In two columns the closest distance falls in step with the rows, and no faster in more.
         shrink = (len(sample) / shape.rows) ** (2 / min(shape.columns, 2))
         rounding = np.spacing(np.abs(sample).max(axis=0).astype(dtype))
-        visible = 8 * np.linalg.norm(rounding)  # or twins would be copies
+        visible = 8 * np.sqrt(np.square(rounding).sum())  # or twins would be copies
         self._jitter = max(0.01 * shrink * gaps[gaps > 0].min(initial=self._extent), float(visible))
 
     def block(self, items: Ints) -> dict[str, Array]:
@@ -60,3 +63,11 @@ class Planter:
     def _noise(self, items: Ints, length: float) -> Array:
         columns = self._shape.columns
         return draws.normal(self._shape.seed, 3, items, columns) * length / np.sqrt(columns)
+
+
+def _length(vector: Floats) -> float:
+    """With one rounding for each value. `np.linalg.norm` calls BLAS, which rounds by processor."""
+    total = 0.0
+    for value in vector.tolist():
+        total = float(Fraction(total) + Fraction(value) ** 2)
+    return math.sqrt(total)

@@ -21,7 +21,7 @@ from dtolf_mpi.arrays import Array, Floats
 from dtolf_mpi.data.columns import Purpose
 from dtolf_mpi.errors import Answer, InputError, Question, listing
 from dtolf_mpi.io.names import ALONG, angle_pairs
-from dtolf_mpi.kernels import space
+from dtolf_mpi.kernels import libm, space
 from dtolf_mpi.kernels.lists import UNBOUNDED
 from dtolf_mpi.kernels.scores import ARC, PLAIN, PLAIN_UNIT, ROOT
 
@@ -111,7 +111,7 @@ class Metric:
     def distance_of(self, squares: Floats) -> Floats:
         """In the metric's own terms: between unit vectors, 1 - cos is half the square."""
         if self.is_spherical:
-            return 2 * self.radius * np.arcsin(np.minimum(np.sqrt(squares) / 2, 1))
+            return 2 * self.radius * libm.arcsin(np.minimum(np.sqrt(squares) / 2, 1))
         if self.name == "euclidean":
             return np.sqrt(squares)
         return squares / (2 if self.name == "cosine" else 1)

@@ -14,6 +14,7 @@ from dtolf_mpi.data.dataset import Dataset, name_cell
 from dtolf_mpi.data.metric import NORTH, Metric
 from dtolf_mpi.data.scaling import Scaling, fit_scaling
 from dtolf_mpi.errors import InputError
+from dtolf_mpi.kernels import libm
 from dtolf_mpi.kernels.rows import TINY, normalise, widen_box
 
 _LARGEST = float(np.finfo(np.float64).max)
@@ -181,8 +182,8 @@ def _on_sphere(latitude: Array, longitude: Array, step: float | None) -> Floats:
     is_pole = np.abs(latitude) >= 90 - rounding
     latitude[is_pole], longitude[is_pole] = np.copysign(90, latitude[is_pole]), 0
     north, east = np.radians(latitude), np.radians(longitude)
-    across = np.cos(north)
-    return np.column_stack([across * np.cos(east), across * np.sin(east), np.sin(north)])
+    across = libm.cos(north)
+    return np.column_stack([across * libm.cos(east), across * libm.sin(east), libm.sin(north)])
 
 
 def _fault(value: float, limit: float) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 from dtolf_mpi.arrays import Array, Floats, as_floats
 from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.detectors.lof.settings import Settings
+from dtolf_mpi.kernels import libm
 from dtolf_mpi.report.surroundings import find_surroundings, values_of, values_of_each
 from dtolf_mpi.search.planner import Search
 
@@ -43,7 +44,7 @@ def _offset(point: Floats, others: Floats, settings: Settings) -> Floats:
     periods, stretch = np.full(len(point), settings.metric.periodic or np.inf), np.ones(len(point))
     if settings.metric.is_spherical:
         longitude = int(settings.metric.order == "lat,lon")
-        periods[longitude], stretch[longitude] = 360, np.cos(np.radians(point[1 - longitude]))
+        periods[longitude], stretch[longitude] = 360, libm.cos(np.radians(point[1 - longitude]))
     steps, wraps = point - others, np.isfinite(periods)
     steps[:, wraps] -= np.rint(steps[:, wraps] / periods[wraps]) * periods[wraps]
     return steps.sum(axis=0) * stretch / max(len(others), 1)

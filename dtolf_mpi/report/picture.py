@@ -7,6 +7,7 @@ import numpy as np
 from dtolf_mpi.arrays import Floats, Ints, as_floats
 from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.data.metric import Metric
+from dtolf_mpi.kernels import libm
 from dtolf_mpi.report.page import CloseUp, Picture
 from dtolf_mpi.report.surroundings import find_surroundings, values_of, values_of_each
 from dtolf_mpi.search.planner import Search, choose_engine, use_one_dtype
@@ -93,9 +94,9 @@ def _local(place: Floats, as_degrees: Plane, radius: float) -> Plane:
 
     def plane(points: Floats) -> Floats:
         longitude, latitude = np.radians(as_degrees(points)).T
-        across, turn = np.cos(latitude), longitude - east
-        up = np.cos(north) * np.sin(latitude) - np.sin(north) * across * np.cos(turn)
-        return radius * np.column_stack([across * np.sin(turn), up])
+        across, turn = libm.cos(latitude), longitude - east
+        up = libm.cos(north) * libm.sin(latitude) - libm.sin(north) * across * libm.cos(turn)
+        return radius * np.column_stack([across * libm.sin(turn), up])
 
     return plane
 

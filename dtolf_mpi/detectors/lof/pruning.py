@@ -13,6 +13,7 @@ from dtolf_mpi.arrays import Floats, Ints
 from dtolf_mpi.detectors.lof.local import LocalKnn
 from dtolf_mpi.detectors.lof.ranking import Ranking
 from dtolf_mpi.detectors.lof.scoring import PerK, Scored
+from dtolf_mpi.kernels import libm
 from dtolf_mpi.kernels.bounds import bound_cells, bound_points, cell_ranges
 
 # The proof's factor of 2, with a margin far above what rounding can add to a distance or a score.
@@ -53,7 +54,7 @@ def _factor(knn: LocalKnn) -> float:
         return FACTOR**2
     if knn.settings.metric.is_spherical:  # bounded by chords; the longest arc gains most
         sine = np.sqrt(knn.state.squares.max(initial=2.0**-1000)).clip(max=2) / 2
-        return FACTOR * float(np.arcsin(sine) / sine)
+        return FACTOR * float(libm.arcsin(sine) / sine)
     return FACTOR
 
 
@@ -86,7 +87,9 @@ def finish_contenders(
 
     seeds = 8 * ranking.length
     if not ranking.threshold and seeds < len(points):  # the likeliest outliers set one
-        likeliest = np.argpartition(ceilings, -seeds)[-seeds:]
+        # argpartition would choose among ties by processor, and so change the counts.
+        likeliest = np.flatnonzero(ceilings >= np.partition(ceilings, -seeds)[-seeds])
+        likeliest = likeliest[np.argsort(ceilings[likeliest], kind="stable")[-seeds:]]
         unfinished.append(knn.finish(points[likeliest], add))
         points, ceilings = np.delete(points, likeliest), np.delete(ceilings, likeliest)
 
