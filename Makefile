@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-mpi-io lint bench bench-full bench-paper bench-scale
+.PHONY: demo test test-mpi-io test-x86 lint bench bench-full bench-paper bench-scale
 
 demo: $(VENV)/.mpich
 	mkdir -p build
@@ -23,6 +23,13 @@ $(VENV)-mpi-io/.built: pyproject.toml
 		HDF5_MPI=ON HDF5_PKGCONFIG_NAME=hdf5-openmpi \
 		$(@D)/bin/pip install --quiet --no-binary=h5py --no-cache-dir pytest --editable .
 	touch $@
+
+# Needs Debian 12 on Arm. On any other processor the tests skip.
+test-x86: $(VENV)/.dev $(if $(filter aarch64,$(shell uname -m)),$(VENV)-x86/python)
+	DTOLF_X86=$(abspath $(VENV)-x86) $(BIN)/pytest -m x86 tests/test_processors.py
+
+$(VENV)-x86/python: .ci/x86-python $(VENV)/.dev
+	.ci/x86-python $(@D) $(BIN)/python
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
