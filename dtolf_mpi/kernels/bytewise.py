@@ -71,10 +71,12 @@ def has_byte_products() -> bool:
     if not IS_ARM:
         return False
     probe = binding.parse_assembly("""
-        define <4 x i32> @probe(<4 x i32> %totals, <16 x i8> %bytes) {
-            %all = zext <16 x i8> %bytes to <16 x i32>
-            %s = call <4 x i32> @llvm.vector.partial.reduce.add(<4 x i32> %totals, <16 x i32> %all)
-            ret <4 x i32> %s
+        declare i32 @llvm.vector.reduce.add.v16i32(<16 x i32>)
+        define i32 @probe(<16 x i8> %bytes) {
+            %words = zext <16 x i8> %bytes to <16 x i32>
+            %squares = mul <16 x i32> %words, %words
+            %sum = call i32 @llvm.vector.reduce.add.v16i32(<16 x i32> %squares)
+            ret i32 %sum
         }""")
     triple, cpu, features = cpu_target.target_context.codegen().magic_tuple()
     machine = binding.Target.from_triple(triple).create_target_machine(cpu, features)
