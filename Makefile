@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-mpi-io lint bench bench-full bench-paper bench-scale
+.PHONY: demo test test-mpi-io test-oldest lint bench bench-full bench-paper bench-scale
 
 demo: $(VENV)/.mpich
 	mkdir -p build
@@ -22,6 +22,25 @@ $(VENV)-mpi-io/.built: pyproject.toml
 	CC=mpicc.openmpi MPICC=mpicc.openmpi CFLAGS="-O0 -g0" \
 		HDF5_MPI=ON HDF5_PKGCONFIG_NAME=hdf5-openmpi \
 		$(@D)/bin/pip install --quiet --no-binary=h5py --no-cache-dir pytest --editable .
+	touch $@
+
+# Between them, these use every dependency. OLDEST=tests runs the whole suite instead.
+OLDEST ?= $(addprefix tests/test_, \
+	estimator.py formats.py frames.py report.py small_inputs.py text.py virtual_datasets.py \
+	commands.py::test_a_long_run_shows_progress_on_stderr \
+	commands.py::test_jobs_follow_one_another_on_one_team \
+	kernel_cache.py::test_an_edit_to_a_callee_in_another_file_is_seen \
+	ranks.py::test_ranks_list_the_pairs_of_brute_force_in_both_engines[2])
+
+test-oldest: $(VENV)-oldest/.built
+	$(VENV)-oldest/bin/pytest $(OLDEST)
+
+# Each "name>=version" of pyproject.toml becomes a constraint "name==version".
+# pytest 9.1 warns about the way in which scikit-learn 1.6 lists its checks.
+$(VENV)-oldest/.built: pyproject.toml
+	$(PYTHON) -m venv --clear $(@D)
+	sed '1,/^\[project\]/d' $< | grep -o '[a-z][^" ]*>=[0-9.]*' | sed 's/\[.*\]//; s/>=/==/' > $(@D)/bounds.txt
+	$(@D)/bin/pip install --quiet --no-compile --constraint $(@D)/bounds.txt "pytest<9.1" --editable ".[mpich,dev]"
 	touch $@
 
 lint: $(VENV)/.dev
