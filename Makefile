@@ -26,11 +26,12 @@ $(VENV)-mpi-io/.built: pyproject.toml
 
 # Between them, these use every dependency. OLDEST=tests runs the whole suite instead.
 OLDEST ?= $(addprefix tests/test_, \
-	estimator.py formats.py frames.py report.py small_inputs.py text.py virtual_datasets.py \
+	estimator.py formats.py frames.py small_inputs.py text.py virtual_datasets.py \
 	commands.py::test_a_long_run_shows_progress_on_stderr \
 	commands.py::test_jobs_follow_one_another_on_one_team \
 	kernel_cache.py::test_an_edit_to_a_callee_in_another_file_is_seen \
-	ranks.py::test_ranks_list_the_pairs_of_brute_force_in_both_engines[2])
+	ranks.py::test_ranks_list_the_pairs_of_brute_force_in_both_engines[2] \
+	report.py::test_a_map_is_explained_and_reported_in_the_numbers_of_the_input)
 
 test-oldest: $(VENV)-oldest/.built
 	$(VENV)-oldest/bin/pytest $(OLDEST)
