@@ -8,11 +8,16 @@ from dtolf_mpi.errors import NO_WINDOWS, InputError
 from dtolf_mpi.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from dtolf_mpi.api import Options, closest_pairs, lof_scores, nearest_neighbours, top_outliers
+    from dtolf_mpi.api.neighbours import nearest_neighbours
+    from dtolf_mpi.api.options import Options
+    from dtolf_mpi.api.outliers import lof_scores, top_outliers
+    from dtolf_mpi.api.pairs import closest_pairs
     from dtolf_mpi.estimator import KNeighborsTransformer as KNeighborsTransformer
     from dtolf_mpi.estimator import LocalOutlierFactor as LocalOutlierFactor
     from dtolf_mpi.index import Index
-    from dtolf_mpi.results import Neighbours, Outliers, Pairs
+    from dtolf_mpi.results.neighbours import Neighbours
+    from dtolf_mpi.results.outliers import Outliers
+    from dtolf_mpi.results.pairs import Pairs
 
 __all__ = [
     "Index",
@@ -26,18 +31,29 @@ __all__ = [
     "nearest_neighbours",
     "top_outliers",
 ]
-# These are not in __all__, since they need scikit-learn.
-_ESTIMATORS = "KNeighborsTransformer", "LocalOutlierFactor"
+# The estimators are not in __all__, since they need scikit-learn.
+_MODULES = {
+    "Index": "index",
+    "KNeighborsTransformer": "estimator",
+    "LocalOutlierFactor": "estimator",
+    "Neighbours": "results.neighbours",
+    "Options": "api.options",
+    "Outliers": "results.outliers",
+    "Pairs": "results.pairs",
+    "closest_pairs": "api.pairs",
+    "lof_scores": "api.outliers",
+    "nearest_neighbours": "api.neighbours",
+    "top_outliers": "api.outliers",
+}
 
 
 def __getattr__(name: str) -> Any:
     # numba is slow to import, and `--help` and the generator do without it.
-    if name not in (*__all__, *_ESTIMATORS):
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     if sys.platform == "win32":
         raise ImportError(NO_WINDOWS)
-    module = "estimator" if name in _ESTIMATORS else "index" if name == "Index" else "api"
-    return getattr(importlib.import_module(f"dtolf_mpi.{module}"), name)
+    return getattr(importlib.import_module(f"dtolf_mpi.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

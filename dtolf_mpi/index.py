@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from dtolf_mpi.api import Options, Table, collect_neighbours, new_job
+from dtolf_mpi.api.calls import new_job
+from dtolf_mpi.api.neighbours import collect_neighbours
+from dtolf_mpi.api.options import Options, Table
 from dtolf_mpi.arguments import check_whole, parse_within
 from dtolf_mpi.arrays import Array, Flags, is_real
 from dtolf_mpi.data.checks import check_values
@@ -17,8 +19,9 @@ from dtolf_mpi.data.selection import load_like
 from dtolf_mpi.data.signatures import choose_width
 from dtolf_mpi.data.vectors import measure_vectors, to_points
 from dtolf_mpi.io.memory import index_of
-from dtolf_mpi.results import Neighbours, decoded, ids_of_neighbours
-from dtolf_mpi.runs import Run
+from dtolf_mpi.results.columns import decoded
+from dtolf_mpi.results.neighbours import Neighbours, ids_of_neighbours
+from dtolf_mpi.runs.run import Run
 from dtolf_mpi.search.in_memory import InMemoryIndex, build_index
 from dtolf_mpi.search.neighbours import BYTES_A_NEIGHBOUR, CLIENT, NeighbourSettings
 from dtolf_mpi.search.planner import start_search

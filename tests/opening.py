@@ -6,7 +6,7 @@ from contextlib import contextmanager, redirect_stdout
 
 import numpy as np
 
-from dtolf_mpi.cli import commands
+from dtolf_mpi.cli.commands.steps import start
 from dtolf_mpi.cli.main import make_parser
 from dtolf_mpi.cli.shell import as_typed
 from dtolf_mpi.data.checks import check_values
@@ -30,14 +30,14 @@ def worded_for_the_shell():
 
 def command(name, *words):
     with worded_for_the_shell(), Job(Team(None)) as job:
-        getattr(commands, name)(job, parse(name, *words))
+        (arguments := parse(name, *words)).run(job, arguments)
 
 
 def printed(name, *words, comm=None):
     """What a command prints: its table, or its error."""
     try:
         with redirect_stdout(io.StringIO()) as output:
-            getattr(commands, name)(Job(Team(comm)), parse(name, *words))
+            (arguments := parse(name, *words)).run(Job(Team(comm)), arguments)
     except InputError as error:
         return f"error: {as_typed(error)}"
     return output.getvalue()
@@ -53,7 +53,7 @@ def ids_of(rows, name):
 
 def opened(*words):
     with worded_for_the_shell():
-        (rows,) = commands.start(Job(Team(None)), parse("pairs", *words), PairSettings).datasets
+        (rows,) = start(Job(Team(None)), parse("pairs", *words), PairSettings).datasets
         check_values(rows)
     return rows
 

@@ -6,8 +6,10 @@ runs them, or all, in the current folder, on the files that `write_inputs` has p
 """
 
 import argparse
+import importlib
 import os
 import pickle
+import pkgutil
 import sys
 from contextlib import ExitStack
 from unittest.mock import patch
@@ -15,6 +17,7 @@ from unittest.mock import patch
 import numpy as np
 
 from data_gen.main import main as dtolf_gen
+from dtolf_mpi.cli import commands
 from dtolf_mpi.cli.main import main as dtolf
 from dtolf_mpi.kernels import jit
 from dtolf_mpi.parallel.launcher import launched_rank
@@ -145,7 +148,8 @@ def _use_other_routines():
     inexact = "sin cos tan arcsin arccos arctan arctan2 sinh cosh tanh exp exp2 expm1 log log2"
     for name in [*inexact.split(), "log10", "log1p", "power", "cbrt"]:
         setattr(other, name, rounded_otherwise(getattr(np, name)))
-    import dtolf_mpi.cli.commands  # noqa: F401  (the commands load it late)
+    for command in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}."):
+        importlib.import_module(command.name)  # the product loads each one late
 
     for name, module in list(sys.modules.items()):
         # To numba, NumPy's functions are only names for its own.

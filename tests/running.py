@@ -12,7 +12,7 @@ from unittest.mock import patch
 import h5py
 import numpy as np
 
-from dtolf_mpi import Pairs, runs
+from dtolf_mpi import Pairs
 from dtolf_mpi.data import loader
 from dtolf_mpi.data.columns import Purpose
 from dtolf_mpi.data.metric import Metric, MetricOptions
@@ -26,6 +26,7 @@ from dtolf_mpi.pairs.top_pairs import PairSettings, find_pairs
 from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.to_store import store_rows
+from dtolf_mpi.runs import outliers as runs
 from dtolf_mpi.store.writing import write_store
 
 PATH = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])

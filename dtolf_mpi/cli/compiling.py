@@ -7,7 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from dtolf_mpi.api import Options, closest_pairs, lof_scores, nearest_neighbours, top_outliers
+from dtolf_mpi.api.neighbours import nearest_neighbours
+from dtolf_mpi.api.options import Options
+from dtolf_mpi.api.outliers import lof_scores, top_outliers
+from dtolf_mpi.api.pairs import closest_pairs
 from dtolf_mpi.arguments import VECTOR_METRICS
 from dtolf_mpi.arrays import Array
 from dtolf_mpi.data.dataset import dataset_of

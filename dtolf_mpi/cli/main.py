@@ -2,7 +2,9 @@
 
 import argparse
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
+from textwrap import indent
 from typing import NoReturn
 
 from dtolf_mpi.arguments import (
@@ -14,12 +16,14 @@ from dtolf_mpi.arguments import (
     SCALES,
     VECTOR_METRICS,
 )
+from dtolf_mpi.cli.examples import EXAMPLES
 from dtolf_mpi.cli.shell import Parser, path_ending_in, run_command
 from dtolf_mpi.io.formats import FORMATS
 from dtolf_mpi.io.output import HDF5_SUFFIXES, TABLE_SUFFIXES
 from dtolf_mpi.parallel.job import Job
 
 _TABLE = path_ending_in(TABLE_SUFFIXES)
+_CLEANED = ".csv, .parquet, .h5, .npy, .fits, .las or .laz"
 _METRIC = "default: haversine or sky for two columns named as such angles, else euclidean"
 
 
@@ -36,42 +40,56 @@ def make_parser() -> Parser:
     parser.set_defaults(run=_run)
     commands = parser.add_subparsers(dest="command", required=True)
 
-    outliers = commands.add_parser("outliers", help="list the top rows by Local Outlier Factor")
-    scores = commands.add_parser("scores", help="write the Local Outlier Factor of every row")
-    pairs = commands.add_parser("pairs", help="list the closest pairs of rows")
-    neighbours = commands.add_parser("neighbours", help="write the k nearest rows of every row")
-    partition = commands.add_parser("partition", help="write a store, which ranks read unshuffled")
-    info = commands.add_parser("info", help="show what is in the inputs, and what would be read")
-    doctor = commands.add_parser("doctor", help="report the MPI, HDF5, cores and cache in use")
+    def add_command(name: str, purpose: str) -> argparse.ArgumentParser:
+        return commands.add_parser(
+            name,
+            help=purpose,
+            description=f"{purpose[0].upper()}{purpose[1:]}.",
+            epilog=f"examples:\n{indent(EXAMPLES[name].strip(), '  ')}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+
+    outliers = add_command("outliers", "list the oddest rows, or write the input without them")
+    scores = add_command("scores", "write an outlier score for every row")
+    pairs = add_command("pairs", "list the closest pairs of rows, or their groups")
+    match = add_command("match", "join each row to its nearest row of another input")
+    dedup = add_command("dedup", "write the input without its near-duplicates")
+    neighbours = add_command("neighbours", "write the k nearest rows of every row")
+    partition = add_command("partition", "write a store, which ranks read unshuffled")
+    info = add_command("info", "show what is in the inputs, and what would be read")
+    doctor = add_command("doctor", "report the MPI, HDF5, cores and cache in use")
     doctor.set_defaults(run=_doctor, quiet=True)
-    kernels = commands.add_parser(
-        "compile", help="fill the kernel cache, for an image or a cluster"
-    )
+    kernels = add_command("compile", "fill the kernel cache, for an image or a cluster")
     kernels.add_argument("--metric", choices=PAIR_METRICS, action="append", help="default: all")
     kernels.set_defaults(run=_compile, quiet=False)
 
+    searches = outliers, scores, pairs, match, dedup, neighbours
     _add_outlier_options(outliers)
-    among = "score each row among these"
-    scores.add_argument("--reference", nargs="+", type=Path, metavar="INPUT", help=among)
+    _add_ranking_options(outliers)
+    _add_ranking_options(scores)
+    _add_pair_options(pairs)
+    _add_match_options(match)
+    _add_dedup_options(dedup)
+    _add_neighbour_options(neighbours)
+    for command in (outliers, scores, pairs, dedup):
+        keys = "treat the rows that share these values as an input of their own"
+        command.add_argument("--by", metavar="A,B,...", help=keys)
+    for command in (outliers, scores, pairs, match, neighbours):
+        _add_output_options(command, may_print=command in (outliers, pairs, match))
     for command in (outliers, pairs):
         add, page = command.add_argument, path_ending_in([".html"])
         add("--report", type=page, metavar="FILE.html", help="write an offline page")
-    _add_lof_options(outliers)
-    _add_lof_options(scores)
-    _add_pair_options(pairs)
-    _add_neighbour_options(neighbours)
-    for command in (outliers, scores, pairs, neighbours):
-        _add_search_options(command, may_print=command in (outliers, pairs))
+    for command in searches:
+        add, default = command.add_argument, "all" if command in (outliers, match) else "none"
+        carried = f"input columns to write beside the results (default: {default})"
+        add("--carry", metavar="all|none|A,B", help=carried)
+        _add_search_options(command)
     store = path_ending_in(HDF5_SUFFIXES)
     partition.add_argument("-o", "--output", type=store, metavar="STORE.h5", required=True)
-    for command in (outliers, scores, pairs, neighbours, partition):
-        _add_input_options(command)
+    for command in (*searches, partition):
+        _add_input_options(command, has_second=command is not partition)
         _add_common_options(command)
-    for command in (scores, pairs, neighbours):
-        add, second = command.add_argument, "for the second input, where its names differ"
-        add("--against-columns", metavar="A,B,...", help=second)
-        add("--against-id", action="append", metavar="NAME", help=second)
-    _add_input_options(info)
+    _add_input_options(info, has_second=False)
     info.set_defaults(run=_info, quiet=True)
     return parser
 
@@ -79,18 +97,39 @@ def make_parser() -> Parser:
 def _add_outlier_options(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     explanation = "add each outlier's neighbours and the columns in which it differs from them"
-    add("--top", default="100", help="a count (default: 100), or a share: 0.01%%")
-    add("--rank-by", choices=RANKINGS, default="lof", help="k-distance lists the most isolated")
+    add("--top", help="a count, or a share: 0.01%% (default: 100, or with --above no limit)")
+    add("--above", type=float, metavar="SCORE", help="list the rows that score above this")
+    add("--kept", type=Path, metavar="FILE", help=f"the input without those listed: {_CLEANED}")
     add("--explain", action="store_true", help=explanation)
 
 
 def _add_pair_options(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
+    groups = "write the connected groups of the pairs; without -o, the pairs are not listed"
     add("--top", type=int, metavar="N", help="default: 100, or with --within no limit")
     add("--within", metavar="R", help="list the pairs up to this distance: 0.1, 50m or 1arcsec")
     add("--against", nargs="+", type=Path, metavar="INPUT", help="pair each row with rows of these")
-    add("--groups", type=_TABLE, metavar="FILE", help="write the connected groups of the pairs")
+    add("--groups", type=_TABLE, metavar="FILE", help=groups)
     add("--distinct", action="store_true", help="leave out copies")
+    _add_distance_metrics(command)
+
+
+def _add_match_options(command: argparse.ArgumentParser) -> None:
+    add, radius = command.add_argument, "the farthest match: 0.1, 50m or 1arcsec"
+    add("--against", nargs="+", type=Path, metavar="INPUT", required=True, help="the rows to find")
+    add("--within", metavar="R", required=True, help=radius)
+    add("--one-to-one", action="store_true", help="use each row once, nearest pairs first")
+    _add_distance_metrics(command)
+
+
+def _add_dedup_options(command: argparse.ArgumentParser) -> None:
+    add, radius = command.add_argument, "the farthest duplicate: 0 for copies, 0.1, 50m or 1arcsec"
+    against = "remove only the rows that are near one of these"
+    removed = "list each removed row, and the kept one that stands for it"
+    add("--within", metavar="R", required=True, help=radius)
+    add("--against", nargs="+", type=Path, metavar="INPUT", help=against)
+    add("-o", "--output", dest="kept", type=Path, metavar="KEPT", required=True, help=_CLEANED)
+    add("--removed", dest="output", type=_TABLE, metavar="FILE", help=removed)
     _add_distance_metrics(command)
 
 
@@ -110,19 +149,26 @@ def _add_distance_metrics(command: argparse.ArgumentParser) -> None:
     add("--seed", type=int, help="for lsh (default: 0)")
 
 
-def _add_lof_options(command: argparse.ArgumentParser) -> None:
+def _add_ranking_options(command: argparse.ArgumentParser) -> None:
     add, integers = command.add_argument, _list_of(int)
     rules = "whether k counts distinct locations (default), or rows as in the textbook rule"
-    add("-k", type=integers, default=20, help="neighbours (default: 20), or several: 10,20,40")
+    rankings = "default: lof; mean-distance suits point clouds, and global-distance tables"
+    add("--rank-by", choices=RANKINGS, default="lof", help=rankings)
+    add("-k", type=integers, help="neighbours (default: 20), or several: 10,20,40")
+    add("--reference", nargs="+", type=Path, metavar="INPUT", help="score each row among these")
     add("--metric", choices=VECTOR_METRICS, default="auto", help=_METRIC)
     add("--duplicates", choices=DUPLICATE_RULES, default="distinct", help=rules)
 
 
-def _add_search_options(command: argparse.ArgumentParser, may_print: bool) -> None:
+def _add_output_options(command: argparse.ArgumentParser, may_print: bool) -> None:
     add, formats = command.add_argument, ".csv, .parquet or .h5"
     if may_print:
-        formats += " (default: a table on stdout)"
+        formats = ".csv, .parquet, .h5 or .geojson (default: a table on stdout)"
     add("-o", "--output", type=_TABLE, metavar="FILE", required=not may_print, help=formats)
+
+
+def _add_search_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
     orders = "|".join(ORDERS)
     add("--scale", choices=SCALES, help="put the columns on one scale first")
     add("--resolution", type=float, metavar="R", help="snap values to a grid of this step first")
@@ -133,7 +179,7 @@ def _add_search_options(command: argparse.ArgumentParser, may_print: bool) -> No
     add("--checkpoint", metavar="DIR", help="keep finished work, and resume from it")
 
 
-def _add_input_options(command: argparse.ArgumentParser) -> None:
+def _add_input_options(command: argparse.ArgumentParser, has_second: bool) -> None:
     add = command.add_argument_group("what is read").add_argument
     columns = "names, numbers from 0, or ranges like 2-9 (default: numbers, but no ids or labels)"
     missing = "drop leaves out rows with a missing value; the others keep their numbers"
@@ -152,6 +198,10 @@ def _add_input_options(command: argparse.ArgumentParser) -> None:
     add("--header", metavar="LINE", help=header)
     add("--decimal", choices=["point", "comma"], help="of a text file (default: as its first rows)")
     add("--total", choices=["drop", "keep"], help="a text file's last rows, if named like totals")
+    if has_second:
+        second = "for the second input, where its names differ"
+        add("--against-columns", metavar="A,B,...", help=second)
+        add("--against-id", action="append", metavar="NAME", help=second)
 
 
 def _add_common_options(command: argparse.ArgumentParser) -> None:
@@ -177,9 +227,9 @@ def _periods(text: str) -> list[object]:
 
 
 def _run(job: Job, arguments: argparse.Namespace) -> None:
-    from dtolf_mpi.cli import commands  # after the arguments are accepted: it loads numba
-
-    getattr(commands, arguments.command)(job, arguments)
+    """A command is imported only once its arguments are accepted, since it loads numba."""
+    name = arguments.command
+    getattr(import_module(f"dtolf_mpi.cli.commands.{name}"), name)(job, arguments)
 
 
 def _info(job: Job, arguments: argparse.Namespace) -> None:

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from dtolf_mpi.arguments import check_choice
 from dtolf_mpi.arrays import Array
 from dtolf_mpi.estimator.base import NeighboursMixin
-from dtolf_mpi.results import Neighbours
+from dtolf_mpi.results.neighbours import Neighbours
 
 
 class KNeighborsTransformer(NeighboursMixin, neighbors.KNeighborsTransformer):  # type: ignore[misc]

@@ -19,7 +19,7 @@ class Settings(SearchSettings):
     longest: int = 0  # of a list, with its ties; a point with more is crowded, and scored slower
 
     def __post_init__(self) -> None:
-        *smaller, self.k = parse_k(self.k)
+        *smaller, self.k = parse_k(20 if self.k is None else self.k)
         self.smaller_k = self.smaller_k or tuple(smaller)
         check_choice("duplicates", self.duplicates, DUPLICATE_RULES)
         check_choice("rank_by", self.rank_by, LOF_RANKINGS)

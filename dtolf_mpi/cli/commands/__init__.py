@@ -1,0 +1,1 @@
+"""What each command of `dtolf` does. Every function is collective."""
