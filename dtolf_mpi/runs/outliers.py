@@ -13,7 +13,7 @@ from dtolf_mpi.detectors.lof.scores import rank_outliers, score_rows
 from dtolf_mpi.detectors.lof.settings import Settings
 from dtolf_mpi.report.explanation import explain as explain_outliers
 from dtolf_mpi.results.outliers import Outliers
-from dtolf_mpi.runs.report import rows_for_report, write_report
+from dtolf_mpi.runs.report import Findings, rows_for_report, write_report
 from dtolf_mpi.runs.run import Run, warn
 from dtolf_mpi.search.planner import Search
 
@@ -24,7 +24,7 @@ def list_outliers(run: Run[Settings], top: int | Fraction, explain: bool) -> Out
     run.infinite = 0 if run.job.team.rank else int(np.isinf(found.lof).sum())
     reported = rows.numbering.reported(found.row)
     shown = replace(found, row=reported, ids=rows.fetch_ids(reported))
-    write_report(run, kept, search, shown.columns(), len(found), [found.row], found.k_distance)
+    write_report(run, kept, search, Findings(shown.columns(), len(found), [found.row], "lof"))
     return shown
 
 

@@ -7,7 +7,7 @@ from dtolf_mpi.data.ids import rows_at_once
 from dtolf_mpi.io.output import Block
 from dtolf_mpi.pairs.top_pairs import PairSettings, find_pairs
 from dtolf_mpi.results.columns import beside
-from dtolf_mpi.runs.report import REPORTED, rows_for_report, write_report
+from dtolf_mpi.runs.report import REPORTED, Findings, rows_for_report, write_report
 from dtolf_mpi.runs.run import Run, warn
 
 
@@ -22,7 +22,8 @@ def list_pairs(run: Run[PairSettings], is_for_all: bool) -> tuple[int, Iterator[
     if kept:
         head = {name: values[:REPORTED] for name, values in first.items()}
         ends = [head["row_a"], head["row_b"]]
-        write_report(run, kept, search, _as_reported(run, head, is_for_all), count, ends)
+        table = _as_reported(run, head, is_for_all)
+        write_report(run, kept, search, Findings(table, count, ends, "distance"))
     step = min(rows_at_once(rows.ids) for rows in run.datasets)
     pieces = (
         {name: values[start : start + step] for name, values in block.items()}

@@ -1,16 +1,31 @@
 """The report of a run."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 from dtolf_mpi.arrays import Floats, Ints
 from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.io.drafts import atomic_write
 from dtolf_mpi.io.output import Block, as_cells
 from dtolf_mpi.parallel.stats import gather_stats
+from dtolf_mpi.report.around import Around
 from dtolf_mpi.runs.run import Run, S
 from dtolf_mpi.search.planner import Search
 
 REPORTED, _REPORTED_COLUMNS = 1000, 30
+
+
+class Findings(NamedTuple):
+    """What a run found, for its report."""
+
+    table: Block  # the results as the command writes them, which may be more than `REPORTED`
+    total: int
+    ends: list[Ints]  # [outliers] or [row_a, row_b], in the job's own row numbers
+    score: str  # the column of `table` that ranks
+    # Of all rows' scores: the ascending lower edges of the bins that hold any, and their counts.
+    # A bin is the floats that share their top 20 bits.
+    histogram: tuple[Floats, Ints] | None = None
+    around: list[Around] | None = None  # for each of the first `REPORTED` outliers
 
 
 def rows_for_report(run: Run[S]) -> list[Dataset]:
@@ -19,13 +34,7 @@ def rows_for_report(run: Run[S]) -> list[Dataset]:
 
 
 def write_report(
-    run: Run[S],
-    kept: list[Dataset],
-    search: Search | None,
-    table: Block,
-    total: int,
-    ends: list[Ints],
-    reaches: Floats | None = None,
+    run: Run[S], kept: list[Dataset], search: Search | None, findings: Findings
 ) -> None:
     """Write any report. It comes before the table, since a closed pipe would end the job."""
     if not kept:
@@ -33,7 +42,8 @@ def write_report(
     from dtolf_mpi.report.page import render
     from dtolf_mpi.report.picture import draw
 
-    ends = [rows[:REPORTED] for rows in ends]
+    table, total, reaches = findings.table, findings.total, findings.table.get("k_distance")
+    ends = [rows[:REPORTED] for rows in findings.ends]
     picture, close_ups = draw(kept, search, ends, reaches, run.settings.metric)
     stats, reported = gather_stats(run.job), kept[-1].numbering.reported
     with run.job.team.collective_errors():
