@@ -24,4 +24,6 @@ def print_table(blocks: Iterable[Block]) -> None:
 
 
 def _shown(value: object) -> str:
+    if value is None:
+        return ""
     return f"{value:.9g}" if isinstance(value, float) else str(value)

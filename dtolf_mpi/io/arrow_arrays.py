@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, Flags, with_missing
+from dtolf_mpi.arrays import Array, Flags, is_masked, with_missing
 from dtolf_mpi.io.libraries import arrow
 from dtolf_mpi.io.texts import Texts
 
@@ -79,7 +79,12 @@ def from_texts(texts: Texts) -> Any:
 
 
 def from_numpy(values: Array) -> Any:
+    """Convert a column of a result. Masked cells become nulls."""
     pyarrow = arrow()
+    if is_masked(values):
+        array = from_numpy(np.asarray(values))
+        valid = pyarrow.py_buffer(np.packbits(~np.ma.getmaskarray(values), bitorder="little"))
+        return pyarrow.Array.from_buffers(array.type, len(array), [valid, *array.buffers()[1:]])
     if values.dtype.kind in "SO":
         return from_texts(Texts.of_array(values)).cast(pyarrow.string())
     if values.dtype.kind == "b":

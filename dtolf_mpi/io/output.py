@@ -12,14 +12,15 @@ import h5py
 import numpy as np
 import orjson
 
-from dtolf_mpi.arrays import Array
+from dtolf_mpi.arrays import Array, is_masked
 from dtolf_mpi.io.arrow_arrays import as_texts, from_numpy, plain
 from dtolf_mpi.io.drafts import atomic_write
 from dtolf_mpi.io.libraries import arrow
 from dtolf_mpi.io.names import distinct_names
 
 # Some consecutive rows of named columns. Text is UTF-8: an array of fixed width, or an object
-# array of bytes where padding would take more room than the text.
+# array of bytes where padding would take more room than the text. A masked cell is written
+# as an empty one or a null; HDF5 has neither, and gets the value under the mask.
 Block = Mapping[str, Array]
 
 HDF5_SUFFIXES = (".h5", ".hdf5")
@@ -69,14 +70,17 @@ def fill_columns(file: h5py.File, start: int, block: Block) -> int:
 def for_hdf5(values: Array) -> Array:
     """Make object text storable. Zero bytes are replaced, since HDF5 would end the text there."""
     if values.dtype != object:
-        return values
-    cells = [cell.replace(b"\0", "\ufffd".encode()) for cell in values.flat]
+        return np.asarray(values)
+    cells = [cell.replace(b"\0", "\ufffd".encode()) for cell in np.asarray(values).flat]
     return np.array(cells, h5py.string_dtype()).reshape(values.shape)
 
 
 def as_cells(values: Array) -> list[Any]:
-    cells, is_text = values.tolist(), values.dtype.kind in "SO"
-    return [cell.decode(errors="replace") for cell in cells] if is_text else cells
+    """Return Python's own values: `str` for text, and None for a masked cell."""
+    cells = values.tolist()
+    if values.dtype.kind not in "SO":
+        return cells
+    return [cell.decode(errors="replace") if isinstance(cell, bytes) else cell for cell in cells]
 
 
 def _by_link(block: Block) -> Iterator[tuple[str, Array]]:
@@ -141,6 +145,9 @@ def _csv_cells(values: Array) -> list[bytes]:
     """Format a column. Like Python, orjson gives the shortest exact digits, ten times faster."""
     if not len(values):
         return []
+    if is_masked(values):
+        filled = np.array(_csv_cells(np.asarray(values)), object)
+        return np.where(np.ma.getmaskarray(values), np.array(b"", object), filled).tolist()
     if values.dtype.kind == "S":
         return _text_cells(values)
     if values.dtype == object:

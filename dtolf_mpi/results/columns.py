@@ -5,20 +5,29 @@ from typing import Any
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array
+from dtolf_mpi.arrays import Array, is_masked
 from dtolf_mpi.io.output import as_cells
 
 
 def as_frame(table: dict[str, Array], index: Any) -> Any:
     import pandas
 
-    texts = {name: decoded(own) for name, own in table.items() if own.dtype.kind == "S"}
-    frame = pandas.DataFrame(table | texts)
+    frame = pandas.DataFrame({name: _for_pandas(values) for name, values in table.items()})
     return frame if index is None else frame.set_axis(index)
 
 
+def _for_pandas(values: Array) -> Any:
+    """Masked integers and booleans get pandas' nullable types. pandas fills in NaN for floats."""
+    from pandas import arrays
+
+    if is_masked(values) and values.dtype.kind in "biu":
+        nullable = arrays.BooleanArray if values.dtype.kind == "b" else arrays.IntegerArray
+        return nullable(np.asarray(values), np.ma.getmaskarray(values))
+    return decoded(values) if isinstance(values, np.ndarray) else values
+
+
 def decoded(values: Array) -> Array:
-    """The values with `str` in place of any bytes."""
+    """The values with `str` in place of any bytes, and None in place of masked text."""
     if values.dtype.kind not in "SO":
         return values
     return np.array(as_cells(values.ravel()), object).reshape(values.shape)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar, cast
 
 from dtolf_mpi.arguments import parse_within
+from dtolf_mpi.arrays import Ints
 from dtolf_mpi.data.inputs import paths_in
 from dtolf_mpi.data.metric import Metric, MetricOptions
 from dtolf_mpi.data.options import ReadOptions
@@ -20,7 +21,7 @@ from dtolf_mpi.detectors.lof.settings import Settings
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.io import libraries
 from dtolf_mpi.io.drafts import agree_on_drafts, check_outputs, draft_for
-from dtolf_mpi.io.output import PARQUET_SUFFIXES, write_json
+from dtolf_mpi.io.output import PARQUET_SUFFIXES, Block, write_json
 from dtolf_mpi.parallel.job import Job, Resources
 from dtolf_mpi.parallel.stats import gather_stats
 from dtolf_mpi.parallel.team import Team
@@ -84,12 +85,27 @@ class Run(Generic[S]):
             agree_on_drafts(job.team.broadcast({p: draft_for(p) for p in self.outputs.values()}))
         self._tell_choices(selections)
         self.title, self.reading = _title_of(paths), reading
-        self.choices = [each.choice for each in selections]
+        self.selections, self.choices = selections, [each.choice for each in selections]
         self.datasets = load_all(job, selections, reading, metric)
         for rows in self.datasets:
             if count := len(rows.numbering.dropped):
                 _log.info(f"dropped {count:,} of {rows.input_starts[-1]:,} rows for missing values")
                 job.monitor.facts["dropped"] = job.monitor.facts.get("dropped", 0) + count
+
+    def carried_at(self, side: int, reported: Ints) -> Block:
+        """Return the carried columns of a short list of rows, which is the same on every rank.
+
+        Call it after the search, with the input's own row numbers. `side` is 0 for the first
+        input. The ids and the coordinates are left out, since such a list has them already.
+        """
+        return {}
+
+    def load_carried(self) -> None:
+        """Add the carried columns to each dataset's `ids`, for a result as long as the input.
+
+        Call it once, before `result_spans` or `fetch_ids`. A column may then give masked arrays,
+        which `np.concatenate` would unmask.
+        """
 
     def parameters(self) -> dict[str, Any]:
         """Not collective. The settings that a result file records."""

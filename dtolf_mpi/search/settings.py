@@ -1,7 +1,7 @@
 """What the user asked of a search, and what a client demands of an engine."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from dtolf_mpi.arguments import ENGINES, check_choice, check_length, check_whole
 from dtolf_mpi.data.metric import Metric
@@ -30,6 +30,7 @@ class Demand(NamedTuple):
 class SearchSettings:
     """The options of every search. Each client's settings build on these."""
 
+    carries_all: ClassVar[bool] = False  # whether results get the input's columns by default
     metric: Metric = field(default_factory=Metric)
     engine: str = "auto"
 
