@@ -40,7 +40,7 @@ def as_vectors(inputs: Sequence[Dataset], metric: Metric, like: Vectors | None =
         if not metric.keeps_values:
             ordered = [rows.in_row_order() for rows in inputs]
             for rows in ordered:
-                measure(rows, _LARGEST / 4)
+                measure_for_scaling(rows)
             if metric.scale and not scaling:
                 scaling = _fit(ordered, metric.scale, metric.resolution)
             inputs = [_converted(rows, metric, scaling) for rows in ordered]
@@ -75,6 +75,11 @@ def to_points(values: Array, metric: Metric, scaling: Scaling | None, name: str)
 def measure_vectors(rows: Dataset) -> Box:
     """Collective. The box of rows whose squares must be finite."""
     return measure(rows, _limit_for(rows.columns))
+
+
+def measure_for_scaling(rows: Dataset) -> Box:
+    """Collective. The box of rows whose differences must be finite."""
+    return measure(rows, _LARGEST / 4)
 
 
 def _limit_for(columns: int) -> float:
@@ -124,7 +129,7 @@ def _around(boxes: list[Box]) -> Box:
 def _fit(inputs: list[Dataset], scale: str, step: float | None) -> Scaling:
     if step:
         inputs = [r.converted(lambda _, x: _snapped(x, step), r.columns, float) for r in inputs]
-    return fit_scaling(inputs, scale, _around([measure(rows, _LARGEST / 4) for rows in inputs]))
+    return fit_scaling(inputs, scale, _around([measure_for_scaling(rows) for rows in inputs]))
 
 
 def _snapped(values: Array, step: float | None) -> Floats:

@@ -92,6 +92,14 @@ def start_signatures(
     return Signatures(signatures, fields, 1 if name == "bits" else fields.positions)
 
 
+def check_columns(inputs: Sequence[Dataset]) -> None:
+    if inputs[0].columns != inputs[-1].columns:
+        raise InputError(
+            f"the first input has {inputs[0].columns} columns, "
+            f"but the one it is matched against has {inputs[-1].columns}"
+        )
+
+
 def use_one_dtype(inputs: Sequence[Dataset]) -> None:
     """Not collective. Equal values must have equal bytes in whichever input they are."""
     dtype = common_dtype(rows.dtype for rows in inputs)
@@ -142,10 +150,6 @@ def _may_use_blocks(rows: Dataset, settings: SearchSettings) -> bool:
 def _start(
     inputs: Sequence[Dataset], settings: SearchSettings, footprint: Footprint, client: Client
 ) -> None:
-    if inputs[0].columns != inputs[-1].columns:
-        raise InputError(
-            f"the first input has {inputs[0].columns} columns, "
-            f"but the one it is matched against has {inputs[-1].columns}"
-        )
+    check_columns(inputs)
     inputs[0].job.monitor.counts.update(eliminated=0, sent=0)
     start_job(inputs, footprint, client.kernel, {"command": client.name} | asdict(settings))
