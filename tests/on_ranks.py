@@ -9,6 +9,7 @@ import sys
 from contextlib import redirect_stderr
 from pathlib import Path
 
+import global_cases
 import neighbour_cases
 import numpy as np
 import option_cases
@@ -66,6 +67,11 @@ def solve_pair_cases(first, stop, output):
         ]
     if comm.rank == comm.size - 1:
         Path(output).write_bytes(pickle.dumps(answers))
+
+
+def check_global_distances(first, stop):
+    for seed in range(int(first), int(stop)):
+        global_cases.check(seed, comm)
 
 
 def check_options(first, stop, output):

@@ -19,7 +19,7 @@ from dtolf_mpi.data.scaling import Scaling
 from dtolf_mpi.data.vectors import Vectors, as_vectors, measure_for_scaling, to_points
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.hashing import scramble
-from dtolf_mpi.kernels.ranked import as_panels, fill_ranked, ranked_distances
+from dtolf_mpi.kernels.ranked import Targets, as_targets, fill_ranked, ranked_distances
 from dtolf_mpi.partition.footprint import Footprint, start_job
 from dtolf_mpi.search.boxes.engine import Boxes
 from dtolf_mpi.search.planner import Search, check_columns
@@ -62,7 +62,7 @@ def global_distances(datasets: Sequence[Dataset]) -> GlobalScores:
     rows, world = ordered[0].copy(), (corners.min(axis=0), corners.max(axis=0))
     inputs = [_scaled_when_read(rows, scale), dataset_of(job, targets, "the drawn rows")]
     search = Search(Vectors(inputs, world, scaling), Boxes(METRIC.space))
-    return GlobalScores(search, drawn, rank, _score(rows, scale, as_panels(targets), rank))
+    return GlobalScores(search, drawn, rank, _score(rows, scale, as_targets(targets), rank))
 
 
 def _draw(rows: int) -> Ints:
@@ -105,7 +105,7 @@ def _scaled_when_read(rows: Dataset, scale: Callable[[Array], Array]) -> Dataset
 
 
 def _score(
-    rows: Dataset, scale: Callable[[Array], Array], panels: Floats, rank: int
+    rows: Dataset, scale: Callable[[Array], Array], targets: Targets, rank: int
 ) -> Iterator[tuple[int, Floats]]:
     step = max(16, block_rows(rows.columns) // _TASKS_A_BLOCK)
     pieces = (
@@ -115,6 +115,6 @@ def _score(
     )
 
     def score(piece: tuple[int, Array]) -> tuple[int, Floats]:
-        return piece[0], ranked_distances(scale(piece[1]), panels, rank)
+        return piece[0], ranked_distances(scale(piece[1]), targets, rank)
 
     yield from rows.job.imap(score, pieces, BLOCK_TASK_BYTES)
