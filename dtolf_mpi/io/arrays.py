@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -11,7 +11,9 @@ import numpy as np
 from dtolf_mpi.arrays import Array, block_rows, is_masked, is_real, with_missing
 from dtolf_mpi.errors import InputError, unreadable
 from dtolf_mpi.io import reader
+from dtolf_mpi.io.libraries import arrow
 from dtolf_mpi.io.names import plain_names
+from dtolf_mpi.io.numpy_columns import as_arrow
 from dtolf_mpi.io.reader import (
     NO_NUMBERS,
     BadCell,
@@ -22,11 +24,11 @@ from dtolf_mpi.io.reader import (
     Values,
     is_unnamed,
     members_of,
-    ready,
 )
 from dtolf_mpi.io.texts import Texts
 
 Slicer = Callable[[int, int], Any]  # takes (start, stop) and returns that range of rows
+Slices = dict["StoredArray", Any]  # the same range of rows from each array
 
 _MOST_BLOCKS = 4  # blocks of rows in one chunk, unless one compressed piece is larger
 _FEW_MEMBERS = 16
@@ -176,6 +178,8 @@ class ArrayReader(Reader):
     def __init__(self, source: Path | str) -> None:
         super().__init__(source)
         self.findings: dict[str, str] = {}
+        # Formats whose fields leave out some of the file's values for each row list them here.
+        self.all_columns: Callable[[], Sequence[Column]] = lambda: self._columns
 
     def set_columns(self, rows: int, columns: Sequence[Column], dataset: str = "") -> "ArrayReader":
         self.size, self._columns, self.dataset = rows, columns, dataset
@@ -189,18 +193,39 @@ class ArrayReader(Reader):
 
     def read(self, start: int, stop: int, request: Request) -> Iterator[Chunk]:
         arrays = self._arrays([*request.numbers, *request.cells])
-        step = _chunk_rows(arrays)
-        edges = range(start - start % step, stop, step) if start < stop else ()
-        spans = [(max(edge, start), min(edge + step, stop)) for edge in edges]
-        if any(array.is_stream for array in arrays):
-            with ExitStack() as stack:
-                slicers = {array: stack.enter_context(array.opened()) for array in arrays}
-                for first, last in spans:
-                    slices = {array: read(first, last) for array, read in slicers.items()}
-                    yield ready(first, self._values(slices, last - first, request))
-        else:
-            for first, last in spans:
-                yield Chunk(first, last - first, partial(self._load, arrays, first, last, request))
+        return read_slices(arrays, start, stop, partial(self._values, request))
+
+    @cached_property
+    def _whole(self) -> list[tuple[str, Column, int | None]]:
+        """Each Arrow column's name, its column here, and its member if that is no vector."""
+        found: list[tuple[str, Column, int | None]] = []
+        for column in self.all_columns():
+            field = column.field
+            if field.members and (field.is_position or not field.name):
+                found += [(name, column, member) for member, name in enumerate(field.members)]
+            elif column.arrays or field.dtype != NO_NUMBERS:
+                found.append((field.name, column, None))
+        return found
+
+    def arrow_schema(self) -> Any:
+        return next(self.read_arrow(0, 1, None)).load()[0].schema  # type: ignore[union-attr]
+
+    def read_arrow(self, start: int, stop: int, columns: Sequence[int] | None) -> Iterator[Chunk]:
+        chosen = self._whole if columns is None else [self._whole[place] for place in columns]
+        distinct = {id(column): column for _, column, _ in chosen}
+
+        def convert(slices: Slices, rows: int) -> list[Any]:
+            taken = {key: _taken(column, slices, rows) for key, column in distinct.items()}
+            cells, fields = [], []
+            for name, column, member in chosen:
+                values, unit = taken[id(column)], column.field.unit
+                cells.append(as_arrow(values if member is None else values[:, member]))
+                notes = {"unit": unit} if unit not in ("", "None") else None
+                fields.append(arrow().field(name, cells[-1].type, metadata=notes))
+            return [arrow().Table.from_arrays(cells, schema=arrow().schema(fields))]
+
+        arrays = dict.fromkeys(array for column in distinct.values() for array in column.arrays)
+        return read_slices(list(arrays), start, stop, convert)
 
     def buffer_bytes(self, request: Request) -> int:
         arrays = self._arrays([*request.numbers, *request.cells])
@@ -216,16 +241,7 @@ class ArrayReader(Reader):
     def _arrays(self, fields: Sequence[int]) -> list[StoredArray]:
         return list(dict.fromkeys(array for n in fields for array in self._columns[n].arrays))
 
-    def _load(
-        self, arrays: list[StoredArray], start: int, stop: int, request: Request
-    ) -> list[Values]:
-        slices = {}
-        for array in arrays:
-            with array.opened() as read:
-                slices[array] = read(start, stop)
-        return self._values(slices, stop - start, request)
-
-    def _values(self, slices: dict[StoredArray, Any], rows: int, request: Request) -> list[Values]:
+    def _values(self, request: Request, slices: Slices, rows: int) -> list[Values]:
         values = []
         for place, number in enumerate([*request.numbers, *request.cells]):
             field, arrays, take, take_cells = self._columns[number]
@@ -238,6 +254,43 @@ class ArrayReader(Reader):
                 raise BadCell(fault.row, number, fault.fault) from None
             values.append(_plain(taken if arrays else np.full(rows, taken)))
         return values
+
+
+def read_slices(
+    arrays: Sequence[StoredArray],
+    start: int,
+    stop: int,
+    convert: Callable[[Slices, int], list[Any]],
+) -> Iterator[Chunk]:
+    """Yield chunks that load what `convert` makes of the arrays' slices and their row count."""
+
+    def load(first: int, last: int) -> list[Any]:
+        slices = {}
+        for array in arrays:
+            with array.opened() as read:
+                slices[array] = read(first, last)
+        return convert(slices, last - first)
+
+    step = _chunk_rows(arrays)
+    edges = range(start - start % step, stop, step) if start < stop else ()
+    spans = [(max(edge, start), min(edge + step, stop)) for edge in edges]
+    if any(array.is_stream for array in arrays):
+        with ExitStack() as stack:
+            slicers = {array: stack.enter_context(array.opened()) for array in arrays}
+            for first, last in spans:
+                slices = {array: read(first, last) for array, read in slicers.items()}
+                yield Chunk(first, last - first, partial(convert, slices, last - first))
+    else:
+        for first, last in spans:
+            yield Chunk(first, last - first, partial(load, first, last))
+
+
+def _taken(column: Column, slices: Slices, rows: int) -> Any:
+    """Return a column's cells with the type that they have in the file."""
+    if not column.arrays:
+        return np.full(rows, column.take())
+    values = column.take(*(slices[array] for array in column.arrays))
+    return values.astype(np.bool_) if column.field.kind == reader.TRUTH else values
 
 
 def _chunk_rows(arrays: Sequence[StoredArray]) -> int:

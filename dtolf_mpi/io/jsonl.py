@@ -2,7 +2,7 @@
 
 import codecs
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -10,12 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from dtolf_mpi.arrays import Ints
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.io import reader
+from dtolf_mpi.io.arrow_arrays import as_numbers, plain
 from dtolf_mpi.io.arrow_columns import Address, describe_arrow, values_in
 from dtolf_mpi.io.libraries import arrow
 from dtolf_mpi.io.reader import FLOAT, HEAD_ROWS, BadCell, Field, Hints, Reader, Request, Values
-from dtolf_mpi.io.text import WINDOWS, TextFile, TextReader
+from dtolf_mpi.io.text import WINDOWS, TextFile, TextReader, first_codes, line_spans
 from dtolf_mpi.io.texts import Texts
 
 
@@ -34,6 +36,7 @@ class JsonLinesReader(TextReader):
                 f"{path} is one JSON document, but only an object a line is read, as from "
                 "to_json(orient='records', lines=True) in pandas, or jq -c '.[]'"
             )
+        self._head_lines = head
         try:
             self._head = _table(head)
         except BadCell as fault:
@@ -65,6 +68,22 @@ class JsonLinesReader(TextReader):
             if not field.kind and field.name not in (each.name for each in self.fields):
                 self.late_fields[field.name] = field
         return values_in(table, self.fields, self._addresses, request)
+
+    def row_spans(self, data: bytearray) -> Ints:
+        codes = np.frombuffer(data, np.uint8)
+        spans = line_spans(np.flatnonzero(codes == ord("\n")), len(data))
+        return spans[first_codes(codes, spans, b" \t\r") != ord("\n")]
+
+    def arrow_schema(self) -> Any:
+        return _exact_table(self._head_lines).schema
+
+    def parse_arrow(self, data: bytes | bytearray, columns: Sequence[int] | None) -> Any:
+        table = _exact_table(data)
+        if columns is None:
+            return table
+        names = [self._head.column_names[column] for column in columns]
+        present = dict(zip(table.column_names, table.columns, strict=True))
+        return arrow().table({name: present.get(name, arrow().nulls(len(table))) for name in names})
 
     def line_within(self, data: bytes, row: int) -> int:
         lines = (number for number, line in enumerate(data.split(b"\n")) if line.strip())
@@ -106,6 +125,33 @@ def _table(data: bytes | bytearray, exact: list[Address] | None = None) -> Any:
         is_altered |= (is_float or pyarrow.types.is_timestamp(array.type)) and address.name in keys
         is_altered |= is_float and _has_large_integers(array)
     return _table_by_python(data, keys) if is_altered else table
+
+
+def _exact_table(data: bytes | bytearray) -> Any:
+    """Parse lines of JSON so that all text stays text, and no integer is rounded."""
+    pyarrow, module = arrow(), arrow("json")
+    options = module.ReadOptions(use_threads=False, block_size=len(data) + 1)
+    try:
+        table = module.read_json(pyarrow.BufferReader(data), options)
+    except pyarrow.ArrowInvalid:
+        table = _table_by_python(data, set())
+    floats = {name: plain(table[name]) for name in table.column_names if table[name].type == "f8"}
+    if large := {name for name in floats if (np.abs(as_numbers(floats[name])) >= 2**53).any()}:
+        return _table_by_python(data, large)
+    schema = pyarrow.schema(list(_without_dates(pyarrow.struct(table.schema))))
+    if schema == table.schema:
+        return table
+    parsing = module.ParseOptions(explicit_schema=schema)
+    return module.read_json(pyarrow.BufferReader(data), options, parsing)
+
+
+def _without_dates(kind: Any) -> Any:
+    pyarrow, types = arrow(), arrow().types
+    if types.is_struct(kind):
+        return pyarrow.struct([each.with_type(_without_dates(each.type)) for each in kind])
+    if types.is_list(kind):
+        return pyarrow.list_(_without_dates(kind.value_type))
+    return pyarrow.string() if types.is_timestamp(kind) else kind
 
 
 def _has_large_integers(array: Any) -> bool:

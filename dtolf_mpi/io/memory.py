@@ -4,8 +4,9 @@ None of those libraries is imported here unless the caller has passed one of its
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -21,9 +22,10 @@ from dtolf_mpi.io.arrays import (
     columns_in,
 )
 from dtolf_mpi.io.arrow_columns import Address, cells_in, describe_arrow, numbers_in
+from dtolf_mpi.io.column_types import without_views
 from dtolf_mpi.io.libraries import arrow, optional
 from dtolf_mpi.io.names import plain_names
-from dtolf_mpi.io.reader import BESIDE, Field, Hints, Reader, width_of
+from dtolf_mpi.io.reader import BESIDE, CHUNK_BYTES, Chunk, Field, Hints, Reader, width_of
 from dtolf_mpi.io.texts import Texts
 
 
@@ -42,20 +44,47 @@ class _InMemory(StoredArray):
         return nullcontext(lambda start, stop: self._values[start:stop])
 
 
+class _TableReader(ArrayReader):
+    """A table whose library can export it to Arrow, with types that no field has."""
+
+    def __init__(self, label: str, export: Callable[[], Any]) -> None:
+        super().__init__(label)
+        self._export = export
+
+    @cached_property
+    def _table(self) -> Any:
+        return self._export()
+
+    def arrow_schema(self) -> Any:
+        return self._table.schema
+
+    def read_arrow(self, start: int, stop: int, columns: Sequence[int] | None) -> Iterator[Chunk]:
+        table = self._table if columns is None else self._table.select(columns)
+        step = max(1, 2 * CHUNK_BYTES * len(table) // (table.get_total_buffer_size() + 1))
+        for first in range(start, stop, step):
+            own = table[first : min(first + step, stop)]
+            yield Chunk(first, len(own), [own].copy)
+
+
 def open_in_memory(points: Any, label: str, hints: Hints) -> Reader:
     table, is_labelled = ArrayReader(label), True
     if _is_a(points, "polars", "LazyFrame"):
         points = points.collect()
     if _is_a(points, "pandas", "DataFrame"):
+        table = _TableReader(label, partial(_frame_as_arrow, points))
         columns = _pandas_columns(points) + _index_columns(points, hints.ids)
         is_labelled = not all(isinstance(name, int) for name in points) or not _are_numbers(points)
     elif _is_a(points, "pandas", "Series") and not _is_numpy(points.dtype):
-        columns = _pandas_columns(points.to_frame("x0" if points.name is None else points.name))
+        frame = points.to_frame("x0" if points.name is None else points.name)
+        table, columns = (
+            _TableReader(label, partial(_frame_as_arrow, frame)),
+            _pandas_columns(frame),
+        )
     elif _is_a(points, "astropy.table", "Table"):
         columns = astropy_columns(points)
     elif _is_arrow(points):
-        points = _as_arrow_table(points, label)
-        columns = _arrow_columns(points)
+        points = without_views(_as_arrow_table(points, label))
+        table, columns = _TableReader(label, partial(arrow().table, points)), _arrow_columns(points)
     else:
         points = _as_array(points, label)
         columns = columns_in(_InMemory(points))
@@ -117,13 +146,26 @@ def _are_large_integers(points: Any, array: Array) -> bool:
     return all(isinstance(value, int) and value >= 0 for value in np.array(points, object).flat)
 
 
-def _pandas_columns(frame: Any) -> list[Column]:
-    dtypes = set(frame.dtypes)
-    names = tuple(
+def _names_in(frame: Any) -> tuple[str, ...]:
+    if list(frame) == list(range(frame.shape[1])):  # as pandas numbers the columns of an array
+        return tuple(plain_names(frame.shape[1]))
+    return tuple(
         "_".join(map(str, label)) if isinstance(label, tuple) else str(label) for label in frame
     )
-    if list(frame) == list(range(frame.shape[1])):  # as pandas numbers the columns of an array
-        names = tuple(plain_names(len(names)))
+
+
+def _frame_as_arrow(frame: Any) -> Any:
+    """Export a pandas frame's columns, and then the levels of its index that have a name."""
+    levels = [name for name in frame.index.names if name is not None and name not in frame]
+    named = [*zip(_names_in(frame), (series for _, series in frame.items()), strict=True)]
+    named += [(str(name), frame.index.get_level_values(name).to_series()) for name in levels]
+    tables = [_series_as_arrow(name, series, keeps_categories=True) for name, series in named]
+    schema = arrow().schema([table.field(0) for table in tables])
+    return arrow().Table.from_arrays([table[0] for table in tables], schema=schema)
+
+
+def _pandas_columns(frame: Any) -> list[Column]:
+    dtypes, names = set(frame.dtypes), _names_in(frame)
     if len(dtypes) == 1 and _is_numpy(dtype := dtypes.pop()) and dtype.kind != "b":
         # One 2-D array is much faster to slice than hundreds of separate columns.
         return [Column(Field("", dtype, names), (_InMemory(frame.to_numpy()),))]
@@ -144,18 +186,22 @@ def _index_columns(frame: Any, ids: tuple[str, ...]) -> list[Column]:
 
 
 def _series_columns(name: str, series: Any) -> list[Column]:
-    if series.dtype.name.startswith("Sparse"):
-        series = series.sparse.to_dense()
+    series = _dense(series)
     if _is_numpy(series.dtype):
         return [column_of(name, _InMemory(series.to_numpy()))]
     return _arrow_columns(_series_as_arrow(name, series))
 
 
-def _series_as_arrow(name: str, series: Any) -> Any:
-    pyarrow = arrow()
+def _dense(series: Any) -> Any:
+    return series.sparse.to_dense() if series.dtype.name.startswith("Sparse") else series
+
+
+def _series_as_arrow(name: str, series: Any, keeps_categories: bool = False) -> Any:
+    pyarrow, series = arrow(), _dense(series)
     if series.dtype.name == "geometry":
         return pyarrow.table(series.to_frame(name).set_geometry(name).to_arrow(index=False))
-    if series.dtype.name.startswith(("category", "period", "interval")):
+    is_category = series.dtype.name == "category" and not keeps_categories
+    if is_category or series.dtype.name.startswith(("period", "interval")):
         series = series.astype(str).where(series.notna(), None)
     try:
         return pyarrow.table({name: pyarrow.array(series, from_pandas=True)})

@@ -1,18 +1,23 @@
 """Parquet files and folders of them, through pyarrow."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from dtolf_mpi.arrays import block_rows
 from dtolf_mpi.errors import blaming_file
 from dtolf_mpi.io.arrow_columns import Address, describe_arrow, values_in
+from dtolf_mpi.io.column_types import untyped_field, without_views
 from dtolf_mpi.io.libraries import arrow
-from dtolf_mpi.io.reader import Chunk, Hints, Reader, Request, Values, width_of
+from dtolf_mpi.io.notation import MissingWords
+from dtolf_mpi.io.numpy_columns import as_arrow
+from dtolf_mpi.io.reader import CHUNK_BYTES, Chunk, Hints, Reader, Request, Values, width_of
 from dtolf_mpi.io.texts import Texts
 
 _PAGE_BYTES = 3 * 2**20  # for each column: a page as stored, unpacked, and a dictionary
@@ -24,7 +29,9 @@ class ParquetReader(Reader):
     def __init__(self, path: Path, hints: Hints, like: Reader | None) -> None:
         super().__init__(path)
         self._path, self._keys = path, dict[int, str]()
+        self.metadata: Any = None
         with self._reading() as file:
+            self.metadata, self._schema = file.metadata, file.schema_arrow
             groups = list(map(file.metadata.row_group, range(file.num_row_groups)))
             self.fields, self._addresses = describe_arrow(
                 file.schema_arrow, partial(_first_batches, file)
@@ -52,17 +59,50 @@ class ParquetReader(Reader):
         step = min(block_rows(sum(width_of(self.fields[n]) for n in request.numbers)), 2**18)
         if request.cells:  # verbatim cells may be long texts
             step = max(1, min(step, 2 * request.chunk_bytes // (self._row_bytes + 1)))
+        for first, batch in self._batches(start, stop, step, self._names(request)):
+            yield Chunk(first, len(batch), partial(self._values, batch, request))
+
+    def arrow_schema(self) -> Any:
+        names = (self.fields[number].name for number in self._keys)
+        keys = [untyped_field(name, ".", MissingWords()) for name in names]
+        return arrow().schema([*self._schema, *keys], self._schema.metadata)
+
+    def read_arrow(self, start: int, stop: int, columns: Sequence[int] | None) -> Iterator[Chunk]:
+        schema = self.arrow_schema()
+        columns = range(len(schema)) if columns is None else columns
+        stored = [self._schema.names[column] for column in columns if column < len(self._schema)]
+        # A name that several columns share would select them all.
+        names = stored if len(set(self._schema.names)) == len(self._schema) else None
+        keys = list(self._keys.values())
+
+        def load(batch: Any) -> list[Any]:
+            def cells(column: int) -> Any:
+                if column < len(self._schema):
+                    return batch.column(column if names is None else schema.field(column).name)
+                key = as_arrow(Texts.of([keys[column - len(self._schema)]]))
+                return key.take(as_arrow(np.zeros(len(batch), np.int32)))
+
+            own = arrow().schema(map(schema.field, columns), schema.metadata)
+            return [without_views(arrow().Table.from_arrays(list(map(cells, columns)), schema=own))]
+
+        step = min(max(1, 2 * CHUNK_BYTES // (self._row_bytes + 1)), block_rows(len(columns)))
+        for first, batch in self._batches(start, stop, step, names):
+            yield Chunk(first, len(batch), partial(load, batch))
+
+    def _batches(
+        self, start: int, stop: int, step: int, names: list[str] | None
+    ) -> Iterator[tuple[int, Any]]:
+        """Yield (first row, batch). Only the row groups that have these rows are decoded."""
         edges = enumerate(pairwise(self._starts))
         groups = [number for number, (low, high) in edges if max(low, start) < min(high, stop)]
         if not groups:
             return
-        row, names = self._starts[groups[0]], self._names(request)
+        row = self._starts[groups[0]]
         with self._reading() as file:
             for batch in file.iter_batches(min(step, stop - row), groups, names, use_threads=False):
                 first, row = row, row + len(batch)
                 if row > start:
-                    own = batch[max(start - first, 0) : stop - first]
-                    yield Chunk(max(start, first), len(own), partial(self._values, own, request))
+                    yield max(start, first), batch[max(start - first, 0) : stop - first]
                 if row >= stop:
                     return
 
@@ -83,7 +123,7 @@ class ParquetReader(Reader):
         with (
             blaming_file(self._path, OSError, KeyError, ValueError, arrow().ArrowException),
             arrow().OSFile(os.fsencode(self._path)) as stream,
-            arrow("parquet").ParquetFile(stream, **_READING) as file,
+            arrow("parquet").ParquetFile(stream, metadata=self.metadata, **_READING) as file,
         ):
             yield file
 

@@ -118,6 +118,14 @@ class Reader(ABC):
     def read(self, start: int, stop: int, request: Request) -> Iterator[Chunk]:
         """Yield rows `start` to `stop` in order; for text, the rows that start in these bytes."""
 
+    @abstractmethod
+    def arrow_schema(self) -> Any:
+        """Return the schema of all columns, also those that are no field. See `whole_rows.py`."""
+
+    @abstractmethod
+    def read_arrow(self, start: int, stop: int, columns: Sequence[int] | None) -> Iterator[Chunk]:
+        """Like `read`, but a chunk counts its rows, and loads one table of these or all columns."""
+
     @property
     def has_rows(self) -> bool:
         return self.size > 0
@@ -170,11 +178,6 @@ def is_unnamed(field: Field) -> bool:
 
 def members_of(name: str, width: int) -> tuple[str, ...]:
     return tuple(f"{name}_{place}" for place in range(width))
-
-
-def ready(start: int, values: list[Values]) -> Chunk:
-    """Wrap values that are already loaded as a chunk, for formats that one thread streams."""
-    return Chunk(start, len(values[0]), lambda: values)
 
 
 def _version_of(path: Path) -> tuple[int, ...]:

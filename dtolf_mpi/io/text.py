@@ -2,12 +2,15 @@
 
 import codecs
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from dtolf_mpi.arrays import Array, Ints
 from dtolf_mpi.errors import Answer, Question, unreadable
 from dtolf_mpi.io.libraries import arrow
 from dtolf_mpi.io.reader import CHUNK_BYTES, BadCell, Chunk, Reader, Request, Values
@@ -124,14 +127,35 @@ class TextReader(Reader):
     def line_within(self, data: bytes, row: int) -> int:
         """Return the line of `data`, counted from 0, on which its row `row` starts."""
 
+    @abstractmethod
+    def row_spans(self, data: bytearray) -> Ints:
+        """Return the (start, stop) of each row in bytes that hold whole records."""
+
+    @abstractmethod
+    def parse_arrow(self, data: bytes | bytearray, columns: Sequence[int] | None) -> Any:
+        """Parse bytes that hold only rows into a table of these or all columns."""
+
     def end_of_records(self, data: bytearray, line_end: int) -> int:
         """Return `line_end`, or the start of the record that continues past it, if any."""
         return line_end
 
     def read(self, start: int, stop: int, request: Request) -> Iterator[Chunk]:
+        for offset, data in self.own_records(start, stop, request.chunk_bytes):
+            yield Chunk(offset, None, partial(self.parse, data, request))
+
+    def read_arrow(self, start: int, stop: int, columns: Sequence[int] | None) -> Iterator[Chunk]:
+        def load(data: bytearray, spans: Ints) -> list[Any]:
+            others = np.concatenate([[0], spans.ravel(), [len(data)]]).reshape(-1, 2)
+            return [self.parse_arrow(without_spans(data, others), columns)]
+
+        for offset, data in self.own_records(start, stop, CHUNK_BYTES):
+            if len(spans := self.row_spans(data)):
+                yield Chunk(offset, len(spans), partial(load, data, spans))
+
+    def own_records(self, start: int, stop: int, size: int) -> Iterator[tuple[int, bytearray]]:
+        """Yield (offset, bytes) for the records that `read` parses, about `size` bytes at once."""
         if start < stop and (self.file.is_seekable or start == 0):
-            for offset, data in self.records_between(start, stop, request.chunk_bytes):
-                yield Chunk(offset, None, partial(self.parse, data, request))
+            yield from self.records_between(start, stop, size)
 
     def records_between(self, start: int, stop: int, size: int) -> Iterator[tuple[int, bytearray]]:
         is_last = stop == self.size or not self.file.is_seekable
@@ -173,3 +197,37 @@ class TextReader(Reader):
             before = sum(stream.read(size).count(self.newline) for size in sizes)
             data = stream.read(LONGEST_RECORD + (1 + MOST_CHUNKS) * CHUNK_BYTES)
         return f"line {before + self.line_within(data, row) + 1}"
+
+
+def line_spans(ends: Ints, size: int) -> Ints:
+    """Return each line's (start, stop), given where their newlines are. The last may have none."""
+    edges = np.concatenate([[0], ends + 1, [size]])
+    edges = edges[:-1] if edges[-2] == size else edges
+    return np.column_stack([edges[:-1], edges[1:]])
+
+
+def first_codes(codes: Array, spans: Ints, skipped: bytes) -> Array:
+    """Return each span's first byte that is not among `skipped`, or else a newline."""
+    is_skipped = np.isin(np.arange(256), list(skipped))
+    places = spans[:, 0].copy()
+    firsts = codes[places]
+    waiting = np.flatnonzero(is_skipped[firsts])
+    while len(waiting):
+        places[waiting] += 1
+        has_more = places[waiting] < spans[waiting, 1]
+        firsts[waiting] = np.where(has_more, codes.take(places[waiting], mode="clip"), ord("\n"))
+        waiting = waiting[has_more & is_skipped[firsts[waiting]]]
+    return firsts
+
+
+def without_spans(data: bytearray, spans: Ints) -> bytes | bytearray:
+    """Cut out the bytes from each start to its stop. The spans are in order, and may be empty."""
+    spans = spans[spans[:, 0] < spans[:, 1]]
+    if not len(spans):
+        return data
+    edges = np.concatenate([[0], spans.ravel(), [len(data)]])
+    if len(spans) > len(data) // 256:  # then a flag for each byte is faster than a slice a span
+        is_kept = np.repeat(np.arange(len(edges) - 1) % 2 == 0, np.diff(edges))
+        return np.frombuffer(data, np.uint8)[is_kept].tobytes()
+    view = memoryview(data)
+    return b"".join(view[start:stop] for start, stop in edges.reshape(-1, 2).tolist())

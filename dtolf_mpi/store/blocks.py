@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -16,6 +17,8 @@ from dtolf_mpi.errors import InputError
 from dtolf_mpi.io import reader
 from dtolf_mpi.io.drafts import naming_faults, reserve_space, sync
 from dtolf_mpi.io.hdf5.files import open_file, reading
+from dtolf_mpi.io.libraries import arrow
+from dtolf_mpi.io.numpy_columns import as_arrow
 from dtolf_mpi.io.output import for_hdf5
 from dtolf_mpi.io.reader import NO_NUMBERS, Chunk, Field, Reader, Request, Values, is_unnamed
 from dtolf_mpi.io.texts import Texts
@@ -57,6 +60,21 @@ class Store(Reader):
             first, last = max(start, edge), min(stop, edge + step)
             load = partial(self._ids, edge // step, slice(first - edge, last - edge), request.cells)
             yield Chunk(first, last - first, load)
+
+    def arrow_schema(self) -> Any:
+        if not self.manifest.id_names:
+            return arrow().schema([])
+        return next(self.read_arrow(0, 1, None)).load()[0].schema  # type: ignore[union-attr]
+
+    def read_arrow(self, start: int, stop: int, columns: Sequence[int] | None) -> Iterator[Chunk]:
+        places = range(len(self.manifest.id_names)) if columns is None else columns
+        names = [self.manifest.id_names[place] for place in places]
+
+        def load(chunk: Chunk) -> list[Any]:
+            return [arrow().table(list(map(as_arrow, chunk.load() if names else [])), names)]
+
+        chunks = self.read(start, stop, Request([], [place + 1 for place in places]))
+        return (chunk._replace(load=partial(load, chunk)) for chunk in chunks)
 
     def _ids(self, number: int, rows: slice, fields: Sequence[int]) -> list[Values]:
         path = _ids_path(self.folder, number)

@@ -6,13 +6,22 @@ from typing import Any
 
 import numpy as np
 
+from dtolf_mpi.arrays import Ints
 from dtolf_mpi.errors import Answer, InputError
 from dtolf_mpi.io.arrow_arrays import as_numbers, as_texts, plain
 from dtolf_mpi.io.csv.layout import Layout
-from dtolf_mpi.io.csv.records import BLANKS, Record, collapse_blanks, records, stray_quote
+from dtolf_mpi.io.csv.records import (
+    BLANKS,
+    Record,
+    collapse_blanks,
+    record_ends,
+    records,
+    stray_quote,
+)
 from dtolf_mpi.io.libraries import arrow
 from dtolf_mpi.io.notation import NUMBER, MissingWords, not_a_number, read_notation
 from dtolf_mpi.io.reader import FLOAT, BadCell, Field, Request, Values
+from dtolf_mpi.io.text import first_codes, line_spans
 from dtolf_mpi.io.texts import Texts
 
 Types = Mapping[int, np.dtype[Any] | None]  # for each column to parse; None keeps its bytes
@@ -50,6 +59,32 @@ class Parser:
     def rows_in(self, data: bytes | bytearray) -> Iterator[Record]:
         found = records(data, self._layout.delimiter)
         return (record for record in found if self._layout.is_row(record, self._missing))
+
+    def row_spans(self, data: bytearray) -> Ints:
+        """Return the (start, stop) of the `rows_in`, which is asked only about doubtful lines."""
+        layout, codes = self._layout, np.frombuffer(data, np.uint8)
+        ends = record_ends(data, layout.delimiter, layout.newline)
+        if ends is None:
+            return np.array([row[2:] for row in self.rows_in(data)], np.int64).reshape(-1, 2)
+        spans = line_spans(ends, len(data))
+        firsts = first_codes(codes, spans, f'"{BLANKS}{layout.delimiter}'.encode())
+        is_row = ~np.isin(firsts, list(b"#%/\r\n"))  # neither a comment nor empty
+        if header := layout.header_bytes.rstrip(b"\r\n"):
+            alike = np.flatnonzero(np.diff(spans)[:, 0] >= len(header))
+            for place, code in enumerate(header[:64]):
+                if not len(alike := alike[codes[spans[alike, 0] + place] == code]):
+                    break
+            is_row[alike] = False
+        if is_row.all():
+            return spans
+        for line in np.flatnonzero(~is_row).tolist():
+            is_row[line] = any(self.rows_in(data[slice(*spans[line])]))
+        return spans[is_row]
+
+    def cells(self, data: bytes | bytearray, columns: Sequence[int]) -> Any:
+        """Parse rows into a table of their bytes, or return None if one does not fit."""
+        data = collapse_blanks(data) if self._layout.delimiter == BLANKS else data
+        return self._table(data, dict.fromkeys(columns, None))
 
     def first_fault(self, data: bytearray, request: Request, label: str) -> Exception:
         decimal, width = self._layout.decimal, len(self._fields)

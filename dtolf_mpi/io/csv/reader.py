@@ -1,19 +1,23 @@
 """The reader of CSV and its relatives: their fields, and their bytes in chunks of whole rows."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from dtolf_mpi.errors import Answer, Question
+from dtolf_mpi.arrays import Ints
+from dtolf_mpi.errors import Answer, InputError, Question
 from dtolf_mpi.io import reader
+from dtolf_mpi.io.column_types import untyped_field
 from dtolf_mpi.io.csv.layout import Layout, find_layout
 from dtolf_mpi.io.csv.parser import Parser
 from dtolf_mpi.io.csv.records import BLANKS, records
 from dtolf_mpi.io.csv.totals import Totals, find_totals
 from dtolf_mpi.io.formats import open_reader
+from dtolf_mpi.io.libraries import arrow
 from dtolf_mpi.io.names import plain_names
 from dtolf_mpi.io.notation import (
     NUMBER,
@@ -21,6 +25,7 @@ from dtolf_mpi.io.notation import (
     as_float,
     describe_cells,
 )
+from dtolf_mpi.io.numpy_columns import text_if_valid
 from dtolf_mpi.io.reader import Field, Hints, Reader, Request, Values
 from dtolf_mpi.io.text import OpenQuote, TextFile, TextReader
 from dtolf_mpi.io.texts import Texts
@@ -155,6 +160,24 @@ class CsvReader(TextReader):
         if values is None:
             raise self._parser.first_fault(data, request, self.label)
         return values
+
+    def row_spans(self, data: bytearray) -> Ints:
+        return self._parser.row_spans(data)
+
+    def arrow_schema(self) -> Any:
+        return arrow().schema(map(self._arrow_field, self.fields))
+
+    def _arrow_field(self, field: Field) -> Any:
+        return untyped_field(field.name, self.layout.decimal, self._missing, field.unit)
+
+    def parse_arrow(self, data: bytes | bytearray, columns: Sequence[int] | None) -> Any:
+        columns = range(len(self.fields)) if columns is None else columns
+        if (table := self._parser.cells(data, columns)) is None:
+            raise InputError(f"cannot read {self.label} as a table; check its quotes")
+        cells = list(map(text_if_valid, table.columns))
+        fields = (self._arrow_field(self.fields[column]) for column in columns)
+        typed = [field.with_type(own.type) for field, own in zip(fields, cells, strict=True)]
+        return arrow().Table.from_arrays(cells, schema=arrow().schema(typed))
 
     def line_within(self, data: bytes, row: int) -> int:
         return next((record.line for record in islice(self._parser.rows_in(data), row, None)), 0)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dtolf_mpi.arrays import Ints
 from dtolf_mpi.io.notation import MissingWords, is_value
 from dtolf_mpi.io.text import LONGEST_RECORD
 
@@ -50,6 +51,27 @@ def records(data: bytes | bytearray, delimiter: str) -> Iterator[Record]:
         if cells == [""] or "".join(cells).strip(BLANKS):  # a lone "" is a missing value
             yield Record(cells, line, start, stop)
         line, start = reader.line_num, stop
+
+
+def record_ends(data: bytes | bytearray, delimiter: str, newline: bytes) -> Ints | None:
+    """Return the offsets of the newlines that end records, or None if only `records` can tell."""
+    codes = np.frombuffer(data, np.uint8)
+    ends = np.flatnonzero(codes == ord(newline))
+    if newline == b"\r":
+        if b"\n" in data:
+            return None
+    elif b"\r" in data:
+        paired = np.count_nonzero(codes.take(ends - 1, mode="clip") == ord("\r"))
+        if paired != np.count_nonzero(codes == ord("\r")):  # a lone one ends a record too
+            return None
+    if b'"' not in data:
+        return ends
+    # Quotes take turns to open and close, unless one lies within a cell, as an inch mark does.
+    quotes = np.flatnonzero(codes == ord('"'))
+    before_opening = codes.take(quotes[::2] - 1, mode="clip")
+    if len(quotes) % 2 or not np.isin(before_opening, list(b'"\r\n' + delimiter.encode())).all():
+        return None
+    return ends[quotes.searchsorted(ends) % 2 == 0]
 
 
 def is_comment(record: Record, is_numeric: Sequence[bool], missing: MissingWords) -> bool:
