@@ -2,54 +2,14 @@
 
 import statistics
 import time
-from concurrent.futures import ThreadPoolExecutor
 
-import napf
 import numpy as np
 from bench import Bench, load, main, print_header, print_row
+from curve import sorted_napf
 from measure import wants_more
 from sklearn import neighbors
 
 import dtolf_mpi
-
-
-def z_order(points):
-    """The order of 2-D rows on a Z curve, in which a tree library is several times faster."""
-    row_bits = len(points).bit_length()
-    bits = (64 - row_bits) // 2
-    values, spread = np.arange(1 << bits, dtype=np.uint64), np.zeros(1 << bits, np.uint64)
-    for bit in range(bits):
-        spread |= (values >> bit & 1) << (2 * bit + row_bits)
-    low, keys = [column.min() for column in points.T], np.arange(len(points), dtype=np.uint64)
-    scale = ((1 << bits) - 1) / max(np.ptp(column) for column in points.T)
-
-    def add_cells(part):
-        for column in range(2):
-            cells = ((points[part, column] - low[column]) * scale).astype(np.int32)
-            keys[part] |= spread.take(cells) << column
-
-    on_two_threads(add_cells, len(points), 65536)
-    keys.sort()
-    return (keys & (1 << row_bits) - 1).view(np.int64)
-
-
-def on_two_threads(task, rows, step):
-    with ThreadPoolExecutor(2) as pool:
-        list(pool.map(task, (slice(start, start + step) for start in range(0, rows, step))))
-
-
-def sorted_napf(points, k):
-    order = z_order(points)
-    ordered = points.take(order, axis=0)
-    squares, found = napf.KDT(ordered, 2, leaf_size=24, nthread=2).knn_search(ordered, k + 1, 2)
-    neighbour, distance = np.empty((len(points), k), np.int64), np.empty((len(points), k))
-
-    def put_back(part):
-        neighbour[order[part]] = order.take(found[part, 1:])
-        distance[order[part]] = np.sqrt(squares[part, 1:])
-
-    on_two_threads(put_back, len(points), 4096)
-    return neighbour, distance
 
 
 class Calls(Bench):

@@ -122,6 +122,16 @@ def read(path):
     return np.column_stack([column.to_numpy() for column in read_table(path).columns])
 
 
+def top_list(values, top):
+    rows = np.argpartition(-values, min(top, len(values) - 1))[:top]
+    rows = rows[np.argsort(-values[rows])]
+    return np.column_stack([rows, np.abs(values[rows])])
+
+
+def peak_bytes():
+    return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     kinds = {"contender": str, "job": str, "input": Path, "k": int, "top": int, "metric": str}
@@ -132,11 +142,7 @@ def main():
 
     def call(points):
         values = solve(given.contender, given.job, points, given.k, given.top, given.metric)
-        if given.job not in ("outliers", "pairs"):
-            return values
-        rows = np.argpartition(-values, min(given.top, len(values) - 1))[: given.top]
-        rows = rows[np.argsort(-values[rows])]
-        return np.column_stack([rows, np.abs(values[rows])])
+        return top_list(values, given.top) if given.job in ("outliers", "pairs") else values
 
     points, seconds = read(given.input), []
     if not given.o:
@@ -149,8 +155,7 @@ def main():
             file["lof"] = call(points)
     else:
         np.savetxt(given.o, call(points), ["%d", "%.17g"], ",")
-    status = Path("/proc/self/status").read_text()
-    print(1024 * int(status.split("VmHWM:")[1].split()[0]), *seconds)
+    print(peak_bytes(), *seconds)
 
 
 if __name__ == "__main__":
