@@ -6,6 +6,7 @@ from global_cases import check, collect, expected_scores, ranked
 from numpy.testing import assert_array_equal
 from opening import values_of
 from running import on_ranks, read, read_store, write_store_of
+from sklearn.metrics import average_precision_score, roc_auc_score
 
 from dtolf_mpi import InputError
 from dtolf_mpi.detectors.global_distance import global_distances
@@ -87,3 +88,14 @@ def test_drawn_rows_that_exceed_the_budget_are_refused():
     rows.job.budget.work = 50 * 2**20
     with pytest.raises(InputError, match="see --memory"):
         global_distances([rows])
+
+
+@pytest.mark.slow
+def test_it_detects_better_than_isolation_forest_on_adbench(outside_data):
+    """The forest has a mean ROC AUC of 0.801 there, and an average precision of 0.456."""
+    results = []
+    for path in outside_data.glob("data/adbench/*.npz"):
+        with np.load(path) as file:
+            labels, scores = file["y"], collect(scored(file["X"]))
+        results.append([roc_auc_score(labels, scores), average_precision_score(labels, scores)])
+    assert (np.mean(results, axis=0) > [0.836, 0.456]).all()
