@@ -10,7 +10,7 @@ from dtolf_mpi.version import __version__ as __version__
 if TYPE_CHECKING:
     from dtolf_mpi.api.neighbours import nearest_neighbours
     from dtolf_mpi.api.options import Options
-    from dtolf_mpi.api.outliers import lof_scores, top_outliers
+    from dtolf_mpi.api.outliers import lof_scores, outlier_scores, top_outliers
     from dtolf_mpi.api.pairs import closest_pairs
     from dtolf_mpi.estimator import KNeighborsTransformer as KNeighborsTransformer
     from dtolf_mpi.estimator import LocalOutlierFactor as LocalOutlierFactor
@@ -29,6 +29,7 @@ __all__ = [
     "closest_pairs",
     "lof_scores",
     "nearest_neighbours",
+    "outlier_scores",
     "top_outliers",
 ]
 # The estimators are not in __all__, since they need scikit-learn.
@@ -43,6 +44,7 @@ _MODULES = {
     "closest_pairs": "api.pairs",
     "lof_scores": "api.outliers",
     "nearest_neighbours": "api.neighbours",
+    "outlier_scores": "api.outliers",
     "top_outliers": "api.outliers",
 }
 

@@ -14,8 +14,7 @@ ENGINES = ("auto", "boxes", "blocks")
 VECTOR_METRICS = ("euclidean", "manhattan", "chebyshev", "cosine", "haversine", "sky")
 PAIR_METRICS = (*VECTOR_METRICS, "hamming", "bits", "lsh")
 ORDERS = ("lat,lon", "lon,lat", "dec,ra", "ra,dec")
-LOF_RANKINGS = ("lof", "k-distance")  # those that detectors/lof serves
-RANKINGS = (*LOF_RANKINGS,)
+RANKINGS = ("lof", "k-distance", "mean-distance", "global-distance")
 SCALES = ("standard", "robust", "minmax")
 
 _MOST_K = 16  # the most values of k in one job

@@ -314,6 +314,13 @@ def kill_one_rank(phase, *arguments):
     main()
 
 
+def rankings(first, count):
+    import ranking_cases
+
+    for seed in range(int(first), int(first) + int(count)):
+        assert_array_equal(ranking_cases.check(seed, comm), ranking_cases.check(seed))
+
+
 def crash_one_rank(*arguments):
     from dtolf_mpi.cli.main import main
     from dtolf_mpi.detectors.lof import pipeline

@@ -1,5 +1,6 @@
 """Seeded cases for every metric and option, solved on any ranks and checked against the oracle."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -70,10 +71,11 @@ def check(seed, comm=None):
     def everywhere(scores):
         return np.concatenate(comm.allgather(scores)) if comm else scores
 
-    scores = everywhere(collect_scores(*load([old]), settings))
+    by_lof = replace(settings, rank_by="lof")
+    scores = everywhere(collect_scores(*load([old]), by_lof))
     assert_allclose(scores, np.max([truth.lof for truth in truths], axis=0), rtol=tolerance)
     shares = load([new, old])
-    of_new = everywhere(collect_scores(shares[0], settings, shares[1]))
+    of_new = everywhere(collect_scores(shares[0], by_lof, shares[1]))
     assert_allclose(of_new, np.max([truth.of_new(new) for truth in truths], axis=0), rtol=tolerance)
 
     found, truth = find_outliers(*load([old]), settings, 7, explain=True), truths[-1]

@@ -19,14 +19,14 @@ from dtolf_mpi.data.metric import Metric, MetricOptions
 from dtolf_mpi.data.missing import MissingRule
 from dtolf_mpi.data.options import ReadOptions
 from dtolf_mpi.data.selection import load_all, select
-from dtolf_mpi.detectors.lof.scores import score_rows
+from dtolf_mpi.detectors.by_group import score_rows
 from dtolf_mpi.detectors.lof.settings import Settings
 from dtolf_mpi.io.names import plain_names
 from dtolf_mpi.pairs.top_pairs import PairSettings, find_pairs
 from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.to_store import store_rows
-from dtolf_mpi.runs import outliers as runs
+from dtolf_mpi.runs.outliers import OutlierList
 from dtolf_mpi.store.writing import write_store
 
 PATH = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
@@ -60,8 +60,9 @@ def metric_of(columns, **options):
     return MetricOptions(**options).settle([plain_names(columns)], set())
 
 
-def find_outliers(*arguments, **options):
-    return runs.find_outliers(*arguments, **options)[0]
+def find_outliers(rows, settings, top, explain=False):
+    (found,) = OutlierList([rows], settings, top, explain)
+    return found
 
 
 @contextmanager
@@ -76,7 +77,10 @@ def with_shortest_lists():
 
 
 def collect_scores(rows, settings, reference=None):
-    blocks = [block.max(axis=1) for _, (block,) in score_rows(rows, settings, reference)]
+    blocks = [
+        block.max(axis=1)
+        for _, (block,) in score_rows([rows, reference] if reference else [rows], settings)
+    ]
     return np.concatenate([np.empty(0), *blocks])
 
 

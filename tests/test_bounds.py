@@ -17,8 +17,8 @@ from dtolf_mpi.data.metric import Metric
 from dtolf_mpi.detectors.lof import pruning
 from dtolf_mpi.detectors.lof.elimination import find_unsafe, keep_remainder
 from dtolf_mpi.detectors.lof.local import search_partition
-from dtolf_mpi.detectors.lof.ranking import TopScores
 from dtolf_mpi.detectors.lof.settings import Settings
+from dtolf_mpi.detectors.results import TopScores, Wanted
 from dtolf_mpi.kernels.space import EUCLIDEAN, LARGEST, SUM, SUM_OF_SQUARES
 from dtolf_mpi.partition.shuffle import Partition
 from dtolf_mpi.search.blocks.filters import Float32Filter, Uint8Filter
@@ -111,7 +111,7 @@ def test_no_cell_ceiling_is_below_a_point_ceiling(corners, hard_corners):
 
 def test_unsettled_points_are_never_pruned(corners):
     for corner in corners:
-        ranking = TopScores(*read([corner.points], None, 1), 1, Settings(1))
+        ranking = TopScores(*read([corner.points], None, 1), Wanted(1), Settings(1))
         ranking.best.threshold = (-1e300, 0)
         unfinished = pruning.finish_contenders(corner.searched, ranking, lambda _: None, Counter())
         assert set(np.flatnonzero(~corner.searched.state.settled)) <= set(unfinished)

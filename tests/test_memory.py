@@ -65,7 +65,7 @@ def test_the_cap_holds_and_changes_no_byte(command, shape, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("command", ["outliers --explain", "scores --reference points.h5"])
+@pytest.mark.parametrize("command", ["outliers --explain", "scores -k 21 --reference points.h5"])
 def test_absurd_cells_stay_under_the_cap(command, tmp_path):
     points = np.random.default_rng(0).random((1_000_000, 2))
     points[::50_000, 0] = 1e30

@@ -3,11 +3,12 @@
 import logging
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, Box, as_floats, as_singles_or_floats, is_masked
+from dtolf_mpi.arrays import Array, Box, Flags, as_floats, as_singles_or_floats, is_masked
 from dtolf_mpi.data.dataset import BLOCK_TASK_BYTES, Dataset
 from dtolf_mpi.data.missing import LEAST_FILL
 from dtolf_mpi.data.numbering import BYTES_A_DROPPED_ROW, Numbering
@@ -61,21 +62,27 @@ def find_tiny(rows: Dataset) -> bool:
 
 def drop_missing(rows: Dataset) -> Dataset:
     """Return the complete rows, each still on its rank. Drains `rows`, unless none is dropped."""
-    job, own = rows.job, [np.empty(0, np.int64)]
     costs, own_count = _count_gaps(rows)
-    before = np.cumsum([0, *job.team.allgather(own_count)])
-    if not before[-1]:
+    if not (count := rows.job.team.reduce(own_count)):
         return rows
-    if before[-1] == rows.total_rows:
+    if count == rows.total_rows:
         raise _ask_about_gaps(rows, "every row has a missing value")
     logging.getLogger(__name__).info(f"missing values: {_listed(costs, rows.total_rows)}")
+    complete = without_rows(rows, own_count, lambda _, block: rows.missing.rows_lacking(block))
+    return replace(complete, missing=replace(rows.missing, values=(), has_zero_rows=False))
+
+
+def without_rows(rows: Dataset, own_count: int, lacks: Callable[[int, Array], Flags]) -> Dataset:
+    """Drain `rows`, and drop the `own_count` that `lacks(first row, block)` flags on this rank."""
+    job, own = rows.job, [np.empty(0, np.int64)]
+    before = np.cumsum([0, *job.team.allgather(own_count)])
     job.budget.set_aside(BYTES_A_DROPPED_ROW * int(before[-1]))
     job.budget.require(0, "dropping so many rows")
     starts, blocks = rows.starts - before, SpillDict[int, Array](job.budget)
     row = int(starts[job.team.rank])
     with job.team.collective_errors():
         for first, block in rows.drain():
-            lacking = rows.missing.rows_lacking(block)
+            lacking = lacks(first, block)
             own.append(first + np.flatnonzero(lacking))
             if not lacking.all():
                 blocks[row] = np.asarray(block)[~lacking]
@@ -86,10 +93,7 @@ def drop_missing(rows: Dataset) -> Dataset:
         return rows.locate(int(dropped.reported(np.array([row]))[0]), column)
 
     numbering = rows.numbering.without(dropped.dropped)
-    rule = replace(rows.missing, values=(), has_zero_rows=False)
-    return replace(
-        rows, blocks=blocks, starts=starts, locate=locate, numbering=numbering, missing=rule
-    )
+    return replace(rows, blocks=blocks, starts=starts, locate=locate, numbering=numbering)
 
 
 def _count_gaps(rows: Dataset) -> tuple[Counter[str], int]:

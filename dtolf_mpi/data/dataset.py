@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, Box, Ints, block_rows
+from dtolf_mpi.arrays import Array, Box, Ints, block_rows, bytes_of
 from dtolf_mpi.data.blocks import RowBlocks, even_starts
 from dtolf_mpi.data.ids import IdColumn, rows_at_once
 from dtolf_mpi.data.missing import MissingRule
@@ -44,11 +44,21 @@ class Dataset(RowBlocks):
     box: Box | None = None  # once its values have been checked
     has_tiny: bool = False  # whether that check met a value that will count as 0
     attached: "Dataset | None" = None  # values that a search hands back with each neighbour
+    keys: dict[str, IdColumn] = field(default_factory=dict)  # those of --by; they lie as the ids do
+    placed: "Dataset | None" = None  # its points, where they were made group by group
     is_packed: bool = False  # whether the values are the words of signatures
 
     @property
     def no_rows(self) -> Array:
         return np.empty((0, self.columns), self.dtype)
+
+    def copy(self) -> Self:
+        return replace(super().copy(), placed=self.placed and self.placed.copy())
+
+    def spans(self) -> list[tuple[int, int]]:
+        """The first row and the length of each of this rank's blocks."""
+        edges = [*sorted(self.blocks), int(self.starts[self.job.team.rank + 1])]
+        return [(first, stop - first) for first, stop in pairwise(edges)]
 
     def in_row_order(self) -> "Dataset":
         """Collective. These rows in blocks of consecutive ones, which a store's are not."""
@@ -95,7 +105,8 @@ class Dataset(RowBlocks):
         One row is drawn from each run of equal length, so no order or period can bias it.
         """
         stride = -(-self.total_rows // wanted)
-        for first, stop in pairwise([*sorted(self.blocks), self.starts[self.job.team.rank + 1]]):
+        for first, count in self.spans():
+            stop = first + count
             runs = np.arange(first // stride, (stop - 1) // stride + 1)
             lengths = np.minimum(self.total_rows - runs * stride, stride).astype(np.uint64)
             rows = runs * stride + (scramble(runs) % lengths).astype(np.int64)
@@ -168,6 +179,18 @@ def dataset_of(job: Job, points: Array, name: str) -> Dataset:
         blocks.defer(first, partial(points.__getitem__, own))
     names, locate = plain_names(columns), partial(name_cell, name)
     return Dataset(job, blocks, starts, points.dtype, columns, names, locate, input_starts=starts)
+
+
+def values_of(rows: Dataset, numbers: Ints) -> Array:
+    """Collective. The values of the same rows, on every rank, from one pass over the dataset."""
+    wanted, places = np.unique(numbers, return_inverse=True)
+    values = np.zeros((len(wanted), rows.columns), rows.dtype)
+    with rows.job.team.collective_errors():
+        for own, block in rows.pieces():
+            found = np.isin(own, wanted)
+            values[np.searchsorted(wanted, own[found])] = block[found]
+    # Only one rank has each row, so the sum of the bytes is that row.
+    return rows.job.team.reduce(bytes_of(values)).view(rows.dtype).reshape(values.shape)[places]
 
 
 def name_cell(name: str, row: int, column: int) -> str:

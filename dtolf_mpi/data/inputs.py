@@ -30,8 +30,17 @@ class Input:
     The first table that has rows decides the columns.
     """
 
-    def __init__(self, team: Team, name: str, source: Any, hints: Hints, carries_ids: bool) -> None:
+    def __init__(
+        self,
+        team: Team,
+        name: str,
+        source: Any,
+        hints: Hints,
+        carries_ids: bool,
+        keys: tuple[str, ...] = (),
+    ) -> None:
         self.hints, self.paths = hints, paths_in(source)
+        hints = hints._replace(ids=hints.ids + keys)  # a reader may offer a column only if asked
         with team.collective_errors():
             self.readers = _open_files(self.paths, hints) or [_open_own(team, name, source, hints)]
             first = next((each for each in self.readers if each.has_rows), None)
@@ -48,6 +57,7 @@ class Input:
             raise InputError(f"{where}{table.label if self.paths else name} has no rows")
         self.schema: Schema = schema
         self._find_ids(carries_ids)
+        self._find_keys(keys)
 
     @property
     def files(self) -> list[Path]:
@@ -92,6 +102,15 @@ class Input:
                 self.id_columns += (columns := schema.find([name]))
                 self.id_names += [schema.names[column] for column in columns]
         self.id_names = list(dict.fromkeys(self.id_names)) if carries_ids else []
+
+    def _find_keys(self, keys: Sequence[str]) -> None:
+        """The keys of --by are read as ids are, but results show only the `shown_ids`."""
+        schema, names = self.schema, []
+        for key in keys:
+            self.id_columns += (columns := [] if key in schema.beside else schema.find([key]))
+            names += [schema.names[column] for column in columns] or [key]
+        self.shown_ids, self.key_names = self.id_names, list(dict.fromkeys(names))
+        self.id_names = list(dict.fromkeys(self.id_names + names))
 
     def _stored_ids(self) -> tuple[str, ...]:
         """Return the id names of any stores, since a store's ids go into results by default."""

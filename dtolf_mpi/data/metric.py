@@ -4,7 +4,7 @@ import bisect
 import logging
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -56,6 +56,7 @@ class Metric:
     periodic: tuple[float, ...] | None = None  # one period for each column
     order: str | None = None  # on a sphere: "lat,lon" or "lon,lat"
     unit: str | None = None  # the unit of distances on a sphere, if the user named one
+    separation: float = 0.0  # the step between groups in one more column; see `search.grouping`
 
     def __post_init__(self) -> None:
         check_choice("metric", self.name, PAIR_METRICS)
@@ -75,7 +76,8 @@ class Metric:
     @property
     def keeps_values(self) -> bool:
         """Whether distances are between the input's own values."""
-        return self.name in _FLAT_METRICS and not (self.resolution or self.scale or self.periodic)
+        changes = self.resolution, self.scale, self.periodic, self.separation
+        return self.name in _FLAT_METRICS and not any(changes)
 
     @property
     def radius(self) -> float:
@@ -91,7 +93,8 @@ class Metric:
     def space(self) -> space.Space:
         edges = space.WRAPPED if self.periodic else space.OPEN
         norm = _NORMS.get(self.name, space.SUM_OF_SQUARES)
-        return space.Space(norm, edges, np.array(self.periodic or (), np.float64))
+        periods = (*self.periodic, *[np.inf] * bool(self.separation)) if self.periodic else ()
+        return space.Space(norm, edges, np.array(periods, np.float64))
 
     @property
     def form(self) -> int:
@@ -106,10 +109,13 @@ class Metric:
         return {"euclidean": 1.0, "cosine": 0.5 / PLAIN_UNIT}.get(self.name, 1 / PLAIN_UNIT)
 
     def vector_columns(self, columns: int) -> int:
-        return 3 if self.is_spherical else columns
+        return (3 if self.is_spherical else columns) + bool(self.separation)
 
     def distance_of(self, squares: Floats) -> Floats:
         """Turn squares into reported distances. For unit vectors, 1 - cos is half the square."""
+        if self.separation:
+            within = replace(self, separation=0.0).distance_of(squares)
+            return np.where(squares < self.space.term(np.array(self.separation)), within, np.inf)
         if self.is_spherical:
             return 2 * self.radius * libm.arcsin(np.minimum(np.sqrt(squares) / 2, 1))
         if self.name == "euclidean":

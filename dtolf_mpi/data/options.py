@@ -22,6 +22,7 @@ class ReadOptions:
     id: Any = None
     against_columns: Any = None  # these two are for the second input
     against_id: Any = None
+    by: Any = None
     missing: str = "error"
     missing_values: Any = None
     dataset: str | None = None
@@ -32,7 +33,7 @@ class ReadOptions:
     total: str | None = None
 
     def __post_init__(self) -> None:
-        for name in ("columns", "against_columns", "missing_values"):
+        for name in ("columns", "against_columns", "by", "missing_values"):
             given = getattr(self, name)
             setattr(self, name, _texts(name, given.split(",") if isinstance(given, str) else given))
         self.id, self.against_id = _texts("id", self.id), _texts("against_id", self.against_id)

@@ -9,6 +9,7 @@ from dtolf_mpi.data.checks import drop_missing
 from dtolf_mpi.data.columns import Choice, Purpose
 from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.data.inputs import Input
+from dtolf_mpi.data.keys import require_keys
 from dtolf_mpi.data.loader import load
 from dtolf_mpi.data.metric import Metric
 from dtolf_mpi.data.missing import MissingRule
@@ -33,7 +34,7 @@ def select(
 ) -> list[Selection]:
     """`sources` has the paths or rows of one input or two. A reference's ids are never written."""
     inputs = [
-        Input(job.team, name, source, options.hints(place > 0), carries_ids=name != "reference")
+        Input(job.team, name, source, options.hints(place > 0), name != "reference", options.by)
         for place, (name, source) in enumerate(sources.items())
     ]
     with job.team.collective_errors():
@@ -57,7 +58,7 @@ def _check_one_projection(parts: Sequence[Part]) -> None:
 def load_all(
     job: Job, selections: Sequence[Selection], options: ReadOptions, metric: Metric
 ) -> list[Dataset]:
-    keeps_boxes, datasets = len(selections) == 1 and metric.keeps_values, []
+    keeps_boxes, datasets = len(selections) == 1 and metric.keeps_values and not options.by, []
     for source, choice, parts in selections:
         is_from_files = bool(source.paths) and any(part.reader.is_judged for part in parts)
         is_settled = "none" in map(str.lower, options.missing_values)
@@ -76,10 +77,12 @@ def load_all(
             else partial(_narrowed, selections),
         )
         rows = load(job, source, choice, parts, rule, keeps_boxes)
+        rows.keys = {name: rows.ids[name] for name in source.key_names}
+        rows.ids = {name: rows.ids[name] for name in source.shown_ids}
         if options.missing == "drop" and not rows.store:
             with job.monitor.phase("read"):
                 rows = drop_missing(rows)
-        datasets.append(rows)
+        datasets.append(require_keys(rows, options.missing == "drop") if rows.keys else rows)
     return datasets
 
 

@@ -12,7 +12,7 @@ from dtolf_mpi.arrays import Array, Box, Floats, Ints, as_floats, as_singles_or_
 from dtolf_mpi.data.checks import check_values
 from dtolf_mpi.data.dataset import Dataset, name_cell
 from dtolf_mpi.data.metric import NORTH, Metric
-from dtolf_mpi.data.scaling import Scaling, fit_scaling
+from dtolf_mpi.data.scaling import Scaling, fit_groups, fit_scaling
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.kernels import libm
 from dtolf_mpi.kernels.rows import TINY, normalise, widen_box
@@ -37,7 +37,9 @@ def as_vectors(inputs: Sequence[Dataset], metric: Metric, like: Vectors | None =
     """
     scaling = like.scaling if like else None
     with inputs[0].job.monitor.phase("read"):
-        if not metric.keeps_values:
+        if inputs[0].placed:
+            inputs = [rows.placed for rows in inputs if rows.placed]
+        elif not metric.keeps_values:
             ordered = [rows.in_row_order() for rows in inputs]
             for rows in ordered:
                 measure_for_scaling(rows)
@@ -70,6 +72,36 @@ def to_points(values: Array, metric: Metric, scaling: Scaling | None, name: str)
         check(values, _LARGEST / 4)  # a transform would turn infinity into NaN
         points = _placed(locate, metric, scaling, 0, values)
     return _flushed(points) if check(points, _limit_for(points.shape[1])) else points
+
+
+def place_groups(
+    sides: Sequence[tuple[Array, Ints]],
+    groups: int,
+    metric: Metric,
+    locates: Sequence[Locate],
+    scales_by_last: bool,
+) -> list[Floats]:
+    """Not collective. What `as_vectors` makes of each group, from (values, labels) a side."""
+    scaling, placed = None, []
+    for (values, _), locate in zip(sides, locates, strict=True):
+        _refuse_beyond(_LARGEST / 4, np.arange(len(values)), values, locate)
+    if metric.scale:
+        values, labels = map(
+            np.concatenate, zip(*sides[-1 if scales_by_last else 0 :], strict=True)
+        )
+        scaling = fit_groups(_snapped(values, metric.resolution), labels, groups, metric.scale)
+    for (values, labels), locate in zip(sides, locates, strict=True):
+        own = scaling and Scaling(scaling.centre[labels], scaling.spread[labels])
+        empty = np.empty((0, metric.vector_columns(values.shape[1])))
+        placed.append(_flushed(_placed(locate, metric, own, 0, values)) if len(values) else empty)
+    return placed
+
+
+def separation_for(points: Sequence[Floats], groups: int) -> float:
+    """A power of two beyond any distance among the points; or 0, if its squares would overflow."""
+    columns, largest = points[0].shape[1], max(np.abs(own).max(initial=TINY) for own in points)
+    fits = largest < _limit_for(columns + 1) / (8 * columns * groups)
+    return math.ldexp(1, math.frexp(4 * columns * largest)[1]) if fits else 0.0
 
 
 def measure_vectors(rows: Dataset) -> Box:

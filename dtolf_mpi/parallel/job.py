@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
+from copy import copy
 from itertools import chain, islice
 from pathlib import Path
 from typing import Self, TypedDict, TypeVar
@@ -48,6 +49,7 @@ class Job:
         self.threads = self._limits.cores
         self.partitions_per_rank: int | None = None  # None: chosen from the input's size
         self.is_stopped = False
+        self.whole: Job | None = None  # the job that this one is a `part` of
         self.monitor = Monitor()
         self.checkpoint = Checkpoint(team, self.monitor)
         self._limit_memory(None, None)
@@ -65,7 +67,7 @@ class Job:
 
     def check_running(self) -> None:
         """End this thread's task, if the job has ended without it, as after Ctrl-C."""
-        if self.is_stopped:
+        if (self.whole or self).is_stopped:
             raise CancelledError
 
     def use(self, given: Resources) -> None:
@@ -105,6 +107,20 @@ class Job:
         with self.monitor.aside(phase):
             yield
         self.checkpoint.folder = folder
+
+    @contextmanager
+    def part(self, is_alone: bool) -> Iterator["Job"]:
+        """A job within this one, whose counts add to these. It saves no checkpoint.
+
+        One that `is_alone` has no other rank, and one thread with that thread's share of memory.
+        """
+        part = copy(self)
+        part.team, part.threads = (Team(None), 1) if is_alone else (self.team, self.threads)
+        part.budget, part.whole = self.budget.share(self.threads if is_alone else 1), self
+        part.monitor = Monitor()
+        part.checkpoint = Checkpoint(part.team, part.monitor)
+        yield part
+        self.monitor.count_all(part.monitor.counts)
 
     def fit_tasks(self, size: int, purpose: str) -> None:
         """Use no more threads than can each have `size` bytes, and refuse if not even one can."""

@@ -1,8 +1,9 @@
 """Putting results from all ranks in order, in bounded memory: by row, by value, or for a writer."""
 
 import math
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.route import RowShuffle
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.parallel.top import best_of
+from dtolf_mpi.spill.scratch import Runs
 
 T = TypeVar("T")
 
@@ -44,6 +46,34 @@ def to_row_order(
         return first, [array.take(places, axis=0) for array in arrays]
 
     return job.imap(gather, range(start, stop, step), 4 * step * row_bytes)
+
+
+class SortedRuns:
+    """Any number of records, sorted in runs of about `most_held` that wait on disk.
+
+    Threads may share it.
+    """
+
+    def __init__(self, job: Job, dtype: np.dtype[Any], most_held: int) -> None:
+        self._job, self._most_held, self._runs = job, most_held, Runs(job.budget, dtype)
+        self._unsorted, self._fresh, self._lock = [np.empty(0, dtype)], 0, threading.Lock()
+
+    def keep(self, records: Array) -> None:
+        with self._lock:
+            self._unsorted.append(records)
+            self._fresh += len(records)
+            if self._fresh >= self._most_held:
+                self._end_run()
+
+    def merged(self) -> tuple[int, Iterator[Array]]:
+        """Collective, as is iterating. The count of all ranks' records, and those in order."""
+        self._end_run()
+        count = int(self._job.team.reduce(sum(self._runs.sizes)))
+        return count, merge_runs(self._job, self._runs.readers(), self._most_held)
+
+    def _end_run(self) -> None:
+        self._runs.append(best_of(self._unsorted))
+        self._unsorted, self._fresh = self._unsorted[:1], 0
 
 
 def merge_runs(job: Job, readers: Sequence[Callable[[int], Array]], budget: int) -> Iterator[Array]:

@@ -46,6 +46,8 @@ def start_job(
     Where `kernel` is not cached, this is the job's first run, and the compiler needs memory too.
     """
     job = inputs[0].job
+    if job.whole:  # which has made these checks
+        return
     is_first_run = job.team.reduce(int(not is_cached(kernel)))
     needed = footprint.least_bytes(sum(rows.total_rows for rows in inputs))
     spare = max(job.budget.work - max(needed, job.budget.least_work), 0)

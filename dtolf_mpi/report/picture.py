@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from dtolf_mpi.arrays import Floats, Ints, as_floats
-from dtolf_mpi.data.dataset import Dataset
+from dtolf_mpi.data.dataset import Dataset, values_of
 from dtolf_mpi.data.metric import Metric
 from dtolf_mpi.kernels import libm
 from dtolf_mpi.report.page import CloseUp, Picture
-from dtolf_mpi.report.surroundings import find_surroundings, values_of, values_of_each
+from dtolf_mpi.report.surroundings import find_surroundings, values_of_each
 from dtolf_mpi.search.planner import Search, choose_engine, use_one_dtype
 from dtolf_mpi.search.settings import Demand, SearchSettings
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, Floats, Ints, as_floats, bytes_of
-from dtolf_mpi.data.dataset import Dataset, dataset_of
+from dtolf_mpi.arrays import Array, Floats, Ints, as_floats
+from dtolf_mpi.data.dataset import Dataset, dataset_of, values_of
 from dtolf_mpi.search.engine import Engine
 from dtolf_mpi.search.neighbours import BYTES_A_NEIGHBOUR, list_rows
 from dtolf_mpi.search.settings import Demand
@@ -20,9 +20,12 @@ class Surroundings(NamedTuple):
 
 
 def find_surroundings(
-    engine: Engine, rows: Dataset, centres: Array, k: int, most: int
+    engine: Engine, rows: Dataset, centres: Array, k: int, most: int, are_own: bool = True
 ) -> list[Surroundings]:
-    """The k nearest other locations of each centre, and their ties up to `most`, on every rank."""
+    """The k nearest other locations of each centre, and their ties up to `most`, on every rank.
+
+    Unless the centres `are_own` rows, a location that coincides with one is among its nearest.
+    """
     job, demand = rows.job, Demand(k + 1, longest=most + 1)  # the centre may be a location too
     if not len(centres):
         return []
@@ -34,20 +37,9 @@ def find_surroundings(
     return [
         Surroundings(found[is_other][:most], squares[is_other][:most])
         for table in tables
-        for found, squares, is_other in zip(*table, (table[0] >= 0) & (table[1] > 0), strict=True)
+        for found, squares in zip(*table, strict=True)
+        for is_other in [(found >= 0) & ((squares > 0) | (not are_own))]
     ]
-
-
-def values_of(rows: Dataset, numbers: Ints) -> Array:
-    """The values of the same rows, on every rank, from one pass over the dataset."""
-    wanted, places = np.unique(numbers, return_inverse=True)
-    values = np.zeros((len(wanted), rows.columns), rows.dtype)
-    with rows.job.team.collective_errors():
-        for own, block in rows.pieces():
-            found = np.isin(own, wanted)
-            values[np.searchsorted(wanted, own[found])] = block[found]
-    # Only one rank has each row, so the sum of the bytes is that row.
-    return rows.job.team.reduce(bytes_of(values)).view(rows.dtype).reshape(values.shape)[places]
 
 
 def values_of_each(rows: Dataset, lists: Sequence[Ints]) -> Iterator[Floats]:

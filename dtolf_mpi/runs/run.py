@@ -38,7 +38,18 @@ _OUTPUTS = "output", "kept", "groups", "stats", "report"
 # What decides a result, and so nothing of how it was computed.
 _PARAMETERS = (
     *("resolution", "scale", "periodic", "order", "k", "duplicates", "top", "within", "unit"),
-    *("metric", "rank_by", "smaller_k", "distinct", "hashes", "width", "seed", "version"),
+    *(
+        "metric",
+        "rank_by",
+        "above",
+        "by",
+        "smaller_k",
+        "distinct",
+        "hashes",
+        "width",
+        "seed",
+        "version",
+    ),
 )
 
 
@@ -110,7 +121,11 @@ class Run(Generic[S]):
     def parameters(self) -> dict[str, Any]:
         """Not collective. The settings that a result file records."""
         known = vars(self.settings) | vars(self.settings.metric)
-        known |= {"metric": known["name"], "version": __version__}
+        known |= {
+            "metric": known["name"],
+            "by": ",".join(self.reading.by) or None,
+            "version": __version__,
+        }
         return {
             name: str(value) if isinstance(value, int) and value >= 2**63 else value  # beyond HDF5
             for name in _PARAMETERS

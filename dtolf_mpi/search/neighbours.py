@@ -26,7 +26,7 @@ from dtolf_mpi.search.settings import Demand, DistanceSettings
 
 CLIENT = Client("neighbours", fill_tables)
 BYTES_A_NEIGHBOUR = 16
-_ENTRIES_AT_ONCE = 2**16  # they stay in a core's own cache
+ENTRIES_AT_ONCE = 2**16  # they stay in a core's own cache
 
 DistanceOf = Callable[[Floats], Floats]
 
@@ -91,7 +91,7 @@ def list_rows(
         queries, targets = found.queries.members, found.targets.members
         if demand.copies < width:
             targets = targets.take(np.arange(len(found.targets.copies)), demand.copies)
-        own, step = queries if is_graph else NO_MEMBERS, max(1, _ENTRIES_AT_ONCE // width)
+        own, step = queries if is_graph else NO_MEMBERS, max(1, ENTRIES_AT_ONCE // width)
         for start in range(0, len(found.chosen), step):
             chosen = found.chosen[start : start + step]
             table = first_rows(found.lists, chosen, own, targets, width, demand.limit)

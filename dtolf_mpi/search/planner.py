@@ -41,7 +41,10 @@ class Search(NamedTuple):
 
     def copy(self) -> "Search":
         """For a second search, since the first drains the points."""
-        inputs = [rows.copy() for rows in self.inputs]
+        return self.among([rows.copy() for rows in self.inputs])
+
+    def among(self, inputs: list[Dataset]) -> "Search":
+        """The same engine, for other points in the same space."""
         return self._replace(vectors=self.vectors._replace(inputs=inputs))
 
 
@@ -71,7 +74,8 @@ def start_search(
     kind = Blocks if _may_use_blocks(inputs[-1], settings) else Boxes
     _start(inputs, settings, kind.footprint(inputs[0], demand), client)
     vectors = as_vectors(inputs, settings.metric, like)
-    note_a_dominant_column(vectors.world, settings.metric, inputs[0].names)
+    if not inputs[0].job.whole:
+        note_a_dominant_column(vectors.world, settings.metric, inputs[0].names)
     use_one_dtype(vectors.inputs)
     return Search(vectors, choose_engine(vectors.inputs, settings, demand))
 

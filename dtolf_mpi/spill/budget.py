@@ -3,6 +3,7 @@
 import bisect
 import ctypes
 import threading
+from copy import copy
 from pathlib import Path
 
 from dtolf_mpi.errors import InputError
@@ -28,13 +29,20 @@ class Budget:
         self.room = _room_in(self._spare)
         self.work = self._spare - self.room
         self.trims_heap = False
-        self._held, self._set_aside = 0, 0
+        self._held, self._set_aside, self._whole = 0, 0, self
         self._lock = threading.RLock()  # reentrant, as garbage collection may call `release`
 
     @property
     def round_bytes(self) -> int:
         """The size limit of one round of messages, in bytes."""
         return min(self.work // 16, self.most_round_bytes)
+
+    def share(self, parts: int) -> "Budget":
+        """One of so many equal shares of `work`. All shares use this budget's `room`."""
+        share = copy(self)
+        share.work, share._whole = self.work // parts, self._whole
+        share._set_aside += self.work - share.work
+        return share
 
     def set_aside(self, size: int) -> None:
         """Deduct memory that stays in use from `work`. The next `require` checks what is left."""
@@ -54,13 +62,13 @@ class Budget:
     def admit(self, size: int) -> bool:
         """Reserve `size` bytes of `room`, and return whether they fit. If so, `release` them."""
         with self._lock:
-            fits = self._held + size <= self.room
-            self._held += size * fits
+            fits = self._whole._held + size <= self.room
+            self._whole._held += size * fits
         return fits
 
     def release(self, size: int) -> None:
         with self._lock:
-            self._held -= size
+            self._whole._held -= size
 
     def trim_heap(self) -> None:
         """Call this between tasks. It keeps a cap where `fit_heap` may not change the allocator."""
@@ -69,7 +77,7 @@ class Budget:
 
     def count_spilled(self, size: int) -> None:
         with self._lock:
-            self.spilled += size
+            self._whole.spilled += size
 
 
 def _room_in(spare: int) -> int:

@@ -6,11 +6,11 @@ from dtolf_mpi.arguments import parse_top
 from dtolf_mpi.cli.commands.steps import start, write_list
 from dtolf_mpi.detectors.lof.settings import Settings
 from dtolf_mpi.parallel.job import Job
-from dtolf_mpi.runs.outliers import list_outliers
+from dtolf_mpi.runs.outliers import list_outliers, ranking_options
 
 
 def outliers(job: Job, arguments: Namespace) -> None:
-    top = parse_top(arguments.top or 100)
-    run = start(job, arguments, Settings)
-    found = list_outliers(run, top, arguments.explain)
-    write_list(run, [found.columns()], len(found))
+    top = None if arguments.top is None else parse_top(arguments.top)
+    run = start(job, Namespace(**ranking_options(vars(arguments), lists=True)), Settings)
+    total, blocks = list_outliers(run, top, arguments.explain, is_whole=False)
+    write_list(run, (found.columns() for found in blocks), total)

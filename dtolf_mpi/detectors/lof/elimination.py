@@ -48,7 +48,8 @@ def find_unsafe(tree: Tree, box: Box, world: Box, settings: Settings) -> Ints:
 
     The argument holds in any norm, round a periodic box, and along a sphere.
     """
-    k, count, on_sphere = settings.k, tree.locations, settings.metric.is_spherical
+    k, count = settings.k, tree.locations
+    on_sphere = settings.metric.is_spherical and not settings.metric.separation
     if on_sphere:  # an arc may leave the box of the data
         world = np.full(3, -1.0), np.full(3, 1.0)
     elif settings.metric.periodic:

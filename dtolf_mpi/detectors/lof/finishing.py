@@ -7,9 +7,9 @@ import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Ints
 from dtolf_mpi.detectors.lof.crowded import CrowdedPoints, Part
-from dtolf_mpi.detectors.lof.ranking import Results
-from dtolf_mpi.detectors.lof.scoring import PerK, Scored, score, start_levels
+from dtolf_mpi.detectors.lof.scoring import PerK, as_scored, score, start_levels
 from dtolf_mpi.detectors.lof.settings import Settings
+from dtolf_mpi.detectors.results import Results
 from dtolf_mpi.kernels.scores import DENSITIES, LofState, finish_densities
 from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.route import Mailbox, Route
@@ -115,8 +115,8 @@ class Neighbourhoods:
     ) -> None:
         own = self._waiting.pop(number)
         own.receive(densities, number, "density")
-        unfinished, (points, members) = own.places[own.unfinished], own.locations
+        unfinished = own.places[own.unfinished]
         scores = np.array([score(level, unfinished, self._settings) for level in own.levels])
         if len(crowded := own.crowded(self._settings)):
             scores[:, crowded] = self._crowded.results(number)
-        results.add(Scored(scores, own.unfinished, points, own.states, members), results.keep)
+        results.add(as_scored(scores, own.unfinished, own.locations, own.states), results.keep)

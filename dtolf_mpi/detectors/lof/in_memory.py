@@ -49,7 +49,7 @@ def score_new_points(reference: InMemoryIndex, points: Array, settings: Settings
         batch, bounds = points[own], np.full(len(own), UNBOUNDED)
         lists = search.nearest(index, batch, settings.demand.size, bounds)
         crowded = np.flatnonzero(settings.are_crowded(lists))
-        scores[:, own], squares = score_lists(
+        scores[:, own], squares, _ = score_lists(
             lists, bounds, np.arange(len(own)), index.targets, settings
         )
         if len(crowded):

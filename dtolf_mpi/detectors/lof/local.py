@@ -8,18 +8,19 @@ import numpy as np
 from dtolf_mpi.arrays import Box, Floats, Indices, Ints
 from dtolf_mpi.detectors.lof.scoring import (
     PerK,
-    Scored,
+    as_scored,
     score,
     search,
     unfinished_like,
     with_smaller_k,
 )
 from dtolf_mpi.detectors.lof.settings import Settings
+from dtolf_mpi.detectors.results import Scored
 from dtolf_mpi.kernels.bounds import squares_to_faces
 from dtolf_mpi.kernels.lists import UNBOUNDED, NeighbourLists
 from dtolf_mpi.kernels.scores import UNFINISHED, LofState
 from dtolf_mpi.kernels.tree import Tree
-from dtolf_mpi.partition.locations import Members
+from dtolf_mpi.partition.locations import Locations, Members
 from dtolf_mpi.search.engine import LocalIndex
 
 
@@ -46,7 +47,14 @@ class LocalKnn:
         """Hand over each score that rests on settled values only. Returns the other locations."""
         scores = np.array([score(level, chosen, self.settings) for level in self.levels])
         done, states = scores[-1] != UNFINISHED, [level.state for level in self.levels]
-        add(Scored(scores.compress(done, 1), chosen[done], self.tree.points, states, self.members))
+        add(
+            as_scored(
+                scores.compress(done, 1),
+                chosen[done],
+                Locations(self.tree.points, self.members),
+                states,
+            )
+        )
         return chosen[~done]
 
 

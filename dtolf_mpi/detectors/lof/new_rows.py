@@ -2,62 +2,74 @@
 
 import itertools
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from dtolf_mpi.arrays import Floats, Ints
 from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.detectors.lof.crowded import CrowdedPoints, Part
+from dtolf_mpi.detectors.lof.pipeline import run_lof
 from dtolf_mpi.detectors.lof.scoring import PerK, cut_to, score
 from dtolf_mpi.detectors.lof.settings import Settings
+from dtolf_mpi.detectors.results import AllScores, Results, Scored
 from dtolf_mpi.kernels.lists import NeighbourLists
 from dtolf_mpi.kernels.scores import DENSITIES, UNFINISHED, LofState
-from dtolf_mpi.partition.locations import Members
 from dtolf_mpi.search.engine import Found, LocalIndex, Targets
 from dtolf_mpi.search.planner import Search
-from dtolf_mpi.search.row_values import InRowOrder, RowValues
 from dtolf_mpi.spill.spill_dict import SpillDict
 
 
-def score_new_rows(
-    queries: Dataset, search: Search, values: InRowOrder, settings: Settings
-) -> InRowOrder:
-    """Collective, though iterating is not. As `score_rows`, given what `learn_reference` found."""
-    job, levels, (reference,) = queries.job, len(settings.each_k), search.inputs
-    states = SpillDict[int, Floats](job.budget)
-    states.update((first, block[:, levels:]) for first, (block,) in values)
-    reference.attached = replace(
-        reference, blocks=states, dtype=np.dtype(float), columns=2 * levels
+def score_new_rows(search: Search, settings: Settings, results: Results) -> Any:
+    """Collective. As `run_lof`, for a search whose inputs are new rows and then their reference."""
+    (queries, reference), job = search.inputs, search.inputs[0].job
+    demand = settings.demand._replace(copies=results.copies_needed)
+    needed = search.engine.list_footprint(reference, demand)
+    job.budget.require(
+        needed.least_bytes(queries.total_rows + reference.total_rows), "scoring new rows"
     )
-    results = RowValues(job, [np.empty((0, levels))])
+    reference.attached = _states_of(search.among([reference.copy()]), settings)
     crowded, keys = CrowdedPoints(job, search.engine, are_own=False), itertools.count()
-    waiting = SpillDict[int, Members](job.budget)  # the rows of the crowded points
-
-    def keep(members: Members, scores: Floats) -> None:
-        for piece in results.pieces(members, [scores.T.copy()]):
-            results.keep(piece)
+    waiting = SpillDict[int, Scored](job.budget)  # the crowded points
 
     def finish(found: Found) -> None:
         is_crowded = settings.are_crowded(found.lists)[found.chosen]
-        scores, squares = score_lists(
+        scores, squares, densities = score_lists(
             found.lists, found.squares, found.chosen, found.targets, settings
         )
-        keep(found.queries.members.take(found.chosen[~is_crowded]), scores[:, ~is_crowded])
+        scored = Scored(
+            scores, found.chosen, *found.queries, found.copies, [*squares], [*densities]
+        )
         if is_crowded.any():
-            key, own = next(keys), found.queries.take(found.chosen[is_crowded])
-            crowded.add(key, own.points, squares[:, is_crowded])
-            waiting[key] = own.members
+            key, own = next(keys), found.chosen[is_crowded]
+            points, members = found.queries.take(own)
+            crowded.add(key, points, squares[:, own])
+            rest = found.copies[own], [*squares[:, own]]
+            waiting[key] = Scored(scores[:, :0], np.arange(len(own)), points, members, *rest)
+            scored = scored._replace(
+                scores=scores[:, ~is_crowded], chosen=found.chosen[~is_crowded]
+            )
+        results.add(scored, results.keep)
 
     with job.aside("new rows"):
-        indexes, count, _, pile_rows = search.engine.query(
-            queries, reference, settings.demand, finish
-        )
+        indexes, count, _, pile_rows = search.engine.query(queries, reference, demand, finish)
         crowded.sweep(settings.metric.form, count, lambda n: parts_of(indexes[n])[0])
+        for key, scored in waiting.items():
+            waiting[key] = scored._replace(densities=[*crowded.results(key)])
         crowded.sweep(DENSITIES, count, lambda n: parts_of(indexes[n])[1])
-        for key, members in waiting.drain():
-            keep(members, crowded.results(key))
+        for key, scored in waiting.drain():
+            results.add(scored._replace(scores=crowded.results(key)), results.keep)
     with job.monitor.phase("reduce"):
-        return results.in_row_order(queries.starts, pile_rows)
+        return results.reduce(pile_rows)
+
+
+def _states_of(search: Search, settings: Settings) -> Dataset:
+    """Collective. Score a reference, and return each row's squares and densities."""
+    (rows,), levels = search.inputs, len(settings.each_k)
+    values = run_lof(search, settings, AllScores(rows, settings, with_states=True))
+    states = SpillDict[int, Floats](rows.job.budget)
+    states.update((first, block[:, levels:]) for first, (block,) in values)
+    return replace(rows, blocks=states, dtype=np.dtype(float), columns=2 * levels)
 
 
 def parts_of(index: LocalIndex) -> list[Part]:
@@ -67,8 +79,8 @@ def parts_of(index: LocalIndex) -> list[Part]:
 
 def score_lists(
     lists: NeighbourLists, squares: Floats, chosen: Ints, targets: Targets, settings: Settings
-) -> tuple[Floats, Floats]:
-    """The (k, chosen) scores and squared k-distances of new points. The lists are used up.
+) -> tuple[Floats, Floats, Floats]:
+    """New points' (k, chosen) scores, and (k, point) squares and densities. The lists are used up.
 
     A target's values are its square under each k, and then its density under each.
     """
@@ -91,4 +103,4 @@ def score_lists(
         )
         cut_to(k, PerK(lists, state), settings)
         scores[place] = score(PerK(lists, state), chosen, settings)
-    return scores, known[:levels, chosen]
+    return scores, known[:levels, :count], known[levels:, :count]

@@ -11,8 +11,8 @@ import numpy as np
 
 from dtolf_mpi.arrays import Floats, Ints
 from dtolf_mpi.detectors.lof.local import LocalKnn
-from dtolf_mpi.detectors.lof.ranking import TopScores
-from dtolf_mpi.detectors.lof.scoring import PerK, Scored
+from dtolf_mpi.detectors.lof.scoring import PerK
+from dtolf_mpi.detectors.results import Scored, TopScores
 from dtolf_mpi.kernels import libm
 from dtolf_mpi.kernels.bounds import bound_cells, bound_points, cell_ranges
 

@@ -1,18 +1,18 @@
 """Searching and scoring under the user's settings, for either engine."""
 
 import copy
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, Floats, Indices, Ints
+from dtolf_mpi.arrays import Floats, Indices, Ints
 from dtolf_mpi.detectors.lof.settings import Settings
+from dtolf_mpi.detectors.results import Scored
 from dtolf_mpi.kernels.lists import NO_INTS, NeighbourLists, cut_lists
 from dtolf_mpi.kernels.scores import UNFINISHED, LofState, finish_scores
 from dtolf_mpi.kernels.search import tree_graph
 from dtolf_mpi.kernels.tree import Tree
-from dtolf_mpi.partition.locations import Members
+from dtolf_mpi.partition.locations import Locations
 
 
 class PerK(NamedTuple):
@@ -26,15 +26,10 @@ class PerK(NamedTuple):
     state: LofState
 
 
-@dataclass
-class Scored:
-    """Locations whose scores are exact."""
-
-    scores: Floats  # (k, chosen)
-    chosen: Ints  # positions in the three below
-    points: Array  # (location, column)
-    states: list[LofState]  # for each k
-    members: Members
+def as_scored(scores: Floats, chosen: Ints, locations: Locations, states: list[LofState]) -> Scored:
+    """`scores` is shaped (k, chosen), and there is a state for each k."""
+    squares, densities = [each.squares for each in states], [each.density for each in states]
+    return Scored(scores, chosen, *locations, states[-1].copies, squares, densities)
 
 
 def search(

@@ -1,0 +1,104 @@
+"""The rankings, thresholds, kept rows and groups."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import ranking_cases
+from numpy.testing import assert_array_equal
+from opening import command, printed
+from running import on_ranks
+
+from dtolf_mpi import InputError, outlier_scores, top_outliers
+from dtolf_mpi.detectors import results
+
+RANDOM = np.random.default_rng(0)
+FRAME = pd.DataFrame(RANDOM.normal(size=(600, 2)), columns=["x", "y"]).assign(
+    kind=RANDOM.integers(7, size=600)
+)
+
+
+@pytest.mark.parametrize("seed", range(48))
+def test_rankings_equal_a_loop_over_the_oracle(seed):
+    ranking_cases.check(seed)
+
+
+@pytest.mark.parametrize("ranks", [2, *(pytest.param(n, marks=pytest.mark.slow) for n in (3, 5))])
+def test_rankings_on_ranks(ranks):
+    on_ranks(ranks, "rankings", 100 * ranks, 12)
+
+
+@pytest.mark.parametrize("scale", ["standard", "robust", "minmax"])
+def test_a_group_gets_the_bits_that_it_would_get_alone(scale):
+    scores = outlier_scores(FRAME, by="kind", scale=scale)
+    for _, group in FRAME.groupby("kind"):
+        assert_array_equal(scores[group.index], outlier_scores(group[["x", "y"]], scale=scale))
+
+
+def test_values_too_large_for_a_bundle_give_the_same_scores():
+    huge = FRAME.assign(x=FRAME.x * 2.0**505, y=FRAME.y * 2.0**505)
+    assert_array_equal(outlier_scores(huge, by="kind"), outlier_scores(FRAME, by="kind"))
+
+
+def test_keys_match_by_value_across_formats(tmp_path):
+    FRAME.assign(kind=FRAME.kind + 0.0).to_csv(tmp_path / "old.csv", index=False)
+    scores = outlier_scores(FRAME, by="kind", reference=tmp_path / "old.csv")
+    assert_array_equal(scores, outlier_scores(FRAME, by="kind", reference=FRAME))
+    assert not np.isnan(scores).any()
+
+
+def test_a_null_key_is_a_missing_value_but_namibia_is_not(tmp_path):
+    names = np.array(["NA", "ZA", ""])[np.where(np.arange(600) == 5, 2, FRAME.kind % 2)]
+    FRAME.assign(kind=names).to_csv(path := tmp_path / "in.csv", index=False)
+    with pytest.raises(InputError, match="column 'kind', row 5: the key is missing; give missing"):
+        outlier_scores(path, by="kind")
+    scores = outlier_scores(path, by="kind", missing="drop")
+    assert np.flatnonzero(np.isnan(scores)).tolist() == [5]
+
+
+def test_groups_without_a_score_are_counted(caplog):
+    frame = FRAME.assign(kind=np.minimum(np.arange(600) // 2, 4))
+    assert np.isnan(outlier_scores(frame, by="kind")).sum() == 8
+    assert "4 of the groups have fewer than 3 locations" in caplog.text
+
+
+def test_a_share_counts_the_rows_of_all_groups():
+    assert len(top_outliers(FRAME, top="1%", by="kind")) == 6
+
+
+def test_a_long_list_comes_in_blocks(tmp_path, monkeypatch):
+    points = RANDOM.normal(size=(3000, 2)).round(1)
+    np.save(path := tmp_path / "in.npy", points)
+    monkeypatch.setattr(results, "_MERGING", 10**9)  # so that few records are held at once
+    monkeypatch.setattr("dtolf_mpi.spill.budget.Budget.set_aside", lambda *_: None)
+    outputs = "-o", tmp_path / "out.csv", "--kept", tmp_path / "kept.npy"
+    command("outliers", path, "--above", 1, "--scale", "minmax", *outputs)
+    scores, listed = outlier_scores(points, scale="minmax"), pd.read_csv(tmp_path / "out.csv")
+    assert len(listed) > 600 and listed.lof.is_monotonic_decreasing
+    assert listed.copies.sum() == (scores > 1).sum()
+    assert_array_equal(listed[["x0", "x1"]], points[listed.row])
+    assert_array_equal(np.load(tmp_path / "kept.npy"), points[scores <= 1])
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--by nothing", "has no column 'nothing'"),
+        ("--kept kept.csv", "by above or top"),
+        ("--above nan", "above must be a finite number"),
+        ("--rank-by global-distance -k 5", "takes no k"),
+        ("--rank-by global-distance --metric cosine", "takes no metric"),
+        ("--rank-by global-distance --scale robust", "takes no scale"),
+        ("--top 3 --kept in.csv", "it is an input"),
+    ],
+)
+def test_bad_options_are_named(words, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    FRAME.to_csv("in.csv", index=False)
+    assert message in printed("outliers", "in.csv", *words.split())
+
+
+@pytest.mark.parametrize("has_reference", [False, True])
+def test_k_distance_needs_k_other_locations(has_reference):
+    points = np.arange(40.0) % 3
+    with pytest.raises(InputError, match="at least 6 distinct locations, but the input has 3"):
+        outlier_scores(points, 5, rank_by="k-distance", reference=points if has_reference else None)
