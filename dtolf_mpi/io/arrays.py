@@ -79,10 +79,14 @@ class RawArray(StoredArray):
     @contextmanager
     def opened(self) -> Iterator[Slicer]:
         try:
-            with self._unpack() if self._unpack else self.path.open("rb") as file:
+            with self.stream() as file:
                 yield partial(self._read, file)
         except (OSError, EOFError) as error:
             raise unreadable(self.path, error) from None
+
+    def stream(self) -> AbstractContextManager[IO[bytes]]:
+        """Open the plain bytes of the whole file."""
+        return self._unpack() if self._unpack else self.path.open("rb")
 
     def _read(self, file: IO[bytes], start: int, stop: int) -> Array:
         rows, columns = self.shape[0], int(np.prod(self.shape[1:]))
@@ -206,6 +210,10 @@ class ArrayReader(Reader):
             elif column.arrays or field.dtype != NO_NUMBERS:
                 found.append((field.name, column, None))
         return found
+
+    def unreadable_columns(self) -> list[str]:
+        columns = self.all_columns()
+        return [c.field.name for c in columns if not c.arrays and c.field.dtype == NO_NUMBERS]
 
     def arrow_schema(self) -> Any:
         return next(self.read_arrow(0, 1, None)).load()[0].schema  # type: ignore[union-attr]

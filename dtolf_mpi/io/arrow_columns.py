@@ -51,9 +51,10 @@ def describe_arrow(schema: Any, batches: Batches) -> tuple[list[Field], list[Add
         if (about := geometry.metadata_of(column, metadata)) is not None:
             found.append((geometry.describe(column.name, about, batches(address)), address))
             continue
+        unit = (column.metadata or {}).get(b"unit", b"").decode(errors="replace")
         for field, place in _describe(column.type, address, batches):
             is_index = column.name in index and field.dtype != NO_NUMBERS
-            field = field._replace(unit=units.get(field.name, ""))
+            field = field._replace(unit=units.get(field.name, unit))
             found.append((field._replace(kind=reader.INDEX) if is_index else field, place))
     return [field for field, _ in found], [address for _, address in found]
 

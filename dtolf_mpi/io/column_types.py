@@ -13,7 +13,7 @@ from dtolf_mpi.io.notation import NUMBER, MissingWords
 from dtolf_mpi.io.texts import Texts
 
 _UNTYPED = b"dtolf:untyped"
-_EXACT = 2**53  # floats hold every integer up to this
+EXACT = 2**53  # floats hold every integer up to this
 _VECTOR = "vector"
 # The types that text may turn out to have. The first that holds all cells is taken.
 _CANDIDATES = "int64", "uint64", "double", "bool", "date32", "timestamp[us]", _VECTOR
@@ -77,11 +77,18 @@ class Survey:
                 )
         return total
 
-    def schema(self) -> Any:
-        """Return a schema with every column. One whose cells share no other type becomes text."""
+    def schema(self, keeps_text: bool = False) -> Any:
+        """Return a schema with every column. One whose cells share no other type becomes text.
+
+        With `keeps_text`, untyped columns stay as they were written.
+        """
         fields = []
         for name, column in self._columns.items():
             first = column.fields[0]
+            if keeps_text and any(map(is_untyped, column.fields)):
+                kind = _common_type(column._replace(has_cells=False))
+                fields.append(next(filter(is_untyped, column.fields)).with_type(kind))
+                continue
             may_lack = any(each.nullable for each in column.fields) or not all(
                 name in names for names in self._name_sets
             )
@@ -250,7 +257,7 @@ def _has_leading_zeros(texts: Texts) -> bool:
 
 def _rounds(cells: Any, values: Any) -> bool:
     """Detect a whole number that is too long for a float, or a number beyond the floats' range."""
-    large = np.flatnonzero(np.abs(values) >= _EXACT)
+    large = np.flatnonzero(np.abs(values) >= EXACT)
     spelled = as_texts(cells)[large].tolist()
     return any(
         cell.lstrip(b"+-").isdigit() or (is_infinite and cell[-1:].isdigit())
@@ -260,5 +267,5 @@ def _rounds(cells: Any, values: Any) -> bool:
 
 def _holders_of_integers(values: Any) -> list[str]:
     low, high = arrow("compute").min_max(values).as_py().values()
-    holds = {"int64": high < 2**63, "uint64": low >= 0, "double": max(high, -low) <= _EXACT}
+    holds = {"int64": high < 2**63, "uint64": low >= 0, "double": max(high, -low) <= EXACT}
     return [name for name in holds if holds[name]]

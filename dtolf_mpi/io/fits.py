@@ -3,7 +3,8 @@
 import importlib
 import warnings
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -25,14 +26,9 @@ Stored = Callable[[tuple[int, ...], np.dtype[Any]], RawArray]  # (shape, dtype) 
 
 def open_fits(path: Path, hints: Hints, like: Reader | None) -> Reader:
     table, fits = ArrayReader(path), optional("astropy.io.fits", f"reading {path}")
-    with (
-        blaming_file(path, OSError, EOFError, ValueError, KeyError, zlib.error, fits.VerifyError),
-        # astropy warns about every header that bends the standard, which most real ones do.
-        warnings.catch_warnings(action="ignore"),
-        fits.open(path, memmap=False) as units,
-    ):
+    with opened_units(path) as units:
         number = _choose(path, units, hints.dataset)
-        unit, stored = units[number], partial(_array, path, units.fileinfo(number))
+        unit, stored = units[number], partial(array_at, path, units.fileinfo(number))
         if isinstance(unit, fits.BinTableHDU):
             columns = _binary_columns(unit, stored)
         elif isinstance(unit, fits.TableHDU):
@@ -40,6 +36,18 @@ def open_fits(path: Path, hints: Hints, like: Reader | None) -> Reader:
         else:
             columns = _image_columns(unit.header, stored)
         return table.set_columns(unit.header["NAXIS2"], columns, str(number))
+
+
+@contextmanager
+def opened_units(path: Path) -> Iterator[Any]:
+    fits = optional("astropy.io.fits", f"reading {path}")
+    with (
+        blaming_file(path, OSError, EOFError, ValueError, KeyError, zlib.error, fits.VerifyError),
+        # astropy warns about every header that bends the standard, which most real ones do.
+        warnings.catch_warnings(action="ignore"),
+        fits.open(path, memmap=False) as units,
+    ):
+        yield units
 
 
 def _choose(path: Path, units: Any, wanted: str | None) -> int:
@@ -70,7 +78,7 @@ def _size(unit: Any) -> str:
     return f"{unit.header['NAXIS2']:,} rows{names}"
 
 
-def _array(path: Path, place: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> RawArray:
+def array_at(path: Path, place: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> RawArray:
     codec = _CODECS.get(place["file"].compression)
     unpack: Any = codec and partial(importlib.import_module(codec).open, path)
     return RawArray(path, place["datLoc"], shape, dtype, unpack=unpack)

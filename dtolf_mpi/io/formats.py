@@ -46,10 +46,20 @@ _BY_SUFFIX = {
 }
 
 
+def format_named(path: Path) -> str:
+    """Return the format that a path's suffix names, or an empty string."""
+    suffixes = [suffix.lower() for suffix in path.suffixes]
+    return _BY_SUFFIX.get("".join(suffixes[-2:])) or _BY_SUFFIX.get("".join(suffixes[-1:]), "")
+
+
+def plain_suffix(path: Path) -> str:
+    """Return a path's suffix in lower case, apart from that of any compression."""
+    return (path.with_suffix("") if path.suffix.lower() in CODECS else path).suffix.lower()
+
+
 def format_of(path: Path, given: str | None) -> str:
     """Detect a format by suffix, or else by magic bytes. Those of a binary format beat `given`."""
-    suffixes = [suffix.lower() for suffix in path.suffixes]
-    named = _BY_SUFFIX.get("".join(suffixes[-2:])) or _BY_SUFFIX.get("".join(suffixes[-1:]))
+    named = format_named(path)
     if named and not given:
         return named
     try:

@@ -9,7 +9,7 @@ import numpy as np
 from dtolf_mpi.arrays import Floats, as_floats
 from dtolf_mpi.io.arrow_arrays import as_numbers, as_texts, is_null
 from dtolf_mpi.io.libraries import arrow
-from dtolf_mpi.io.reader import FLOAT, NO_NUMBERS, BadCell, Field
+from dtolf_mpi.io.reader import FLOAT, NO_NUMBERS, SHAPES, BadCell, Field
 
 # The types of a point in well-known binary: plain, with M, and with Z in two spellings.
 _DIMENSIONS = {1: 2, 2001: 2, 1001: 3, 3001: 3, 0x80000001: 3}
@@ -32,7 +32,7 @@ def describe(name: str, about: Mapping[str, Any], batches: Iterable[Any]) -> Fie
     first = next((batch for batch in batches if batch.null_count < len(batch)), None)
     width = 0 if first is None else _dimensions(getattr(first, "storage", first))
     if not width:
-        return Field(name, NO_NUMBERS, kind="holds shapes that are no points", is_doubtful=True)
+        return Field(name, NO_NUMBERS, kind=SHAPES, is_doubtful=True)
     if _is_angular(crs := about.get("crs")):
         return Field(name, FLOAT, ("longitude", "latitude", "z")[:width], is_position=True)
     projection = crs.get("name", "") if isinstance(crs, dict) else crs or ""

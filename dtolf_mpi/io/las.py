@@ -14,10 +14,10 @@ from dtolf_mpi.io.libraries import optional
 from dtolf_mpi.io.reader import FLOAT, Field, Hints, Reader
 
 
-class _Points(StoredArray):
+class Points(StoredArray):
     def __init__(self, path: Path) -> None:
         self._path, self._laspy = path, optional("laspy", f"reading {path}")
-        with self._reading() as file:
+        with self.reading() as file:
             self.header = header = file.header
         self.shape, self.dtype = (header.point_count,), header.point_format.dtype()
         self.is_stream = header.are_points_compressed
@@ -33,7 +33,7 @@ class _Points(StoredArray):
 
     @contextmanager
     def opened(self) -> Iterator[Slicer]:
-        with self._reading() as file:
+        with self.reading() as file:
 
             def read(start: int, stop: int) -> Any:
                 if start != file.points_read:
@@ -46,17 +46,17 @@ class _Points(StoredArray):
             yield read
 
     @contextmanager
-    def _reading(self) -> Iterator[Any]:
+    def reading(self, has_all_records: bool = False) -> Iterator[Any]:
         faults = OSError, ValueError, RuntimeError, self._laspy.LaspyException
         with (
             blaming_file(self._path, *faults),
-            self._laspy.open(self._path, read_evlrs=False) as file,
+            self._laspy.open(self._path, read_evlrs=has_all_records) as file,
         ):
             yield file
 
 
 def open_las(path: Path, hints: Hints, like: Reader | None) -> Reader:
-    table, points = ArrayReader(path), _Points(path)
+    table, points = ArrayReader(path), Points(path)
     header = points.header
     empty = optional("laspy", "LAS").ScaleAwarePointRecord.zeros(0, header=header)
 

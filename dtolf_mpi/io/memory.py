@@ -47,6 +47,8 @@ class _InMemory(StoredArray):
 class _TableReader(ArrayReader):
     """A table whose library can export it to Arrow, with types that no field has."""
 
+    declares_text = True
+
     def __init__(self, label: str, export: Callable[[], Any]) -> None:
         super().__init__(label)
         self._export = export
@@ -54,6 +56,9 @@ class _TableReader(ArrayReader):
     @cached_property
     def _table(self) -> Any:
         return self._export()
+
+    def unreadable_columns(self) -> list[str]:
+        return []
 
     def arrow_schema(self) -> Any:
         return self._table.schema

@@ -23,16 +23,19 @@ _PICKLED = "pickled objects; save them with astype(str)"
 
 
 def open_npy(path: Path, hints: Hints, like: Reader | None) -> Reader:
-    table = ArrayReader(path)
+    table, array = ArrayReader(path), array_in(path)
+    columns = _columns_of(str(path), array)
+    return table.set_columns(array.shape[0], columns)
+
+
+def array_in(path: Path) -> RawArray:
     try:
         mapped = np.lib.format.open_memmap(path, "r", max_header_size=_HEADER_BYTES)
     except OSError as error:
         raise unreadable(path, error) from None
     except (ValueError, EOFError, TokenError) as error:
         raise InputError(f"{path} is damaged, or no .npy file of numbers: {error}") from None
-    array = RawArray(path, mapped.offset, mapped.shape, mapped.dtype, not mapped.flags.c_contiguous)
-    columns = _columns_of(str(path), array)
-    return table.set_columns(array.shape[0], columns)
+    return RawArray(path, mapped.offset, mapped.shape, mapped.dtype, not mapped.flags.c_contiguous)
 
 
 def open_npz(path: Path, hints: Hints, like: Reader | None) -> Reader:
@@ -51,6 +54,9 @@ def open_npz(path: Path, hints: Hints, like: Reader | None) -> Reader:
     else:
         chosen = columns_named(str(path), entries, name)
         columns, rows = [_column(e.name, arrays[e.name]) for e in chosen], chosen[0].shape[0]
+    taken = {name, *(column.field.name for column in columns)}
+    others = [e.name for e in entries if e.shape[0] == rows and e.name not in taken]
+    table.all_columns = lambda: [*columns, *(_column(other, arrays[other]) for other in others)]
     table.findings = {"holds": listing(map(str, entries))}
     return table.set_columns(rows, columns, name)
 

@@ -26,6 +26,7 @@ NO_NUMBERS = np.dtype("S1")  # the dtype of a field that cannot be a coordinate
 # The kinds of field that other modules act on. Any other kind is only shown to the user.
 TEXT = "text"
 BYTES = "bytes"
+SHAPES = "holds shapes that are no points"
 EMPTY = "empty"
 HASH = "hexadecimal"
 INDEX = "the index"
@@ -103,6 +104,7 @@ class Reader(ABC):
     is_named = True  # whether the columns have names of their own
     is_text = False
     guesses_types = False  # whether column types are guessed from the first rows
+    declares_text = False  # whether its text is known to be UTF-8
     is_judged = True  # whether to check its numeric columns for ids and labels
     rereads = False  # whether reading rows again is as cheap as spilling them
 
@@ -149,6 +151,10 @@ class Reader(ABC):
     def why_missing(self, row: int, field: int, member: int) -> str:
         """Return why a value is missing, if the user could not see that in the data."""
         return ""
+
+    def unreadable_columns(self) -> list[str]:
+        """Return the names of the columns that `read_arrow` cannot give, such as pickled ones."""
+        return []
 
     def describe(self) -> dict[str, str]:
         """Return facts about the file for `dtolf info`, by topic."""

@@ -46,17 +46,17 @@ class TextFile:
     """A text file, perhaps compressed. Offsets count bytes of the decompressed UTF-8 text."""
 
     def __init__(self, path: Path, encoding: str | None) -> None:
-        self.path, self._codec, self._encoding = path, CODECS.get(path.suffix.lower()), "utf-8"
+        self.path, self._codec, self.encoding = path, CODECS.get(path.suffix.lower()), "utf-8"
         with self.opened() as stream:
             self.first_bytes = start = stream.read(8)
         # A byte-order mark states the encoding, so it overrides the user's option.
         marked = next((name for mark, name in _MARKS.items() if start.startswith(mark)), None)
-        self._encoding = marked or encoding or "utf-8"
+        self.encoding = marked or encoding or "utf-8"
         self.size = path.stat().st_size
 
     @property
     def is_seekable(self) -> bool:
-        return not self._codec and self._encoding == "utf-8"
+        return not self._codec and self.encoding == "utf-8"
 
     @contextmanager
     def opened(self, offset: int = 0) -> Iterator[Any]:
@@ -74,11 +74,11 @@ class TextFile:
                     )
                 elif self._codec:
                     stream = stack.enter_context(arrow().CompressedInputStream(stream, self._codec))
-                if self._encoding != "utf-8":
+                if self.encoding != "utf-8":
                     source = (
                         arrow().PythonFile(stream, "r") if self._codec in (None, "xz") else stream
                     )
-                    stream = arrow().transcoding_input_stream(source, self._encoding, "utf-8")
+                    stream = arrow().transcoding_input_stream(source, self.encoding, "utf-8")
                 if self.is_seekable:
                     stream.seek(offset)
                 while not self.is_seekable and offset:
@@ -87,7 +87,7 @@ class TextFile:
                 yield stream
         except UnicodeError:
             every_byte = Answer({"encoding": "latin-1"}, "to take each byte for a character")
-            raise Question(f"{self.path} is not text in {self._encoding}", every_byte) from None
+            raise Question(f"{self.path} is not text in {self.encoding}", every_byte) from None
         except faults as error:
             raise unreadable(self.path, error) from None
 

@@ -16,6 +16,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
+from dtolf_mpi.io.arrow_arrays import as_texts
 from dtolf_mpi.io.libraries import arrow
 from dtolf_mpi.io.names import distinct_names
 from dtolf_mpi.io.reader import Chunk, Reader
@@ -45,6 +46,21 @@ def read_whole(
         columns = [places[name] for name in names]
     for chunk in reader.read_arrow(start, stop, columns):
         yield chunk._replace(load=partial(_load, chunk, names))
+
+
+def cell_bytes(table: Any) -> int:
+    """Estimate a table's size from its cells alone, however they are laid out in memory."""
+    return sum(_bytes_in(cells) for column in table.columns for cells in column.chunks)
+
+
+def _bytes_in(cells: Any) -> int:
+    types, cells = arrow().types, getattr(cells, "storage", cells)
+    if types.is_struct(cells.type):
+        return sum(map(_bytes_in, cells.flatten()))
+    if types.is_nested(cells.type) and not types.is_map(cells.type):
+        return _bytes_in(cells.flatten())
+    is_text = str(cells.type).removeprefix("large_") in ("string", "binary")
+    return 8 * len(cells) + (len(as_texts(cells).data) if is_text else 0)
 
 
 def _load(chunk: Chunk, names: Sequence[str] | None) -> list[Any]:

@@ -22,9 +22,11 @@ class Hdf5Array(StoredArray):
 
     def __init__(self, path: Path, name: str, dataset: h5py.Dataset) -> None:
         check_filters(path, dataset)
-        self.path, self._name, self._is_transposed = path, name, _flips(dataset)
+        self.path, self._name, self._is_transposed = path, name, is_transposed(dataset)
         self.shape, self.dtype, self.files = shape_of(dataset), dataset.dtype, _files(path, dataset)
-        self._chunk = (*(dataset.chunks or dataset.shape), 1)[:2][:: -1 if _flips(dataset) else 1]
+        self._chunk = (*(dataset.chunks or dataset.shape), 1)[:2][
+            :: -1 if is_transposed(dataset) else 1
+        ]
         self._written = _written_chunks(dataset)
         if dataset.id.get_create_plist().get_nfilters():
             self.piece_rows = self._chunk[0]
@@ -70,11 +72,11 @@ class Hdf5Array(StoredArray):
 
 def shape_of(dataset: h5py.Dataset) -> tuple[int, ...]:
     """Return the shape with MATLAB's transposition undone, and (n, 1) flattened to (n,)."""
-    shape = dataset.shape[::-1] if _flips(dataset) else dataset.shape
+    shape = dataset.shape[::-1] if is_transposed(dataset) else dataset.shape
     return shape[:1] if shape[1:] == (1,) else shape
 
 
-def _flips(dataset: h5py.Dataset) -> bool:
+def is_transposed(dataset: h5py.Dataset) -> bool:
     """Detect a MATLAB matrix, which is stored transposed. Its row vectors are left as columns."""
     return dataset.ndim == 2 and dataset.shape[1] != 1 and "MATLAB_class" in dataset.attrs
 
@@ -94,7 +96,7 @@ def _written_chunks(dataset: h5py.Dataset) -> Flags | None:
         dataset.id.chunk_iter(chunks.append)
     for chunk in chunks or map(dataset.id.get_chunk_info, range(count)):
         grid[tuple(np.array(chunk.chunk_offset) // dataset.chunks)] = True
-    return grid.T if _flips(dataset) else grid.reshape(len(grid), -1)
+    return grid.T if is_transposed(dataset) else grid.reshape(len(grid), -1)
 
 
 def _is_as_stored(dataset: h5py.Dataset) -> bool:

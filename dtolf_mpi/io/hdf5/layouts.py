@@ -1,8 +1,9 @@
 """Finding the table in an HDF5 file: an array, records, a group of columns, or a pandas frame."""
 
 import posixpath
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
@@ -13,7 +14,8 @@ from dtolf_mpi.io import reader
 from dtolf_mpi.io.arrays import ArrayReader, Column, PaddedArray, column_of, columns_in, is_table
 from dtolf_mpi.io.containers import Entry, columns_named, id_entries, only_table
 from dtolf_mpi.io.hdf5 import netcdf
-from dtolf_mpi.io.hdf5.datasets import shape_of
+from dtolf_mpi.io.hdf5.companions import ASTROPY_HEADER, datasets_in, home_of, row_axes
+from dtolf_mpi.io.hdf5.datasets import is_transposed, shape_of
 from dtolf_mpi.io.hdf5.files import reading
 from dtolf_mpi.io.hdf5.frames import frame_columns, is_frame
 from dtolf_mpi.io.hdf5.openpmd import is_position, position_columns
@@ -22,8 +24,6 @@ from dtolf_mpi.io.hdf5.virtual import array_of
 from dtolf_mpi.io.names import angle_pairs, astropy_units
 from dtolf_mpi.io.reader import NO_NUMBERS, Field, Hints, Reader
 
-_MATLAB_OWN = b"#refs#/", b"#subsystem#/"
-_ASTROPY_HEADER = "__table_column_meta__"
 _MATLAB_TEXT = b"char", b"string", b"table", b"datetime"
 
 
@@ -34,6 +34,13 @@ def open_hdf5(path: Path, hints: Hints, like: Reader | None) -> Reader:
         name = hints.dataset or contents.only_table(hints)
         rows, columns = contents.table(name, hints)
         table.findings = {"holds": listing(map(str, contents.entries))} if not like else {}
+
+    @cache
+    def all_columns() -> list[Column]:
+        with reading(path) as file:
+            return columns + _Contents(path, file).companions(name, rows, columns)
+
+    table.all_columns = all_columns
     return table.set_columns(rows, columns, name)
 
 
@@ -42,7 +49,7 @@ class _Contents:
         self._path, self._file, self._is_netcdf = path, file, netcdf.is_netcdf(path, file)
         self._frames: set[str] = set()
         self.entries: list[Entry] = []
-        for name, dataset in _datasets_in(file).items():
+        for name, dataset in datasets_in(file).items():
             if frame := _frame_around(dataset):
                 self._frames.add(frame)
             elif not netcdf.is_auxiliary(name, dataset):
@@ -71,6 +78,32 @@ class _Contents:
                 columns.append(self._column(id_name, entry, rows).replace(kind=reader.BESIDE))
         return rows, columns
 
+    def companions(self, name: str, rows: int, columns: list[Column]) -> list[Column]:
+        """Return a column for each other dataset that has a value for each row, such as labels."""
+        home, item = home_of(self._file, name), self._file.get(name)
+        axes = row_axes(self._file, name, rows) or {}
+        if isinstance(item, h5py.Dataset):
+            used = [name.strip("/")]
+        elif item is not None and is_position(item):
+            used = [own for own in axes if own.startswith(f"{home}/position")]
+        else:  # a set of columns; a frame's datasets are no entries at all
+            used = [
+                e.name for e in self.entries if e.is_column and posixpath.dirname(e.name) == home
+            ]
+        titles, found = {column.field.name for column in columns}, []
+        for entry in self.entries:
+            title = entry.name.removeprefix(f"{home}/")
+            if entry.name in axes and entry.name not in used and title not in titles:
+                found.append(self._companion(title, entry, rows, axes[entry.name]))
+        return found
+
+    def _companion(self, title: str, entry: Entry, rows: int, axis: int) -> Column:
+        dataset = self._file[entry.name]
+        if axis == int(is_transposed(dataset)) and not h5py.check_ref_dtype(dataset.dtype):
+            with suppress(InputError):  # such as for a missing filter, which the table did not need
+                return self._column(title, entry, rows)
+        return Column(Field(title, NO_NUMBERS), ())
+
     def _entries_in(self, name: str, group: h5py.Group | None) -> list[Entry]:
         """Return a group's members, links included; or all entries if the group has no columns."""
         if group is None:
@@ -97,7 +130,7 @@ class _Contents:
             raise InputError(f"{self._path}: {entry} is not a table of real numbers")
         columns = columns_in(array_of(self._path, name, dataset))
         if dataset.dtype.names:
-            header = self._file.get(f"{name}.{_ASTROPY_HEADER}")
+            header = self._file.get(f"{name}.{ASTROPY_HEADER}")
             units = astropy_units(b"\n".join(header[:]) if header else b"")
             columns = [each.replace(unit=units.get(each.field.name, "")) for each in columns]
         else:
@@ -133,18 +166,6 @@ def _is_characters(dataset: h5py.Dataset) -> bool:
 def _joined(characters: Array) -> Array:
     letters = np.ascontiguousarray(characters).reshape(len(characters), -1)
     return letters.view(f"S{letters.shape[1]}")[:, 0]
-
-
-def _datasets_in(file: h5py.File) -> dict[str, h5py.Dataset]:
-    """Return every array in the file, linked ones included, once and under its first name."""
-    names: list[bytes] = []
-    file.id.links.visit(names.append)
-    first_names: dict[h5py.Dataset, Any] = {}
-    for name in names:
-        item = file.get(name)
-        if isinstance(item, h5py.Dataset) and item.ndim and not name.startswith(_MATLAB_OWN):
-            first_names.setdefault(item, name.decode(errors="surrogateescape"))
-    return {name: dataset for dataset, name in first_names.items()}
 
 
 def _frame_around(item: h5py.Dataset | h5py.Group) -> str:
