@@ -9,6 +9,7 @@ import sys
 from contextlib import redirect_stderr
 from pathlib import Path
 
+import cleaning_cases
 import global_cases
 import neighbour_cases
 import numpy as np
@@ -319,6 +320,10 @@ def rankings(first, count):
 
     for seed in range(int(first), int(first) + int(count)):
         assert_array_equal(ranking_cases.check(seed, comm), ranking_cases.check(seed))
+
+
+def clean_all(inputs, outputs):
+    cleaning_cases.clean_all(Path(inputs), Path(outputs), comm)
 
 
 def crash_one_rank(*arguments):

@@ -164,6 +164,7 @@ class Column(NamedTuple):
     arrays: tuple[StoredArray, ...]  # empty if the field is unreadable or constant
     take: Callable[..., Any] = lambda values: values
     take_cells: Callable[..., Values] | None = None  # for `Request.cells`, if `take` will not do
+    times: str = ""  # the dtype of the dates or durations that its integers stand for, if known
 
     def then(self, convert: Callable[[Array], Array]) -> "Column":
         dtype = convert(np.empty(0, self.field.dtype)).dtype
@@ -252,7 +253,7 @@ class ArrayReader(Reader):
     def _values(self, request: Request, slices: Slices, rows: int) -> list[Values]:
         values = []
         for place, number in enumerate([*request.numbers, *request.cells]):
-            field, arrays, take, take_cells = self._columns[number]
+            field, arrays, take, take_cells, _ = self._columns[number]
             if not arrays and field.dtype == NO_NUMBERS:
                 raise InputError(f"{self.label}: cannot read column {field.name!r} ({field.kind})")
             take = take_cells if take_cells and place >= len(request.numbers) else take
@@ -298,6 +299,8 @@ def _taken(column: Column, slices: Slices, rows: int) -> Any:
     if not column.arrays:
         return np.full(rows, column.take())
     values = column.take(*(slices[array] for array in column.arrays))
+    if column.times:
+        return values.astype(column.times)
     return values.astype(np.bool_) if column.field.kind == reader.TRUTH else values
 
 

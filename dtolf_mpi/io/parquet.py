@@ -1,5 +1,6 @@
 """Parquet files and folders of them, through pyarrow."""
 
+import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -67,7 +68,9 @@ class ParquetReader(Reader):
     def arrow_schema(self) -> Any:
         names = (self.fields[number].name for number in self._keys)
         keys = [untyped_field(name, ".", MissingWords()) for name in names]
-        return arrow().schema([*self._schema, *keys], self._schema.metadata)
+        index, metadata = _named_range(self._schema)
+        labels = [arrow().field(index["name"], "int64")] if index else []
+        return arrow().schema([*self._schema, *keys, *labels], metadata)
 
     def read_arrow(self, start: int, stop: int, columns: Sequence[int] | None) -> Iterator[Chunk]:
         schema = self.arrow_schema()
@@ -75,12 +78,16 @@ class ParquetReader(Reader):
         stored = [self._schema.names[column] for column in columns if column < len(self._schema)]
         # A name that several columns share would select them all.
         names = stored if len(set(self._schema.names)) == len(self._schema) else None
-        keys = list(self._keys.values())
+        keys, index = list(self._keys.values()), _named_range(self._schema)[0]
 
-        def load(batch: Any) -> list[Any]:
+        def load(first: int, batch: Any) -> list[Any]:
             def cells(column: int) -> Any:
                 if column < len(self._schema):
                     return batch.column(column if names is None else schema.field(column).name)
+                if index and column == len(schema) - 1:
+                    return as_arrow(
+                        index["start"] + index["step"] * (first + np.arange(len(batch)))
+                    )
                 key = as_arrow(Texts.of([keys[column - len(self._schema)]]))
                 return key.take(as_arrow(np.zeros(len(batch), np.int32)))
 
@@ -89,7 +96,7 @@ class ParquetReader(Reader):
 
         step = min(max(1, 2 * CHUNK_BYTES // (self._row_bytes + 1)), block_rows(len(columns)))
         for first, batch in self._batches(start, stop, step, names):
-            yield Chunk(first, len(batch), partial(load, batch))
+            yield Chunk(first, len(batch), partial(load, first, batch))
 
     def _batches(
         self, start: int, stop: int, step: int, names: list[str] | None
@@ -128,6 +135,18 @@ class ParquetReader(Reader):
             arrow("parquet").ParquetFile(stream, metadata=self.metadata, **_READING) as file,
         ):
             yield file
+
+
+def _named_range(schema: Any) -> tuple[dict[str, Any], Any]:
+    """Find ids that pandas stored as a range. Also return metadata that calls them a column."""
+    notes = json.loads((schema.metadata or {}).get(b"pandas", "{}"))
+    index = next(iter(notes.get("index_columns", ())), None)
+    name = index.get("name") if isinstance(index, dict) else None
+    if not index or not isinstance(name, str) or name in schema.names:
+        return {}, schema.metadata
+    column = {"name": name, "field_name": name, "pandas_type": "int64", "numpy_type": "int64"}
+    notes |= {"index_columns": [name], "columns": [*notes["columns"], column | {"metadata": None}]}
+    return index, schema.metadata | {b"pandas": json.dumps(notes)}
 
 
 def _first_batches(file: Any, address: Address) -> Iterator[Any]:

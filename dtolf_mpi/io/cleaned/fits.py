@@ -107,7 +107,8 @@ def check(names: Sequence[str], is_named: bool, path: Path) -> None:
 
 def write(draft: Path, path: Path, tables: Tables) -> None:
     fits = optional("astropy.io.fits", f"writing {path}")
-    columns = plan_columns(tables, Abilities(fills=True))
+    # Libraries disagree on whether the offset of an unsigned integer applies to its fill.
+    columns = plan_columns(tables, Abilities(fills="i"))
     blocks = blocks_of(tables, columns)
     if len(columns) > _MOST_COLUMNS and (width := plain_width(tables, columns)):
         columns = [columns[0]._replace(name="points", shape=(width,)), *columns[width:]]
@@ -150,7 +151,7 @@ def _keywords(column: Stored) -> dict[str, Any]:
         "format": f"{np.prod(shape) if shape else ''}{_LETTERS[_WIDER.get(code, code)]}",
         "unit": _printable(column.unit) or None,
         "bzero": zero or None,
-        "null": None if column.fill is None else column.fill - zero,
+        "null": column.fill,
         "dim": f"({','.join(map(str, shape[::-1]))})" if len(shape) > 1 else None,
     }
 

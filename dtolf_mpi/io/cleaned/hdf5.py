@@ -15,7 +15,7 @@ __all__ = ["copier", "write"]
 
 
 def write(draft: Path, path: Path, tables: Tables) -> None:
-    columns = plan_columns(tables, Abilities(fills=True, ragged_text=True))
+    columns = plan_columns(tables, Abilities(fills="iu", ragged_text=True))
     blocks = blocks_of(tables, columns)
     if width := plain_width(tables, columns):
         columns = [columns[0]._replace(name="points", shape=(width,)), *columns[width:]]

@@ -19,7 +19,7 @@ _OBJECT_BYTES = 48
 class Abilities(NamedTuple):
     """What a format can hold besides numbers and padded text."""
 
-    fills: bool = False  # an integer that stands for a missing value
+    fills: str = ""  # the kinds of integer of which a value can stand for a missing one
     dates: bool = False
     ragged_text: bool = False
     needs_ranges: bool = False  # whether its writer must know each column's extremes beforehand
@@ -169,12 +169,12 @@ def _as_numbers(field: Any, extent: _Extent, can: Abilities) -> Stored | None:
     column = Stored(field.name, dtype, shape, low=low, high=high, has_gaps=extent.has_gaps)
     if not extent.has_gaps or dtype.kind in "fMm":
         return column
-    if can.fills:
-        limits = np.iinfo(dtype := np.dtype(np.int16) if dtype.kind == "b" else dtype)
-        if low > limits.min and dtype.kind == "i":
-            return column._replace(dtype=dtype, fill=limits.min)
-        if high < limits.max:
-            return column._replace(dtype=dtype, fill=limits.max)
+    for own in (dtype, np.dtype(np.int16), np.dtype(np.int64)):
+        if own.kind in can.fills and (limits := np.iinfo(own)).min <= low and high <= limits.max:
+            if low > limits.min and own.kind == "i":
+                return column._replace(dtype=own, fill=limits.min)
+            if high < limits.max:
+                return column._replace(dtype=own, fill=limits.max)
     return column._replace(dtype=np.dtype(np.float64)) if max(-low, high) <= EXACT else None
 
 

@@ -14,6 +14,7 @@ from dtolf_mpi.arrays import Array, Flags, with_missing
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.io.arrays import Slicer, StoredArray
 from dtolf_mpi.io.hdf5.files import reading
+from dtolf_mpi.io.hdf5.objects import transfer
 from dtolf_mpi.io.libraries import REMEDY, load_hdf5_filters
 
 
@@ -58,8 +59,8 @@ class Hdf5Array(StoredArray):
     def _read(self, dataset: h5py.Dataset, start: int, stop: int) -> Array:
         if self._is_transposed:
             values = np.ascontiguousarray(dataset[:, start:stop].T)
-        elif self.dtype.names and _is_as_stored(dataset):
-            values = _read_as_stored(dataset, start, stop)
+        elif _is_as_stored(dataset):
+            values = transfer(dataset, 0, start, stop - start).view(self.dtype)
         else:
             values = dataset[start:stop]
         values = values.reshape(stop - start, *self.shape[1:])
@@ -100,16 +101,11 @@ def _written_chunks(dataset: h5py.Dataset) -> Flags | None:
 
 
 def _is_as_stored(dataset: h5py.Dataset) -> bool:
-    size = dataset.id.get_type().get_size()
-    return not dataset.dtype.hasobject and size == dataset.dtype.itemsize
-
-
-def _read_as_stored(dataset: h5py.Dataset, start: int, stop: int) -> Array:
-    """Read records without type conversion, which HDF5 cannot do for PyTables' booleans."""
-    records, space = np.empty(stop - start, dataset.dtype), dataset.id.get_space()
-    space.select_hyperslab((start,), records.shape)
-    dataset.id.read(h5py.h5s.create_simple(records.shape), space, records, dataset.id.get_type())
-    return records
+    """Detect what needs no type conversion, which HDF5 cannot do for PyTables' booleans."""
+    kind = dataset.id.get_type()
+    is_special = dataset.dtype.names or isinstance(kind, h5py.h5t.TypeBitfieldID)
+    is_plain = not dataset.dtype.hasobject and kind.get_size() == dataset.dtype.itemsize
+    return bool(is_special) and is_plain
 
 
 def check_filters(path: Path, dataset: h5py.Dataset) -> None:

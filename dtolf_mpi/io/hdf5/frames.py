@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import re
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -51,17 +52,15 @@ def _fixed(path: Path, group: h5py.Group) -> _Frame:
         if values.dtype == object:
             columns += [Column(Field(label, NO_NUMBERS, kind=_PICKLED), ()) for label in labels]
             continue
-        array, kind = (
-            Hdf5Array(path, values.name, values),
-            _kind(values.attrs.get("value_type", b"")),
-        )
+        array, note = Hdf5Array(path, values.name, values), values.attrs.get("value_type", b"")
         if isinstance(values.id.get_type(), h5py.h5t.TypeBitfieldID):
-            kind = reader.TRUTH
-        columns += [_column(array, None, *each, kind) for each in enumerate(labels)]
+            note = b"bool"
+        columns += [_column(array, None, *each, note) for each in enumerate(labels)]
     axis = group["axis1" if "axis1" in group else "axis1_label0"]
     index = []
     if "axis1" in group and axis.dtype != object:
-        index = [column_of("", Hdf5Array(path, axis.name, axis))]
+        times = _times(axis.attrs.get("kind", b""))
+        index = [column_of("", Hdf5Array(path, axis.name, axis))._replace(times=times)]
     return len(axis), _labels(path, group["axis0"]), columns, index
 
 
@@ -70,24 +69,28 @@ def _table(path: Path, group: h5py.Group) -> _Frame:
     array, columns = Hdf5Array(path, dataset.name, dataset), []
     for member in dataset.dtype.names[1:]:
         notes = (dataset.attrs.get(f"{member}_{note}", b"") for note in ("dtype", "meta"))
-        kind = _kind(b" ".join(notes))
+        kind = _kind(note := b" ".join(notes))
         for place, label in enumerate(map(str, _plain_data(dataset.attrs[f"{member}_kind"]))):
             if kind == "a category":  # its codes would pass for ids, but are not what the user sees
                 columns.append(Column(Field(label, NO_NUMBERS, kind=kind), ()))
             else:
-                columns.append(_column(array, member, place, label, kind))
+                columns.append(_column(array, member, place, label, note))
     ((_, order),) = _plain_data(group.attrs["non_index_axes"])
-    return len(dataset), list(map(str, order)), columns, [_column(array, "index", 0, "", "")]
+    times = _times(dataset.attrs.get("index_kind", b""))
+    index = _column(array, "index", 0, "", b"")._replace(times=times)
+    return len(dataset), list(map(str, order)), columns, [index]
 
 
-def _column(array: StoredArray, member: str | None, place: int, label: str, kind: str) -> Column:
+def _column(array: StoredArray, member: str | None, place: int, label: str, note: bytes) -> Column:
     """Return one column of a pandas block, which is `array` itself or a member of its records."""
     field = field_of(label, array.dtype[member].base if member else array.dtype)
 
     def take(rows: Array) -> Array:
         return (rows[member] if member else rows).reshape(len(rows), -1)[:, place]
 
-    return Column(field._replace(kind=kind or field.kind), (array,), take)
+    return Column(
+        field._replace(kind=_kind(note) or field.kind), (array,), take, times=_times(note)
+    )
 
 
 def _labels(path: Path, dataset: h5py.Dataset) -> list[str]:
@@ -106,6 +109,12 @@ def _kind(note: bytes) -> str:
         b"bool": reader.TRUTH,
     }
     return next((kind for word, kind in kinds.items() if word in note), "")
+
+
+def _times(note: bytes) -> str:
+    """Return the dtype of dates or durations, or "". Older releases of pandas name no unit."""
+    found = re.match(rb"(datetime64|timedelta64)(?:\[([mun]?s))?", note)
+    return (b"%b[%b]" % (found[1], found[2] or b"ns")).decode() if found else ""
 
 
 class _PlainData(pickle.Unpickler):

@@ -91,9 +91,11 @@ class _Contents:
                 e.name for e in self.entries if e.is_column and posixpath.dirname(e.name) == home
             ]
         titles, found = {column.field.name for column in columns}, []
+        seen = {self._file[own] for own in used}
         for entry in self.entries:
             title = entry.name.removeprefix(f"{home}/")
-            if entry.name in axes and entry.name not in used and title not in titles:
+            is_used = self._file[entry.name] in seen  # perhaps under another link
+            if entry.name in axes and not is_used and title not in titles:
                 found.append(self._companion(title, entry, rows, axes[entry.name]))
         return found
 
