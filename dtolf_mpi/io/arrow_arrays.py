@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, Flags, is_masked, with_missing
+from dtolf_mpi.arrays import Array, Flags, with_missing
 from dtolf_mpi.io.libraries import arrow
 from dtolf_mpi.io.texts import Texts
 
@@ -79,18 +79,21 @@ def from_texts(texts: Texts) -> Any:
 
 
 def from_numpy(values: Array) -> Any:
-    """Convert a column of a result. Masked cells become nulls."""
     pyarrow = arrow()
-    if is_masked(values):
-        array = from_numpy(np.asarray(values))
-        valid = pyarrow.py_buffer(np.packbits(~np.ma.getmaskarray(values), bitorder="little"))
-        return pyarrow.Array.from_buffers(array.type, len(array), [valid, *array.buffers()[1:]])
     if values.dtype.kind in "SO":
         return from_texts(Texts.of_array(values)).cast(pyarrow.string())
     if values.dtype.kind == "b":
         return _from_buffers(pyarrow.bool_(), len(values), np.packbits(values, bitorder="little"))
     values = np.ascontiguousarray(values, f"{values.dtype.kind}{min(values.itemsize, 8)}")
     return _from_buffers(pyarrow.from_numpy_dtype(values.dtype), len(values), values)
+
+
+def with_nulls(array: Any, are_null: Flags) -> Any:
+    """Return an array that has no offset, with nulls in these places."""
+    valid = arrow().py_buffer(np.packbits(~are_null, bitorder="little"))
+    buffers = [valid, *array.buffers()[1 : array.type.num_buffers]]
+    children = [array.values] if array.type.num_fields else None
+    return arrow().Array.from_buffers(array.type, len(array), buffers, children=children)
 
 
 def _from_buffers(kind: Any, length: int, *buffers: Array) -> Any:

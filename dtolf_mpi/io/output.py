@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from pathlib import Path
@@ -13,23 +12,25 @@ import numpy as np
 import orjson
 
 from dtolf_mpi.arrays import Array, is_masked
-from dtolf_mpi.io.arrow_arrays import as_texts, from_numpy, plain
+from dtolf_mpi.io.arrow_arrays import as_texts, plain
+from dtolf_mpi.io.csv_lines import csv_lines, text_cell
+from dtolf_mpi.io.geojson import GEOJSON_SUFFIX, PLACES, features
+from dtolf_mpi.io.tagged import is_nested, spelled, tag_of, to_arrow, vectors_of
 from dtolf_mpi.io.drafts import atomic_write
 from dtolf_mpi.io.libraries import arrow
 from dtolf_mpi.io.names import distinct_names
 
 # Some consecutive rows of named columns. Text is UTF-8: an array of fixed width, or an object
 # array of bytes where padding would take more room than the text. A masked cell is written
-# as an empty one or a null; HDF5 has neither, and gets the value under the mask.
+# as an empty one or a null; HDF5 has neither, and gets the value under the mask. For dates,
+# vectors and the like, see `tagged.py`.
 Block = Mapping[str, Array]
 
 HDF5_SUFFIXES = (".h5", ".hdf5")
 PARQUET_SUFFIXES = (".parquet", ".pq")
-TABLE_SUFFIXES = (".csv", *PARQUET_SUFFIXES, *HDF5_SUFFIXES)
+TABLE_SUFFIXES = (".csv", *PARQUET_SUFFIXES, *HDF5_SUFFIXES, GEOJSON_SUFFIX)
 
-_CELLS, _GROUP_CELLS, _GROUP_TEXT_BYTES = 2**16, 2**19, 2**23
-_FORMULA = re.compile(r"(?![-+][0-9.]*\Z)(\s*[-+=@]|[\t\r])")  # a signed number is harmless
-_NEEDS_QUOTES = re.compile(r'[",\r\n]')
+_CELLS, _CSV_CELLS, _GROUP_CELLS, _GROUP_TEXT_BYTES = 2**16, 2**17, 2**19, 2**23
 
 
 def write_table(
@@ -45,6 +46,8 @@ def write_table(
             _write_hdf5(draft, blocks, rows, attributes)
         elif path.suffix.lower() in PARQUET_SUFFIXES:
             _write_parquet(draft, blocks, attributes)
+        elif path.suffix.lower() == GEOJSON_SUFFIX:
+            _write_geojson(draft, blocks, attributes)
         else:
             _write_csv(draft, blocks)
 
@@ -56,37 +59,60 @@ def write_json(path: Path, content: Mapping[str, Any]) -> None:
 
 def create_columns(file: h5py.File, like: Block, rows: int, attributes: Mapping[str, Any]) -> None:
     file.attrs.update(attributes)
-    for link, values in _by_link(like):
-        file.create_dataset(link, (rows, *values.shape[1:]), for_hdf5(values[:0]).dtype)
+    for link, values in _by_link({name: values[:0] for name, values in like.items()}):
+        file.create_dataset(link, (rows, *values.shape[1:]), values.dtype)
 
 
 def fill_columns(file: h5py.File, start: int, block: Block) -> int:
     """Write a block into the datasets from row `start` on. Returns the row after the block."""
     for link, values in _by_link(block):
-        file[link][start : start + len(values)] = for_hdf5(values)
+        file[link][start : start + len(values)] = values
     return start + len(values)
 
 
 def for_hdf5(values: Array) -> Array:
-    """Make object text storable. Zero bytes are replaced, since HDF5 would end the text there."""
+    """Make a column storable. Zero bytes in text are replaced, since HDF5 would end it there."""
+    if (vectors := vectors_of(values)) is not None:
+        return vectors
+    if tag_of(values):  # MPI-IO needs a width that is known beforehand
+        width = {4: 16, 8: 40}.get(values.itemsize, 3 * values.itemsize)
+        dtype = object if values.dtype == object else f"S{width}"
+        texts = np.asarray(spelled(values.ravel()), dtype).reshape(values.shape)
+        texts[getattr(values, "mask", False)] = b""
+        values = texts
+    values = np.asarray(values)
     if values.dtype != object:
-        return np.asarray(values)
-    cells = [cell.replace(b"\0", "\ufffd".encode()) for cell in np.asarray(values).flat]
+        return values
+    cells = [cell.replace(b"\0", "\ufffd".encode()) for cell in values.flat]
     return np.array(cells, h5py.string_dtype()).reshape(values.shape)
 
 
 def as_cells(values: Array) -> list[Any]:
-    """Return Python's own values: `str` for text, and None for a masked cell."""
-    cells = values.tolist()
-    if values.dtype.kind not in "SO":
-        return cells
-    return [cell.decode(errors="replace") if isinstance(cell, bytes) else cell for cell in cells]
+    """Return numbers and `str` as Python's own, and None for a masked cell."""
+    cells = np.asarray(values)
+    if tag_of(cells):
+        cells = np.asarray(spelled(cells))
+    elif cells.dtype.kind == "f" and cells.itemsize < 8:  # so that 0.1 is not 0.10000000149
+        cells = cells.astype("S").astype(np.float64)
+    listed = (np.ma.array(cells, mask=np.ma.getmask(values)) if is_masked(values) else cells).tolist()
+    if cells.dtype.kind not in "SO":
+        return listed
+    return [cell.decode(errors="replace") if isinstance(cell, bytes) else cell for cell in listed]
 
 
 def _by_link(block: Block) -> Iterator[tuple[str, Array]]:
-    """Give each column a safe HDF5 name: "/" would start a group, and "." is the group itself."""
-    links = distinct_names("_" if name == "." else name.replace("/", "_") for name in block)
-    return zip(links, block.values(), strict=True)
+    """Give each column a safe HDF5 name: "/" would start a group, and "." is the group itself.
+
+    Whole numbers and booleans have no value for a gap. As in astropy's files, NAME.mask marks them.
+    """
+    columns = [(name, for_hdf5(values)) for name, values in block.items()]
+    columns += [
+        (f"{name}.mask", np.ma.getmaskarray(block[name]))
+        for name, stored in columns
+        if is_masked(block[name]) and stored.dtype.kind in "biu"
+    ]
+    links = distinct_names("_" if name == "." else name.replace("/", "_") for name, _ in columns)
+    return zip(links, (stored for _, stored in columns), strict=True)
 
 
 def _write_hdf5(
@@ -107,7 +133,7 @@ def _write_parquet(path: Path, blocks: Iterable[Block], attributes: Mapping[str,
         arrow().OSFile(os.fsencode(path), "w") as file,
         arrow("parquet").ParquetWriter(file, schema, use_dictionary=False) as writer,
     ):
-        for group in _row_groups(chain([first], blocks), max(_GROUP_CELLS // len(first), 1)):
+        for group in _row_groups(chain([first], blocks), max(_GROUP_CELLS // _cells_in_row(first), 1)):
             writer.write_table(group.combine_chunks(), len(group))
 
 
@@ -128,54 +154,46 @@ def _row_groups(blocks: Iterable[Block], most_rows: int) -> Iterator[Any]:
 
 
 def _as_arrow(block: Block) -> Any:
-    return arrow().Table.from_arrays(list(map(from_numpy, block.values())), list(block))
+    return arrow().Table.from_arrays(list(map(to_arrow, block.values())), list(block))
 
 
 def _write_csv(path: Path, blocks: Iterable[Block]) -> None:
     with path.open("wb") as file:
         for number, block in enumerate(blocks):
             if number == 0:
-                file.write(b",".join(map(_text_cell, block)) + b"\n")
-            for part in in_parts(block):
-                rows = zip(*map(_csv_cells, part.values()), strict=True)
-                file.write(b"\n".join([*map(b",".join, rows), b""]))
+                file.write(b",".join(map(text_cell, block)) + b"\n")
+            for part in in_parts(block, _CSV_CELLS):
+                file.writelines(lines.data for lines in csv_lines(list(part.values())))
 
 
-def _csv_cells(values: Array) -> list[bytes]:
-    """Format a column. Like Python, orjson gives the shortest exact digits, ten times faster."""
-    if not len(values):
-        return []
-    if is_masked(values):
-        filled = np.array(_csv_cells(np.asarray(values)), object)
-        return np.where(np.ma.getmaskarray(values), np.array(b"", object), filled).tolist()
-    if values.dtype.kind == "S":
-        return _text_cells(values)
-    if values.dtype == object:
-        return list(map(_text_cell, as_cells(values)))
-    numbers = np.ascontiguousarray(values, values.dtype.kind.replace("b", "u") + "8")
-    cells = orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
-    for place in np.flatnonzero(~np.isfinite(numbers)).tolist():  # JSON has no word for these
-        cells[place] = b"%f" % numbers[place]
-    return cells
+def _write_geojson(path: Path, blocks: Iterable[Block], attributes: Mapping[str, Any]) -> None:
+    with path.open("wb") as file:
+        file.write(b'{"type":"FeatureCollection","dtolf":%b,"features":[' % orjson.dumps(attributes))
+        separator = b"\n"
+        for part in (part for block in blocks for part in in_parts(block)):
+            properties = {name: _as_json(part[name]) for name in part if name != PLACES}
+            if lines := features(part[PLACES], properties):
+                file.write(separator + b",\n".join(lines))
+                separator = b",\n"
+        file.write(b"\n]}\n")
 
 
-def in_parts(block: Block) -> Iterator[Block]:
+def _as_json(values: Array) -> list[Any]:
+    kind, cells = tag_of(values), as_cells(values)
+    if kind is None or not is_nested(kind):
+        return cells
+    if vectors_of(values) is not None:
+        cells = [cell and cell.replace("NaN", "null") for cell in cells]
+    return [cell and orjson.Fragment(cell) for cell in cells]
+
+
+def in_parts(block: Block, cells: int = _CELLS) -> Iterator[Block]:
     """Split a block into one or more parts, each small enough to turn into Python objects."""
-    step = max(1, _CELLS // len(block))
+    step = max(1, cells // _cells_in_row(block))
     for start in range(0, max(1, *map(len, block.values())), step):
         yield {name: values[start : start + step] for name, values in block.items()}
 
 
-def _text_cells(values: Array) -> list[bytes]:
-    """Format text. Plain ASCII that starts with a letter or digit skips the slow escaping."""
-    cells, codes = values.tolist(), np.ascontiguousarray(values)[:, None].view(np.uint8)
-    is_odd = ((codes > 127) | np.isin(codes, list(b'",\r\n'))).any(axis=1)
-    for place in np.flatnonzero(is_odd | ~np.strings.isalnum(values.astype("S1"))).tolist():
-        cells[place] = _text_cell(cells[place].decode(errors="replace"))
-    return cells
-
-
-def _text_cell(text: str) -> bytes:
-    """Quote a cell if needed. An apostrophe keeps a spreadsheet from taking it for a formula."""
-    text = f"'{text}" if _FORMULA.match(text) else text
-    return ('"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text).encode()
+def _cells_in_row(block: Block) -> int:
+    """A vector counts as a cell for every eight of its bytes."""
+    return sum(max(1, each.itemsize // 8) if tag_of(each) else 1 for each in block.values())
