@@ -2,17 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Ints, common_dtype, is_masked
 from dtolf_mpi.data.blocks import RowBlocks
+from dtolf_mpi.data.numbering import Numbering
+from dtolf_mpi.io.arrow_columns import among_gaps
 from dtolf_mpi.io.reader import Values
 from dtolf_mpi.io.texts import Texts
 from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.spill.spill_dict import SpillDict
 
-_BLOCK_BYTES, _OBJECT_BYTES = 2**23, 48
+_BLOCK_BYTES, OBJECT_BYTES = 2**23, 48
 
 
 @dataclass
@@ -32,6 +35,13 @@ class IdColumn(RowBlocks):
 def rows_at_once(ids: Mapping[str, IdColumn]) -> int:
     """Return how many rows to fetch at a time, so that their ids take little memory."""
     return max(1, _BLOCK_BYTES // (1 + sum(column.row_bytes for column in ids.values())))
+
+
+def take_reported(values: RowBlocks, numbering: Numbering, reported: Ints) -> Array:
+    """Return this rank's values by the input's row numbers, with gaps for the dropped rows."""
+    places = numbering.kept_before(reported)
+    is_kept = numbering.reported(places) == reported
+    return among_gaps(values.take(places[is_kept]), is_kept)
 
 
 def settle_ids(job: Job, blocks: SpillDict[int, Values], starts: Ints, is_binary: bool) -> IdColumn:
@@ -57,9 +67,13 @@ def settle_ids(job: Job, blocks: SpillDict[int, Values], starts: Ints, is_binary
                 blocks[first] = texts
             longest, total = max(longest, texts.lengths.max()), total + len(texts.data)
     width, mean = int(job.team.reduce(longest, "MAX")), int(job.team.reduce(total) // starts[-1])
-    if width <= 2 * mean + _OBJECT_BYTES:
-        return IdColumn(job, blocks, starts, np.dtype(f"S{width}"), width)
-    return IdColumn(job, blocks, starts, np.dtype(object), mean + _OBJECT_BYTES)
+    dtype = text_dtype(width, mean)
+    return IdColumn(job, blocks, starts, dtype, mean + OBJECT_BYTES if dtype == object else width)
+
+
+def text_dtype(longest: int, mean: int) -> np.dtype[Any]:
+    """Text is padded to one width, unless objects would take much less room."""
+    return np.dtype(f"S{longest}" if longest <= 2 * mean + OBJECT_BYTES else object)
 
 
 def _type_of(block: Values, is_binary: bool) -> str:

@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from dtolf_mpi.arrays import Ints
 from dtolf_mpi.data.columns import Choice, Purpose, choose_default, choose_named
 from dtolf_mpi.data.parts import Part
 from dtolf_mpi.data.schema import Schema, describe_table
@@ -39,6 +42,8 @@ class Input:
             if first and schema and first.is_judged and not hints.columns:
                 schema.look_at(first)
         self._first = first
+        # Once it is loaded: each chunk's part, its start there, and its count of rows.
+        self.chunks: Ints = np.empty((0, 3), np.int64)
         if not self.paths:  # a rank that has no rows may know no columns either
             holder = team.first_rank(bool(first))
             schema = team.broadcast(schema, holder) if holder < team.size else None

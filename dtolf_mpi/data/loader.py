@@ -84,6 +84,7 @@ def _read(
         del own
         own = start(cuts_text=False)
     chunks = team.allgather(np.array(own.chunks, np.int64).reshape(-1, 4))
+    source.chunks = np.concatenate(chunks)[:, :3]
     # If each rank passed its own rows in memory, the rank's number serves as the file number.
     index = _Index(parts if source.paths else [*parts] * team.size, np.concatenate(chunks))
     with team.collective_errors():

@@ -78,24 +78,6 @@ def from_texts(texts: Texts) -> Any:
     return _from_buffers(arrow().large_string(), len(texts), texts.edges, texts.data)
 
 
-def from_numpy(values: Array) -> Any:
-    pyarrow = arrow()
-    if values.dtype.kind in "SO":
-        return from_texts(Texts.of_array(values)).cast(pyarrow.string())
-    if values.dtype.kind == "b":
-        return _from_buffers(pyarrow.bool_(), len(values), np.packbits(values, bitorder="little"))
-    values = np.ascontiguousarray(values, f"{values.dtype.kind}{min(values.itemsize, 8)}")
-    return _from_buffers(pyarrow.from_numpy_dtype(values.dtype), len(values), values)
-
-
-def with_nulls(array: Any, are_null: Flags) -> Any:
-    """Return an array that has no offset, with nulls in these places."""
-    valid = arrow().py_buffer(np.packbits(~are_null, bitorder="little"))
-    buffers = [valid, *array.buffers()[1 : array.type.num_buffers]]
-    children = [array.values] if array.type.num_fields else None
-    return arrow().Array.from_buffers(array.type, len(array), buffers, children=children)
-
-
 def _from_buffers(kind: Any, length: int, *buffers: Array) -> Any:
     return arrow().Array.from_buffers(kind, length, [None, *map(arrow().py_buffer, buffers)])
 

@@ -13,7 +13,7 @@ from dtolf_mpi.io.texts import Texts
 
 _MOST_PADDED_BYTES = 2**22
 # A signed number is harmless.
-_FORMULA = re.compile(r"(?![-+][0-9.]*([eE][-+]?[0-9]+)?\Z)(\s*[-+=@]|[\t\r])")
+_FORMULA = re.compile(r"(?! *[-+]([0-9.]+[eE][-+]?[0-9]+|[0-9.]*|[iI]nf) *\Z)(\s*[-+=@]|[\t\r])")
 _NEEDS_QUOTES = re.compile(r'[",\r\n]')
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import orjson
 
 from dtolf_mpi.arrays import Array, is_masked
-from dtolf_mpi.io.arrow_arrays import as_texts, plain
+from dtolf_mpi.io.arrow_arrays import as_texts, is_binary, plain
 from dtolf_mpi.io.csv_lines import csv_lines, text_cell
 from dtolf_mpi.io.geojson import GEOJSON_SUFFIX, PLACES, features
 from dtolf_mpi.io.tagged import is_nested, spelled, tag_of, to_arrow, vectors_of
@@ -50,6 +50,18 @@ def write_table(
             _write_geojson(draft, blocks, attributes)
         else:
             _write_csv(draft, blocks)
+
+
+def why_not_held(path: Path, kind: Any, is_vector: bool) -> str:
+    """Return why a result file cannot hold a column of this Arrow type, or nothing if it can."""
+    suffix, pyarrow = path.suffix.lower(), arrow()
+    if suffix in PARQUET_SUFFIXES or getattr(kind, "extension_name", "") == "arrow.uuid":
+        return ""
+    kind = getattr(kind, "storage_type", kind)
+    kind = kind.value_type if pyarrow.types.is_dictionary(kind) else kind
+    if is_binary(kind) or any(f" {word}binary" in str(kind) for word in ("", "large_")):
+        return "raw bytes"
+    return "nested" if suffix in HDF5_SUFFIXES and is_nested(kind) and not is_vector else ""
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:

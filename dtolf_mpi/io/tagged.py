@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 import orjson
 
-from dtolf_mpi.arrays import Array, bytes_of, is_masked
-from dtolf_mpi.io.arrow_arrays import as_texts, dtype_of, from_numpy, is_null, with_nulls
+from dtolf_mpi.arrays import Array, Flags, bytes_of, is_masked
+from dtolf_mpi.io.arrow_arrays import as_texts, dtype_of, from_texts, is_null
+from dtolf_mpi.io.column_types import as_text
+from dtolf_mpi.io.numpy_columns import as_arrow
 from dtolf_mpi.io.libraries import arrow
 from dtolf_mpi.io.texts import Texts
 
@@ -22,7 +24,7 @@ def tagged_dtype(kind: Any, vector_width: int = 0) -> np.dtype[Any]:
     if vector_width:
         members = np.dtype((dtype_of(kind.value_type), (vector_width,)))
         return np.dtype(f"V{members.itemsize}", metadata=tag | {"members": members})
-    if types.is_temporal(kind) or types.is_decimal(kind):
+    if (types.is_temporal(kind) and not types.is_interval(kind)) or types.is_decimal(kind):
         return np.dtype(f"V{kind.bit_width // 8}", metadata=tag)
     return np.dtype(object, metadata=tag)
 
@@ -34,6 +36,12 @@ def tag_of(values: Array) -> Any:
 
 def is_nested(kind: Any) -> bool:
     return arrow().types.is_nested(getattr(kind, "storage_type", kind))
+
+
+def is_list_of_numbers(kind: Any) -> bool:
+    types = arrow().types
+    is_list = types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
+    return is_list and bool(dtype_of(kind.value_type)) and not types.is_decimal(kind.value_type)
 
 
 def vectors_of(values: Array) -> Array | None:
@@ -74,21 +82,50 @@ def blanks(shape: int | tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     return values
 
 
+def spread(values: Array, is_there: Flags) -> Array:
+    """Return a masked array that has `values` where `is_there`, and blanks under the mask."""
+    cells, mask = blanks(is_there.shape, values.dtype), ~is_there
+    cells[is_there], mask[is_there] = values, getattr(values, "mask", False)
+    return np.ma.array(cells, mask=mask)
+
+
 def to_arrow(values: Array) -> Any:
     """Convert any column of a result. Masked cells become nulls."""
     pyarrow, kind, cells = arrow(), tag_of(values), np.asarray(values)
-    if kind is None:
-        array = from_numpy(cells)
-    elif cells.dtype == object:
+    if kind is not None and cells.dtype == object:
         return pyarrow.array(values.tolist(), kind)
-    elif (vectors := vectors_of(cells)) is not None:
-        lists = pyarrow.FixedSizeListArray.from_arrays(from_numpy(vectors.ravel()), vectors.shape[1])
-        array = lists.cast(kind)
+    if (vectors := vectors_of(cells)) is not None:
+        if not is_masked(values):
+            return as_arrow(vectors).cast(kind)
+        # In Parquet, only a list of free length can be null.
+        mask = np.ma.getmaskarray(values)
+        edges = np.cumsum(np.append(0, ~mask * vectors.shape[1]), dtype=np.int32)
+        members = as_arrow(vectors[~mask].ravel())
+        return pyarrow.ListArray.from_arrays(as_arrow(edges), members, mask=as_arrow(mask))
+    if kind is not None:
+        buffers = [None, pyarrow.py_buffer(bytes_of(cells))]
+        array = pyarrow.Array.from_buffers(kind, len(cells), buffers)
+    elif cells.dtype.kind in "SO":
+        array = from_texts(Texts.of_array(cells)).cast(pyarrow.string())
     else:
-        array = pyarrow.Array.from_buffers(
-            kind, len(cells), [None, pyarrow.py_buffer(bytes_of(cells))]
-        )
-    return with_nulls(array, np.ma.getmaskarray(values)) if is_masked(values) else array
+        array = as_arrow(cells)
+    if not is_masked(values):
+        return array
+    valid = as_arrow(~np.ma.getmaskarray(values)).buffers()[1]
+    return pyarrow.Array.from_buffers(array.type, len(array), [valid, *array.buffers()[1:]])
+
+
+def as_python(values: Array) -> Array:
+    """Return tagged cells as users know them: NumPy's dates and times, or else objects."""
+    kind, types = tag_of(values), arrow().types
+    if values.dtype == object:
+        return values
+    array = to_arrow(values.ravel())
+    if types.is_decimal(kind) or getattr(kind, "tz", None):
+        cells = np.fromiter(array.to_pylist(), object, len(array))
+    else:
+        cells = array.to_numpy(zero_copy_only=False)
+    return cells.reshape(values.shape)
 
 
 def spelled(values: Array) -> Texts:
@@ -100,8 +137,7 @@ def spelled(values: Array) -> Texts:
         data = np.frombuffer(lines.replace(b"],", b"]").replace(b"null", b"NaN"), np.uint8)
         return Texts(np.append(np.flatnonzero(data == ord("[")), len(data)), data)
     if values.dtype == object:
-        cells = values.tolist()
-        return Texts.of((orjson.dumps(cell, str) for cell in cells) if is_nested(kind) else cells)
+        return as_texts(as_text(to_arrow(values)))
     array, ending = to_arrow(np.asarray(values)), ""
     if pyarrow.types.is_duration(kind):
         ending = f" {kind.unit}"

@@ -1,0 +1,154 @@
+"""Choosing the user's columns that results carry, and loading them."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dtolf_mpi.arrays import Ints
+from dtolf_mpi.data.carried_columns import settle_columns
+from dtolf_mpi.data.ids import IdColumn
+from dtolf_mpi.data.offers import Offer, has_other_columns, offers_of
+from dtolf_mpi.data.rereading import buffer_bytes, read_again
+from dtolf_mpi.data.selection import Selection
+from dtolf_mpi.errors import InputError, listing
+from dtolf_mpi.io import libraries
+from dtolf_mpi.io.output import Block, why_not_held
+from dtolf_mpi.io.reader import HEAD_ROWS
+from dtolf_mpi.parallel.job import Job
+
+_log = logging.getLogger(__name__)
+
+
+def parse_carry(given: Any, carries_all: bool) -> tuple[str, ...] | None:
+    """Return the names that were asked for, or None for all."""
+    if given is None or (isinstance(given, str) and given in ("all", "none")):
+        return None if given == "all" or (given is None and carries_all) else ()
+    several = given.split(",") if isinstance(given, str) else given
+    names = several if isinstance(several, Iterable) else [several]
+    return tuple(" ".join(str(name).split()) for name in names)
+
+
+class Carrier:
+    """The columns that each input of a run carries. Everything here is collective."""
+
+    def __init__(
+        self,
+        job: Job,
+        selections: Sequence[Selection],
+        asked: tuple[str, ...] | None,
+        output: Path | None,
+    ) -> None:
+        """Check the names. `output` decides the format, and is None for a result in Python."""
+        self._job, self._selections, self._asked, self._output = job, selections, asked, output
+        self._chosen: list[dict[str, Offer]] | None = None
+        with job.team.collective_errors():
+            has_others = asked is None and any(map(has_other_columns, selections))
+        # A plain array needs no Arrow, unless a long result turns out to carry its coordinates.
+        if job.team.reduce(int(has_others or bool(asked))):
+            self._chosen = self._choose()
+
+    def require_memory(self) -> None:
+        """Refuse now what would not fit after the search."""
+        pairs = zip(self._selections, self._chosen or (), strict=False)
+        size = max((buffer_bytes(selection, names) for selection, names in pairs), default=0)
+        if size := int(self._job.team.reduce(size, "MAX")):
+            self._job.budget.require(size, "reading the columns to carry (see --carry)")
+
+    def columns_at(self, side: int, starts: Ints, rows: Ints) -> Block:
+        """Return the columns, but for coordinates, of rows that are the same on every rank."""
+        chosen = self._chosen[side] if self._chosen else {}
+        if not (offers := {name: each for name, each in chosen.items() if not each.is_listed}):
+            return {}
+        # With the first rows of text, the types depend less on which rows are listed.
+        is_text = self._selections[side].source.schema.is_text
+        wanted = np.union1d(rows, np.arange(min(HEAD_ROWS if is_text else 1, starts[-1])))
+        columns, places = self._load(side, offers, starts, wanted), wanted.searchsorted(rows)
+        return {name: column.fetch(places) for name, column in columns.items()}
+
+    def whole_columns(self, side: int, starts: Ints) -> dict[str, IdColumn]:
+        """Return the columns of all rows, of which rank r holds those from `starts[r]` on."""
+        if self._asked == () or side >= len(self._selections):
+            return {}
+        if self._chosen is None:
+            counted = libraries.growth_bytes()
+            self._chosen = self._choose()
+            # The budget was made before this import, so it lacks the library's own size too.
+            self._job.budget.set_aside(2 * (libraries.growth_bytes() - counted))
+        return self._load(side, self._chosen[side], starts, None) if self._chosen[side] else {}
+
+    def _load(
+        self, side: int, offers: dict[str, Offer], starts: Ints, wanted: Ints | None
+    ) -> dict[str, IdColumn]:
+        job, selection = self._job, self._selections[side]
+        is_verbatim = bool(self._output and self._output.suffix.lower() == ".csv")
+        with job.monitor.phase("read"):
+            tables = read_again(job, selection, list(offers), starts, wanted, is_verbatim)
+            own_starts = starts if wanted is None else wanted.searchsorted(starts)
+            kinds = {name: offer.kind for name, offer in offers.items()}
+            return settle_columns(job, tables, own_starts, kinds)
+
+    def _choose(self) -> list[dict[str, Offer]]:
+        team, offered = self._job.team, list(map(self._offers, self._selections))
+        with team.collective_errors():
+            if self._asked is not None:
+                offered = self._named(offered, self._asked)
+            offered = [
+                {name: offer for name, offer in offers.items() if name not in each.source.id_names}
+                for each, offers in zip(self._selections, offered, strict=True)
+            ]
+            unheld = {
+                name: why
+                for offers in offered
+                for name, offer in offers.items()
+                if self._output and (why := why_not_held(self._output, offer.kind, offer.is_vector))
+            }
+            told = listing(f"{name!r} ({why})" for name, why in unheld.items())
+            if unheld and self._asked is not None:
+                raise InputError(f"only a .parquet output can carry {told}")
+        if unheld:
+            _log.info(f"not carried, since only a .parquet output could hold it: {told}")
+        return [{name: own[name] for name in own if name not in unheld} for own in offered]
+
+    def _offers(self, selection: Selection) -> dict[str, Offer]:
+        """Return the columns of all files, or of all ranks' tables, as the first has them."""
+        team, offers = self._job.team, dict[str, Offer]()
+        with team.collective_errors():
+            distinct = {id(part.schema): part for part in selection.parts}
+            own = [offers_of(part, selection.source) for part in distinct.values()]
+        for table in own if selection.source.paths else sum(team.allgather(own), []):
+            offers |= {name: offer for name, offer in table.items() if name not in offers}
+        return offers
+
+    def _named(
+        self, offered: list[dict[str, Offer]], asked: Sequence[str]
+    ) -> list[dict[str, Offer]]:
+        """Not collective. With two inputs, a name may be in either."""
+        chosen: list[dict[str, Offer]] = [{} for _ in offered]
+        for name in asked:
+            found = [
+                _find(name, offers, selection)
+                for offers, selection in zip(offered, self._selections, strict=True)
+            ]
+            if not any(found):
+                labels = " or ".join(each.choice.schema.label for each in self._selections)
+                known = listing(map(repr, dict.fromkeys(n for own in offered for n in own)))
+                raise InputError(f"there is no column {name!r} to carry in {labels}, only {known}")
+            for own, more in zip(chosen, found, strict=True):
+                own |= more
+        return chosen
+
+
+def _find(name: str, offers: dict[str, Offer], selection: Selection) -> dict[str, Offer]:
+    """Find columns as `--columns` does. A member of a vector or a record brings all of it."""
+    alike = [name] if name in offers else [each for each in offers if each.lower() == name.lower()]
+    if len(alike) == 1:
+        return {alike[0]: offers[alike[0]]}
+    schema = selection.choice.schema
+    try:
+        wanted = {schema.names[column] for column in schema.find([name])}
+    except InputError:
+        return {}
+    return {name: offer for name, offer in offers.items() if not wanted.isdisjoint(offer.members)}
