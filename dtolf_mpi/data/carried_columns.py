@@ -14,7 +14,7 @@ import numpy as np
 from dtolf_mpi.arrays import Array, Ints
 from dtolf_mpi.data.blocks import RowBlocks
 from dtolf_mpi.data.dataset import BLOCK_TASK_BYTES
-from dtolf_mpi.data.ids import OBJECT_BYTES, IdColumn, text_dtype
+from dtolf_mpi.data.ids import IdColumn, row_bytes_of, text_dtype
 from dtolf_mpi.errors import listing
 from dtolf_mpi.io.arrow_arrays import as_numbers, as_texts, dtype_of, is_binary, is_null, plain
 from dtolf_mpi.io.column_types import Survey, conform
@@ -158,15 +158,15 @@ def _pack(
     dtypes: list[np.dtype[Any]],
     sizes: list[_Sizes],
 ) -> list[IdColumn]:
-    fields = [(str(place), dtype) for place, dtype in enumerate(dtypes) if dtype != object]
+    fields = [(str(place), dtype) for place, dtype in enumerate(dtypes) if dtype.kind != "O"]
     fields += [(f"gap {place}", np.dtype(bool)) for place, own in enumerate(sizes) if own.nulls]
-    layout = np.dtype(fields or [("nothing", bool)])
+    layout = np.dtype(fields or [("nothing", np.dtype(bool))])
     packed = RowBlocks(job, SpillDict(job.budget), starts, np.dtype(f"V{layout.itemsize}"))
     records = _Records(packed, layout)
     columns = [
         CarriedColumn(
             *(job, SpillDict(job.budget), starts, dtype),
-            row_bytes=own.total_bytes // starts[-1] + OBJECT_BYTES if dtype == object else dtype.itemsize,
+            row_bytes=row_bytes_of(dtype, own.total_bytes // int(starts[-1])),
             records=records,
             key=str(place),
             has_gaps=bool(own.nulls),

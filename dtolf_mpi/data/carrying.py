@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,8 @@ from dtolf_mpi.io.reader import HEAD_ROWS
 from dtolf_mpi.parallel.job import Job
 
 _log = logging.getLogger(__name__)
+
+STDOUT = Path("-")  # as an output, it stands for a printed table
 
 
 def parse_carry(given: Any, carries_all: bool) -> tuple[str, ...] | None:
@@ -43,6 +46,7 @@ class Carrier:
     ) -> None:
         """Check the names. `output` decides the format, and is None for a result in Python."""
         self._job, self._selections, self._asked, self._output = job, selections, asked, output
+        self._whole: dict[int, dict[str, IdColumn]] = {}
         self._chosen: list[dict[str, Offer]] | None = None
         with job.team.collective_errors():
             has_others = asked is None and any(map(has_other_columns, selections))
@@ -57,11 +61,18 @@ class Carrier:
         if size := int(self._job.team.reduce(size, "MAX")):
             self._job.budget.require(size, "reading the columns to carry (see --carry)")
 
-    def columns_at(self, side: int, starts: Ints, rows: Ints) -> Block:
-        """Return the columns, but for coordinates, of rows that are the same on every rank."""
+    def columns_at(self, side: int, starts: Ints, rows: Ints, is_all: bool) -> Block:
+        """Return the columns, but for coordinates, of rows that are the same on every rank.
+
+        Unless this `is_all` of a list, every row is read once, so that all blocks get one type.
+        """
         chosen = self._chosen[side] if self._chosen else {}
         if not (offers := {name: each for name, each in chosen.items() if not each.is_listed}):
             return {}
+        if not is_all:
+            if side not in self._whole:
+                self._whole[side] = self._load(side, offers, starts, None)
+            return {name: column.fetch(rows) for name, column in self._whole[side].items()}
         # With the first rows of text, the types depend less on which rows are listed.
         is_text = self._selections[side].source.schema.is_text
         wanted = np.union1d(rows, np.arange(min(HEAD_ROWS if is_text else 1, starts[-1])))
@@ -118,7 +129,7 @@ class Carrier:
         with team.collective_errors():
             distinct = {id(part.schema): part for part in selection.parts}
             own = [offers_of(part, selection.source) for part in distinct.values()]
-        for table in own if selection.source.paths else sum(team.allgather(own), []):
+        for table in own if selection.source.paths else chain(*team.allgather(own)):
             offers |= {name: offer for name, offer in table.items() if name not in offers}
         return offers
 

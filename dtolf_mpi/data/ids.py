@@ -15,7 +15,7 @@ from dtolf_mpi.io.texts import Texts
 from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.spill.spill_dict import SpillDict
 
-_BLOCK_BYTES, OBJECT_BYTES = 2**23, 48
+_BLOCK_BYTES, _OBJECT_BYTES = 2**23, 48
 
 
 @dataclass
@@ -68,12 +68,16 @@ def settle_ids(job: Job, blocks: SpillDict[int, Values], starts: Ints, is_binary
             longest, total = max(longest, texts.lengths.max()), total + len(texts.data)
     width, mean = int(job.team.reduce(longest, "MAX")), int(job.team.reduce(total) // starts[-1])
     dtype = text_dtype(width, mean)
-    return IdColumn(job, blocks, starts, dtype, mean + OBJECT_BYTES if dtype == object else width)
+    return IdColumn(job, blocks, starts, dtype, row_bytes_of(dtype, mean))
+
+
+def row_bytes_of(dtype: np.dtype[Any], mean_length: int) -> int:
+    return mean_length + _OBJECT_BYTES if dtype.kind == "O" else dtype.itemsize
 
 
 def text_dtype(longest: int, mean: int) -> np.dtype[Any]:
     """Text is padded to one width, unless objects would take much less room."""
-    return np.dtype(f"S{longest}" if longest <= 2 * mean + OBJECT_BYTES else object)
+    return np.dtype(f"S{longest}" if longest <= 2 * mean + _OBJECT_BYTES else object)
 
 
 def _type_of(block: Values, is_binary: bool) -> str:

@@ -104,7 +104,9 @@ def _joined(columns: Sequence[_Cells]) -> Iterator[Array]:
     Each cell is copied as if it were its column's longest, and the next one overwrites the excess.
     """
     rows, widths = len(columns[0].starts), [int(each.lengths.max()) + 1 for each in columns]
-    padded = [np.append(each.data, np.zeros(n, np.uint8)) for each, n in zip(columns, widths, strict=True)]
+    padded = [
+        np.append(each.data, np.zeros(n, np.uint8)) for each, n in zip(columns, widths, strict=True)
+    ]
     line = sum(widths)
     step = max(1, _MOST_PADDED_BYTES // line)
     for first in range(0, rows, step):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,18 @@ GEOJSON_SUFFIX = ".geojson"
 PLACES = ""
 
 
+def is_geojson(path: Path | None) -> bool:
+    return path is not None and path.suffix.lower() == GEOJSON_SUFFIX
+
+
 def features(places: Floats, properties: Mapping[str, Iterable[Any]]) -> list[bytes]:
     """Return a feature for each row. orjson writes NaN and infinity as null."""
     places = places.copy()
     longitudes = places[:, ::2]
     longitudes -= 360 * np.where(np.abs(longitudes) > 180, np.round(longitudes / 360), 0)
-    rows = (dict(zip(properties, row, strict=True)) for row in zip(*properties.values(), strict=True))
+    rows = (
+        dict(zip(properties, row, strict=True)) for row in zip(*properties.values(), strict=True)
+    )
     return [
         orjson.dumps({"type": "Feature", "geometry": _geometry(*place), "properties": row})
         for place, row in zip(places.tolist(), rows, strict=True)

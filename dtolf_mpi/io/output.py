@@ -14,11 +14,11 @@ import orjson
 from dtolf_mpi.arrays import Array, is_masked
 from dtolf_mpi.io.arrow_arrays import as_texts, is_binary, plain
 from dtolf_mpi.io.csv_lines import csv_lines, text_cell
-from dtolf_mpi.io.geojson import GEOJSON_SUFFIX, PLACES, features
-from dtolf_mpi.io.tagged import is_nested, spelled, tag_of, to_arrow, vectors_of
 from dtolf_mpi.io.drafts import atomic_write
+from dtolf_mpi.io.geojson import GEOJSON_SUFFIX, PLACES, features, is_geojson
 from dtolf_mpi.io.libraries import arrow
 from dtolf_mpi.io.names import distinct_names
+from dtolf_mpi.io.tagged import is_nested, spelled, tag_of, to_arrow, vectors_of
 
 # Some consecutive rows of named columns. Text is UTF-8: an array of fixed width, or an object
 # array of bytes where padding would take more room than the text. A masked cell is written
@@ -46,7 +46,7 @@ def write_table(
             _write_hdf5(draft, blocks, rows, attributes)
         elif path.suffix.lower() in PARQUET_SUFFIXES:
             _write_parquet(draft, blocks, attributes)
-        elif path.suffix.lower() == GEOJSON_SUFFIX:
+        elif is_geojson(path):
             _write_geojson(draft, blocks, attributes)
         else:
             _write_csv(draft, blocks)
@@ -106,7 +106,9 @@ def as_cells(values: Array) -> list[Any]:
         cells = np.asarray(spelled(cells))
     elif cells.dtype.kind == "f" and cells.itemsize < 8:  # so that 0.1 is not 0.10000000149
         cells = cells.astype("S").astype(np.float64)
-    listed = (np.ma.array(cells, mask=np.ma.getmask(values)) if is_masked(values) else cells).tolist()
+    listed = (
+        np.ma.array(cells, mask=np.ma.getmask(values)) if is_masked(values) else cells
+    ).tolist()
     if cells.dtype.kind not in "SO":
         return listed
     return [cell.decode(errors="replace") if isinstance(cell, bytes) else cell for cell in listed]
@@ -145,7 +147,9 @@ def _write_parquet(path: Path, blocks: Iterable[Block], attributes: Mapping[str,
         arrow().OSFile(os.fsencode(path), "w") as file,
         arrow("parquet").ParquetWriter(file, schema, use_dictionary=False) as writer,
     ):
-        for group in _row_groups(chain([first], blocks), max(_GROUP_CELLS // _cells_in_row(first), 1)):
+        for group in _row_groups(
+            chain([first], blocks), max(_GROUP_CELLS // _cells_in_row(first), 1)
+        ):
             writer.write_table(group.combine_chunks(), len(group))
 
 
@@ -180,7 +184,9 @@ def _write_csv(path: Path, blocks: Iterable[Block]) -> None:
 
 def _write_geojson(path: Path, blocks: Iterable[Block], attributes: Mapping[str, Any]) -> None:
     with path.open("wb") as file:
-        file.write(b'{"type":"FeatureCollection","dtolf":%b,"features":[' % orjson.dumps(attributes))
+        file.write(
+            b'{"type":"FeatureCollection","dtolf":%b,"features":[' % orjson.dumps(attributes)
+        )
         separator = b"\n"
         for part in (part for block in blocks for part in in_parts(block)):
             properties = {name: _as_json(part[name]) for name in part if name != PLACES}

@@ -5,6 +5,7 @@ the Arrow type. Its cells are raw bytes if they have a fixed width, as dates, de
 do, and otherwise Python's objects. Either kind is sliced, masked and sent like any other array.
 """
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,8 @@ import orjson
 from dtolf_mpi.arrays import Array, Flags, bytes_of, is_masked
 from dtolf_mpi.io.arrow_arrays import as_texts, dtype_of, from_texts, is_null
 from dtolf_mpi.io.column_types import as_text
-from dtolf_mpi.io.numpy_columns import as_arrow
 from dtolf_mpi.io.libraries import arrow
+from dtolf_mpi.io.numpy_columns import as_arrow
 from dtolf_mpi.io.texts import Texts
 
 
@@ -29,9 +30,13 @@ def tagged_dtype(kind: Any, vector_width: int = 0) -> np.dtype[Any]:
     return np.dtype(object, metadata=tag)
 
 
+def _tags(dtype: np.dtype[Any]) -> Mapping[str, Any]:
+    return dtype.metadata or {}
+
+
 def tag_of(values: Array) -> Any:
     """Return the Arrow type of a tagged array, or None for any other array."""
-    return (values.dtype.metadata or {}).get("arrow")
+    return _tags(values.dtype).get("arrow")
 
 
 def is_nested(kind: Any) -> bool:
@@ -46,14 +51,14 @@ def is_list_of_numbers(kind: Any) -> bool:
 
 def vectors_of(values: Array) -> Array | None:
     """Return tagged vectors as numbers with one more axis, or None for any other array."""
-    if not (members := (values.dtype.metadata or {}).get("members")):
+    if not (members := _tags(values.dtype).get("members")):
         return None
     return bytes_of(values).view(members.base).reshape(*values.shape, *members.shape)
 
 
 def to_numpy(array: Any, dtype: np.dtype[Any]) -> Array:
     """Convert an Arrow array to the dtype that was chosen for it. A null becomes a `blank`."""
-    tag, is_there = dtype.metadata or {}, ~is_null(array)
+    tag, is_there = _tags(dtype), ~is_null(array)
     if dtype.kind in "SO" and not tag:
         return np.asarray(as_texts(array), dtype)
     if dtype.kind == "O":
@@ -87,6 +92,15 @@ def spread(values: Array, is_there: Flags) -> Array:
     cells, mask = blanks(is_there.shape, values.dtype), ~is_there
     cells[is_there], mask[is_there] = values, getattr(values, "mask", False)
     return np.ma.array(cells, mask=mask)
+
+
+def joined(arrays: Sequence[Array]) -> Array:
+    """Concatenate the pieces of a column. NumPy's own function would drop masks and some tags."""
+    cells = np.concatenate(list(map(np.asarray, arrays)))
+    cells = cells.view(arrays[0].dtype) if tag_of(arrays[0]) else cells
+    if not any(map(is_masked, arrays)):
+        return cells
+    return np.ma.array(cells, mask=np.concatenate(list(map(np.ma.getmaskarray, arrays))))
 
 
 def to_arrow(values: Array) -> Any:

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, Floats, Ints
+from dtolf_mpi.arrays import Array, Floats, Ints, is_masked
+from dtolf_mpi.io.tagged import spread
 from dtolf_mpi.results.columns import as_frame, beside
 
 
@@ -102,9 +103,9 @@ def as_lines(rows: Ints, table: Mapping[str, Array]) -> dict[str, Array]:
 
 
 def ids_of_neighbours(neighbours: Ints, listed: Mapping[str, Array]) -> dict[str, Array]:
-    """From the ids of the listed neighbours to (row, k) tables, padded with empty text or 0."""
+    """From the listed neighbours' ids to (row, k) tables, padded with empty text, NaN or 0."""
     tables = {}
     for name, ids in listed.items():
-        table = np.full(neighbours.shape, b"" if ids.dtype.kind in "SO" else 0, ids.dtype)
-        table[neighbours >= 0], tables[f"neighbour_{name}"] = ids, table
+        table = spread(ids, neighbours >= 0)
+        tables[f"neighbour_{name}"] = table if is_masked(ids) else np.asarray(table)
     return tables

@@ -21,6 +21,7 @@ def list_neighbours(
 
     Iterating is local. Where it is faster, the two arrays of `out` are filled instead.
     """
+    run.load_carried()
     rows, targets, k = run.datasets[0], run.datasets[-1], run.settings.k
     is_plain = not any(len(each.numbering.dropped) or each.ids for each in run.datasets)
     if out and is_plain and run.job.team.size == 1:
@@ -39,7 +40,7 @@ def list_neighbours(
         numbers, table = next(tables, (NO_INTS, {"neighbour": NO_INTS.reshape(0, k)}))
         ids = {name: column.take(numbers) for name, column in rows.ids.items()}
         found = table["neighbour"]
-        ids |= ids_of_neighbours(found, targets.fetch_ids(found[found >= 0]))
+        ids = beside(ids, ids_of_neighbours(found, targets.fetch_ids(found[found >= 0])))
         if len(numbers):
             waiting[turn] = numbers, beside({"row": numbers, **table}, ids)
     return ((n, {key: table[key] for key in list(table)[1:]}) for _, (n, table) in waiting.drain())

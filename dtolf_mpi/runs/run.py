@@ -13,14 +13,17 @@ from typing import Any, Generic, TypeVar, cast
 
 from dtolf_mpi.arguments import parse_within
 from dtolf_mpi.arrays import Ints
+from dtolf_mpi.data.carrying import STDOUT, Carrier, parse_carry
 from dtolf_mpi.data.inputs import paths_in
 from dtolf_mpi.data.metric import Metric, MetricOptions
 from dtolf_mpi.data.options import ReadOptions
+from dtolf_mpi.data.places import Places, place_columns
 from dtolf_mpi.data.selection import Selection, load_all, select
 from dtolf_mpi.detectors.lof.settings import Settings
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.io import libraries
 from dtolf_mpi.io.drafts import agree_on_drafts, check_outputs, draft_for
+from dtolf_mpi.io.geojson import is_geojson
 from dtolf_mpi.io.output import PARQUET_SUFFIXES, Block, write_json
 from dtolf_mpi.parallel.job import Job, Resources
 from dtolf_mpi.parallel.stats import gather_stats
@@ -66,7 +69,8 @@ class Run(Generic[S]):
             }
             reading, distances = _made(ReadOptions, options), _made(MetricOptions, options)
             paths = {name: paths_in(source) for name, source in sources.items()}
-        require_same(job.team, (paths, reading, distances, sorted(self.outputs)))
+            asked = parse_carry(options.get("carry"), cast(type[S], kind).carries_all)
+        require_same(job.team, (paths, reading, distances, asked, sorted(self.outputs)))
         selections = select(job, sources, reading, distances.purpose)
         with job.team.collective_errors():
             boxes = {part.periods for each in selections for part in each.parts} - {()}
@@ -76,10 +80,18 @@ class Run(Generic[S]):
             )
             self.settings: S = _made(kind, {**options, "metric": metric})
             self._check_outputs(selections)
+            is_map = is_geojson(self.outputs.get("output"))
+            angles = place_columns(names[0], metric) if is_map else None
         require_same(job.team, self.settings)
+        carrying = [
+            each for name, each in zip(sources, selections, strict=True) if name != "reference"
+        ]
+        output = self.outputs.get("output", STDOUT if owns_process else None)
+        self._carrier, self._has_carried = Carrier(job, carrying, asked, output), False
         # Only now, so that the budget counts the libraries that these files need.
         job.use(cast(Resources, options))
         job.budget.set_aside(libraries.growth_bytes())
+        self._carrier.require_memory()
         if owns_process:
             fit_heap(job.budget)
             agree_on_drafts(job.team.broadcast({p: draft_for(p) for p in self.outputs.values()}))
@@ -91,21 +103,26 @@ class Run(Generic[S]):
             if count := len(rows.numbering.dropped):
                 _log.info(f"dropped {count:,} of {rows.input_starts[-1]:,} rows for missing values")
                 job.monitor.facts["dropped"] = job.monitor.facts.get("dropped", 0) + count
+        self.places = [Places(rows, angles) for rows in self.datasets[: len(carrying)] if angles]
 
-    def carried_at(self, side: int, reported: Ints) -> Block:
+    def carried_at(self, side: int, reported: Ints, is_all: bool = True) -> Block:
         """Return the carried columns of a short list of rows, which is the same on every rank.
 
         Call it after the search, with the input's own row numbers. `side` is 0 for the first
         input. The ids and the coordinates are left out, since such a list has them already.
+        For each block of a list that has several, `is_all` must be false.
         """
-        return {}
+        return self._carrier.columns_at(side, self.datasets[side].input_starts, reported, is_all)
 
     def load_carried(self) -> None:
         """Add the carried columns to each dataset's `ids`, for a result as long as the input.
 
-        Call it once, before `result_spans` or `fetch_ids`. A column may then give masked arrays,
-        which `np.concatenate` would unmask.
+        Call it before `result_spans` or `fetch_ids`. A column may then give masked or tagged
+        arrays. `io.tagged.joined` concatenates those, and `spread` puts them among gaps.
         """
+        for side, rows in enumerate(() if self._has_carried else self.datasets):
+            rows.ids |= self._carrier.whole_columns(side, rows.input_starts)
+        self._has_carried = True
 
     def parameters(self) -> dict[str, Any]:
         """Not collective. The settings that a result file records."""
