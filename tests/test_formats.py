@@ -252,7 +252,7 @@ def test_csv_reads_back_exactly_and_as_floats(tmp_path):
     output.write_table(tmp_path / "a.csv", [table], 1000, {})
     assert pd.read_csv(tmp_path / "a.csv").dtypes.tolist() == ["f8"] * 4 + ["u8"]
     for name, cells in read_csv(tmp_path / "a.csv").items():
-        assert_array_equal(list(map(int if name == "hash" else float, cells)), table[name].tolist())
+        assert_array_equal(list(map(table[name].dtype.type, cells)), table[name])
 
 
 def test_csv_quotes_text_and_disarms_formulas(tmp_path):

@@ -33,7 +33,7 @@ EXPECTED = {f"{TOP} {words}": ROW_9 for words in CLEAN} | {
     f"{TOP} bounds.nc": ON_EARTH,
     f"{TOP} phantom.nc": ON_EARTH,
     f"{TOP} geo.parquet": ON_EARTH,
-    f"{TOP} hive --columns year,temp": r"year +temp\n +9 .* 2021 +28\.5",
+    f"{TOP} hive --columns year,temp": r"year +temp +salt\n +9 .* 2021 +28\.5",
     f"{TOP} serial_dates.csv": "error: .*'visited' may be dates",
     f"{TOP} air.csv": "error: .*'NO' is named like an id.*'heat_index'",
     f"{TOP} air.csv --columns NO,heat_index,wind": r"\n +9 ",

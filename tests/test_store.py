@@ -42,7 +42,7 @@ def test_a_moved_store_keeps_rows_ids_and_names_and_needs_no_shuffle(tmp_path):
         ("scores", "row,lof,name"),
         ("pairs", "row_a,row_b,distance,name_a,name_b"),
     ]:
-        run("dtolf", job, *flat, "-o", "flat.csv", cwd=tmp_path)
+        run("dtolf", job, *flat, "--carry", "none", "-o", "flat.csv", cwd=tmp_path)
         run("dtolf", job, store, "-o", "store.csv", "--stats", "stats.json", ranks=3, cwd=tmp_path)
         lines = (tmp_path / "store.csv").read_text().splitlines()
         assert lines == (tmp_path / "flat.csv").read_text().splitlines()

@@ -167,7 +167,8 @@ def list_outliers(
         for block in found:
             run.infinite += 0 if run.job.team.rank else int(np.isinf(block.score).sum())
             reported = rows.numbering.reported(block.row)
-            ids, carried = rows.fetch_ids(reported), dict(run.carried_at(0, reported))
+            is_all = len(reported) == found.total
+            ids, carried = rows.fetch_ids(reported), dict(run.carried_at(0, reported, is_all))
             shown = replace(block, row=reported, ids=ids, carried=carried)
             if kept:
                 histogram, score = found.histogram.reduce(run.job.team), run.settings.score_name
