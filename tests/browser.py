@@ -26,7 +26,7 @@ def chromium():
 @pytest.fixture
 def visit(chromium):
     """Opens a report and waits until it is drawn. A request or console error fails the test."""
-    context = chromium.new_context(offline=True, viewport={"width": 1300, "height": 1000})
+    context = chromium.new_context(offline=True, viewport={"width": 1280, "height": 1400})
     context.set_default_timeout(PATIENCE_MS)
     problems = []
 

@@ -38,10 +38,7 @@ def test_a_map_is_explained_and_reported_in_the_numbers_of_the_input(places, tmp
     assert table.loc[0, ["row", "set_apart_by"]].tolist() == [200, "lon high 100%"]
 
     page = visit(tmp_path / "page.html")
-    assert "<b>200" in page.locator("tbody tr").first.inner_text()
-    traces = page.locator("#close-up").evaluate("plot => plot.data.map(trace => [...trace.x])")
-    (east,) = (x for x in traces if len(x) == 9)
-    assert_allclose(east, -111_195, rtol=0.05)
+    assert "<b>200" in page.locator("#results tbody tr").first.inner_text()
 
 
 @pytest.mark.slow
@@ -59,8 +56,8 @@ def test_every_kind_of_result_is_drawn(columns, words, tmp_path, visit):  # noqa
     path = save(tmp_path / "points.h5", np.random.default_rng(0).normal(size=(400, columns)))
     command(*words.split(), path, "--top", 7, "--report", tmp_path / "page.html")
     page = visit(tmp_path / "page.html")
-    assert page.locator("#overview .heatmaplayer image").count() == 1
-    assert (page.locator("tbody tr").count() == 7) == ("within" not in words)
+    assert page.locator("#overview .scatterlayer .point").count() >= 400
+    assert (page.locator("#results tbody tr").count() == 7) == ("within" not in words)
 
 
 def test_new_rows_against_a_store_in_a_periodic_box(tmp_path):

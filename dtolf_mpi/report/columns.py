@@ -4,8 +4,33 @@ import math
 from numbers import Real
 from typing import Any
 
+import numpy as np
 
-def describe_column(name: str, values: list[Any]) -> dict[str, Any]:
+from dtolf_mpi.arrays import Array
+from dtolf_mpi.io.output import as_cells
+
+
+def cells_of(values: Array, most_characters: int) -> list[Any]:
+    """Return numbers, text that is cut to a length, and None for what is missing."""
+    plain, missing = np.asarray(values), np.ma.getmaskarray(values)
+    if plain.dtype.kind in "fMm":
+        missing = missing | np.isnan(plain)
+    if plain.dtype.kind == "f":
+        plain = plain.astype(str).astype(np.float64)  # so that a float32's 0.1 stays 0.1
+    elif plain.dtype.kind in "Mm":
+        is_date = plain.dtype.kind == "M"
+        plain = np.datetime_as_string(plain, "auto") if is_date else plain.astype(str)
+    return [
+        None if is_missing else shortened(cell, most_characters) if isinstance(cell, str) else cell
+        for cell, is_missing in zip(as_cells(plain), missing, strict=True)
+    ]
+
+
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "\u2026"
+
+
+def describe_column(name: str, values: list[Any], digits: int = 7) -> dict[str, Any]:
     """Return a column's full text and, for numbers, their rounded text and their sort order."""
     column = {"name": name, "full": [as_text(value) for value in values]}
     present = [value for value in values if value is not None]
@@ -13,7 +38,7 @@ def describe_column(name: str, values: list[Any]) -> dict[str, Any]:
         return column
     ordered = sorted({value for value in present if not math.isnan(value)})
     place = {value: index for index, value in enumerate(ordered)}
-    style = _float_style([value for value in ordered if isinstance(value, float)])
+    style = _float_style([value for value in ordered if isinstance(value, float)], digits)
     shown = [format(v, style) if isinstance(v, float) else as_text(v) for v in values]
     return {**column, "shown": shown, "order": [place.get(value) for value in values]}
 
@@ -21,17 +46,17 @@ def describe_column(name: str, values: list[Any]) -> dict[str, Any]:
 def as_text(value: object) -> str:
     if isinstance(value, list | tuple):
         return ", ".join(map(as_text, value))
-    if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
+    if isinstance(value, float):
+        return str(value).removesuffix(".0")
     return "" if value is None else str(value)
 
 
-def _float_style(values: list[float]) -> str:
-    """One format for a column, so that its decimal points line up."""
+def _float_style(values: list[float], digits: int) -> str:
+    """One format for a column, so that its decimal points line up. The largest gets `digits`."""
     sizes = [abs(value) for value in values if value and math.isfinite(value)] or [1.0]
     least, most = (math.floor(math.log10(size)) for size in (min(sizes), max(sizes)))
     if least < -6 or most > 15:
         return ".4e"
-    limit = max(6 - most, 2 - least, 0)  # seven digits of the largest, three of the smallest
+    limit = max(digits - 1 - most, 2 - least, 0)  # and three digits of the smallest
     exact = (n for n in range(limit) if all(round(size, n) == size for size in sizes))
     return f".{next(exact, limit)}f"

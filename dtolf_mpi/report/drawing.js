@@ -2,10 +2,12 @@
 
 const COLOURS = {
   ink: "#1c2733", grid: "#edf0f4", line: "#c5ced8", blue: "#2f6497", grey: "#a3afbc", mark: "#d9480f",
+  sea: "#eaf2f8", land: "#fbfaf6", coast: "#9fb1c1", border: "#d5cfc2",
 };
 
 const byId = (id) => document.getElementById(id);
 const counted = (number) => number.toLocaleString("en-US");
+const rounded = (number, digits) => Number(number.toPrecision(digits));
 
 function append(parent, tag, text = "") {
   const child = parent.appendChild(document.createElement(tag));
@@ -31,7 +33,19 @@ function axis(title, more = {}) {
     zeroline: false,
     gridcolor: COLOURS.grid,
     linecolor: COLOURS.line,
-    exponentformat: "e",
+    exponentformat: "power",
+    minexponent: 6,
+    ...more,
+  };
+}
+
+function scatter(points, more) {
+  return {
+    type: "scatter",
+    mode: "markers",
+    x: points.map((point) => point[0]),
+    y: points.map((point) => point[1]),
+    hoverinfo: "text",
     ...more,
   };
 }

@@ -1,9 +1,19 @@
-// Fills the page, and keeps the table and the two pictures on the same result.
+// Fills the page, and keeps the table, the pictures and the details on the same result.
 
 function describeResults(count, total) {
   if (!count) return "None were found.";
-  const extent = count < total ? `The first ${counted(count)} of ${counted(total)}.` : `${counted(count)} in all.`;
-  return `${extent} Click a heading to sort. Click a row, or use the arrow keys, for its close-up.`;
+  const extent = count < total ? `The first ${counted(count)} of ${counted(total)}. ` : "";
+  return `${extent}Click a row, or use the arrow keys, to see it below. Click a heading to sort.`;
+}
+
+function nameResult(data, result) {
+  const [first] = data.table.columns;
+  const word = first.name === "row" ? "row " : "";
+  const name = `#${result + 1}, ${word}${cellsOf(data, first, result).map((cell) => shortened(cell, 40)).join(" and ")}`;
+  const beside = `beside its nearest neighbours${data.hasReference ? " in the reference" : ""}`;
+  byId("close-up-title").textContent = name;
+  byId("details-title").textContent = `${name}, ${data.pairs ? "in full" : beside}`;
+  byId("close-up-note").textContent = data.table.columns.find((column) => column.isReason)?.full[result] ?? "";
 }
 
 async function main() {
@@ -11,22 +21,29 @@ async function main() {
   const count = data.closeUps.length;
   byId("title").textContent = data.title;
   for (const [name, value] of data.facts) {
-    const fact = append(byId("facts"), "div");
-    append(fact, "dt", name);
-    append(fact, "dd", value);
+    append(byId("facts"), "dt", name);
+    append(byId("facts"), "dd", value);
   }
+  byId("meaning").textContent = data.meaning;
+  byId("settings").textContent = `Made by dtolf-mpi, with ${data.settings.join("; ")}. Rows are numbered from 0.`;
+  byId("credit").textContent = data.credit;
   byId("results-title").textContent = data.pairs ? "Pairs" : "Outliers";
   byId("results-note").textContent = describeResults(count, data.total);
-  byId("close-up-section").hidden = byId("scroller").hidden = !count;
+  for (const id of ["close-up-section", "details-section", "scroller"]) byId(id).hidden = !count;
+  byId("scores-section").hidden = !data.scores.counts.length;
+  // A chart cannot be drawn while it is folded away.
+  if (data.work) byId("work").addEventListener("toggle", () => drawWork(data.work), { once: true });
+  else byId("work").remove();
 
-  const table = new Table(data.columns, count, select);
-  const ring = await drawOverview(data, select);
-  function select(result) {
+  const [table, overview] = [new Table(data, select), new Overview(data, select)];
+  function select(result, chart = data.closeUps[result].chart) {
     table.highlight(result);
-    return Promise.all([ring(result), drawCloseUp(data, result)]);
+    nameResult(data, result);
+    drawDetails(data, result);
+    return Promise.all([overview.show(chart, result), drawCloseUp(data, result)]);
   }
-  if (count) await select(0);
-  await drawWork(data.work);
+  if (data.scores.counts.length) await offerThreshold(data, table);
+  await (count ? select(0) : overview.show(0, null));
   document.querySelector("main").ariaBusy = "false";
 }
 

@@ -4,8 +4,7 @@ import base64
 import hashlib
 import html
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from importlib.resources import files
 from string import Template
 from typing import Any
@@ -13,58 +12,23 @@ from typing import Any
 import numpy as np
 from plotly.offline import get_plotlyjs
 
-from dtolf_mpi.arrays import Flags, Floats, Ints
-from dtolf_mpi.report.columns import as_text, describe_column
-from dtolf_mpi.report.work import describe_work
+from dtolf_mpi.arrays import Floats
+from dtolf_mpi.report.coasts import CREDIT, coasts_of
+from dtolf_mpi.report.picture import Chart, CloseUp, Picture
+from dtolf_mpi.report.viewers.base import Plane
 
-_SCRIPTS = ("drawing.js", "results.js", "table.js", "work.js", "main.js")
-
-
-@dataclass
-class Picture:
-    """All the data in two dimensions, and where the results lie in it."""
-
-    axes: tuple[str, str]  # titles: column names, or e.g. "principal component 1"
-    density: Ints  # (y bin, x bin) row counts of all data, about 200 x 200
-    extent: Floats  # [[x low, x high], [y low, y high]] of those bins; marks may lie outside it
-    marks: Floats  # (result, 1 or 2, 2): an outlier's position, or a pair's two ends
+_SCRIPTS = ("drawing.js", "scores.js", "results.js", "table.js", "work.js", "main.js")
 
 
-@dataclass
-class CloseUp:
-    """One result among the locations around it."""
-
-    axes: tuple[str, str]  # for wide data each close-up has a projection of its own
-    marks: Floats  # (1 or 2, 2)
-    around: Floats  # (point, 2): the nearest other locations, nearest first
-    rows: Ints  # (point,): their row numbers
-    is_neighbour: Flags  # (point,): within the outlier's k-distance; all False for pairs
-
-
-def render(
-    title: str,
-    facts: Mapping[str, object],
-    table: Mapping[str, list[Any]],
-    total: int,
-    picture: Picture,
-    close_ups: Sequence[CloseUp],
-    stats: Mapping[str, Any],
-) -> str:
-    """The page, to be saved as UTF-8. `table` holds the best of `total` results, best first."""
+def render(title: str, content: Mapping[str, Any], picture: Picture) -> str:
+    """Return the page, to be saved as UTF-8. `content` is what `main.js` reads, bar the picture."""
+    charts = list(map(_describe_chart, picture.charts))
     data = {
+        **content,
         "title": title,
-        "facts": [[name, as_text(value)] for name, value in facts.items()],
-        "pairs": picture.marks.shape[1:2] == (2,),
-        "total": int(total),
-        "columns": [describe_column(name, values) for name, values in table.items()],
-        "picture": {
-            "axes": picture.axes,
-            "density": picture.density.tolist(),
-            "extent": _listed(picture.extent),
-            "marks": _listed(picture.marks),
-        },
-        "closeUps": [_describe_close_up(close_up) for close_up in close_ups],
-        "work": describe_work(stats),
+        "charts": charts,
+        "closeUps": list(map(_describe_close_up, picture.close_ups)),
+        "credit": CREDIT * any(chart["coasts"] for chart in charts),
     }
     library = get_plotlyjs()
     script = "\n".join(map(_read, _SCRIPTS))
@@ -80,13 +44,36 @@ def render(
     )
 
 
+def _describe_chart(chart: Chart) -> dict[str, Any]:
+    name, plane, extent = chart.overview
+    return {
+        **_describe_plane(plane),
+        "name": name,
+        "extent": extent.tolist(),
+        "marks": _listed(chart.marks),
+        "dots": None if chart.dots is None else _listed(chart.dots),
+        "density": None if chart.density is None else chart.density.tolist(),
+        "coasts": {} if plane.coast is None else coasts_of(extent),
+    }
+
+
 def _describe_close_up(close_up: CloseUp) -> dict[str, Any]:
     return {
-        "axes": close_up.axes,
+        **_describe_plane(close_up.plane),
+        "chart": close_up.chart,
         "marks": _listed(close_up.marks),
-        "around": _listed(close_up.around),
+        "around": _listed(close_up.points),
         "rows": close_up.rows.tolist(),
         "isNeighbour": close_up.is_neighbour.astype(int).tolist(),
+    }
+
+
+def _describe_plane(plane: Plane) -> dict[str, Any]:
+    return {
+        "axes": plane.axes,
+        "ratio": plane.ratio,
+        "firstLongitude": plane.first_longitude,
+        "coast": plane.coast,
     }
 
 

@@ -1,115 +1,160 @@
-"""What a report shows of the data: its density in a plane, and each result's surroundings."""
+"""What a report shows of the data: charts of all rows, and each result's surroundings."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from dtolf_mpi.arrays import Floats, Ints, as_floats
+from dtolf_mpi.arrays import Array, Flags, Floats, Ints, as_floats
 from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.data.metric import Metric
-from dtolf_mpi.kernels import libm
-from dtolf_mpi.report.page import CloseUp, Picture
+from dtolf_mpi.data.vectors import as_vectors
+from dtolf_mpi.report.around import Around
 from dtolf_mpi.report.surroundings import find_surroundings, values_of, values_of_each
+from dtolf_mpi.report.viewers.base import Overview, Plane, Scene, Viewer
+from dtolf_mpi.report.viewers.sphere import SphereViewer
+from dtolf_mpi.report.viewers.table import TableViewer
+from dtolf_mpi.report.viewers.vectors import VectorViewer, is_one_vector
 from dtolf_mpi.search.planner import Search, choose_engine, use_one_dtype
 from dtolf_mpi.search.settings import Demand, SearchSettings
 
-_BINS, _AROUND = 200, 60
-_COMPONENTS = "principal component 1", "principal component 2"
-_FACING = "away from the others", "their widest spread"
+_BINS, _MOST_DOTS, _AROUND = 200, 5000, 60
 
-Plane = Callable[[Floats], Floats]
+
+class Chart(NamedTuple):
+    """All rows in a plane, and where the results lie in it."""
+
+    overview: Overview
+    marks: Floats  # (result, 1 or 2, 2): an outlier's position, or a pair's two ends
+    dots: Floats | None  # (row, 2), where the rows are few
+    density: Ints | None  # otherwise their counts in (y bin, x bin) over the extent
+
+
+class CloseUp(NamedTuple):
+    """One result among the locations around it."""
+
+    plane: Plane
+    marks: Floats  # (1 or 2, 2)
+    points: Floats  # (point, 2): the nearest other locations, nearest first
+    rows: Ints  # (point,): their numbers in the input
+    is_neighbour: Flags  # (point,); all False for pairs
+    chart: int  # the one that shows it best
+    reason: str
+
+
+class Picture(NamedTuple):
+    charts: list[Chart]
+    close_ups: list[CloseUp]
+    around: list[Around]
+    is_of_vectors: bool  # whether single columns mean nothing to a reader
 
 
 def draw(
     inputs: Sequence[Dataset],
     search: Search | None,
     ends: Sequence[Ints],
-    reaches: Floats | None,
+    around: list[Around] | None,
     metric: Metric,
-) -> tuple[Picture, list[CloseUp]]:
-    """Collective. Return the picture of all data, and a close-up of each of a few results.
+    is_by_column: bool,
+) -> Picture:
+    """Collective. Return the charts of all rows, and a close-up of each of a few results.
 
-    `ends` is [outlier rows], or [first rows, second rows] of pairs. Locations within `reaches` of
-    an outlier are its neighbours. Signatures have no `search`, and are drawn by their rows' values.
+    `ends` is [outlier rows], or [first rows, second rows] of pairs. `is_by_column` says that each
+    column was put on a scale of its own.
     """
-    job, is_wide = inputs[0].job, inputs[0].columns > 2
-    with job.aside("report"):
+    job, names = inputs[0].job, inputs[0].names
+    is_of_vectors = is_one_vector(names) and not (is_by_column or metric.periodic)
+    job.budget.require(4 * 8 * len(names) * sum(map(len, ends)), "a report of so many results")
+    shown = inputs
+    if is_of_vectors or around is None:
         vectors = search.inputs if search else inputs
-        use_one_dtype(vectors)
-        demand = Demand(_AROUND, _AROUND)
-        engine = search.engine if search else choose_engine(vectors, SearchSettings(), demand)
-        shown = vectors if is_wide else inputs
-        marks = as_floats(np.stack(list(map(values_of, (shown[0], shown[-1]), ends)), axis=1))
-        centres = values_of(vectors[0], ends[0])
-        around = find_surroundings(engine, vectors[-1], centres, _AROUND, _AROUND)
+        if not search and metric.uses_vectors:
+            vectors = as_vectors(inputs, metric).inputs
+        shown = vectors if is_of_vectors else inputs
+        around = _search_around(vectors, search, ends) if around is None else around
+    marks = _marks(shown, ends)
+    places, sample = as_floats(marks), job.team.broadcast(as_floats(shown[-1].sample(4096, 2**18)))
 
-        sample = job.team.broadcast(as_floats(shown[-1].sample(4096, 2**18)))
-        names = inputs[0].names
-        axes, plane = (_COMPONENTS, _principal(sample)) if is_wide else _as_given(names, metric)
-        extent, density = _density(shown, plane, plane(np.concatenate([sample, *marks])))
-
-        close_ups = []
-        for number, points in enumerate(values_of_each(shown[-1], [a.rows for a in around])):
-            rows, squares = around[number]
-            reach = -1 if reaches is None else reaches[number]
-            titles, near = axes, plane
-            if is_wide:
-                titles, near = _FACING, _facing(marks[number], points)
-            elif metric.is_spherical:
-                titles = f"{metric.unit_name} east", f"{metric.unit_name} north"
-                near = _local(marks[number, 0], plane, metric.radius)
-            is_neighbour = metric.distance_of(squares) <= reach
-            close_ups.append(CloseUp(titles, near(marks[number]), near(points), rows, is_neighbour))
-    return Picture(axes, density, extent, plane(marks)), close_ups
+    viewer: Viewer
+    if is_of_vectors:
+        viewer = VectorViewer(metric, sample, places)
+    elif metric.is_spherical:
+        viewer = SphereViewer(names, metric, sample, places)
+    else:
+        viewer = TableViewer(names, metric.periodic, not is_by_column, sample, places, around)
+    surroundings = values_of_each(shown[-1], [each.rows for each in around])
+    close_ups = [
+        _close_up(viewer, Scene(*each), inputs[-1])
+        for each in zip(marks, surroundings, around, strict=True)
+    ]
+    return Picture(_charts(shown, viewer.overviews, places), close_ups, around, is_of_vectors)
 
 
-def _as_given(names: Sequence[str], metric: Metric) -> tuple[tuple[str, str], Plane]:
-    if len(names) == 1:
-        return (names[0], ""), lambda points: points * [1, 0]
-    x, y = (1, 0) if metric.order == "lat,lon" else (0, 1)
-    return (names[x], names[y]), lambda points: points[..., [x, y]]
+def _marks(inputs: Sequence[Dataset], ends: Sequence[Ints]) -> Array:
+    """Collective. Return the values of the results as (result, end, column)."""
+    return np.stack(list(map(values_of, (inputs[0], inputs[-1]), ends)), axis=1)
 
 
-def _principal(points: Floats, towards: Floats | None = None) -> Plane:
-    """Return the plane of the two widest directions, or of `towards` and the widest across it."""
-    centre = points.mean(axis=0)
-    spread = points - centre
-    first = [] if towards is None or not towards.any() else [towards / np.hypot.reduce(towards)]
-    for direction in first:
-        spread = spread - np.outer(spread @ direction, direction)
-    widest = np.linalg.svd(spread, full_matrices=False)[2]
-    directions = np.array([*first, *widest[:2], 0 * centre][:2]).T
-    return lambda values: (values - centre) @ directions
+def _search_around(
+    vectors: Sequence[Dataset], search: Search | None, ends: Sequence[Ints]
+) -> list[Around]:
+    """Collective. Find what lies around each pair, and the columns in which its rows differ."""
+    use_one_dtype(vectors)
+    demand = Demand(_AROUND, _AROUND)
+    engine = search.engine if search else choose_engine(vectors, SearchSettings(), demand)
+    marks = _marks(vectors, ends)
+    found = find_surroundings(engine, vectors[-1], marks[:, 0], _AROUND, _AROUND)
+    return [
+        Around(rows, np.zeros(len(rows), np.bool_), _most_unequal(as_floats(pair)))
+        for (rows, _), pair in zip(found, marks, strict=True)
+    ]
 
 
-def _facing(marks: Floats, around: Floats) -> Plane:
-    """Return a projection that preserves the first mark's distance from the mean of `around`."""
-    others = around if len(around) else marks
-    return _principal(others, marks[0] - others.mean(axis=0))
+def _most_unequal(pair: Floats) -> list[int]:
+    steps = np.abs(pair[0] - pair[-1])
+    return [column for column in np.argsort(-steps, kind="stable")[:3].tolist() if steps[column]]
 
 
-def _local(place: Floats, as_degrees: Plane, radius: float) -> Plane:
-    """Return the sphere's tangent plane at `place`. It works at the poles and the date line too."""
-    east, north = np.radians(as_degrees(place))
+def _close_up(viewer: Viewer, scene: Scene, rows: Dataset) -> CloseUp:
+    plane = viewer.close_up(scene)
+    return CloseUp(
+        plane,
+        plane.project(as_floats(scene.marks)),
+        plane.project(scene.points),
+        rows.numbering.reported(scene.around.rows),
+        scene.around.is_neighbour,
+        viewer.overview_for(scene),
+        viewer.reason(scene),
+    )
 
-    def plane(points: Floats) -> Floats:
-        longitude, latitude = np.radians(as_degrees(points)).T
-        across, turn = libm.cos(latitude), longitude - east
-        up = libm.cos(north) * libm.sin(latitude) - libm.sin(north) * across * libm.cos(turn)
-        return radius * np.column_stack([across * libm.sin(turn), up])
 
-    return plane
-
-
-def _density(inputs: Sequence[Dataset], plane: Plane, known: Floats) -> tuple[Floats, Ints]:
-    """Collective. Count all rows on a grid just around `known`. Returns (extent, counts)."""
-    low, width = known.min(axis=0), np.ptp(known, axis=0)
-    width = np.where(width > 0, width, np.maximum(np.abs(low), 1))
-    extent = np.column_stack([low - 0.03 * width, low + 1.03 * width])
-    counts = np.zeros(_BINS * _BINS, np.int64)
-    with inputs[0].job.team.collective_errors():
+def _charts(inputs: Sequence[Dataset], overviews: list[Overview], marks: Floats) -> list[Chart]:
+    """Collective. Place all rows on each overview, in one pass over them."""
+    team, are_few = inputs[0].job.team, sum(rows.total_rows for rows in inputs) <= _MOST_DOTS
+    dots = [[np.empty((0, 2))] for _ in overviews]
+    counts = np.zeros((len(overviews), _BINS, _BINS), np.int64)
+    with team.collective_errors():
         for _, block in (piece for rows in inputs for piece in rows.pieces()):
-            cells = (plane(as_floats(block)) - extent[:, 0]) * (_BINS / (1.06 * width))
-            x, y = cells[((cells >= 0) & (cells < _BINS)).all(axis=1)].astype(np.int64).T
-            counts += np.bincount(y * _BINS + x, minlength=len(counts))
-    return extent, inputs[0].job.team.reduce(counts).reshape(_BINS, _BINS)
+            values = as_floats(block)
+            for number, (_, plane, extent) in enumerate(overviews):
+                if are_few:
+                    dots[number].append(plane.project(values))
+                else:
+                    counts[number] += _binned(plane.project(values), extent)
+    charts = []
+    for overview, own_dots, own_counts in zip(overviews, dots, counts, strict=True):
+        places = overview.plane.project(marks)
+        if are_few:
+            every = np.concatenate(team.allgather(np.concatenate(own_dots)))
+            charts.append(Chart(overview, places, np.unique(every, axis=0), None))
+        else:
+            charts.append(Chart(overview, places, None, team.reduce(own_counts)))
+    return charts
+
+
+def _binned(points: Floats, extent: Floats) -> Ints:
+    with np.errstate(over="ignore"):  # a wild value lies outside in any case
+        x, y = ((points - extent[:, 0]) / np.ptp(extent, axis=1) * _BINS).T
+    inside = (x >= 0) & (x < _BINS) & (y >= 0) & (y < _BINS)
+    cells = y[inside].astype(np.int64) * _BINS + x[inside].astype(np.int64)
+    return np.bincount(cells, minlength=_BINS**2).reshape(_BINS, _BINS)

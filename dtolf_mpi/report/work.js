@@ -6,10 +6,9 @@ const PHASE_COLOURS = [
 
 function amount(value, unit) {
   if (unit === "") return counted(Math.round(value));
-  const rounded = (number) => Number(number.toPrecision(3));
-  if (unit === "s") return value < 1 ? `${rounded(value * 1000)} ms` : `${rounded(value)} s`;
-  const power = Math.min(Math.floor(Math.log10(Math.max(rounded(value), 1)) / 3), 5);
-  return `${rounded(value / 1000 ** power)} ${["B", "kB", "MB", "GB", "TB", "PB"][power]}`;
+  if (unit === "s") return value < 1 ? `${rounded(value * 1000, 3)} ms` : `${rounded(value, 3)} s`;
+  const power = Math.min(Math.floor(Math.log10(Math.max(rounded(value, 3), 1)) / 3), 5);
+  return `${rounded(value / 1000 ** power, 3)} ${["B", "kB", "MB", "GB", "TB", "PB"][power]}`;
 }
 
 function drawBars(id, names, values, labels, ...overlays) {
@@ -58,7 +57,7 @@ function drawLoad(id, work, { name, unit, stacked, ranks, amounts, mean, most })
   const grouped = ` Each bar is the largest of up to ${Math.ceil(work.ranks / ranks.length)} ranks.`;
   byId(`${id}-note`).textContent = summary + (ranks.length < work.ranks ? grouped : "");
   const ticks = bars.filter((bar) => bar % Math.ceil(bars.length / 8) === 0);
-  const slack = Math.max(0, 4 - bars.length) / 2; // or a single rank's bar would fill the chart
+  const slack = Math.max(0, 4 - bars.length) / 2; // or two ranks' bars would fill the chart
   return draw(id, traces, {
     xaxis: axis("rank", {
       tickvals: ticks,
@@ -70,6 +69,7 @@ function drawLoad(id, work, { name, unit, stacked, ranks, amounts, mean, most })
     yaxis: axis("", {
       range: [0, most * 1.05 || 1],
       exponentformat: "SI",
+      minexponent: 3,
       ticklabelstandoff: 4,
       ticksuffix: unit,
       fixedrange: true,
@@ -81,14 +81,11 @@ function drawLoad(id, work, { name, unit, stacked, ranks, amounts, mean, most })
 
 function drawWork(work) {
   const { phases, slowest, mean, bytes, rows, elimination, loads } = work;
-  const several = work.ranks > 1;
-  const means = scatter(several ? mean.map((seconds, phase) => [seconds, phase]) : [], {
+  const means = scatter(mean.map((seconds, phase) => [seconds, phase]), {
     hovertext: mean.map((seconds) => `mean ${amount(seconds, "s")}`),
     marker: { symbol: "line-ns-open", size: 10, color: COLOURS.ink, line: { width: 1.5 } },
   });
-  byId("phase-time-note").textContent = several
-    ? `The slowest of ${counted(work.ranks)} ranks; the tick is their mean.`
-    : "On one rank.";
+  byId("phase-time-note").textContent = `The slowest of ${counted(work.ranks)} ranks; the tick is their mean.`;
   const counts = elimination.map(([, count]) => count);
   // Rounded down, so that 100% means every row.
   const share = (count) => (rows ? ` (${Math.floor((1000 * count) / rows) / 10}%)` : "");

@@ -1,0 +1,119 @@
+"""The rows that a report shows, with their ids, values and other columns, and the table of them."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+from dtolf_mpi.arrays import Array, Ints
+from dtolf_mpi.io.output import Block
+from dtolf_mpi.report.columns import cells_of, describe_column, shortened
+from dtolf_mpi.report.picture import Picture
+from dtolf_mpi.report.viewers.table import columns_by_use
+from dtolf_mpi.report.viewers.vectors import NEAREST
+
+MOST_FIELDS = 30  # of each kind: ids, values and other columns
+_TEXT_CHARACTERS = 2**20  # on the whole page, roughly
+
+
+class Records(NamedTuple):
+    """Some rows of one input."""
+
+    rows: Ints  # by the input's own numbers
+    ids: Block
+    values: Block  # the coordinates, or the most telling ones
+    others: Block
+
+
+def telling_columns(picture: Picture, columns: int) -> list[int]:
+    """Return the coordinates that are worth showing, the most telling first."""
+    return [] if picture.is_of_vectors else columns_by_use(picture.around, columns)[:MOST_FIELDS]
+
+
+def describe_table(
+    parts: Sequence[Records],
+    compared: list[list[int]],
+    results: Block,
+    picture: Picture,
+    names: Sequence[str],
+    keys: Collection[str],
+) -> dict[str, Any]:
+    """Describe the table, and the rows that each result is compared with.
+
+    The records of the `parts` are numbered on. `compared` has those of each result: an outlier
+    and its nearest rows, or the ends of a pair. `results` starts with the score. `names` are
+    those of all coordinates, and `keys` those of the columns that make groups.
+    """
+    row = describe_column("row", [row for part in parts for row in part.rows.tolist()])
+    ids = _fields(parts, [part.ids for part in parts])
+    values = _fields(parts, [part.values for part in parts])
+    others = _fields(parts, [part.others for part in parts])
+    groups = [field for field in ids + others if field["name"] in keys]
+    ids, others = ([f for f in fields if f["name"] not in keys] for fields in (ids, others))
+    # The columns that tell the most rows apart are the likeliest to be names.
+    texts = [field for field in others if "order" not in field and len(set(field["full"])) > 1]
+    texts = sorted(texts, key=lambda field: -len(set(field["full"])))[:2]
+    in_order = sorted(values, key=lambda field: names.index(field["name"]))
+
+    reasons = [each.reason for each in picture.close_ups]
+    if picture.is_of_vectors:
+        labels = (texts + ids)[:1]
+        reasons = [
+            _with_nearest(*each, row, labels) for each in zip(reasons, compared, strict=True)
+        ]
+    are_pairs = "distance" in results
+    why = [
+        {"name": "difference" if are_pairs else "reason", "full": reasons, "isReason": True}
+    ] * any(reasons)
+    score, *more = (describe_column(name, cells_of(own, 0), 4) for name, own in results.items())
+    score["isScore"] = True
+    for column in (*why, score, *more):
+        column["isResult"] = True
+
+    first = ids[:1] or [row]
+    columns = _distinct(
+        [*first, *ids, *groups, *texts, *in_order, *why, score, *more, row, *others]
+    )
+    # The page shows as many columns as fit, and takes them in this order.
+    wanted = [*first, score, *why, *groups, *values[:2], *texts[:1], *ids, *values, *more]
+    for priority, column in enumerate(_distinct([*wanted, *texts, row, *others])):
+        column["priority"] = priority
+    return {"columns": columns, "compared": compared}
+
+
+def _fields(parts: Sequence[Records], blocks: Sequence[Block]) -> list[dict[str, Any]]:
+    """Describe the columns of all parts, with empty cells where a part lacks one."""
+    kinds = {
+        name: own.dtype.kind for block in blocks for name, own in block.items() if own.ndim == 1
+    }
+    names = list(kinds)[:MOST_FIELDS]
+    text_cells = sum(kinds[name] in "SOU" for name in names) * sum(len(part.rows) for part in parts)
+    length = min(max(_TEXT_CHARACTERS // max(text_cells, 1), 40), 1000)
+
+    def cells(own: Array | None, count: int) -> list[Any]:
+        return [None] * count if own is None or own.ndim > 1 else cells_of(own, length)
+
+    return [
+        describe_column(
+            name,
+            [
+                cell
+                for part, block in zip(parts, blocks, strict=True)
+                for cell in cells(block.get(name), len(part.rows))
+            ],
+        )
+        for name in names
+    ]
+
+
+def _with_nearest(
+    reason: str, records: list[int], row: dict[str, Any], labels: list[dict[str, Any]]
+) -> str:
+    """A vector's nearest row is known to a reader only by its text or its id."""
+    if NEAREST not in reason:
+        return reason
+    label = "".join(field["full"][records[1]] for field in labels)
+    name = f"\u201c{shortened(label, 70)}\u201d" if label else row["full"][records[1]]
+    return reason.replace(NEAREST, name)
+
+
+def _distinct(columns: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return list({id(column): column for column in columns}.values())

@@ -1,0 +1,1 @@
+"""How each kind of data is drawn and put into words: places, tables, and unnamed vectors."""

@@ -1,0 +1,103 @@
+"""Tables, which are shown and explained by the columns that set each result apart."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from dtolf_mpi.arrays import Floats, as_floats
+from dtolf_mpi.report.around import Around
+from dtolf_mpi.report.viewers.base import Overview, Plane, Scene, tame_extent, unwrapped
+from dtolf_mpi.report.wording import and_list, contrast, counted, number
+
+_MOST_OVERVIEWS = 8
+
+
+class TableViewer:
+    def __init__(
+        self,
+        names: Sequence[str],
+        periods: Sequence[float] | None,
+        has_one_unit: bool,
+        sample: Floats,
+        marks: Floats,
+        around: Sequence[Around],
+    ) -> None:
+        self.names, self.periods = names, periods or [np.inf] * len(names)
+        self.widths, self.has_one_unit = np.ptp(sample, axis=0), has_one_unit
+        self.by_use = columns_by_use(around, len(names))
+        # The best results count most, so that the first chart shows them.
+        votes: Counter[tuple[int, ...]] = Counter()
+        for place, each in enumerate(around):
+            votes[self._axes(each.columns)] += 1 + 1000 // (1 + place)
+        self.pairs = [pair for pair, _ in votes.most_common(_MOST_OVERVIEWS)] or [self._axes([])]
+        self.overviews = [
+            Overview(
+                and_list([names[column] for column in pair]),
+                plane := self._plane(pair),
+                tame_extent(plane.project(sample), plane.project(marks)),
+            )
+            for pair in self.pairs
+        ]
+
+    def overview_for(self, scene: Scene) -> int:
+        weights = dict(zip(scene.around.columns, (4, 2, 1), strict=False))
+        return int(np.argmax([sum(weights.get(each, 0) for each in pair) for pair in self.pairs]))
+
+    def close_up(self, scene: Scene) -> Plane:
+        plane, centre = self._plane(self._axes(scene.around.columns)), as_floats(scene.marks[0])
+
+        def project(points: Floats) -> Floats:
+            return plane.project(unwrapped(points, centre, self.periods))
+
+        return Plane(plane.axes, project, plane.ratio)
+
+    def reason(self, scene: Scene) -> str:
+        return self._difference(scene) if len(scene.marks) == 2 else self._oddity(scene)
+
+    def _oddity(self, scene: Scene) -> str:
+        """Such as "dep_delay 1,301; its neighbours have about 95"."""
+        (mark,), point = scene.marks, as_floats(scene.marks[0])
+        others = unwrapped(scene.points[scene.around.is_neighbour], point, self.periods)
+        clauses: list[str] = []
+        for column in scene.around.columns if len(others) else ():
+            values, period = others[:, column], self.periods[column]
+            median = np.median(values)
+            typical = median if median != point[column] else values.mean()
+            typical = typical % period if period < np.inf else typical
+            if typical != point[column]:
+                own, usual = contrast(mark[column], typical)
+                link = " against" if clauses else "; its neighbours have about"
+                clauses.append(f"{self.names[column]} {own}{link} {usual}")
+        if not clauses:
+            return "no column sets it apart from its neighbours"
+        return ". Also ".join(filter(None, [clauses[0], and_list(clauses[1:])]))
+
+    def _difference(self, scene: Scene) -> str:
+        a, b = scene.marks.tolist()  # as Python's integers, which neither round nor wrap
+        if not (count := int((scene.marks[0] != scene.marks[1]).sum())):
+            return "the same values"
+        steps = [
+            f"{self.names[column]} by {number(abs(a[column] - b[column]))}"
+            for column in scene.around.columns
+            if a[column] != b[column]
+        ]
+        more = [counted(count - len(steps), "more column" if steps else "column")]
+        return f"they differ in {and_list(steps + more * (count > len(steps)))}"
+
+    def _axes(self, columns: Sequence[int]) -> tuple[int, ...]:
+        return tuple(sorted(list(dict.fromkeys([*columns, *self.by_use[:2]]))[:2]))
+
+    def _plane(self, columns: tuple[int, ...]) -> Plane:
+        if len(columns) == 1:
+            return Plane((self.names[0], ""), lambda points: points * [1, 0])
+        x, y = columns
+        narrow, wide = np.sort(self.widths[[x, y]])
+        ratio = 1.0 if self.has_one_unit and wide < 3 * narrow else None
+        return Plane((self.names[x], self.names[y]), lambda points: points[..., [x, y]], ratio)
+
+
+def columns_by_use(around: Sequence[Around], columns: int) -> list[int]:
+    """Return all columns, and first those that set the most results apart."""
+    uses = Counter(column for each in around for column in each.columns[:2])
+    return sorted(range(columns), key=lambda column: -uses[column])
