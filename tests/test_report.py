@@ -39,6 +39,12 @@ def test_a_map_is_explained_and_reported_in_the_numbers_of_the_input(places, tmp
 
     page = visit(tmp_path / "page.html")
     assert "<b>200" in page.locator("#results tbody tr").first.inner_text()
+    assert "about 110 km to the west" in page.text_content("#close-up-note")
+    assert "1 of 300 rows, for missing values" in page.text_content("#facts")
+    traces = page.locator("#close-up").evaluate("plot => plot.data.map(trace => [...trace.x])")
+    (around,), (own,) = ([x for x in traces if len(x) == count] for count in (9, 1))
+    assert_allclose(np.subtract(around, own), -1, rtol=0.05)
+    assert page.locator("#work:not([open])").count() == 1
 
 
 @pytest.mark.slow

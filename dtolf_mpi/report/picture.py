@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Flags, Floats, Ints, as_floats
-from dtolf_mpi.data.dataset import Dataset
+from dtolf_mpi.data.dataset import Dataset, values_of
 from dtolf_mpi.data.metric import Metric
 from dtolf_mpi.data.vectors import as_vectors
 from dtolf_mpi.report.around import Around
-from dtolf_mpi.report.surroundings import find_surroundings, values_of, values_of_each
+from dtolf_mpi.report.surroundings import find_surroundings, values_of_each
 from dtolf_mpi.report.viewers.base import Overview, Plane, Scene, Viewer
 from dtolf_mpi.report.viewers.sphere import SphereViewer
 from dtolf_mpi.report.viewers.table import TableViewer

@@ -91,8 +91,7 @@ def describe_score(score: str, parameters: Mapping[str, Any], has_reference: boo
 
 
 def group_keys(parameters: Mapping[str, Any]) -> list[str]:
-    by = parameters.get("by", ())
-    return by.split(",") if isinstance(by, str) else list(by)
+    return parameters["by"].split(",") if "by" in parameters else []
 
 
 def _columns(names: Sequence[str]) -> str:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dtolf_mpi.arrays import Floats, Ints, with_nan
-from dtolf_mpi.data.dataset import Dataset
+from dtolf_mpi.data.dataset import Dataset, values_of
 from dtolf_mpi.io.drafts import atomic_write
 from dtolf_mpi.io.output import Block
 from dtolf_mpi.parallel.stats import gather_stats
@@ -18,7 +18,6 @@ from dtolf_mpi.report.picture import Picture, draw
 from dtolf_mpi.report.records import Records, describe_table, telling_columns
 from dtolf_mpi.report.scores import describe_scores, histogram_of
 from dtolf_mpi.report.summary import Input, describe_run, describe_score, group_keys
-from dtolf_mpi.report.surroundings import values_of
 from dtolf_mpi.report.wording import and_list
 from dtolf_mpi.report.work import describe_work
 from dtolf_mpi.runs.run import Run, S
