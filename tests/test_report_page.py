@@ -187,7 +187,7 @@ def test_input_text_stays_text(show):
         assert texts(page, f"{plot} .xtitle") + texts(page, f"{plot} .ytitle") == HOSTILE[2:]
     point_at_mark(page, 3)
     assert f"{HOSTILE[3]}: 0.5" in "".join(texts(page, "#overview .hovertext .line"))
-    assert f"{HOSTILE[0][:49]}\u2026: {HOSTILE[2]}" in texts(page, "#overview .hovertext .line")
+    assert f"{HOSTILE[0]}: {HOSTILE[2]}" in texts(page, "#overview .hovertext .line")
     assert page.locator("a[href], img").count() == 0
 
 

@@ -1,6 +1,6 @@
 """Tables, which are shown and explained by the columns that set each result apart."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -26,11 +26,12 @@ class TableViewer:
         self.names, self.periods = names, periods or [np.inf] * len(names)
         self.widths, self.has_one_unit = np.ptp(sample, axis=0), has_one_unit
         self.by_use = columns_by_use(around, len(names))
-        # The best results count most, so that the first chart shows them.
-        votes: Counter[tuple[int, ...]] = Counter()
+        votes = defaultdict[tuple[int, ...], float](float)
         for place, each in enumerate(around):
-            votes[self._axes(each.columns)] += 1 + 1000 // (1 + place)
-        self.pairs = [pair for pair, _ in votes.most_common(_MOST_OVERVIEWS)] or [self._axes([])]
+            votes[self._axes(each.columns)] += _weight(place)
+        self.pairs = sorted(votes, key=lambda pair: -votes[pair])[:_MOST_OVERVIEWS] or [
+            self._axes([])
+        ]
         self.overviews = [
             Overview(
                 and_list([names[column] for column in pair]),
@@ -99,5 +100,12 @@ class TableViewer:
 
 def columns_by_use(around: Sequence[Around], columns: int) -> list[int]:
     """Return all columns, and first those that set the most results apart."""
-    uses = Counter(column for each in around for column in each.columns[:2])
-    return sorted(range(columns), key=lambda column: -uses[column])
+    uses = np.zeros(columns)
+    for place, each in enumerate(around):
+        uses[each.columns] += _weight(place) / np.arange(1, len(each.columns) + 1) ** 2
+    return np.argsort(-uses, kind="stable").tolist()
+
+
+def _weight(place: int) -> float:
+    """The best results count most, since a reader starts with them."""
+    return 1 / (1 + place)
