@@ -256,7 +256,7 @@ def test_hdf5_keeps_all_it_holds_and_shortens_what_has_the_rows(tmp_path):
         ]
     table = pq.read_table(clean(path, tmp_path / "kept.parquet", dataset="train/points"))
     assert table.column_names == ["x0", "x1", "x2", "more/images", "names", "weights"]
-    assert table["more/images"].to_pylist() == images[KEPT].tolist()
+    assert table["more/images"].to_pylist() == images[KEPT].reshape(-1, 4).tolist()
 
 
 def test_values_that_were_never_written_stay_missing(tmp_path, caplog):
