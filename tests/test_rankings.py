@@ -93,7 +93,7 @@ def test_a_long_list_comes_in_blocks(tmp_path, monkeypatch):
 )
 def test_bad_options_are_named(words, message, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    FRAME.to_csv("in.csv", index=False)
+    FRAME[["x", "y"]].to_csv("in.csv", index=False)
     assert message in printed("outliers", "in.csv", *words.split())
 
 
