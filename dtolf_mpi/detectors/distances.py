@@ -1,19 +1,23 @@
 """The rankings k-distance and mean-distance: clients of `graph`, or of `query` for a reference."""
 
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from dtolf_mpi.arrays import Floats, Ints
+from dtolf_mpi.data.metric import square_within
 from dtolf_mpi.detectors.lof.settings import Settings
-from dtolf_mpi.detectors.results import Results, Scored
+from dtolf_mpi.detectors.results import Results, Scored, TopScores
 from dtolf_mpi.kernels.first_rows import first_rows
 from dtolf_mpi.kernels.lists import NO_MEMBERS, UNBOUNDED
 from dtolf_mpi.search.engine import Found
 from dtolf_mpi.search.neighbours import ENTRIES_AT_ONCE
 from dtolf_mpi.search.planner import Search
 from dtolf_mpi.search.settings import Demand
+
+_ROUNDING = 2.0**-20
 
 
 def distance_demand(settings: Settings, copies_needed: int = 1) -> Demand:
@@ -26,6 +30,10 @@ def run_distances(search: Search, settings: Settings, results: Results) -> Any:
     """Collective. Drains the search's points, and returns what `results.reduce` does."""
     job, is_graph = search.inputs[0].job, len(search.inputs) == 1
     demand, shortest = distance_demand(settings, results.copies_needed), [settings.k]
+    if isinstance(results, TopScores) and not results.counts_scores:
+        # Neither score exceeds the k-distance, but for the rounding of a mean.
+        within = partial(square_within, distance_of=settings.metric.distance_of)
+        demand = demand._replace(floor=lambda: within(results.threshold * (1 - _ROUNDING)))
 
     def finish(found: Found) -> None:
         if _counts_rows(settings):

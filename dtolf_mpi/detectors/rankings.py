@@ -76,10 +76,12 @@ def _run(search: Search, settings: Settings, results: Results) -> Any:
     is_alone = len(search.inputs) == 1
     if settings.rank_by == "lof":
         return (run_lof if is_alone else score_new_rows)(search, settings, results)
-    # On boxes, the five steps find the most isolated locations too, and hold less meanwhile.
+    # On boxes, only the five steps save their work, and they can rank by k-distance too.
     is_top_list = is_alone and isinstance(results, TopScores) and isinstance(search.engine, Boxes)
-    has_five_steps = is_top_list and settings.rank_by == "k-distance"
-    return (run_lof if has_five_steps else run_distances)(search, settings, results)
+    saves = (
+        is_top_list and settings.rank_by == "k-distance" and search.inputs[0].job.checkpoint.folder
+    )
+    return (run_lof if saves else run_distances)(search, settings, results)
 
 
 def _with_own_values(blocks: Iterator[Array], rows: Dataset) -> Iterator[Array]:

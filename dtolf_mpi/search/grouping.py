@@ -112,7 +112,8 @@ def _deal(inputs: Sequence[Dataset], sizes: Ints, task_bytes: int) -> tuple[Flag
     """Collective. Which groups are large; the others' buckets, or -1; and the size of a bucket."""
     job, row_bytes = inputs[0].job, 48 * (inputs[0].columns + 4)
     workers = int(job.team.reduce(job.threads))
-    fitting = min(task_bytes, job.budget.work) // (8 * row_bytes)
+    threads = min(int(job.team.reduce(job.threads, "MAX")), job.budget.work // task_bytes)
+    fitting = job.budget.work // max(threads, 1) // (8 * row_bytes)
     most = max(
         1, min(_MOST_BUCKET_ROWS, fitting, max(sizes.sum() // (4 * workers), _LEAST_LARGE_ROWS))
     )

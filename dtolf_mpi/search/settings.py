@@ -1,5 +1,6 @@
 """What the user asked of a search, and what a client demands of an engine."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
@@ -20,6 +21,8 @@ class Demand(NamedTuple):
     fraction: float = 1.0  # of all pairs, the share that a top list holds
     copies: int = 1  # how many of a location's rows the client needs by number
     row_bytes: int = 0  # what the client's own work on a partition takes
+    # A square that may rise meanwhile. A graph may leave out a point whose k-th square is below it.
+    floor: Callable[[], float] | None = None
 
     @property
     def size(self) -> ListSize:

@@ -12,12 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtolf_mpi.arrays import Floats, Ints
+from dtolf_mpi.arrays import Floats, Ints, ranges
 from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.kernels.bounds import squares_to_faces, within_box
-from dtolf_mpi.kernels.lists import NO_INTS, UNBOUNDED, ListSize
+from dtolf_mpi.kernels.dense import skip_dense
+from dtolf_mpi.kernels.lists import NO_INTS, SKIP, UNBOUNDED, ListSize
 from dtolf_mpi.kernels.search import tree_graph
 from dtolf_mpi.kernels.space import Space
+from dtolf_mpi.kernels.tree import Tree
 from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.route import Mailbox
 from dtolf_mpi.partition.boxes import into_boxes
@@ -29,6 +31,8 @@ from dtolf_mpi.search.engine import Engine, Finish, Found, LocalIndex, Searched
 from dtolf_mpi.search.settings import Demand
 from dtolf_mpi.spill.bins import group_by
 from dtolf_mpi.spill.spill_dict import SpillDict
+
+_FIRST_LEAVES = 64  # one in so many
 
 # From some queries and their bounds to each partition that they must visit, with its visitors.
 Hosts = Callable[[Floats, Floats], Iterator[tuple[int, Ints]]]
@@ -133,28 +137,54 @@ class _ListSearch:
         indexes = [self._trees.index(side.load(number)) for side in sides]
         queries, targets, size = indexes[0], indexes[-1], self._demand.size
         tree, copies = targets.structure, queries.copies
-        squares, to_faces = np.full((2, len(copies)), self._demand.limit)
-        if queries is targets:
-            lists, _ = tree_graph(tree, size, squares, targets.members)
-        else:
-            lists = self._trees.nearest(targets, queries.structure.points, size, squares)
+        to_faces, bounds = np.full((2, len(copies)), self._demand.limit)
         squares_to_faces(queries.structure, *self._layout.box(number, self._space), to_faces)
-        # A target exactly on the ball would tie, so touching a face is enough to be unsettled.
-        settled, unsettled = np.flatnonzero(to_faces > squares), np.flatnonzero(to_faces <= squares)
+        edges, waiting, count = [], [], 0
+        for squares in self._rounds(tree, queries is targets, bounds):
+            if queries is targets:
+                lists, _ = tree_graph(tree, size, squares, targets.members)
+            else:
+                lists = self._trees.nearest(targets, queries.structure.points, size, squares)
+            # A target exactly on the ball would tie, so touching a face is enough to be unsettled.
+            settled = np.flatnonzero((to_faces > squares) & (squares != SKIP))
+            unsettled = np.flatnonzero((to_faces <= squares) & (squares != SKIP))
+            own = Edges.of(lists.take(unsettled)).with_ids(targets, number)
+            edges.append(own._replace(queries=own.queries + count))
+            waiting.append((unsettled, squares[unsettled]))
+            count += len(unsettled)
+            found = queries.locations, copies, settled, lists, squares, targets.targets
+            finish(Found(number, *found, senders=NO_INTS))
         self.indexes[number] = targets
         if tree.locations:
             self.extents[number] = _Extent(tree.low[0].copy(), tree.high[0].copy(), tree.locations)
-        if len(unsettled) and tree.locations <= size.k:
+        if count and tree.locations <= size.k:
             self.has_unbounded = True
-        self._local_edges[number] = Edges.of(lists.take(unsettled)).with_ids(targets, number)
-        waiting = queries.locations.take(unsettled), copies[unsettled], squares[unsettled]
-        self._unsettled[number] = _Unsettled(*waiting)
-        finish(
-            Found(
-                number, queries.locations, copies, settled, lists, squares, targets.targets, NO_INTS
-            )
-        )
+        self._local_edges[number] = Edges._make(map(np.concatenate, zip(*edges, strict=True)))
+        unsettled, squares = map(np.concatenate, zip(*waiting, strict=True))
+        locations = queries.locations.take(unsettled)
+        self._unsettled[number] = _Unsettled(locations, copies[unsettled], squares)
         self._job.monitor.count_all(sum((each.counts() for each in indexes), Counter(partitions=1)))
+
+    def _rounds(self, tree: Tree, is_graph: bool, bounds: Floats) -> Iterator[Floats]:
+        """The bounds of each search in a partition, with SKIP for the queries that it leaves out.
+
+        Under a floor, the widest leaves go first, since their points are the likeliest to raise it.
+        """
+        floor = self._demand.floor
+        if not (floor and is_graph and tree.locations):
+            yield bounds
+            return
+        widths = (tree.high[tree.leaves] - tree.low[tree.leaves]).max(axis=1)
+        widest = tree.leaves[np.argsort(-widths, kind="stable")[: len(widths) // _FIRST_LEAVES + 1]]
+        first, squares = (
+            ranges(tree.start[widest], tree.stop[widest])[0],
+            np.full_like(bounds, SKIP),
+        )
+        squares[first], bounds[first] = bounds[first], SKIP
+        yield squares
+        if least := floor():
+            skip_dense(tree, self._demand.k, least, bounds)
+        yield bounds
 
     def visit(self, hosts: Hosts) -> Mailbox[Edges]:
         """Collective. Send the unsettled queries to their hosts, and return those hosts' lists."""
