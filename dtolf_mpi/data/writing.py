@@ -9,7 +9,14 @@ from typing import Any
 
 from dtolf_mpi.io import drafts
 from dtolf_mpi.io.hdf5.files import has_mpi_io, open_file
-from dtolf_mpi.io.output import HDF5_SUFFIXES, Block, create_columns, fill_columns, write_table
+from dtolf_mpi.io.output import (
+    HDF5_SUFFIXES,
+    Block,
+    Mapper,
+    create_columns,
+    fill_columns,
+    write_table,
+)
 from dtolf_mpi.parallel.ordering import stream_to_root
 from dtolf_mpi.parallel.team import Team
 
@@ -22,6 +29,7 @@ def write_blocks(
     rows: int,
     attributes: Mapping[str, Any],
     is_fixed_width: bool = True,
+    imap: Mapper = map,
 ) -> None:
     """Write all ranks' blocks to one file. `owners` has the rank of each block, in file order.
 
@@ -34,7 +42,9 @@ def write_blocks(
             with contextlib.nullcontext() if team.rank else drafts.atomic_write(path, draft):
                 _write_in_parallel(team, path, draft, own_blocks, rows, attributes)
         else:
-            write = partial(write_table, path, rows=rows, attributes=attributes, draft=draft)
+            write = partial(
+                write_table, path, rows=rows, attributes=attributes, draft=draft, imap=imap
+            )
             stream_to_root(team, owners, blocks, write)
         team.reduce(0)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import orjson
 
-from dtolf_mpi.arrays import Array, Flags, Ints, is_masked
+from dtolf_mpi.arrays import Array, Flags, Ints, bytes_of, is_masked
 from dtolf_mpi.io.tagged import spelled, tag_of
 from dtolf_mpi.io.texts import Texts
 
@@ -52,11 +52,14 @@ def text_cell(text: str) -> bytes:
 
 def _cells_of(column: Array) -> _Cells:
     values = np.asarray(column)
-    if tag_of(values):
-        cells = _text_cells(spelled(values))
+    if values.dtype.kind == "S":
+        padded = Texts(np.arange(len(values) + 1) * values.itemsize, bytes_of(values))
+        cells = _text_cells(padded, np.strings.str_len(values))
+    elif tag_of(values) or values.dtype == object:
+        texts = spelled(values) if tag_of(values) else Texts.of_array(values)
+        cells = _text_cells(texts, texts.lengths)
     else:
-        is_text = values.dtype.kind in "SO"
-        cells = _text_cells(Texts.of_array(values)) if is_text else _number_cells(values)
+        cells = _number_cells(values)
     if is_masked(column):
         return cells._replace(lengths=np.where(np.ma.getmaskarray(column), 0, cells.lengths))
     return cells
@@ -76,20 +79,22 @@ def _number_cells(values: Array) -> _Cells:
     return cells
 
 
-def _text_cells(texts: Texts) -> _Cells:
-    """Only cells that may need quotes or an apostrophe go through `text_cell`."""
-    if texts.first_undecodable() is not None:
-        texts = Texts.of(texts.decoded())
-    data, cells = texts.data, _Cells(texts.data, texts.edges[:-1], texts.lengths)
+def _text_cells(texts: Texts, lengths: Ints) -> _Cells:
+    """Zeros may pad the texts. Only cells that may need quotes or an apostrophe see `text_cell`."""
+    data, cells = texts.data, _Cells(texts.data, texts.edges[:-1], lengths)
     firsts = np.append(data, np.uint8(0))[cells.starts]
     is_odd = _SUSPECT[firsts]
     if (is_signed := (firsts == ord("-")) | (firsts == ord("+"))).any():
-        is_other = (data - np.uint8(ord("0")) > 9) & (data != ord("."))
+        is_other = (data - np.uint8(ord("0")) > 9) & (data != ord(".")) & (data != 0)
         is_odd &= ~is_signed | (_count_in(texts, is_other) > 1)
     is_special = (data == ord(",")) | (data == ord('"')) | (data == 10) | (data == 13)
+    if texts.first_undecodable() is not None:
+        is_special |= data > 127
     if not len(rows := np.flatnonzero(is_odd | (_count_in(texts, is_special) > 0))):
         return cells
-    return cells.replaced(rows, Texts.of(map(text_cell, texts[rows].decoded())))
+    odd = zip(texts[rows].tolist(), lengths[rows].tolist(), strict=True)
+    escaped = (text_cell(cell[:length].decode(errors="replace")) for cell, length in odd)
+    return cells.replaced(rows, Texts.of(escaped))
 
 
 def _count_in(texts: Texts, are_counted: Flags) -> Ints:

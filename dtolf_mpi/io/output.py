@@ -2,9 +2,11 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain, count, pairwise
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 import h5py
@@ -25,6 +27,8 @@ from dtolf_mpi.io.tagged import is_nested, spelled, tag_of, to_arrow, vectors_of
 # as an empty one or a null; HDF5 has neither, and gets the value under the mask. For dates,
 # vectors and the like, see `tagged.py`.
 Block = Mapping[str, Array]
+# Like `map`. It may run tasks on threads, which start in order.
+Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 HDF5_SUFFIXES = (".h5", ".hdf5")
 PARQUET_SUFFIXES = (".parquet", ".pq")
@@ -39,17 +43,18 @@ def write_table(
     rows: int,
     attributes: Mapping[str, Any],
     draft: Path | None = None,
+    imap: Mapper = map,
 ) -> None:
     """Write `rows` rows in the format that the suffix names. CSV has no place for attributes."""
     with atomic_write(path, draft) as draft:
         if path.suffix.lower() in HDF5_SUFFIXES:
             _write_hdf5(draft, blocks, rows, attributes)
         elif path.suffix.lower() in PARQUET_SUFFIXES:
-            _write_parquet(draft, blocks, attributes)
+            _write_parquet(draft, blocks, attributes, imap)
         elif is_geojson(path):
             _write_geojson(draft, blocks, attributes)
         else:
-            _write_csv(draft, blocks)
+            _write_csv(draft, blocks, imap)
 
 
 def why_not_held(path: Path, kind: Any, is_vector: bool) -> str:
@@ -140,17 +145,31 @@ def _write_hdf5(
             start = fill_columns(file, start, block)
 
 
-def _write_parquet(path: Path, blocks: Iterable[Block], attributes: Mapping[str, Any]) -> None:
+def _write_parquet(
+    path: Path, blocks: Iterable[Block], attributes: Mapping[str, Any], imap: Mapper
+) -> None:
     first = next(blocks := iter(blocks))
     schema = _as_arrow(first).schema.with_metadata({"dtolf": json.dumps(attributes)})
     with (
         arrow().OSFile(os.fsencode(path), "w") as file,
         arrow("parquet").ParquetWriter(file, schema, use_dictionary=False) as writer,
     ):
-        for group in _row_groups(
-            chain([first], blocks), max(_GROUP_CELLS // _cells_in_row(first), 1)
-        ):
-            writer.write_table(group.combine_chunks(), len(group))
+
+        def write(task: tuple[Any, tuple[Event, Event]]) -> None:
+            """Groups are written in turn, while the caller's thread makes the next ones."""
+            group, (has_turn, is_done) = task
+            try:
+                group = group.combine_chunks()
+                has_turn.wait()
+                writer.write_table(group, len(group))
+            finally:
+                is_done.set()
+
+        (start := Event()).set()
+        turns = pairwise(chain([start], (Event() for _ in count())))
+        most_rows = max(_GROUP_CELLS // _cells_in_row(first), 1)
+        groups = _row_groups(chain([first], blocks), most_rows)
+        deque(imap(write, zip(groups, turns, strict=False)), maxlen=0)
 
 
 def _row_groups(blocks: Iterable[Block], most_rows: int) -> Iterator[Any]:
@@ -173,13 +192,13 @@ def _as_arrow(block: Block) -> Any:
     return arrow().Table.from_arrays(list(map(to_arrow, block.values())), list(block))
 
 
-def _write_csv(path: Path, blocks: Iterable[Block]) -> None:
+def _write_csv(path: Path, blocks: Iterable[Block], imap: Mapper) -> None:
+    first = next(blocks := iter(blocks))
+    parts = (part for block in chain([first], blocks) for part in in_parts(block, _CSV_CELLS))
     with path.open("wb") as file:
-        for number, block in enumerate(blocks):
-            if number == 0:
-                file.write(b",".join(map(text_cell, block)) + b"\n")
-            for part in in_parts(block, _CSV_CELLS):
-                file.writelines(lines.data for lines in csv_lines(list(part.values())))
+        file.write(b",".join(map(text_cell, first)) + b"\n")
+        for pieces in imap(lambda part: list(csv_lines(list(part.values()))), parts):
+            file.writelines(piece.data for piece in pieces)
 
 
 def _write_geojson(path: Path, blocks: Iterable[Block], attributes: Mapping[str, Any]) -> None:

@@ -3,14 +3,16 @@
 from argparse import Namespace
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 import numpy as np
 
 from dtolf_mpi.cli.table import print_table
+from dtolf_mpi.data.dataset import BLOCK_TASK_BYTES
 from dtolf_mpi.data.writing import write_blocks
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.io.geojson import PLACES, is_geojson
-from dtolf_mpi.io.output import HDF5_SUFFIXES, Block, write_table
+from dtolf_mpi.io.output import HDF5_SUFFIXES, Block, Mapper, write_table
 from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.runs.run import Run, S
 from dtolf_mpi.spill.spill_dict import SpillDict
@@ -43,7 +45,16 @@ def write_every_row(run: Run[S], own_blocks: Iterator[tuple[int, Block]], width:
         owners = (rank for rank, count in enumerate(counts) for _ in range(count))
         ids = (column for each in run.datasets for column in each.ids.values())
         is_fixed, path = all(column.dtype != object for column in ids), run.outputs["output"]
-        write_blocks(job.team, path, owners, own_blocks, int(total), run.parameters(), is_fixed)
+        write_blocks(
+            job.team,
+            path,
+            owners,
+            own_blocks,
+            int(total),
+            run.parameters(),
+            is_fixed,
+            _threads(job),
+        )
     run.finish()
 
 
@@ -61,7 +72,7 @@ def write_list(
         if job.team.rank:
             deque(blocks, maxlen=0)  # every rank may have a part in making them
         elif "output" in run.outputs:
-            write_table(run.outputs["output"], blocks, rows, run.parameters())
+            write_table(run.outputs["output"], blocks, rows, run.parameters(), imap=_threads(job))
         elif run.outputs:
             waiting.update(enumerate(blocks))
         else:
@@ -69,6 +80,10 @@ def write_list(
         write_more()
     run.finish()
     print_table(block for _, block in waiting.drain())
+
+
+def _threads(job: Job) -> Mapper:
+    return partial(job.imap, size=BLOCK_TASK_BYTES)
 
 
 def _with_points(run: Run[S], first: int, block: Block) -> Block:
