@@ -2,7 +2,7 @@
 
 Float32 estimates of all the distances leave a few candidates, and the float64 sum in column order
 decides among those. An estimate is kept as a *key*, its leading 16 bits, which ascend with it. The
-rank is approached by counting keys, which vectorises, whereas a heap would branch on each of them.
+rank is approached by counting keys, which vectorises, whereas a heap would branch on every one.
 """
 
 from typing import Any, NamedTuple
@@ -18,14 +18,12 @@ from dtolf_mpi.kernels.lanes import (
     absolute,
     first_lane,
     instruction,
-    least,
     load,
-    smaller,
     splat,
-    store,
     vector_of,
     without_first,
 )
+from dtolf_mpi.kernels.lists import offer
 
 _TILE = 4  # points that share each load of the targets
 _LARGEST = 2.0**100  # estimates are trusted below this, far from where float32 overflows
@@ -47,7 +45,7 @@ class _Scratch(NamedTuple):
     keys: Array  # (_TILE, target)
     flags: Flags  # (target,): whether it is a candidate
     words: Ints  # the same memory, to test eight flags at once
-    distances: Floats  # of the candidates, with room for padding
+    heap: Floats  # (rank + 1,)
 
 
 def as_targets(points: Floats) -> Targets:
@@ -62,7 +60,7 @@ def ranked_distances(points: Floats, targets: Targets, rank: int) -> Floats:
     scores, width = np.empty(len(points)), len(targets.panels) * LANES
     tile, keys = np.empty((points.shape[1], _TILE), np.float32), np.empty((_TILE, width), np.uint16)
     flags = np.zeros(width, np.bool_)
-    scratch = _Scratch(tile, keys, flags, flags.view(np.int64), np.empty(width + LANES))
+    scratch = _Scratch(tile, keys, flags, flags.view(np.int64), np.empty(rank + 1))
     fill_ranked(points, targets, rank, scratch, scores)
     return scores
 
@@ -80,8 +78,7 @@ def fill_ranked(
         guess = (low + high + 1) // 2
         low, high = _widened(point, low, high)
         nearer = _flag_between(keys[: len(targets.exact)], low, high, scratch.flags)
-        count = _measure(point, targets.exact, scratch.words, scratch.distances)
-        scores[row] = _of_rank(scratch.distances, count, rank - nearer)
+        scores[row] = _decide(point, targets.exact, scratch.words, scratch.heap[nearer:])
 
 
 @helper
@@ -152,35 +149,19 @@ def _flag_between(keys: Array, low: int, high: int, flags: Flags) -> int:
 
 
 @helper
-def _measure(point: Floats, targets: Floats, words: Ints, distances: Floats) -> int:
-    """List the exact distances of the flagged targets, and return how many they are."""
-    count = 0
+def _decide(point: Floats, targets: Floats, words: Ints, heap: Floats) -> float:
+    """Keep the least exact distances of the flagged targets, and return the last that fits."""
+    for place in range(len(heap)):
+        heap[place] = np.inf
     for word in range(len(words)):
         flags = words[word]
         while flags:
             target, total = targets[unsigned(8 * word + first_lane(flags) // 8)], 0.0
             for column in range(len(point)):
                 total += abs(point[column] - target[column])
-            distances[unsigned(count)] = total
-            count, flags = count + 1, without_first(flags)
-    return count
-
-
-@helper
-def _of_rank(distances: Floats, count: int, rank: int) -> float:
-    """Strike out the least of the first `count` distances, until the one of this rank goes."""
-    store(distances, count, splat(np.inf))
-    lowest = 0.0
-    while rank >= 0:
-        lanes = splat(np.inf)
-        for place in range(0, count, LANES):
-            lanes = smaller(lanes, load(distances, place))
-        lowest = least(lanes)
-        for place in range(count):
-            is_lowest = distances[place] == lowest
-            rank -= is_lowest
-            distances[place] = np.inf if is_lowest else distances[place]
-    return lowest
+            offer(heap, total)
+            flags = without_first(flags)
+    return heap[0]
 
 
 @helper
