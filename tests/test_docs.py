@@ -145,6 +145,14 @@ def test_the_store():
     assert_array_equal(first.points, POINTS[first.rows])
 
 
+@pytest.mark.slow
+def test_choosing_a_threshold():
+    run_commands("docs/choosing.md")
+    is_odd = oracle.lof(POINTS, 20)[0] > 2
+    assert sorted(pd.read_csv("odd.csv")["row"]) == np.flatnonzero(is_odd).tolist() != []
+    assert_allclose(pd.read_csv("clean.csv")[["x", "y"]], POINTS[~is_odd])
+
+
 def test_the_model_of_a_ranking():
     (example,) = run_python("docs/architecture.md")
     assert example.top.tolist() == [(-3.0, 4), (-1.0, 0)]

@@ -46,7 +46,9 @@ def global_distances(datasets: Sequence[Dataset]) -> GlobalScores:
     Iterating over the blocks is local, and does nearly all the work.
     """
     job, drawn = datasets[0].job, _draw(datasets[-1].total_rows)
-    _start(datasets, len(drawn))
+    check_columns(datasets)
+    footprint = Footprint(_BYTES_A_DRAWN_VALUE * datasets[0].columns, len(drawn))
+    start_job(datasets, footprint, fill_ranked, {"command": "global-distance"})
     ordered = [rows.in_row_order() for rows in datasets]
     boxes = np.concatenate([measure_for_scaling(rows) for rows in ordered])
     values = _values_of(ordered[-1], drawn)
@@ -71,16 +73,6 @@ def _draw(rows: int) -> Ints:
     edges = np.arange(count + 1) * rows // count
     lengths = (edges[1:] - edges[:-1]).astype(np.uint64)
     return edges[:-1] + (scramble(np.arange(count)) % lengths).astype(np.int64)
-
-
-def _start(datasets: Sequence[Dataset], drawn: int) -> None:
-    """Collective. Refuse a job that cannot be done."""
-    job, row_bytes = datasets[0].job, _BYTES_A_DRAWN_VALUE * datasets[0].columns
-    check_columns(datasets)
-    # For a small group, looking for the kernel's cache would take longer than scoring.
-    if job.checkpoint.folder or any(rows.total_rows > _MOST_DRAWN for rows in datasets):
-        start_job(datasets, Footprint(row_bytes, drawn), fill_ranked, {"command": "global"})
-    job.budget.require(drawn * row_bytes, "this job")
 
 
 def _values_of(rows: Dataset, drawn: Ints) -> Floats:
