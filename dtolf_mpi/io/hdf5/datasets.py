@@ -14,6 +14,7 @@ from dtolf_mpi.arrays import Array, Flags, with_missing
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.io.arrays import Slicer, StoredArray
 from dtolf_mpi.io.hdf5.files import reading
+from dtolf_mpi.io.hdf5.objects import transfer
 from dtolf_mpi.io.libraries import REMEDY, load_hdf5_filters
 
 
@@ -22,9 +23,11 @@ class Hdf5Array(StoredArray):
 
     def __init__(self, path: Path, name: str, dataset: h5py.Dataset) -> None:
         check_filters(path, dataset)
-        self.path, self._name, self._is_transposed = path, name, _flips(dataset)
+        self.path, self._name, self._is_transposed = path, name, is_transposed(dataset)
         self.shape, self.dtype, self.files = shape_of(dataset), dataset.dtype, _files(path, dataset)
-        self._chunk = (*(dataset.chunks or dataset.shape), 1)[:2][:: -1 if _flips(dataset) else 1]
+        self._chunk = (*(dataset.chunks or dataset.shape), 1)[:2][
+            :: -1 if is_transposed(dataset) else 1
+        ]
         self._written = _written_chunks(dataset)
         if dataset.id.get_create_plist().get_nfilters():
             self.piece_rows = self._chunk[0]
@@ -56,8 +59,8 @@ class Hdf5Array(StoredArray):
     def _read(self, dataset: h5py.Dataset, start: int, stop: int) -> Array:
         if self._is_transposed:
             values = np.ascontiguousarray(dataset[:, start:stop].T)
-        elif self.dtype.names and _is_as_stored(dataset):
-            values = _read_as_stored(dataset, start, stop)
+        elif _is_as_stored(dataset):
+            values = transfer(dataset, 0, start, stop - start).view(self.dtype)
         else:
             values = dataset[start:stop]
         values = values.reshape(stop - start, *self.shape[1:])
@@ -70,11 +73,11 @@ class Hdf5Array(StoredArray):
 
 def shape_of(dataset: h5py.Dataset) -> tuple[int, ...]:
     """Return the shape with MATLAB's transposition undone, and (n, 1) flattened to (n,)."""
-    shape = dataset.shape[::-1] if _flips(dataset) else dataset.shape
+    shape = dataset.shape[::-1] if is_transposed(dataset) else dataset.shape
     return shape[:1] if shape[1:] == (1,) else shape
 
 
-def _flips(dataset: h5py.Dataset) -> bool:
+def is_transposed(dataset: h5py.Dataset) -> bool:
     """Detect a MATLAB matrix, which is stored transposed. Its row vectors are left as columns."""
     return dataset.ndim == 2 and dataset.shape[1] != 1 and "MATLAB_class" in dataset.attrs
 
@@ -94,20 +97,15 @@ def _written_chunks(dataset: h5py.Dataset) -> Flags | None:
         dataset.id.chunk_iter(chunks.append)
     for chunk in chunks or map(dataset.id.get_chunk_info, range(count)):
         grid[tuple(np.array(chunk.chunk_offset) // dataset.chunks)] = True
-    return grid.T if _flips(dataset) else grid.reshape(len(grid), -1)
+    return grid.T if is_transposed(dataset) else grid.reshape(len(grid), -1)
 
 
 def _is_as_stored(dataset: h5py.Dataset) -> bool:
-    size = dataset.id.get_type().get_size()
-    return not dataset.dtype.hasobject and size == dataset.dtype.itemsize
-
-
-def _read_as_stored(dataset: h5py.Dataset, start: int, stop: int) -> Array:
-    """Read records without type conversion, which HDF5 cannot do for PyTables' booleans."""
-    records, space = np.empty(stop - start, dataset.dtype), dataset.id.get_space()
-    space.select_hyperslab((start,), records.shape)
-    dataset.id.read(h5py.h5s.create_simple(records.shape), space, records, dataset.id.get_type())
-    return records
+    """Detect what needs no type conversion, which HDF5 cannot do for PyTables' booleans."""
+    kind = dataset.id.get_type()
+    is_special = dataset.dtype.names or isinstance(kind, h5py.h5t.TypeBitfieldID)
+    is_plain = not dataset.dtype.hasobject and kind.get_size() == dataset.dtype.itemsize
+    return bool(is_special) and is_plain
 
 
 def check_filters(path: Path, dataset: h5py.Dataset) -> None:
