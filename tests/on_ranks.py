@@ -326,6 +326,12 @@ def clean_all(inputs, outputs):
     cleaning_cases.clean_all(Path(inputs), Path(outputs), comm)
 
 
+def carry_all(folder):
+    import carry_cases
+
+    carry_cases.carry_all(Path(folder), comm)
+
+
 def crash_one_rank(*arguments):
     from dtolf_mpi.cli.main import main
     from dtolf_mpi.detectors.lof import pipeline

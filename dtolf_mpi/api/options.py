@@ -48,6 +48,8 @@ class Options(_Distances, _Reading, Resources, total=False):
 
     columns: names, numbers or a vector's name. By default the numbers, but no ids or labels.
     id: one column or several to carry into the result.
+    carry: "all", "none" or the names of further columns for the result. Lists of outliers and
+        matches have all by default, and other results none.
     against_columns, against_id: for the second input, where its names differ.
     missing: "drop" leaves out the rows that have a missing value. The others keep their numbers.
     missing_values: further values that stand for missing ones, such as [-9999].
@@ -72,4 +74,5 @@ class Options(_Distances, _Reading, Resources, total=False):
         [3.0]
     """
 
+    carry: Names | None
     stats: File | None

@@ -43,13 +43,16 @@ class _Records:
 
     def __init__(self, packed: RowBlocks, layout: np.dtype[Any]) -> None:
         self._packed, self._layout = packed, layout
-        self._last: dict[str, tuple[Ints, Array]] = {}
+        self._last: dict[str, tuple[Ints, Array, set[str]]] = {}
 
-    def get(self, how: str, rows: Ints) -> Array:
-        """`how` is "take", or the collective "fetch"."""
+    def get(self, how: str, rows: Ints, key: str) -> Array:
+        """`how` is "take", or the collective "fetch". `key` names the column that asks."""
         last = self._last.get(how)
-        if last is None or last[0] is not rows:
-            last = self._last[how] = rows, getattr(self._packed, how)(rows).view(self._layout)
+        # A rank with nothing to ask may pass one empty array each time, and must still take part.
+        if last is None or last[0] is not rows or key in last[2]:
+            records = getattr(self._packed, how)(rows).view(self._layout)
+            last = self._last[how] = rows, records, set()
+        last[2].add(key)
         return last[1]
 
 
@@ -79,14 +82,15 @@ class CarriedColumn(IdColumn):
         return self._get("fetch", rows)
 
     def _get(self, how: str, rows: Ints) -> Array:
+        records = self.records.get(how, rows, self.key)
         if self.dtype == object:
             loose = IdColumn(self.job, self.blocks, self.starts, self.dtype, self.row_bytes)
             values = getattr(loose, how)(rows)
         else:
-            values = self.records.get(how, rows)[self.key].copy()
+            values = records[self.key].copy()
         if not self.has_gaps:
             return values
-        return np.ma.array(values, mask=self.records.get(how, rows)[f"gap {self.key}"].copy())
+        return np.ma.array(values, mask=records[f"gap {self.key}"].copy())
 
 
 def settle_columns(

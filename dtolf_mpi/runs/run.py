@@ -174,6 +174,10 @@ class Run(Generic[S]):
             libraries.arrow("parquet")
         if "report" in self.outputs:
             libraries.optional("plotly.offline", "a report")
+        if "kept" in self.outputs:
+            from dtolf_mpi.data.cleaning import check_cleaned
+
+            check_cleaned(selections[0].source, self.outputs["kept"])
         if self.job.team.rank or not self.outputs:
             return
         check_outputs(list(self.outputs.values()), [f for s in selections for f in s.source.files])
