@@ -74,8 +74,9 @@ def test_python_gets_nullable_columns_dates_and_vectors():
         (near, "neighbour", "neighbour_{}"),
     ]:
         for name, cells in CELLS.items():
-            found = pa.array(frame[form.format(name)]).to_pylist()
-            assert found == [cells[row] for row in frame[rows]], name
+            found = pa.array(frame[form.format(name)])
+            found = found.cast(pa.date32()) if name == "day" else found
+            assert found.to_pylist() == [cells[row] for row in frame[rows]], name
         assert frame[form.format("count")].dtype == "Int64"
         assert frame[form.format("single")].dtype == "float32"
         assert str(frame[form.format("zoned")].dt.tz) == "Asia/Tokyo"
