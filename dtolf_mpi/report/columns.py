@@ -30,7 +30,7 @@ def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 1] + "\u2026"
 
 
-def describe_column(name: str, values: list[Any], digits: int = 7) -> dict[str, Any]:
+def describe_column(name: str, values: list[Any], is_score: bool = False) -> dict[str, Any]:
     """Return a column's full text and, for numbers, their rounded text and their sort order."""
     column = {"name": name, "full": [as_text(value) for value in values]}
     present = [value for value in values if value is not None]
@@ -38,7 +38,10 @@ def describe_column(name: str, values: list[Any], digits: int = 7) -> dict[str, 
         return column
     ordered = sorted({value for value in present if not math.isnan(value)})
     place = {value: index for index, value in enumerate(ordered)}
-    style = _float_style([value for value in ordered if isinstance(value, float)], digits)
+    style = _float_style(
+        [value for value in ordered if isinstance(value, float)], 4 if is_score else 7
+    )
+    style = "," * is_score + style
     shown = [format(v, style) if isinstance(v, float) else as_text(v) for v in values]
     return {**column, "shown": shown, "order": [place.get(value) for value in values]}
 

@@ -73,7 +73,7 @@ def draw(
         shown = vectors if is_of_vectors else inputs
         around = _search_around(vectors, search, ends) if around is None else around
     marks = _marks(shown, ends)
-    places, sample = as_floats(marks), job.team.broadcast(as_floats(shown[-1].sample(4096, 2**18)))
+    places, sample = as_floats(marks), job.team.broadcast(as_floats(shown[-1].sample(2**16, 2**18)))
 
     viewer: Viewer
     if is_of_vectors:

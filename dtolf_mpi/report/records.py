@@ -10,7 +10,7 @@ from dtolf_mpi.report.picture import Picture
 from dtolf_mpi.report.viewers.table import columns_by_use
 from dtolf_mpi.report.viewers.vectors import NEAREST
 
-MOST_FIELDS = 30  # of each kind: ids, values and other columns
+_MOST_FIELDS = 30  # of each kind: ids, values and other columns
 _TEXT_CHARACTERS = 2**20  # on the whole page, roughly
 
 
@@ -25,7 +25,7 @@ class Records(NamedTuple):
 
 def telling_columns(picture: Picture, columns: int) -> list[int]:
     """Return the coordinates that are worth showing, the most telling first."""
-    return [] if picture.is_of_vectors else columns_by_use(picture.around, columns)[:MOST_FIELDS]
+    return [] if picture.is_of_vectors else columns_by_use(picture.around, columns)[:_MOST_FIELDS]
 
 
 def describe_table(
@@ -59,11 +59,11 @@ def describe_table(
         reasons = [
             _with_nearest(*each, row, labels) for each in zip(reasons, compared, strict=True)
         ]
-    are_pairs = "distance" in results
-    why = [
-        {"name": "difference" if are_pairs else "reason", "full": reasons, "isReason": True}
-    ] * any(reasons)
-    score, *more = (describe_column(name, cells_of(own, 0), 4) for name, own in results.items())
+    heading = "difference" if "distance" in results else "reason"
+    why = [{"name": heading, "full": reasons, "isReason": True}] if any(reasons) else []
+    score, *more = (
+        describe_column(name, own.tolist(), is_score=True) for name, own in results.items()
+    )
     score["isScore"] = True
     for column in (*why, score, *more):
         column["isResult"] = True
@@ -84,7 +84,7 @@ def _fields(parts: Sequence[Records], blocks: Sequence[Block]) -> list[dict[str,
     kinds = {
         name: own.dtype.kind for block in blocks for name, own in block.items() if own.ndim == 1
     }
-    names = list(kinds)[:MOST_FIELDS]
+    names = list(kinds)[:_MOST_FIELDS]
     text_cells = sum(kinds[name] in "SOU" for name in names) * sum(len(part.rows) for part in parts)
     length = min(max(_TEXT_CHARACTERS // max(text_cells, 1), 40), 1000)
 
@@ -111,7 +111,7 @@ def _with_nearest(
     if NEAREST not in reason:
         return reason
     label = "".join(field["full"][records[1]] for field in labels)
-    name = f"\u201c{shortened(label, 70)}\u201d" if label else row["full"][records[1]]
+    name = f"\u201c{shortened(label, 70)}\u201d" if label else f"row {row['full'][records[1]]}"
     return reason.replace(NEAREST, name)
 
 

@@ -73,7 +73,7 @@ function resultLabel(data, result) {
 
 // A wild value waits at the edge, since it would shrink the data to a dot.
 function pinned(value, [low, high]) {
-  const inset = (high - low) * 0.015;
+  const inset = (high - low) * 0.03;
   return value === null ? null : Math.min(Math.max(value, low + inset), high - inset);
 }
 

@@ -49,6 +49,7 @@ function drawScores(data, value) {
   const ticks = roundValues([0, Math.log10(most)]).filter((_, place) => most < 100 || place % 3 === 0);
   const compact = new Intl.NumberFormat("en-US", { notation: "compact" });
   const range = [edges[0], edges.at(-1)].map((edge) => (isLog ? Math.log10(edge) : edge));
+  const decades = range[1] - range[0];
   return draw("scores", [
     barsBetween(scores, -Infinity, value, colours[0], "below"),
     barsBetween(scores, value, Infinity, colours[1], "above"),
@@ -57,7 +58,9 @@ function drawScores(data, value) {
     xaxis: axis(unit ? `${name}, in ${unit}` : name, {
       type: isLog ? "log" : "linear",
       range,
-      ...(isLog && range[1] - range[0] < 4 ? { tickvals: roundValues(range) } : {}),
+      ...(isLog && decades < 2.5 ? { tickvals: roundValues(range) } : {}),
+      ...(isLog && decades >= 2.5 ? { dtick: Math.ceil(decades / 6) } : {}),
+      tickangle: 0,
       fixedrange: true,
       showgrid: false,
       ticks: "outside",

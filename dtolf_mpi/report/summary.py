@@ -34,7 +34,8 @@ _MEANINGS = {
     "neighbours{among}. It is high for isolated rows, and for all rows of a sparse region.",
     "global_distance": "global_distance is how far a row is from the bulk of the table: how far "
     "one must go from it to take in a small share of the rows{among}. It is high for extreme "
-    "values, also where several rows share them.",
+    "values, also where several rows share them. A row's neighbours are the nearest of a "
+    "fixed sample.",
     "distance": "Each result is two rows that are close together, the closest first. "
     "At a distance of 0 they are copies, as far as these columns and this distance can tell.",
 }
@@ -65,11 +66,12 @@ def describe_run(
         "With" if are_pairs else "Against": "".join(sizes[1:]),
         "Groups": keys and f"Each row is compared only with rows of the same {keys}",
         "Columns": "; against ".join(dict.fromkeys(_columns(each.names) for each in inputs)),
-        "Not used": _left_out(left_out),
+        "Not used": _left_out(
+            {n: why for n, why in left_out.items() if n not in group_keys(parameters)}
+        ),
         "Dropped": _dropped(inputs),
-        "No score": f"{counted(unscored, 'row')}, with too few to be compared with"
-        * (unscored > 0),
-        "Distance": _distance(metric, score),
+        "No score": f"{counted(unscored, 'row')}, in groups that are too small" * (unscored > 0),
+        "Distance": _distance(metric, score, bool(keys)),
         "Listed": _listed(parameters, metric, are_pairs, total),
     }
     return [(heading, sentence) for heading, sentence in facts.items() if sentence]
@@ -79,7 +81,7 @@ def describe_score(score: str, parameters: Mapping[str, Any], has_reference: boo
     each_k = [*np.ravel(parameters.get("smaller_k", ())), *np.ravel(parameters.get("k", ()))]
     among = " in the reference" * has_reference
     if group_keys(parameters):
-        among = " of its group" + among
+        among = " in its group" + " of the reference" * has_reference
     text = _MEANINGS[score].format(k=max(each_k, default=0), among=among)
     if score == "lof" and len(each_k) > 1:
         text += (
@@ -121,14 +123,14 @@ def _dropped(inputs: Sequence[Input]) -> str:
     return f"{and_list(counts)}, for missing values" if counts else "No rows"
 
 
-def _distance(metric: Metric, score: str) -> str:
+def _distance(metric: Metric, score: str, has_groups: bool) -> str:
     is_global = score == "global_distance"
     name, scale = ("manhattan", "robust") if is_global else (metric.name, metric.scale)
     parts = [_DISTANCES[name].format(unit=metric.unit_name)]
     if metric.resolution:
         parts.append(f"with values rounded to steps of {number(metric.resolution, 7)}")
     if scale:
-        parts.append(f"with each column scaled by {_SCALES[scale]}")
+        parts.append(f"with each column scaled by {_SCALES[scale]}" + " in the group" * has_groups)
     elif name in ("euclidean", "manhattan", "chebyshev"):
         parts.append("in the columns' own units")
     if metric.periodic:

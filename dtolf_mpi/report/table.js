@@ -26,8 +26,8 @@ function sortedResults({ full, order }, count, direction) {
 function widthsOf(data, column, pen) {
   const cells = data.closeUps.flatMap((_, result) => cellsOf(data, column, result));
   const widest = (texts) => PADDING + Math.ceil(Math.max(0, ...texts.map((text) => pen.measureText(text).width)));
-  // A heading is bold, and may wrap.
-  const heading = Math.min(1.12 * widest(column.name.split(/(?<=[ _])/)), TEXT_WIDTH);
+  // A heading is bold, and may wrap at its spaces.
+  const heading = Math.min(1.12 * widest(column.name.split(" ")), TEXT_WIDTH);
   const most = Math.max(widest(cells) * (column.isScore ? 1.12 : 1), heading);
   return { least: column.order ? most : Math.min(most, column.isReason ? REASON_WIDTH : TEXT_WIDTH), most };
 }

@@ -9,7 +9,7 @@ import numpy as np
 from dtolf_mpi.arrays import Array, Floats
 from dtolf_mpi.report.around import Around
 
-_WILD = 20  # widths of the bulk; to show a value that is farther would shrink the rest to a dot
+_WILD = 5  # widths of the bulk; to show a value that is farther would shrink the rest to a dot
 
 
 @dataclass

@@ -44,7 +44,7 @@ class VectorViewer:
         if len(scene.marks) == 2 or not len(scene.points):
             return ""
         (gap,) = self._distances(scene.marks[0], scene.points[:1])
-        reason = f"{number(gap)} from its nearest row, {NEAREST}"
+        reason = f"its nearest, {NEAREST}, is {number(gap)} away"
         if len(scene.points) == 1:
             return reason
         # Their nearest may lie outside the scene, and so these gaps are upper bounds.
