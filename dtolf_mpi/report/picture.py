@@ -15,6 +15,7 @@ from dtolf_mpi.report.viewers.base import Overview, Plane, Scene, Viewer
 from dtolf_mpi.report.viewers.sphere import SphereViewer
 from dtolf_mpi.report.viewers.table import TableViewer
 from dtolf_mpi.report.viewers.vectors import VectorViewer, is_one_vector
+from dtolf_mpi.search.blocks.schedule import one_blas_thread
 from dtolf_mpi.search.planner import Search, choose_engine, use_one_dtype
 from dtolf_mpi.search.settings import Demand, SearchSettings
 
@@ -83,10 +84,11 @@ def draw(
     else:
         viewer = TableViewer(names, metric.periodic, not is_by_column, sample, places, around)
     surroundings = values_of_each(shown[-1], [each.rows for each in around])
-    close_ups = [
-        _close_up(viewer, Scene(*each), inputs[-1])
-        for each in zip(marks, surroundings, around, strict=True)
-    ]
+    with one_blas_thread():  # for matrices this small, more threads only wait for one another
+        close_ups = [
+            _close_up(viewer, Scene(*each), inputs[-1])
+            for each in zip(marks, surroundings, around, strict=True)
+        ]
     return Picture(_charts(shown, viewer.overviews, places), close_ups, around, is_of_vectors)
 
 
