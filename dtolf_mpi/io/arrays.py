@@ -79,10 +79,14 @@ class RawArray(StoredArray):
     @contextmanager
     def opened(self) -> Iterator[Slicer]:
         try:
-            with self._unpack() if self._unpack else self.path.open("rb") as file:
+            with self.stream() as file:
                 yield partial(self._read, file)
         except (OSError, EOFError) as error:
             raise unreadable(self.path, error) from None
+
+    def stream(self) -> AbstractContextManager[IO[bytes]]:
+        """Open the plain bytes of the whole file."""
+        return self._unpack() if self._unpack else self.path.open("rb")
 
     def _read(self, file: IO[bytes], start: int, stop: int) -> Array:
         rows, columns = self.shape[0], int(np.prod(self.shape[1:]))
@@ -160,6 +164,7 @@ class Column(NamedTuple):
     arrays: tuple[StoredArray, ...]  # empty if the field is unreadable or constant
     take: Callable[..., Any] = lambda values: values
     take_cells: Callable[..., Values] | None = None  # for `Request.cells`, if `take` will not do
+    times: str = ""  # the dtype of the dates or durations that its integers stand for, if known
 
     def then(self, convert: Callable[[Array], Array]) -> "Column":
         dtype = convert(np.empty(0, self.field.dtype)).dtype
@@ -207,6 +212,10 @@ class ArrayReader(Reader):
                 found.append((field.name, column, None))
         return found
 
+    def unreadable_columns(self) -> list[str]:
+        columns = self.all_columns()
+        return [c.field.name for c in columns if not c.arrays and c.field.dtype == NO_NUMBERS]
+
     def arrow_schema(self) -> Any:
         return next(self.read_arrow(0, 1, None)).load()[0].schema  # type: ignore[union-attr]
 
@@ -244,7 +253,7 @@ class ArrayReader(Reader):
     def _values(self, request: Request, slices: Slices, rows: int) -> list[Values]:
         values = []
         for place, number in enumerate([*request.numbers, *request.cells]):
-            field, arrays, take, take_cells = self._columns[number]
+            field, arrays, take, take_cells, _ = self._columns[number]
             if not arrays and field.dtype == NO_NUMBERS:
                 raise InputError(f"{self.label}: cannot read column {field.name!r} ({field.kind})")
             take = take_cells if take_cells and place >= len(request.numbers) else take
@@ -290,6 +299,8 @@ def _taken(column: Column, slices: Slices, rows: int) -> Any:
     if not column.arrays:
         return np.full(rows, column.take())
     values = column.take(*(slices[array] for array in column.arrays))
+    if column.times:
+        return values.astype(column.times)
     return values.astype(np.bool_) if column.field.kind == reader.TRUTH else values
 
 
