@@ -4,25 +4,19 @@ import math
 from numbers import Real
 from typing import Any
 
-import numpy as np
-
 from dtolf_mpi.arrays import Array
 from dtolf_mpi.io.output import as_cells
 
 
 def cells_of(values: Array, most_characters: int) -> list[Any]:
-    """Return numbers, text that is cut to a length, and None for what is missing."""
-    plain, missing = np.asarray(values), np.ma.getmaskarray(values)
-    if plain.dtype.kind in "fMm":
-        missing = missing | np.isnan(plain)
-    if plain.dtype.kind == "f":
-        plain = plain.astype(str).astype(np.float64)  # so that a float32's 0.1 stays 0.1
-    elif plain.dtype.kind in "Mm":
-        is_date = plain.dtype.kind == "M"
-        plain = np.datetime_as_string(plain, "auto") if is_date else plain.astype(str)
+    """Return numbers, text that is cut to a length, and None for a masked cell or NaN."""
     return [
-        None if is_missing else shortened(cell, most_characters) if isinstance(cell, str) else cell
-        for cell, is_missing in zip(as_cells(plain), missing, strict=True)
+        shortened(cell, most_characters)
+        if isinstance(cell, str)
+        else None
+        if cell != cell
+        else cell
+        for cell in as_cells(values)
     ]
 
 
@@ -36,7 +30,7 @@ def describe_column(name: str, values: list[Any], is_score: bool = False) -> dic
     present = [value for value in values if value is not None]
     if not all(isinstance(value, Real) and not isinstance(value, bool) for value in present):
         return column
-    ordered = sorted({value for value in present if not math.isnan(value)})
+    ordered = sorted(set(present))
     place = {value: index for index, value in enumerate(ordered)}
     style = _float_style(
         [value for value in ordered if isinstance(value, float)], 4 if is_score else 7

@@ -82,7 +82,7 @@ def draw(
     elif metric.is_spherical:
         viewer = SphereViewer(names, metric, sample, places)
     else:
-        viewer = TableViewer(names, metric.periodic, not is_by_column, sample, places, around)
+        viewer = TableViewer(names, metric, not is_by_column, sample, places, around)
     surroundings = values_of_each(shown[-1], [each.rows for each in around])
     with one_blas_thread():  # for matrices this small, more threads only wait for one another
         close_ups = [
@@ -104,10 +104,10 @@ def _search_around(
     use_one_dtype(vectors)
     demand = Demand(_AROUND, _AROUND)
     engine = search.engine if search else choose_engine(vectors, SearchSettings(), demand)
-    marks = _marks(vectors, ends)
+    marks, columns = _marks(vectors, ends), len(vectors[0].names)  # a sphere has one more
     found = find_surroundings(engine, vectors[-1], marks[:, 0], _AROUND, _AROUND)
     return [
-        Around(rows, np.zeros(len(rows), np.bool_), _most_unequal(as_floats(pair)))
+        Around(rows, np.zeros(len(rows), np.bool_), _most_unequal(as_floats(pair[:, :columns])))
         for (rows, _), pair in zip(found, marks, strict=True)
     ]
 

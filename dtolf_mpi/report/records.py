@@ -3,8 +3,11 @@
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from dtolf_mpi.arrays import Array, Ints
 from dtolf_mpi.io.output import Block
+from dtolf_mpi.io.tagged import vectors_of
 from dtolf_mpi.report.columns import cells_of, describe_column, shortened
 from dtolf_mpi.report.picture import Picture
 from dtolf_mpi.report.viewers.table import columns_by_use
@@ -81,15 +84,14 @@ def describe_table(
 
 def _fields(parts: Sequence[Records], blocks: Sequence[Block]) -> list[dict[str, Any]]:
     """Describe the columns of all parts, with empty cells where a part lacks one."""
-    kinds = {
-        name: own.dtype.kind for block in blocks for name, own in block.items() if own.ndim == 1
-    }
+    blocks = [{name: own for name, own in block.items() if _is_plain(own)} for block in blocks]
+    kinds = {name: own.dtype.kind for block in blocks for name, own in block.items()}
     names = list(kinds)[:_MOST_FIELDS]
-    text_cells = sum(kinds[name] in "SOU" for name in names) * sum(len(part.rows) for part in parts)
+    text_cells = sum(kinds[name] in "SO" for name in names) * sum(len(part.rows) for part in parts)
     length = min(max(_TEXT_CHARACTERS // max(text_cells, 1), 40), 1000)
 
     def cells(own: Array | None, count: int) -> list[Any]:
-        return [None] * count if own is None or own.ndim > 1 else cells_of(own, length)
+        return [None] * count if own is None else cells_of(own, length)
 
     return [
         describe_column(
@@ -102,6 +104,11 @@ def _fields(parts: Sequence[Records], blocks: Sequence[Block]) -> list[dict[str,
         )
         for name in names
     ]
+
+
+def _is_plain(values: Array) -> bool:
+    """A cell of hundreds of numbers would tell a reader nothing."""
+    return values.ndim == 1 and vectors_of(np.asarray(values)) is None
 
 
 def _with_nearest(

@@ -100,10 +100,15 @@ def _fetch_compared(
     columns, parts = telling_columns(picture, kept[0].columns), []
     for side, (rows, numbers) in enumerate(zip(kept, wanted, strict=True)):
         reported = rows.numbering.reported(numbers)
-        ids = run.datasets[side].fetch_ids(reported[:0] if run.job.team.rank else reported)
+        own, shown = run.datasets[side], run.selections[side].source.shown_ids
+        asked = reported[:0] if run.job.team.rank else reported
+        held = {name: own.ids[name] for name in shown} | own.keys
+        ids = {name: column.fetch(asked) for name, column in held.items()}
+        is_reference = side == 1 and len(ends) == 1  # which carries no columns
+        carried = {} if is_reference else run.carried_at(side, reported)
         values = values_of(rows, numbers) if columns else np.empty(0)
         named = {kept[0].names[column]: values[:, column] for column in columns}
-        parts.append(Records(reported, ids, named, run.carried_at(side, reported)))
+        parts.append(Records(reported, ids, named, carried))
     return parts, compared
 
 

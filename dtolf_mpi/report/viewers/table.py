@@ -6,9 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from dtolf_mpi.arrays import Floats, as_floats
+from dtolf_mpi.data.metric import Metric
 from dtolf_mpi.report.around import Around
 from dtolf_mpi.report.viewers.base import Overview, Plane, Scene, tame_extent, unwrapped
-from dtolf_mpi.report.wording import and_list, contrast, counted, number
+from dtolf_mpi.report.wording import and_list, contrast, number
 
 _MOST_OVERVIEWS = 8
 
@@ -17,13 +18,14 @@ class TableViewer:
     def __init__(
         self,
         names: Sequence[str],
-        periods: Sequence[float] | None,
+        metric: Metric,
         has_one_unit: bool,
         sample: Floats,
         marks: Floats,
         around: Sequence[Around],
     ) -> None:
-        self.names, self.periods = names, periods or [np.inf] * len(names)
+        self.names, self.metric = names, metric
+        self.periods = metric.periodic or [np.inf] * len(names)
         self.widths, self.has_one_unit = np.ptp(sample, axis=0), has_one_unit
         self.by_use = columns_by_use(around, len(names))
         votes = defaultdict[tuple[int, ...], float](float)
@@ -75,16 +77,16 @@ class TableViewer:
         return ". Also ".join(filter(None, [clauses[0], and_list(clauses[1:])]))
 
     def _difference(self, scene: Scene) -> str:
-        a, b = scene.marks.tolist()  # as Python's integers, which neither round nor wrap
-        if not (count := int((scene.marks[0] != scene.marks[1]).sum())):
+        """Such as "they differ in x by 1 and y by 0.5"."""
+        if not (unequal := np.flatnonzero(scene.marks[0] != scene.marks[1]).tolist()):
             return "the same values"
-        steps = [
-            f"{self.names[column]} by {number(abs(a[column] - b[column]))}"
-            for column in scene.around.columns
-            if a[column] != b[column]
-        ]
-        more = [counted(count - len(steps), "more column" if steps else "column")]
-        return f"they differ in {and_list(steps + more * (count > len(steps)))}"
+        if self.metric.name in ("hamming", "bits"):  # to these, any difference is like any other
+            return f"they differ in {and_list([self.names[column] for column in unequal], 4)}"
+        a, b = as_floats(scene.marks)
+        steps = np.abs(unwrapped(b, a, self.periods) - a)
+        columns = sorted(unequal, key=[*scene.around.columns, *range(len(a))].index)
+        named = [f"{self.names[column]} by {number(steps[column])}" for column in columns]
+        return f"they differ in {and_list(named, 4)}"
 
     def _axes(self, columns: Sequence[int]) -> tuple[int, ...]:
         return tuple(sorted(list(dict.fromkeys([*columns, *self.by_use[:2]]))[:2]))
