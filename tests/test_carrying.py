@@ -55,7 +55,7 @@ def test_ranks_write_the_same_bytes(ranks, results):
             assert other.read_bytes() == path.read_bytes(), path.name
 
 
-def test_spilled_columns_and_a_list_in_blocks_keep_one_type(results, tmp_path, monkeypatch):
+def test_spilled_columns_keep_their_types_in_every_block(results, tmp_path, monkeypatch):
     monkeypatch.setattr(budget.Budget, "admit", lambda *_: False)
     monkeypatch.setattr("dtolf_mpi.data.ids._BLOCK_BYTES", 5000)
     source, path = results.with_name("all.parquet"), tmp_path / "a.parquet"
@@ -130,6 +130,15 @@ def test_files_may_differ_in_their_columns_and_types(tmp_path):
     assert found["code"] == [*FRAME["code"][:30], *[""] * 30]
     assert found["key"] == [*map(str, FRAME["key"][:30]), *["0.5"] * 30]
     assert found["late"] == [""] * 30 + ["1"] * 30
+
+
+def test_arrays_beside_the_points_and_keys_of_groups_are_carried(tmp_path):
+    points = FRAME[["x", "y"]].to_numpy()
+    save(tmp_path / "a.h5", points[:30], mass=FRAME["key"][:30], zone=np.zeros(30, int))
+    save(tmp_path / "b.h5", points[30:], zone=np.ones(30, int))
+    top = top_outliers([tmp_path / "a.h5", tmp_path / "b.h5"], 5, by="zone")
+    assert top.carried["zone"].tolist() == (top.row // 30).tolist()
+    assert top.carried["mass"].tolist() == [2**60 + n if n < 30 else None for n in top.row.tolist()]
 
 
 def test_a_name_may_be_in_either_input_but_not_in_a_reference():
@@ -224,7 +233,9 @@ def test_geoparquet_points_are_carried_as_their_coordinates(tmp_path):
     command("scores", path, *options, "-o", tmp_path / "b.parquet")
     assert pq.read_table(tmp_path / "b.parquet")["latitude"].to_pylist() == CELLS["y"]
     command("scores", path, *options, "-o", tmp_path / "b.geojson")
-    assert [each["properties"]["v"] for each in _features(tmp_path / "b.geojson")] == CELLS["vector"]
+    assert [each["properties"]["v"] for each in _features(tmp_path / "b.geojson")] == CELLS[
+        "vector"
+    ]
 
 
 @pytest.mark.parametrize(

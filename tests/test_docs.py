@@ -153,6 +153,17 @@ def test_choosing_a_threshold():
     assert_allclose(pd.read_csv("clean.csv")[["x", "y"]], POINTS[~is_odd])
 
 
+@pytest.mark.slow
+def test_results():
+    pd.DataFrame(POINTS, columns=["lon", "lat"]).to_csv("towns.csv", index=False)
+    run_commands("docs/results.md")
+    check_top(top := pd.read_parquet("odd.parquet"))
+    assert top["name"].tolist() == [f"n{row}" for row in top["row"]]
+    pairs = pd.read_csv("close.csv")
+    assert pairs["name_b"].tolist() == [f"n{row}" for row in pairs["row_b"]]
+    assert Path("scored.geojson").read_text().count('"Point"') == len(POINTS)
+
+
 def test_the_model_of_a_ranking():
     (example,) = run_python("docs/architecture.md")
     assert example.top.tolist() == [(-3.0, 4), (-1.0, 0)]

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import carry_cases
 import h5py
 import numpy as np
 import pytest
@@ -10,6 +11,8 @@ from numpy.testing import assert_array_equal
 from running import ON_RANKS, run, save
 
 pytestmark = pytest.mark.mpi_io
+
+LOOSE = "essay", "tags", "record", "blob"  # MPI-IO writes no cells of varying length
 
 # Lists each file that is opened through MPI-IO, with its mode and how many ranks open it.
 SPY = """
@@ -60,6 +63,15 @@ def test_the_same_files_come_out(rows, tmp_path):
     files = (sorted(folder.rglob("*.h5")) for folder in (serial, parallel))
     for first, second in zip(*files, strict=True):
         assert_same_file(first, second, but=["folder"])
+
+
+def test_carried_columns_come_out_the_same(tmp_path):
+    carry_cases.write_inputs(tmp_path)
+    names = ",".join(name for name in carry_cases.CELLS if name not in LOOSE)
+    command = f"dtolf scores all.parquet --columns x,y --carry {names} -o".split()
+    run(*command, "serial.h5", cwd=tmp_path)
+    assert "mpio-w-3" in on_open_mpi(*command, "parallel.h5", cwd=tmp_path).stderr
+    assert_same_file(tmp_path / "serial.h5", tmp_path / "parallel.h5")
 
 
 def test_a_full_disk_is_named_and_leaves_no_draft(tmp_path):

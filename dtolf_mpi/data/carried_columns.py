@@ -102,7 +102,8 @@ def settle_columns(
     """
     surveys = _for_each(job, tables, lambda first: Survey.of([tables[first]]))
     found = Survey.joined(job.team.allgather(Survey.joined(surveys))).schema()
-    schema = arrow().schema(map(found.field, declared))
+    fields = {field.name: field for field in found}  # no listed row may be from a column's file
+    schema = arrow().schema(fields.get(name, (name, arrow().null())) for name in declared)
 
     def measure(first: int) -> list[_Sizes]:
         if (table := conform(given := tables[first], schema)) is not given:

@@ -12,6 +12,7 @@ from dtolf_mpi.data.dataset import BLOCK_TASK_BYTES, Dataset, name_cell, sort_st
 from dtolf_mpi.data.ids import take_reported
 from dtolf_mpi.data.numbering import Numbering
 from dtolf_mpi.data.offers import Offer, offers_of
+from dtolf_mpi.data.parts import Part
 from dtolf_mpi.data.selection import Selection
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.io.arrow_arrays import plain
@@ -54,6 +55,15 @@ class _Rows(NamedTuple):
         return self.low < self.high
 
 
+class _Share(NamedTuple):
+    """What one rank reads of one file."""
+
+    part: Part
+    first: int  # the number of the file's first row in the input
+    rows: _Rows
+    chunks: Ints  # of text: the offset and row count of each, as the first reading found them
+
+
 def buffer_bytes(selection: Selection, names: Collection[str]) -> int:
     """Return the memory that reading these columns takes, beyond a few chunks."""
     sizes = [0]
@@ -77,48 +87,60 @@ def read_again(
     in it. A table lacks the columns that its file lacks. If `is_verbatim`, the cells of a CSV file
     stay text.
     """
-    source, tables = selection.source, SpillDict[int, Any](job.budget)
-    low, high = starts[job.team.rank : job.team.rank + 2].tolist()
-    own, first = _Rows(low, high, wanted).within(low, high), 0 if source.paths else low
-    tasks: list[Callable[[], None]] = []
-
-    def run(read: Callable[[], Tables], first: int, offers: dict[str, Offer], keeps: bool) -> None:
-        for row, table in read():
-            key = first + row if wanted is None else int(wanted.searchsorted(first + row))
-            tables[key] = _as_offered(table, offers, keeps)
-
+    tables, shares = SpillDict[int, Any](job.budget), _shares(job, selection, starts, wanted)
     with job.team.collective_errors():
-        distinct = {id(part.schema): part for part in selection.parts}
-        offered = {key: offers_of(part, source) for key, part in distinct.items()}
-    for file, part in enumerate(selection.parts):
-        table, known = part.reader, offered[id(part.schema)]
-        offers = {name: known[name] for name in names if name in known}
-        places = sorted({offer.place for offer in offers.values()})
-        chunks = source.chunks[source.chunks[:, 0] == file, 1:3]
-        size = int(chunks[:, 1].sum()) if table.is_text else table.size
-        shared = own.within(first, first + size)
-        picked = None if shared.picked is None else shared.picked - first
-        rows = _Rows(shared.low - first, shared.high - first, picked)
-        if not places:
-            reads = [partial(_no_columns, rows)] if rows else []
-        elif isinstance(table, Store):
-            reads = _store_reads(job, table, places, rows, np.clip(starts - first, 0, size))
-        elif isinstance(table, TextReader):
-            reads = _text_reads(table, places, rows, chunks)
-        else:
-            reads = [partial(_read_rows, table, places, each) for each in _pieces(table, rows)]
+        offered = [offers_of(share.part, selection.source) for share in shares]
+
+    def run(read: Callable[[], Tables], share: _Share, offers: dict[str, Offer]) -> None:
         # A decimal comma would not suit the numbers that are written beside it.
-        keeps = is_verbatim and isinstance(table, CsvReader) and table.layout.decimal == "."
-        tasks += [partial(run, read, first, offers, keeps) for read in reads]
-        first += size
+        reader = share.part.reader
+        stays_text = is_verbatim and isinstance(reader, CsvReader) and reader.layout.decimal == "."
+        for row, table in read():
+            key = share.first + row if wanted is None else wanted.searchsorted(share.first + row)
+            tables[int(key)] = _as_offered(table, offers, stays_text)
+
+    tasks: list[Callable[[], None]] = []
+    for share, known in zip(shares, offered, strict=True):
+        offers = {name: known[name] for name in names if name in known}
+        reads = _reads(job, share, sorted({offer.place for offer in offers.values()}), starts)
+        tasks += [partial(run, read, share, offers) for read in reads]
+    size = max(BLOCK_TASK_BYTES, buffer_bytes(selection, set(names)))
     with job.team.collective_errors():
         try:
-            size = max(BLOCK_TASK_BYTES, buffer_bytes(selection, set(names)))
             job.run_tasks(lambda task: task(), tasks, size)
         finally:  # since a change is the likely cause of any other fault
-            for part in selection.parts:
-                part.reader.check_unchanged()
+            for share in shares:
+                share.part.reader.check_unchanged()
     return tables
+
+
+def _shares(job: Job, selection: Selection, starts: Ints, wanted: Ints | None) -> list[_Share]:
+    """Return this rank's rows of each file. All ranks have a part in reading a store."""
+    source, shares = selection.source, []
+    low, high = starts[job.team.rank : job.team.rank + 2].tolist()
+    own, first = _Rows(low, high, wanted).within(low, high), 0 if source.paths else low
+    for file, part in enumerate(selection.parts):
+        chunks = source.chunks[slice(*source.chunks[:, 0].searchsorted([file, file + 1])), 1:]
+        size = int(chunks[:, 1].sum()) if part.reader.is_text else part.reader.size
+        if (rows := own.within(first, first + size)) or isinstance(part.reader, Store):
+            picked = None if rows.picked is None else rows.picked - first
+            shares.append(
+                _Share(part, first, _Rows(rows.low - first, rows.high - first, picked), chunks)
+            )
+        first += size
+    return shares
+
+
+def _reads(job: Job, share: _Share, places: list[int], starts: Ints) -> list[Callable[[], Tables]]:
+    """Divide a share into tasks for threads. For a store, this is collective."""
+    table, rows = share.part.reader, share.rows
+    if not places:
+        return [partial(_no_columns, rows)]
+    if isinstance(table, Store):
+        return _store_reads(job, table, places, rows, np.clip(starts - share.first, 0, table.size))
+    if isinstance(table, TextReader):
+        return _text_reads(table, places, rows, share.chunks)
+    return [partial(_read_rows, table, places, piece) for piece in _pieces(table, rows)]
 
 
 def _no_columns(rows: _Rows) -> Tables:
@@ -153,7 +175,7 @@ def _read_rows(table: Reader, places: list[int], rows: _Rows) -> Tables:
 
 
 def _text_reads(table: TextReader, places: list[int], rows: _Rows, chunks: Ints) -> list[Any]:
-    """`chunks` has the offset and the row count of each chunk, as the first reading found them."""
+    """Only the chunks that have some of the rows are scanned, and only those rows are parsed."""
 
     def read(start: int, stop: int, first: int, rows: _Rows) -> Tables:
         for _, data in table.own_records(start, stop, CHUNK_BYTES):
@@ -167,7 +189,7 @@ def _text_reads(table: TextReader, places: list[int], rows: _Rows, chunks: Ints)
         raise InputError(f"{table.label} has fewer rows than when it was first read")
 
     if not table.file.is_seekable:
-        return [partial(read, 0, table.size, 0, rows)] if rows else []
+        return [partial(read, 0, table.size, 0, rows)]
     offsets, firsts = [*chunks[:, 0].tolist(), table.size], np.cumsum([0, *chunks[:, 1]]).tolist()
     return [
         partial(read, start, stop, low, own)
