@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from dtolf_mpi.arrays import Ints
+from dtolf_mpi.data.blocks import even_starts
 from dtolf_mpi.data.carried_columns import settle_columns
 from dtolf_mpi.data.ids import IdColumn
 from dtolf_mpi.data.offers import Offer, has_other_columns, offers_of
+from dtolf_mpi.data.parts import Part
 from dtolf_mpi.data.rereading import buffer_bytes, read_again
 from dtolf_mpi.data.selection import Selection
 from dtolf_mpi.errors import InputError, listing
@@ -49,7 +51,11 @@ class Carrier:
         self._whole: dict[int, dict[str, IdColumn]] = {}
         self._chosen: list[dict[str, Offer]] | None = None
         with job.team.collective_errors():
-            has_others = asked is None and any(map(has_other_columns, selections))
+            has_others = asked is None and any(
+                has_other_columns(part, each.source)
+                for each in selections
+                for part in self._own_parts(each)
+            )
         # A plain array needs no Arrow, unless a long result turns out to carry its coordinates.
         if job.team.reduce(int(has_others or bool(asked))):
             self._chosen = self._choose()
@@ -127,11 +133,18 @@ class Carrier:
         """Return the columns of all files, or of all ranks' tables, as the first has them."""
         team, offers = self._job.team, dict[str, Offer]()
         with team.collective_errors():
-            distinct = {id(part.schema): part for part in selection.parts}
-            own = [offers_of(part, selection.source) for part in distinct.values()]
-        for table in own if selection.source.paths else chain(*team.allgather(own)):
+            own = [offers_of(part, selection.source) for part in self._own_parts(selection)]
+        for table in chain(*team.allgather(own)):
             offers |= {name: offer for name, offer in table.items() if name not in offers}
         return offers
+
+    def _own_parts(self, selection: Selection) -> list[Part]:
+        """Not collective. Ranks share the files, since looking at one's columns may open it."""
+        if not selection.source.paths:
+            return selection.parts
+        team = self._job.team
+        start, stop = even_starts(len(selection.parts), team.size)[team.rank : team.rank + 2]
+        return selection.parts[start:stop]
 
     def _named(
         self, offered: list[dict[str, Offer]], asked: Sequence[str]

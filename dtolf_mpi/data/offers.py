@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from dtolf_mpi.data.inputs import Input
 from dtolf_mpi.data.parts import Part
-from dtolf_mpi.data.selection import Selection
 from dtolf_mpi.io.arrays import ArrayReader
 from dtolf_mpi.io.libraries import arrow
 from dtolf_mpi.io.names import distinct_names
@@ -25,15 +24,12 @@ class Offer(NamedTuple):
     geometry: Field | None = None  # if it is one coordinate of such a column of points
 
 
-def has_other_columns(selection: Selection) -> bool:
-    """Return whether an input has more than ids and coordinates, without importing Arrow."""
-    for part in {id(part.schema): part for part in selection.parts}.values():
-        table, names = part.reader, {*part.schema.names, *part.schema.beside}
-        if names - _listed(part, selection.source):
-            return True
-        if isinstance(table, ArrayReader) and len(table.all_columns()) > len(table.fields):
-            return True
-    return False
+def has_other_columns(part: Part, source: Input) -> bool:
+    """Return whether a table has more than ids and coordinates, without importing Arrow."""
+    table, names = part.reader, {*part.schema.names, *part.schema.beside}
+    if names - _listed(part, source):
+        return True
+    return isinstance(table, ArrayReader) and len(table.all_columns()) > len(table.fields)
 
 
 def offers_of(part: Part, source: Input) -> dict[str, Offer]:
