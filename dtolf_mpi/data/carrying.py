@@ -24,6 +24,7 @@ from dtolf_mpi.parallel.job import Job
 
 _log = logging.getLogger(__name__)
 
+_COPIES = 2  # of a list's cells, while they are fetched
 STDOUT = Path("-")  # as an output, it stands for a printed table
 
 
@@ -83,6 +84,8 @@ class Carrier:
         is_text = self._selections[side].source.schema.is_text
         wanted = np.union1d(rows, np.arange(min(HEAD_ROWS if is_text else 1, starts[-1])))
         columns, places = self._load(side, offers, starts, wanted), wanted.searchsorted(rows)
+        size = _COPIES * len(rows) * sum(column.row_bytes for column in columns.values())
+        self._job.budget.require(size, "carrying the columns of so long a list (see --carry)")
         return {name: column.fetch(places) for name, column in columns.items()}
 
     def whole_columns(self, side: int, starts: Ints) -> dict[str, IdColumn]:

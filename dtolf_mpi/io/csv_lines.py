@@ -92,15 +92,14 @@ def _text_cells(texts: Texts, lengths: Ints) -> _Cells:
         is_special |= data > 127
     if not len(rows := np.flatnonzero(is_odd | (_count_in(texts, is_special) > 0))):
         return cells
-    odd = zip(texts[rows].tolist(), lengths[rows].tolist(), strict=True)
-    escaped = (text_cell(cell[:length].decode(errors="replace")) for cell, length in odd)
+    view, spans = data.data, zip(cells.starts[rows].tolist(), lengths[rows].tolist(), strict=True)
+    escaped = (text_cell(str(view[at : at + size], errors="replace")) for at, size in spans)
     return cells.replaced(rows, Texts.of(escaped))
 
 
 def _count_in(texts: Texts, are_counted: Flags) -> Ints:
     """Return how many bytes of each cell are counted."""
-    rows = texts.edges.searchsorted(np.flatnonzero(are_counted), "right") - 1
-    return np.bincount(rows, minlength=len(texts))
+    return np.diff(np.flatnonzero(are_counted).searchsorted(texts.edges))
 
 
 def _joined(columns: Sequence[_Cells]) -> Iterator[Array]:

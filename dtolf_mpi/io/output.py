@@ -232,5 +232,5 @@ def in_parts(block: Block, cells: int = _CELLS) -> Iterator[Block]:
 
 
 def _cells_in_row(block: Block) -> int:
-    """A vector counts as a cell for every eight of its bytes."""
-    return sum(max(1, each.itemsize // 8) if tag_of(each) else 1 for each in block.values())
+    """A vector or a wide text counts as several cells."""
+    return sum(max(1, values.itemsize // 16) for values in block.values())
