@@ -47,7 +47,9 @@ class Cleaning(Bench):
                 measure(self.ours("outliers", path, *own, launcher=launcher), self.repeats).seconds
                 for own in (options[:2], options)
             )
-            ranks = self.stats("outliers", path, *options, *CAP, ranks=2 if launcher else 1)["ranks"]
+            ranks = self.stats("outliers", path, *options, *CAP, ranks=2 if launcher else 1)[
+                "ranks"
+            ]
             bare = self.bare_copy(path, kept)
             seconds = plain, cleaned, cleaned - plain, bare, SLACK * bare
             capped = max(rank["peak_bytes"] for rank in ranks) >> 20

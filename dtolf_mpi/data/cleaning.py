@@ -15,7 +15,7 @@ import numpy as np
 from dtolf_mpi.arrays import Array, Flags, Ints
 from dtolf_mpi.data.dataset import BLOCK_TASK_BYTES, Dataset
 from dtolf_mpi.data.inputs import Input
-from dtolf_mpi.data.whole_tables import gather_chunks, tables_of, warn_of_unreadable
+from dtolf_mpi.data.whole_tables import Chunks, gather_chunks, write_tables
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.io import drafts
 from dtolf_mpi.io.cleaned.rows import Copier, Kept
@@ -67,22 +67,24 @@ def write_cleaned(source: Input, rows: Dataset, removed: Iterable[Ints], path: P
         with drafts.unfinished(draft), team.collective_errors():
             if team.rank == 0:
                 with drafts.atomic_write(path, draft):
-                    try:
-                        if copy := _copier(source, path):
-                            copy(draft, kept)
-                        else:
-                            warn_of_unreadable(source, path)
-                            tables = tables_of(job, source, chunks, kept, format_named(path))
-                            _module_for(path).write(draft, path, tables)
-                    finally:  # also after a fault, of which a change is the likely cause
-                        for reader in source.readers:
-                            reader.check_unchanged()
+                    _write(source, chunks, kept, path, draft)
     skipped = len(rows.numbering.dropped)
     _log.info(
         f"{path}: kept {kept.count:,} rows and removed {kept.total - kept.count:,}"
         + f"; {skipped:,} of those kept were skipped for missing values" * bool(skipped)
     )
     return kept.count
+
+
+def _write(source: Input, chunks: Chunks, kept: Kept, path: Path, draft: Path) -> None:
+    try:
+        if copy := _copier(source, path):
+            copy(draft, kept)
+        else:
+            write_tables(source, chunks, kept, path, partial(_module_for(path).write, draft, path))
+    finally:  # also after a fault, of which a change is the likely cause
+        for reader in source.readers:
+            reader.check_unchanged()
 
 
 def _module_for(path: Path) -> Any:

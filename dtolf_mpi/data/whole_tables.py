@@ -2,8 +2,8 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +13,17 @@ from dtolf_mpi.arrays import Array, Flags, block_rows, with_missing
 from dtolf_mpi.data.dataset import sort_store
 from dtolf_mpi.data.inputs import Input
 from dtolf_mpi.data.numbering import Numbering
-from dtolf_mpi.errors import listing
+from dtolf_mpi.data.schema import Schema
+from dtolf_mpi.errors import InputError, listing
 from dtolf_mpi.io.cleaned.flat import flattened
 from dtolf_mpi.io.cleaned.rows import Kept, Tables
-from dtolf_mpi.io.column_types import Survey, conform, is_untyped
+from dtolf_mpi.io.column_types import Misfit, Survey, conform
 from dtolf_mpi.io.csv.reader import CsvReader
+from dtolf_mpi.io.formats import format_named
 from dtolf_mpi.io.libraries import arrow
 from dtolf_mpi.io.numpy_columns import as_arrow
-from dtolf_mpi.io.reader import CHUNK_BYTES, HEAD_ROWS, Chunk, Reader
-from dtolf_mpi.io.whole_rows import cell_bytes, read_whole, whole_schema
+from dtolf_mpi.io.reader import CHUNK_BYTES, HEAD_ROWS, BadCell, Chunk, Reader
+from dtolf_mpi.io.whole_rows import cell_bytes, read_whole
 from dtolf_mpi.parallel.exchange import exchange
 from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.spill.spill_dict import SpillDict
@@ -36,14 +38,34 @@ def gather_chunks(job: Job, source: Input) -> Chunks:
     """Collective. Give rank 0 access to all rows. It is sent those that it cannot read in order."""
     if not source.paths and job.team.comm:
         return _sent_to_root(job, source.readers[0])
+    readers = [each for each in source.readers if each.has_rows]
     parts = [
-        _store_chunks(job, each)
-        if isinstance(each, Store)
-        else partial(read_whole, each, 0, each.size)
-        for each in source.readers
-        if each.has_rows
+        _store_chunks(job, own) if isinstance(own, Store) else partial(read_whole, own, 0, own.size)
+        for own in readers
     ]
-    return lambda: chain.from_iterable(part() for part in parts)
+
+    def renamed(reader: Reader, chunk: Chunk) -> list[Any]:
+        return [_named_as(source.schema, reader.is_named, chunk.load()[0])]
+
+    def chunks() -> Iterator[Chunk]:
+        yield from parts[0]()
+        for reader, part in zip(readers[1:], parts[1:], strict=True):
+            yield from (chunk._replace(load=partial(renamed, reader, chunk)) for chunk in part())
+
+    return chunks
+
+
+def _named_as(lead: Schema, is_named: bool, table: Any) -> Any:
+    """Give a later file's columns the names of the first's, where the job matches them so."""
+    names = table.column_names
+    if not (is_named and lead.is_named):
+        titles = list(dict.fromkeys(map(lead.title_of, range(len(lead.names)))))
+        names[: len(titles)] = titles if titles == lead.names else names[: len(titles)]
+    else:
+        spellings = {name.lower(): name for name in lead.names if name not in names}
+        names = [n if n in lead.names else spellings.pop(n.lower(), n) for n in names]
+    is_valid = len(set(names)) == len(names) == table.num_columns
+    return table.rename_columns(names) if is_valid and names != table.column_names else table
 
 
 def _sent_to_root(job: Job, own: Reader) -> Chunks:
@@ -101,63 +123,68 @@ def _store_chunks(job: Job, store: Store) -> Chunks:
     return chunks
 
 
-def warn_of_unreadable(source: Input, path: Path) -> None:
-    first = next((each for each in source.readers if each.has_rows), None)
-    if names := first and first.unreadable_columns():
-        _log.warning(f"{path} lacks the columns {listing(map(repr, names))}, which cannot be read")
+def write_tables(
+    source: Input, chunks: Chunks, kept: Kept, path: Path, write: Callable[[Tables], None]
+) -> None:
+    """Call `write` with the rows that stay, in the types that suit the format of `path`.
 
-
-def tables_of(job: Job, source: Input, chunks: Chunks, kept: Kept, format: str) -> Tables:
-    """Return the rows that stay, with the types that suit an output of this format."""
-    readers = [each for each in source.readers if each.has_rows]
-    fields = source.schema.fields
+    The first chunk's types mostly hold all others, which saves a pass. If not, it is called again.
+    """
+    format, fields = format_named(path), source.schema.fields
+    keeps_text = format == "csv"
 
     def prepared(table: Any) -> Any:
         return table if format == "parquet" else flattened(table, fields)
 
-    first = prepared(next(chunks()).load()[0])
-    schema = first.schema
-    if not _is_uniform(job, source, readers, format):
-        surveys = kept.imap(lambda chunk: Survey.of([prepared(chunk.load()[0])]), chunks())
-        schema = Survey.joined(surveys).schema(keeps_text=format == "csv")
+    def surveyed(chunk: Chunk) -> Survey:
+        return Survey.of([prepared(chunk.load()[0])])
 
-    def select(table: Any, flags: Flags) -> Any:
-        own = prepared(table if flags.all() else table.filter(as_arrow(flags)))
-        return own if format == "csv" and own.column_names == schema.names else conform(own, schema)
+    def guessed(table: Any) -> Any:
+        if not table.schema.equals(first.schema, check_metadata=True):
+            wider = Survey.joined([survey, Survey.of([table])]).schema(keeps_text)
+            if wider != schema:
+                raise Misfit
+        return conform(table, schema, is_guess=True)
 
-    def each() -> Iterator[Any]:
-        tables = kept.of(chunks(), select)
-        return tables if source.paths else _evenly(tables)
+    def write_as(schema: Any, convert: Callable[[Any], Any]) -> None:
+        def select(table: Any, flags: Flags) -> Any:
+            own = convert(prepared(table))
+            return own if flags.all() else own.filter(as_arrow(flags))
 
-    units = {field.name: field.unit for field in fields if field.unit not in ("", "None")}
-    if format != "parquet":
-        noted = [f.with_metadata({"unit": units[f.name]}) if f.name in units else f for f in schema]
-    plain = 0 if source.schema.is_named else len(source.schema.names)
-    is_from_csv = bool(source.paths) and all(type(each) is CsvReader for each in readers)
-    return Tables(
-        schema if format == "parquet" else arrow().schema(noted),
-        kept.count,
-        each,
-        kept.imap,
-        plain,
-        is_from_csv,
-        source.readers[0],
-    )
+        def each() -> Iterator[Any]:
+            tables = kept.of(chunks(), select)
+            return tables if source.paths else _evenly(tables)
+
+        write(_described(source, schema, format == "parquet", kept, each))
+
+    unreadable = dict.fromkeys(n for each in source.readers for n in each.unreadable_columns())
+    if unreadable:
+        names = listing(map(repr, unreadable))
+        _log.warning(f"{path} lacks the columns {names}, which cannot be read by row")
+    try:
+        survey = Survey.of([first := prepared(next(chunks()).load()[0])])
+        schema = survey.schema(keeps_text)
+        with suppress(Misfit):
+            if keeps_text or survey.has_seen_cells:
+                return write_as(schema, guessed)
+        schema = Survey.joined(kept.imap(surveyed, chunks())).schema(keeps_text)
+        write_as(schema, lambda table: conform(table, schema))
+    except BadCell as fault:  # in a column that the job did not read
+        raise fault.named(f"cannot write {path}") from None
+    except (arrow().ArrowInvalid, arrow().ArrowNotImplementedError) as error:
+        raise InputError(f"cannot write {path}: {error}") from None
 
 
-def _is_uniform(job: Job, source: Input, readers: list[Reader], format: str) -> bool:
-    """Return whether all chunks surely have the first one's schema, so that none need be seen."""
-    if not source.paths and job.team.comm:
-        return False
-    first, *others = map(whole_schema, readers)
-    if any(other != first for other in others):
-        return False
-    if all(map(is_untyped, first)) and len(first):
-        return format == "csv"
-    # Text that is stored as bytes may prove not to be UTF-8.
-    has_text = any(field.type == arrow().string() for field in first)
-    is_declared = all(each.declares_text or not has_text for each in readers)
-    return is_declared and not any(map(is_untyped, first)) and not readers[0].is_text
+def _described(
+    source: Input, schema: Any, is_as_given: bool, kept: Kept, each: Callable[[], Iterator[Any]]
+) -> Tables:
+    units = {field.name: field.unit for field in source.schema.fields if field.unit}
+    if not is_as_given:  # astropy keeps its units in metadata that only Parquet can take along
+        noted = (f.with_metadata({"unit": units[f.name]}) if f.name in units else f for f in schema)
+        schema = arrow().schema(noted)
+    unnamed = 0 if source.schema.is_named else len(source.schema.names)
+    is_from_csv = all(type(reader) is CsvReader for reader in source.readers)
+    return Tables(schema, kept.count, each, kept.imap, unnamed, is_from_csv, source.readers[0])
 
 
 def _evenly(tables: Iterator[Any]) -> Iterator[Any]:

@@ -229,7 +229,7 @@ class ArrayReader(Reader):
             for name, column, member in chosen:
                 values, unit = taken[id(column)], column.field.unit
                 cells.append(as_arrow(values if member is None else values[:, member]))
-                notes = {"unit": unit} if unit not in ("", "None") else None
+                notes = {"unit": unit} if unit else None
                 fields.append(arrow().field(name, cells[-1].type, metadata=notes))
             return [arrow().Table.from_arrays(cells, schema=arrow().schema(fields))]
 

@@ -6,10 +6,12 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
+import orjson
 
-from dtolf_mpi.io.arrow_arrays import as_numbers, as_texts, from_texts, plain
+from dtolf_mpi.io.arrow_arrays import as_numbers, as_texts, from_texts, is_null, plain
 from dtolf_mpi.io.libraries import arrow
 from dtolf_mpi.io.notation import NUMBER, MissingWords
+from dtolf_mpi.io.numpy_columns import as_arrow
 from dtolf_mpi.io.texts import Texts
 
 _UNTYPED = b"dtolf:untyped"
@@ -34,6 +36,10 @@ def untyped_field(name: str, decimal: str, missing: MissingWords, unit: str = ""
 
 def is_untyped(field: Any) -> bool:
     return _UNTYPED in (field.metadata or {})
+
+
+class Misfit(Exception):
+    """A schema that was guessed from some rows does not hold the others."""
 
 
 class _Column(NamedTuple):
@@ -77,6 +83,11 @@ class Survey:
                 )
         return total
 
+    @property
+    def has_seen_cells(self) -> bool:
+        """Whether each untyped column had a cell to tell its type by."""
+        return all(c.has_cells or not is_untyped(c.fields[0]) for c in self._columns.values())
+
     def schema(self, keeps_text: bool = False) -> Any:
         """Return a schema with every column. One whose cells share no other type becomes text.
 
@@ -97,13 +108,16 @@ class Survey:
         return arrow().schema(fields, self._metadata)
 
 
-def conform(table: Any, schema: Any) -> Any:
-    """Convert a table to a schema from a survey that included it. Absent columns become nulls."""
+def conform(table: Any, schema: Any, is_guess: bool = False) -> Any:
+    """Convert a table to a schema from a survey that included it. Absent columns become nulls.
+
+    With `is_guess`, the survey saw only a table with the same columns, and `Misfit` may be raised.
+    """
     if table.schema.equals(schema):
         return table
     present = dict(zip(table.column_names, table.schema, strict=True))
     columns = [
-        _converted(present[field.name], plain(table[field.name]), field.type)
+        _converted(present[field.name], plain(table[field.name]), field.type, is_guess)
         if field.name in present
         else arrow().nulls(len(table), field.type)
         for field in schema
@@ -137,16 +151,64 @@ def _without_views(field: Any) -> Any:
 def as_text(cells: Any) -> Any:
     """Spell out cells of any type. Nested ones become JSON, and bytes that are no text, digits."""
     pyarrow, cells = arrow(), plain(cells)
-    if getattr(cells.type, "extension_name", "") == "arrow.uuid":
-        spell: Any = str
-    elif pyarrow.types.is_nested((cells := getattr(cells, "storage", cells)).type):
-        spell = _as_json
-    else:
-        with suppress(pyarrow.ArrowInvalid, pyarrow.ArrowNotImplementedError):
-            return cells.cast(pyarrow.string())
-        spell = _spelled
+    types, spell = pyarrow.types, _spelled
+    if getattr(cells.type, "extension_name", "") != "arrow.uuid":
+        kind = (cells := getattr(cells, "storage", cells)).type
+        if types.is_floating(kind):
+            return _floats_as_text(cells)
+        if types.is_duration(kind):
+            return between("", cells.cast(pyarrow.string()), f" {kind.unit}")
+        if is_list(kind) and (
+            types.is_floating(kind.value_type) or types.is_integer(kind.value_type)
+        ):
+            return _vectors_as_text(cells)
+        if types.is_nested(kind):
+            spell = _as_json
+        else:
+            with suppress(pyarrow.ArrowInvalid, pyarrow.ArrowNotImplementedError):
+                return cells.cast(pyarrow.string())
     texts = [None if cell is None else spell(cell) for cell in cells.to_pylist()]
     return pyarrow.array(texts, pyarrow.string())
+
+
+def is_list(kind: Any) -> bool:
+    return isinstance(kind, arrow().ListType | arrow().LargeListType | arrow().FixedSizeListType)
+
+
+def _floats_as_text(cells: Any) -> Any:
+    """orjson gives the shortest exact digits five times faster than Arrow, and keeps the .0."""
+    pyarrow, values = arrow(), as_numbers(cells)
+    values = np.ascontiguousarray(values, np.float64 if values.itemsize == 8 else np.float32)
+    listed = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1]
+    commas = np.flatnonzero(np.frombuffer(listed, np.uint8) == ord(","))
+    ends = np.append(commas, len(listed))[: len(values)] - np.arange(len(values))
+    buffers = np.append(0, ends).astype(np.int32), listed.translate(None, b",")
+    texts = pyarrow.StringArray.from_buffers(len(values), *map(pyarrow.py_buffer, buffers))
+    if (is_finite := np.isfinite(values)).all():
+        return texts
+    others = as_arrow(~is_finite)  # nulls, and what JSON has no word for
+    words = cells.filter(others).cast(pyarrow.string())
+    return arrow("compute").replace_with_mask(texts, others, words)
+
+
+def _vectors_as_text(cells: Any) -> Any:
+    compute, lengths = arrow("compute"), as_numbers(cells.value_lengths().cast("int32"))
+    edges = np.cumsum(
+        np.append(0, np.where(is_null(cells), 0, np.asarray(lengths))), dtype=np.int32
+    )
+    members = compute.coalesce(as_text(cells.flatten()), _scalar("nan"))
+    lists = arrow().ListArray.from_arrays(as_arrow(edges), members, mask=as_arrow(is_null(cells)))
+    return between("[", compute.binary_join(lists, _scalar(", ")), "]")
+
+
+def between(before: str, cells: Any, after: str) -> Any:
+    """Put text around each cell of text or bytes that is not null."""
+    parts = (_scalar(text).cast(cells.type) for text in (before, after, ""))
+    return arrow("compute").binary_join_element_wise(next(parts), cells, *parts)
+
+
+def _scalar(text: str) -> Any:
+    return as_arrow(Texts.of([text]))[0]
 
 
 def _as_json(cell: Any) -> str:
@@ -174,6 +236,8 @@ def _survey_column(field: Any, cells: Any) -> _Column:
 def _common_type(column: _Column) -> Any:
     pyarrow, types = arrow(), arrow().types
     kinds = list(dict.fromkeys(f.type for f in column.fields if not types.is_null(f.type)))
+    if any("struct<>" in str(kind) for kind in kinds):  # JSON's {}, which Parquet cannot hold
+        return pyarrow.string()
     if not any(map(is_untyped, column.fields)):
         if len(kinds) <= 1:
             return kinds[0] if kinds else pyarrow.null()
@@ -192,14 +256,21 @@ def _type_named(name: str) -> Any:
     return arrow().list_(arrow().float64()) if name == _VECTOR else arrow().type_for_alias(name)
 
 
-def _converted(field: Any, cells: Any, kind: Any) -> Any:
+def _converted(field: Any, cells: Any, kind: Any, is_guess: bool) -> Any:
     pyarrow = arrow()
     if kind == pyarrow.string():
         return as_text(cells)
     if kind == pyarrow.binary():
         return (cells if "binary" in str(cells.type) else as_text(cells)).cast(kind)
     if is_untyped(field):
-        return _parsed(field, _without_gaps(field, cells), kind)
+        parse = _parsed_exactly if is_guess else _parsed
+        if pyarrow.types.is_integer(kind) or kind == "double":
+            with suppress(pyarrow.ArrowInvalid):  # most numbers have neither gaps nor padding
+                return parse(field, cells, kind)
+        try:
+            return parse(field, _without_gaps(field, cells), kind)
+        except pyarrow.ArrowInvalid:
+            raise Misfit from None
     return pyarrow.nulls(len(cells), kind) if cells.null_count == len(cells) else cells.cast(kind)
 
 
@@ -223,36 +294,37 @@ def _parsed(field: Any, cells: Any, kind: Any) -> Any:
     return cells.cast(kind)
 
 
+def _parsed_exactly(field: Any, cells: Any, kind: Any) -> Any:
+    """Parse cells, and fail as Arrow does if the values would not say all that the cells do."""
+    values = _parsed(field, cells, kind)
+    present = cells.drop_null() if cells.null_count else cells
+    if shape := next((_SHAPES[name] for name in _SHAPES if _type_named(name) == kind), None):
+        is_changed = arrow("compute").match_substring_regex(present, shape).false_count
+    else:
+        is_changed = _has_leading_zeros(as_texts(present))
+        is_changed = is_changed or (kind == "double" and _rounds(cells, as_numbers(values)))
+    if is_changed:
+        raise arrow().ArrowInvalid(f"the cells of {field.name!r} are more than their values")
+    return values
+
+
 def _holders_of_text(field: Any, cells: Any) -> list[str]:
     """Return the candidates that hold these cells, of which none is missing."""
-    compute = arrow("compute")
     for name in _CANDIDATES:
-        try:
+        with suppress(arrow().ArrowInvalid):
             _parsed(field, cells[:8], _type_named(name))  # most types fail early, and cheaply here
-            values = _parsed(field, cells, _type_named(name))
-        except arrow().ArrowInvalid:
-            continue
-        if name in _SHAPES:
-            if not compute.match_substring_regex(cells, _SHAPES[name]).false_count:
-                return [name]
-        elif _has_leading_zeros(as_texts(cells)):
-            return []
-        elif name != "double":
-            return _holders_of_integers(values)
-        else:
-            return [] if _rounds(cells, as_numbers(values)) else [name]
+            values = _parsed_exactly(field, cells, _type_named(name))
+            return _holders_of_integers(values) if name.endswith("int64") else [name]
     return []
 
 
 def _has_leading_zeros(texts: Texts) -> bool:
     """Detect 007 or 0x1F among numbers. Such a cell is a code, which a number would not restore."""
-    codes, firsts = np.append(texts.data, np.zeros(2, np.uint8)), texts.edges[:-1]
+    codes, firsts = texts.data, texts.edges[:-1]
     firsts = firsts + (codes[firsts] < ord("."))  # past a sign
-    second = codes[firsts + 1]
-    goes_on = ((second - np.uint8(ord("0")) < 10) | (second | 32 == ord("x"))) & (
-        firsts + 1 < texts.edges[1:]
-    )
-    return bool((goes_on & (codes[firsts] == ord("0"))).any())
+    rows = np.flatnonzero(codes[firsts] == ord("0"))
+    second = codes[firsts[rows[firsts[rows] + 1 < texts.edges[rows + 1]]] + 1]
+    return bool(((second - np.uint8(ord("0")) < 10) | (second | 32 == ord("x"))).any())
 
 
 def _rounds(cells: Any, values: Any) -> bool:

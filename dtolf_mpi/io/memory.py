@@ -47,8 +47,6 @@ class _InMemory(StoredArray):
 class _TableReader(ArrayReader):
     """A table whose library can export it to Arrow, with types that no field has."""
 
-    declares_text = True
-
     def __init__(self, label: str, export: Callable[[], Any]) -> None:
         super().__init__(label)
         self._export = export
@@ -256,7 +254,7 @@ def astropy_columns(table: Any) -> list[Column]:
     plain = optional("astropy.table", "this table").represent_mixins_as_columns(table)
     return [
         column_of(name, _InMemory(_as_base_array(values))).replace(
-            unit=str(getattr(values, "unit", ""))
+            unit=str(getattr(values, "unit", None) or "")
         )
         for name, values in plain.columns.items()
     ]

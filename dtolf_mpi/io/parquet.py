@@ -27,8 +27,6 @@ _READING = {"buffer_size": 2**16, "pre_buffer": False, "page_checksum_verificati
 
 
 class ParquetReader(Reader):
-    declares_text = True
-
     def __init__(self, path: Path, hints: Hints, like: Reader | None) -> None:
         super().__init__(path)
         self._path, self._keys = path, dict[int, str]()

@@ -104,7 +104,6 @@ class Reader(ABC):
     is_named = True  # whether the columns have names of their own
     is_text = False
     guesses_types = False  # whether column types are guessed from the first rows
-    declares_text = False  # whether its text is known to be UTF-8
     is_judged = True  # whether to check its numeric columns for ids and labels
     rereads = False  # whether reading rows again is as cheap as spilling them
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from dtolf_mpi.arrays import Array, Flags, is_real
 from dtolf_mpi.errors import listing
-from dtolf_mpi.io.cleaned.rows import Copier, Kept
+from dtolf_mpi.io.cleaned.rows import Copier, Kept, selected
 from dtolf_mpi.io.hdf5.companions import datasets_in, home_of, row_axes
 from dtolf_mpi.io.hdf5.datasets import check_filters
 from dtolf_mpi.io.hdf5.files import reading
@@ -23,7 +23,7 @@ from dtolf_mpi.io.hdf5.virtual import array_of
 from dtolf_mpi.io.reader import Reader
 
 _log = logging.getLogger(__name__)
-_BLOCK_BYTES, _MOST_BAND_BYTES = 2**22, 2**25
+_BLOCK_BYTES, _MOST_BAND_BYTES = 2**20, 2**25
 # Indexes of the rows' places, as PyTables, SWIFT and openPMD keep them. They would be wrong.
 _INDEXES = re.compile(r"_i_.*|Cells|particlePatches")
 _MEANINGS = "scale_factor", "add_offset", "_FillValue", "missing_value", "units", "unitSI"
@@ -159,7 +159,9 @@ class _Copy:
         band = like.chunks[axis] if like.chunks else 1
         band = band if band * row_bytes <= _MOST_BAND_BYTES else 1
         step = band * max(1, _BLOCK_BYTES // (band * row_bytes + 1))
-        length = sum(int(flags.sum()) for p in pieces for _, flags in self._flags(p, 2**22))
+        length = sum(
+            int(np.count_nonzero(flags)) for p in pieces for _, flags in self._flags(p, 2**22)
+        )
         dataset = create_like(self._file, name, like, axis, length)
         self._attributes(like, name)
         if "NROWS" in like.attrs:  # PyTables' own count
@@ -188,8 +190,7 @@ class _Copy:
         with reading(piece.path) as file:
             read = _reader_of(piece, name, file[name])
             for start, flags in self._flags(piece, step):
-                values = read(start, len(flags))
-                yield values if flags.all() else values.compress(flags, piece.axis)
+                yield from selected(read(start, len(flags)), flags, piece.axis)
 
 
 def _reader_of(piece: _Piece, name: str, dataset: h5py.Dataset) -> Callable[[int, int], Array]:

@@ -1,6 +1,7 @@
 """Cleaned data as Parquet. From Parquet it keeps the schema, the metadata and the compression."""
 
 import json
+import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +13,7 @@ from dtolf_mpi.io.reader import Reader
 from dtolf_mpi.io.whole_rows import cell_bytes
 
 _GROUP_BYTES = 2**24
+_WIDTHS = {"INT32": 4, "INT64": 8, "FLOAT": 4, "DOUBLE": 8}
 _CODECS = {"UNCOMPRESSED": "NONE", "LZ4_RAW": "LZ4", "LZO": "SNAPPY"}  # pyarrow cannot write LZO
 
 
@@ -47,8 +49,14 @@ def _options(schema: Any, like: Reader) -> dict[str, Any]:
     }
     return {
         "compression": codecs if len(set(codecs.values())) > 1 else next(iter(codecs.values())),
-        "use_dictionary": [each.path_in_schema for each in columns if each.has_dictionary_page],
+        "use_dictionary": [each.path_in_schema for each in columns if _gains_by_dictionary(each)],
     }
+
+
+def _gains_by_dictionary(column: Any) -> bool:
+    """Most writers try a dictionary for every column, which for measurements only costs time."""
+    plain_bytes = _WIDTHS.get(column.physical_type, math.inf) * column.num_values
+    return column.has_dictionary_page and column.total_uncompressed_size < plain_bytes
 
 
 def _with_true_index(schema: Any, rows: int) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from dtolf_mpi.arrays import Array
 from dtolf_mpi.io.arrow_arrays import as_numbers, as_texts, dtype_of, is_null, plain
 from dtolf_mpi.io.cleaned.rows import Tables
-from dtolf_mpi.io.column_types import EXACT, as_text
+from dtolf_mpi.io.column_types import EXACT, as_text, is_list
 from dtolf_mpi.io.libraries import arrow
 
 _BLOCK_BYTES = 2**23
@@ -110,14 +110,10 @@ def _is_settled(kind: Any) -> bool:
     return arrow().types.is_floating(kind) or arrow().types.is_temporal(kind)
 
 
-def _is_list(kind: Any) -> bool:
-    return isinstance(kind, arrow().ListType | arrow().LargeListType | arrow().FixedSizeListType)
-
-
 def _dtype(kind: Any, can: Abilities) -> np.dtype[Any] | None:
     """Return the dtype of a column of numbers, of dates, or of arrays of numbers."""
     types, kind = arrow().types, getattr(kind, "storage_type", kind)
-    if _is_list(kind) or types.is_dictionary(kind):
+    if is_list(kind) or types.is_dictionary(kind):
         return _dtype(kind.value_type, can._replace(dates=False))
     if can.dates and types.is_date32(kind):
         return np.dtype("M8[D]")
@@ -131,11 +127,11 @@ def _dtype(kind: Any, can: Abilities) -> np.dtype[Any] | None:
 def _leaves(cells: Any) -> tuple[set[tuple[int, ...]], Any]:
     """Return the shapes of the cells that are not null, and their numbers end to end."""
     cells, shapes = getattr(cells, "storage", cells), {tuple[int, ...]()}
-    while _is_list(cells.type):
+    while is_list(cells.type):
         lengths = np.unique(as_numbers(cells.drop_null().value_lengths()))[:2].tolist()
         shapes = {(*shape, length) for shape in shapes for length in lengths}
         cells = plain(cells.flatten())
-        if _is_list(cells.type) and cells.null_count:
+        if is_list(cells.type) and cells.null_count:
             shapes.add((0,))
     return shapes, cells
 
@@ -162,8 +158,8 @@ def _texts(cells: Any) -> Any:
 def _as_numbers(field: Any, extent: _Extent, can: Abilities) -> Stored | None:
     """Return how to store a column as numbers, or None if that would change a cell."""
     dtype, (shape, *others) = _dtype(field.type, can), extent.shapes or [()]
-    is_list = _is_list(getattr(field.type, "storage_type", field.type))
-    if dtype is None or others or 0 in shape or (is_list and not shape):
+    has_lists = is_list(getattr(field.type, "storage_type", field.type))
+    if dtype is None or others or 0 in shape or (has_lists and not shape):
         return None
     low, high = extent.low, extent.high
     column = Stored(field.name, dtype, shape, low=low, high=high, has_gaps=extent.has_gaps)

@@ -1,6 +1,7 @@
 """The rows that stay, as every format's writer gets them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -10,6 +11,8 @@ from dtolf_mpi.arrays import Array, Flags
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.io.arrays import StoredArray, read_slices
 from dtolf_mpi.io.reader import Chunk, Reader
+
+_RUN_BYTES = 2**16  # a run of rows of this size is faster to write by itself than to copy
 
 T = TypeVar("T")
 Imap = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]  # `map`, on threads
@@ -47,7 +50,7 @@ class Kept(NamedTuple):
             for array in arrays
             for chunk in read_slices([array], 0, array.shape[0], lambda own, _: [*own.values()])
         )
-        return self.of(chunks, selected)
+        return chain.from_iterable(self.of(chunks, selected))
 
 
 Copier = Callable[[Path, Kept], None]  # writes to a draft
@@ -65,8 +68,11 @@ class Tables(NamedTuple):
     like: Reader  # the input's first
 
 
-def selected(values: Array, flags: Flags) -> Array:
-    if flags.all():
-        return values
-    # NumPy selects whole rows several times faster this way. The points of LAS lack the method.
-    return values.compress(flags, axis=0) if isinstance(values, np.ndarray) else values[flags]
+def selected(values: Any, flags: Flags, axis: int = 0) -> list[Array]:
+    """Return the rows of an array, or of LAS points, whose flags are set, in one piece or more."""
+    if not isinstance(values, np.ndarray):
+        return [values if flags.all() else values[flags]]
+    removed = np.flatnonzero(~flags)
+    if axis or len(removed) * _RUN_BYTES > values.nbytes:
+        return [values.compress(flags, axis)]
+    return [values[gap + 1 : end] for gap, end in pairwise([-1, *removed.tolist(), len(values)])]

@@ -8,11 +8,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from dtolf_mpi.arrays import Flags, Ints
-from dtolf_mpi.io.arrow_arrays import as_texts, dtype_of, plain
+from dtolf_mpi.io.arrow_arrays import as_numbers, as_texts, dtype_of, plain
 from dtolf_mpi.io.cleaned.rows import Copier, Kept, Tables
-from dtolf_mpi.io.column_types import as_text, is_untyped
+from dtolf_mpi.io.column_types import as_text, between
 from dtolf_mpi.io.csv.reader import CsvReader
+from dtolf_mpi.io.csv_lines import _FORMULA as FORMULA
 from dtolf_mpi.io.formats import plain_suffix
 from dtolf_mpi.io.libraries import arrow
 from dtolf_mpi.io.numpy_columns import as_arrow
@@ -20,8 +23,7 @@ from dtolf_mpi.io.reader import CHUNK_BYTES, Chunk
 from dtolf_mpi.io.text import CODECS, TextReader, without_spans
 from dtolf_mpi.io.texts import Texts
 
-_NUMBER = r"^[-+]?([0-9]*\.?[0-9]*([eE][-+]?[0-9]+)?|inf)$"
-_FORMULA = r"^(\s*[-+=@]|[\t\r])"
+_SUSPECT = r"^([-+=@\x00-\x20]|\xc2[\x85\xa0]|\xe1\x9a|\xe2[\x80\x81]|\xe3\x80)"  # or any blank
 
 
 def copier(readers: Sequence[TextReader], path: Path) -> Copier | None:
@@ -49,7 +51,7 @@ def _copy(readers: Sequence[TextReader], path: Path, draft: Path, kept: Kept) ->
 
     def chunks() -> Iterator[Chunk]:
         for reader in readers:
-            pieces = (piece for piece in reader.own_records(0, reader.size, CHUNK_BYTES))
+            pieces = reader.own_records(0, reader.size, CHUNK_BYTES)
             for offset, data, spans in kept.imap(partial(_with_spans, reader), pieces):
                 if reader is not readers[-1] and data and not data.endswith(reader.newline):
                     data += b"\r\n" if b"\r\n" in data else reader.newline
@@ -113,14 +115,13 @@ def _lines(mark: str, guards: bool, table: Any) -> Any:
     if not len(table):
         return b""
     join = partial(arrow("compute").binary_join_element_wise, null_handling="replace")
-    columns = zip(table.schema, table.columns, strict=True)
-    cells = [_cells(mark, guards, field, plain(own)) for field, own in columns]
+    cells = [_cells(mark, guards, plain(column)) for column in table.columns]
     # An empty line would be no row.
     cells[-1] = join(cells[-1], _bytes("\n"), _bytes(""), null_replacement='""' * (len(cells) == 1))
     return as_texts(join(*cells, _bytes(mark))).data.data
 
 
-def _cells(mark: str, guards: bool, field: Any, values: Any) -> Any:
+def _cells(mark: str, guards: bool, values: Any) -> Any:
     """Spell out a column, quoting the cells that need it."""
     pyarrow, compute = arrow(), arrow("compute")
     is_text = "string" in str(values.type) or "binary" in str(values.type)
@@ -129,22 +130,23 @@ def _cells(mark: str, guards: bool, field: Any, values: Any) -> Any:
     if dtype_of(values.type):
         return cells
     if guards and is_text:
-        is_formula = compute.match_substring_regex(cells, _FORMULA)
-        if is_formula.true_count:
-            # In a sheet, numbers too arrive as text.
-            harmless = _NUMBER if is_untyped(field) else "^[-+][0-9.]*$"
-            is_formula = compute.and_not(is_formula, compute.match_substring_regex(cells, harmless))
-            cells = compute.if_else(is_formula, _between("'", cells, ""), cells)
+        cells = _guarded(cells)
     needs_quotes = compute.match_substring_regex(cells, f'["{mark}\\r\\n]')
     if not needs_quotes.true_count:
         return cells
-    quoted = _between('"', compute.replace_substring(cells, '"', '""'), '"')
+    quoted = between('"', compute.replace_substring(cells, '"', '""'), '"')
     return compute.if_else(needs_quotes, quoted, cells)
 
 
-def _between(before: str, cells: Any, after: str) -> Any:
-    join = arrow("compute").binary_join_element_wise
-    return join(_bytes(before), cells, _bytes(after), _bytes(""))
+def _guarded(cells: Any) -> Any:
+    """Put an apostrophe before each cell that a spreadsheet would take for a formula."""
+    compute = arrow("compute")
+    are_formulas = np.ma.filled(as_numbers(compute.match_substring_regex(cells, _SUSPECT)), False)
+    suspects = as_texts(cells.filter(as_arrow(are_formulas))).decoded()
+    are_formulas[np.flatnonzero(are_formulas)] = [bool(FORMULA.match(each)) for each in suspects]
+    if not are_formulas.any():
+        return cells
+    return compute.if_else(as_arrow(are_formulas), between("'", cells, ""), cells)
 
 
 def _bytes(text: str) -> Any:
