@@ -15,6 +15,7 @@ from dtolf_mpi.report.viewers.base import Overview, Plane, Scene, Viewer
 from dtolf_mpi.report.viewers.sphere import SphereViewer
 from dtolf_mpi.report.viewers.table import TableViewer
 from dtolf_mpi.report.viewers.vectors import VectorViewer, is_one_vector
+from dtolf_mpi.search.blocks.schedule import one_blas_thread
 from dtolf_mpi.search.planner import Search, choose_engine, use_one_dtype
 from dtolf_mpi.search.settings import Demand, SearchSettings
 
@@ -73,7 +74,7 @@ def draw(
         shown = vectors if is_of_vectors else inputs
         around = _search_around(vectors, search, ends) if around is None else around
     marks = _marks(shown, ends)
-    places, sample = as_floats(marks), job.team.broadcast(as_floats(shown[-1].sample(4096, 2**18)))
+    places, sample = as_floats(marks), job.team.broadcast(as_floats(shown[-1].sample(2**16, 2**18)))
 
     viewer: Viewer
     if is_of_vectors:
@@ -81,12 +82,13 @@ def draw(
     elif metric.is_spherical:
         viewer = SphereViewer(names, metric, sample, places)
     else:
-        viewer = TableViewer(names, metric.periodic, not is_by_column, sample, places, around)
+        viewer = TableViewer(names, metric, not is_by_column, sample, places, around)
     surroundings = values_of_each(shown[-1], [each.rows for each in around])
-    close_ups = [
-        _close_up(viewer, Scene(*each), inputs[-1])
-        for each in zip(marks, surroundings, around, strict=True)
-    ]
+    with one_blas_thread():  # for matrices this small, more threads only wait for one another
+        close_ups = [
+            _close_up(viewer, Scene(*each), inputs[-1])
+            for each in zip(marks, surroundings, around, strict=True)
+        ]
     return Picture(_charts(shown, viewer.overviews, places), close_ups, around, is_of_vectors)
 
 
@@ -102,10 +104,10 @@ def _search_around(
     use_one_dtype(vectors)
     demand = Demand(_AROUND, _AROUND)
     engine = search.engine if search else choose_engine(vectors, SearchSettings(), demand)
-    marks = _marks(vectors, ends)
+    marks, columns = _marks(vectors, ends), len(vectors[0].names)  # a sphere has one more
     found = find_surroundings(engine, vectors[-1], marks[:, 0], _AROUND, _AROUND)
     return [
-        Around(rows, np.zeros(len(rows), np.bool_), _most_unequal(as_floats(pair)))
+        Around(rows, np.zeros(len(rows), np.bool_), _most_unequal(as_floats(pair[:, :columns])))
         for (rows, _), pair in zip(found, marks, strict=True)
     ]
 
