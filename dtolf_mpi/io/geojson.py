@@ -29,7 +29,7 @@ def features(places: Floats, properties: Mapping[str, Iterable[Any]]) -> list[by
         dict(zip(properties, row, strict=True)) for row in zip(*properties.values(), strict=True)
     )
     return [
-        orjson.dumps({"type": "Feature", "geometry": _geometry(*place), "properties": row})
+        orjson.dumps({"type": "Feature", "geometry": _geometry(*place), "properties": row}, str)
         for place, row in zip(places.tolist(), rows, strict=True)
     ]
 

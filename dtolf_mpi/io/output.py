@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain, count, pairwise
@@ -64,7 +65,7 @@ def why_not_held(path: Path, kind: Any, is_vector: bool) -> str:
         return ""
     kind = getattr(kind, "storage_type", kind)
     kind = kind.value_type if pyarrow.types.is_dictionary(kind) else kind
-    if is_binary(kind) or any(f" {word}binary" in str(kind) for word in ("", "large_")):
+    if is_binary(kind) or re.search(r"[<:,] ?(large_|fixed_size_)?binary[,>\[]", str(kind)):
         return "raw bytes"
     return "nested" if suffix in HDF5_SUFFIXES and is_nested(kind) and not is_vector else ""
 
@@ -204,7 +205,7 @@ def _write_csv(path: Path, blocks: Iterable[Block], imap: Mapper) -> None:
 def _write_geojson(path: Path, blocks: Iterable[Block], attributes: Mapping[str, Any]) -> None:
     with path.open("wb") as file:
         file.write(
-            b'{"type":"FeatureCollection","dtolf":%b,"features":[' % orjson.dumps(attributes)
+            b'{"type":"FeatureCollection","dtolf":%b,"features":[' % orjson.dumps(attributes, float)
         )
         separator = b"\n"
         for part in (part for block in blocks for part in in_parts(block)):
@@ -216,12 +217,10 @@ def _write_geojson(path: Path, blocks: Iterable[Block], attributes: Mapping[str,
 
 
 def _as_json(values: Array) -> list[Any]:
-    kind, cells = tag_of(values), as_cells(values)
-    if kind is None or not is_nested(kind):
-        return cells
+    """Lists and records stay nested."""
     if vectors_of(values) is not None:
-        cells = [cell and cell.replace("NaN", "null") for cell in cells]
-    return [cell and orjson.Fragment(cell) for cell in cells]
+        return [cell and json.loads(cell) for cell in as_cells(values)]
+    return values.tolist() if tag_of(values) and is_nested(tag_of(values)) else as_cells(values)
 
 
 def in_parts(block: Block, cells: int = _CELLS) -> Iterator[Block]:

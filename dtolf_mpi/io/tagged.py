@@ -25,7 +25,7 @@ def tagged_dtype(kind: Any, vector_width: int = 0) -> np.dtype[Any]:
     if vector_width:
         members = np.dtype((dtype_of(kind.value_type), (vector_width,)))
         return np.dtype(f"V{members.itemsize}", metadata=tag | {"members": members})
-    if (types.is_temporal(kind) and not types.is_interval(kind)) or types.is_decimal(kind):
+    if types.is_temporal(kind) or types.is_decimal(kind):
         return np.dtype(f"V{kind.bit_width // 8}", metadata=tag)
     return np.dtype(object, metadata=tag)
 
@@ -135,7 +135,9 @@ def as_python(values: Array) -> Array:
     if values.dtype == object:
         return values
     array = to_arrow(values.ravel())
-    if types.is_decimal(kind) or getattr(kind, "tz", None):
+    if types.is_time(kind):  # Python's times end at microseconds
+        array = array.cast("time64[us]", safe=False)
+    if types.is_decimal(kind) or types.is_interval(kind) or getattr(kind, "tz", None):
         cells = np.fromiter(array.to_pylist(), object, len(array))
     else:
         cells = array.to_numpy(zero_copy_only=False)
@@ -157,7 +159,7 @@ def spelled(values: Array) -> Texts:
         ending = f" {kind.unit}"
     elif getattr(kind, "tz", None):  # in UTC, since a node may have no database of time zones
         array, ending = array.view(pyarrow.timestamp(kind.unit)), "Z"
-    texts = as_texts(array)
+    texts = as_texts(as_text(array))
     data = np.insert(
         texts.data, texts.edges[1:].repeat(len(ending)), np.tile(list(ending.encode()), len(texts))
     )
