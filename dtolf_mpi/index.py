@@ -65,7 +65,7 @@ class Index:
             # The points, their index and a copy in passing, with a tree's nodes and row numbers.
             needed = rows.total_rows * (24 * self._metric.vector_columns(rows.columns) + 100)
             is_spread = comm is not None or options.get("memory") or needed > job.budget.work
-            if is_spread or not self._metric.uses_vectors:
+            if is_spread or not self._metric.uses_vectors or options.get("carry") is not None:
                 check_values(rows)
                 self._points, self._width = points, None
                 if run.settings.hashes:  # no batch of queries may have a say in it

@@ -88,7 +88,7 @@ def check_csv(path, rows="row", form="{}"):
         lines = list(csv.DictReader(file))
     assert lines and form.format("blob") not in lines[0]
     for name in set(CELLS) - {"blob"}:
-        expected = [spelled(name, CELLS[name][int(line[rows])]) for line in lines]
+        expected = [line[rows] and spelled(name, CELLS[name][int(line[rows])]) for line in lines]
         guarded = ["'=1+1" if cell == "=1+1" else cell for cell in expected]
         assert [line[form.format(name)] for line in lines] == guarded, name
 
@@ -100,7 +100,7 @@ def check_hdf5(path, rows="row", form="{}"):
             stored, link = file[form.format(name)][:], f"{form.format(name)}.mask"
             gaps = file[link][:] if link in file else np.zeros(len(stored), bool)
             for value, is_gap, row in zip(stored, gaps, numbers, strict=True):
-                cell = CELLS[name][row]
+                cell = None if row < 0 else CELLS[name][row]
                 if isinstance(value, bytes):
                     assert value.decode() == spelled(name, cell), name
                 elif cell is None:
@@ -115,6 +115,7 @@ CHECKS = {"parquet": check_parquet, "csv": check_csv, "h5": check_hdf5}
 
 def write_inputs(folder):
     pq.write_table(TABLE, folder / "all.parquet", row_group_size=17)
+    pq.write_table(TABLE[: ROWS // 2], folder / "half.parquet")
     lines = [["lon", "lat", "code", "note", "n"]]
     for row, (x, y) in enumerate(_POINTS.tolist()):
         # Ranks that divide this file by its bytes may start inside the quotes.
@@ -133,12 +134,17 @@ def carry_all(folder, comm=None):
         words = command, folder / source, *options.split(), "-o", outputs / name
         assert not printed(*words, comm=comm)
 
+    half = folder / "half.parquet"
     for suffix in CHECKS:
         for command in ("outliers", "scores", "pairs", "neighbours"):
             write(f"{command}.{suffix}", command, "all.parquet", "--columns x,y --carry all")
+        write(
+            f"match.{suffix}", "match", "all.parquet", f"--columns x,y --within 0 --against {half}"
+        )
     places = "--columns lon,lat --missing drop"
     for command in ("outliers", "scores", "pairs"):
         write(f"{command}.geojson", command, "map.csv", f"{places} --carry code,note,n")
+    write("match.geojson", "match", "map.csv", f"{places} --within 1m --against {folder}/map.csv")
     # A store's blocks depend on the ranks, so it is not among the results.
     write(f"../{outputs.name}.h5", "partition", "map.csv", f"{places} --id code")
     write("store.parquet", "scores", f"{outputs.name}.h5", "--carry all")

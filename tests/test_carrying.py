@@ -16,7 +16,7 @@ from carry_cases import CELLS, CHECKS, ROWS, TABLE
 from opening import command, printed, read_csv
 from running import on_ranks, run, save
 
-from dtolf_mpi import InputError, closest_pairs, nearest_neighbours, top_outliers
+from dtolf_mpi import Index, InputError, closest_pairs, nearest_neighbours, top_outliers
 from dtolf_mpi.io import output, reader
 from dtolf_mpi.spill import budget
 
@@ -37,8 +37,9 @@ def test_every_type_reaches_every_list(suffix, results):
     check = CHECKS[suffix]
     check(results / f"outliers.{suffix}")
     check(results / f"scores.{suffix}")
-    check(results / f"pairs.{suffix}", "row_a", "{}_a")
-    check(results / f"pairs.{suffix}", "row_b", "{}_b")
+    for name in ("pairs", "match"):
+        check(results / f"{name}.{suffix}", "row_a", "{}_a")
+        check(results / f"{name}.{suffix}", "row_b", "{}_b")
     if suffix != "h5":  # which has a table of each row's neighbours
         check(results / f"neighbours.{suffix}")
         check(results / f"neighbours.{suffix}", "neighbour", "neighbour_{}")
@@ -50,7 +51,7 @@ def test_ranks_write_the_same_bytes(ranks, results):
     for path in results.iterdir():
         other = results.with_name(str(ranks)) / path.name
         if path.suffix == ".h5" and not path.name.startswith("neighbours"):
-            CHECKS["h5"](other, *(("row_b", "{}_b") if path.stem == "pairs" else ()))
+            CHECKS["h5"](other, *(("row_b", "{}_b") if path.stem in ("pairs", "match") else ()))
         elif path.suffix != ".h5":
             assert other.read_bytes() == path.read_bytes(), path.name
 
@@ -67,7 +68,9 @@ def test_python_gets_nullable_columns_dates_and_vectors():
     top = top_outliers(TABLE, columns="x,y").to_pandas()
     pairs = closest_pairs(TABLE, columns="x,y", carry="all").to_pandas()
     near = nearest_neighbours(TABLE, 2, columns="x,y", carry="all").to_pandas()
+    indexed = Index(TABLE, columns="x,y", carry="all").query(TABLE, 2).to_pandas()
     for frame, rows, form in [
+        (indexed, "neighbour", "neighbour_{}"),
         (top, "row", "{}"),
         (pairs, "row_b", "{}_b"),
         (near, "row", "{}"),
@@ -210,6 +213,8 @@ def test_maps_have_the_longitude_first(results):
     pairs = geopandas.read_file(results / "pairs.geojson")
     for line, a, b in zip(pairs.geometry, pairs["row_a"], pairs["row_b"], strict=True):
         assert np.array_equal(line.coords, FRAME.loc[[a, b], ["x", "y"]])
+    matches = geopandas.read_file(results / "match.geojson").drop(4)
+    assert matches.geometry.y.tolist() == FRAME["y"].drop(4).tolist()
     scores = _features(results / "scores.geojson")
     assert scores[5]["geometry"]["coordinates"] == FRAME.loc[5, ["x", "y"]].tolist()
     assert scores[4]["geometry"] is scores[4]["properties"]["lof"] is None
