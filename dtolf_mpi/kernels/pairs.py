@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtolf_mpi.arrays import Floats, Ints
+from dtolf_mpi.arrays import NO_ROW, Flags, Floats, Ints
 from dtolf_mpi.kernels.jit import helper, kernel
 
 
@@ -68,22 +68,27 @@ def list_row_pairs(
 
 
 @kernel
-def link_rows(a: Ints, b: Ints, links: Ints) -> None:
-    """Unite each pair's groups (union-find). A link is 0 for a lone row, else 1 + its parent."""
-    for pair in range(len(a)):
-        first, second = _root(links, a[pair]), _root(links, b[pair])
-        links[first] = links[second] = min(first, second) + 1
+def take_free_pairs(
+    pairs: PairBuffer, copies: tuple[Ints, Ints], places: Ints, is_used: Flags, partners: Ints
+) -> None:
+    """Take each of the sorted pairs whose rows are both free, and put its second row in `partners`.
 
-
-@kernel
-def find_groups(links: Ints, groups: Ints) -> None:
-    for row in range(len(links)):
-        groups[row] = _root(links, row)
-
-
-@helper
-def _root(links: Ints, row: int) -> int:
-    while links[row] and links[row] != row + 1:
-        links[row] = links[links[row] - 1]
-        row = links[row] - 1
-    return row
+    `pairs.b` has first rows, which stand for their copies too. Those are used in ascending order.
+    `copies` has the later rows of all locations, each ended by NO_ROW, and at a location's start
+    how many of them are used. `places` has that start for each pair.
+    """
+    later_rows, counts = copies
+    best, first_free = 0, NO_ROW
+    for pair in range(len(pairs.a)):
+        a, b, after = pairs.a[pair], pairs.b[pair], pair + 1
+        row = later_rows[places[pair] + counts[places[pair]]] if is_used[b] else b
+        if row < first_free:
+            best, first_free = pair, row
+        # Of the locations that are equally far from a row, the one with the first free row wins.
+        is_last = after == len(pairs.a) or pairs.a[after] != a
+        if is_last or pairs.squares[after] != pairs.squares[pair]:
+            if first_free != NO_ROW and not is_used[a]:
+                counts[places[best]] += is_used[pairs.b[best]]
+                is_used[a] = is_used[first_free] = True
+                partners[best] = first_free
+            first_free = NO_ROW

@@ -30,21 +30,27 @@ class Capacity:
             limits.append((job.budget.work // _HELD_BYTES, place))
         self.pairs, self._place = min(limits)
 
-    def require(self, pairs: float, how_many: str = "") -> None:
+    def require(self, pairs: float, how_many: str = "", may_have_top: bool = True) -> None:
         if pairs > self.pairs:
+            remedy = "a smaller one or a top" if may_have_top else "a smaller one"
             raise InputError(
-                f"{how_many}{pairs:,.0f} pairs are within the radius, so give a smaller one or a "
-                f"top. Only {self.pairs:,} fit {self._place}"
+                f"{how_many}{pairs:,.0f} pairs are within the radius, so give {remedy}. "
+                f"Only {self.pairs:,} fit {self._place}"
             )
 
 
-def least_pairs(search: LocalSearch, inputs: Sequence[Dataset], limit: float) -> float:
-    """An estimate of the pairs of rows within the limit, from a sample. It errs on the low side."""
+def least_pairs(search: LocalSearch, inputs: Sequence[Dataset], limit: float, copies_count: bool = True) -> float:
+    """An estimate of the pairs of rows within the limit, from a sample. It errs on the low side.
+
+    Unless `copies_count`, a location that the sample has twice is left out.
+    """
     team, estimate = inputs[0].job.team, 0.0
     samples = [rows.sample(_SAMPLE_ROWS, _SAMPLE_VALUES) for rows in inputs]
     with team.collective_errors():
         if team.rank == 0:
             indexes = [search.index(Partition.of_points(sample)) for sample in samples]
+            if not copies_count:
+                indexes = [each._replace(copies=(each.copies == 1) * 1) for each in indexes]
             a, b = indexes[0], indexes[-1]
             # For each side and location, how many sampled rows pair with one of its rows.
             partners = [each.copies - 1.0 if a is b else 0.0 * each.copies for each in indexes]
@@ -53,8 +59,8 @@ def least_pairs(search: LocalSearch, inputs: Sequence[Dataset], limit: float) ->
                 np.add.at(partners[0], in_a, b.copies[in_b])
                 np.add.at(partners[-1], in_b, a.copies[in_a])
             estimate = float(partners[0] @ a.copies) / (2 if a is b else 1)
-            for rows, index, own in zip(inputs, indexes, partners, strict=True):
-                gain = rows.total_rows / index.copies.sum()
+            for rows, sample, index, own in zip(inputs, samples, indexes, partners, strict=True):
+                gain = rows.total_rows / len(sample)
                 # Pairs that share rows are no independent evidence, so only their rows count.
                 doubt = 4 / np.sqrt(max(index.copies[own > 0].sum(), 1)) if gain > 1 else 0
                 estimate *= (gain * max(1 - doubt, 0)) ** (2 if a is b else 1)

@@ -1,19 +1,27 @@
-"""Expanding close pairs of locations to pairs of rows, kept as a top list or in sorted runs."""
+"""What a join does with the close pairs of locations that it finds.
+
+The engines know only `Collector` and `Listing`. Here they also become pairs of rows, which are kept
+as a top list or in sorted runs. In `pairs/`, others become groups or each row's partner.
+"""
 
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 
-from dtolf_mpi.arrays import NO_ROW, Array
+from dtolf_mpi.arrays import NO_ROW, Array, Ints
 from dtolf_mpi.data.dataset import Dataset
+from dtolf_mpi.kernels.lists import NO_INTS
 from dtolf_mpi.kernels.pairs import PairBuffer, list_row_pairs, room_for
 from dtolf_mpi.parallel.checkpoint import Keep
 from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.ordering import merge_runs
 from dtolf_mpi.parallel.top import TopK, best_of
 from dtolf_mpi.partition.locations import Members
+from dtolf_mpi.partition.shuffle import PileRows
 from dtolf_mpi.search.blocks.schedule import for_block_pairs
 from dtolf_mpi.search.engine import LocalIndex, LocalSearch
 from dtolf_mpi.spill.scratch import Runs
@@ -41,21 +49,33 @@ def row_offsets(inputs: Sequence[Dataset]) -> list[int]:
     return [number * inputs[0].total_rows for number in range(len(inputs))]
 
 
-class Collector:
-    """One rank's first `top` pairs within a limit, or all of them. Threads may share it."""
+def side_numbers(sides: Sequence[object]) -> list[int | None]:
+    """For `Listing.add_copies`."""
+    return [None] if len(sides) == 1 else [0, 1]
 
-    def __init__(self, job: Job, top: int | None, limit: float, distinct: bool) -> None:
-        self.job, self.top, self.distinct = job, top, distinct
-        self.rows_needed, self._most_held = rows_needed(top, distinct), pairs_held(job, top)
-        self._best = TopK(top or NO_ROW, PAIR, (limit, NO_ROW, NO_ROW))
-        # With no top list, pairs are sorted in runs, which wait on disk.
-        self._runs, self._unsorted, self._fresh = Runs(job.budget, PAIR), [np.empty(0, PAIR)], 0
-        self._lock = threading.Lock()
+
+class Collector(ABC):
+    """One rank's part of the result of a join. Threads may share it."""
+
+    top: int | None = None
+    rows_needed = 1  # of each location that travels on from its own partition
+    copies_sent = 1  # of a pile, by each rank
+
+    def __init__(self, job: Job, limit: float) -> None:
+        self.job, self._limit = job, limit
+        self._piles: list[tuple[Ints, PileRows, int]] = []
+
+    @abstractmethod
+    def listing_for(self, keep: Keep[Any]) -> "Listing": ...
+
+    @abstractmethod
+    def keep(self, found: Any, /) -> None:
+        """Take what a listing hands on, which must be plain data that a checkpoint can hold."""
 
     @property
     def cutoff(self) -> tuple[float, int, int]:
         """Only a pair that sorts before this one is listed."""
-        return self._best.threshold
+        return self._limit, NO_ROW, NO_ROW
 
     @property
     def limit(self) -> float:
@@ -65,14 +85,17 @@ class Collector:
     @property
     def listing(self) -> "Listing":
         """A `Listing` that adds pairs directly, for work that is not checkpointed."""
-        return Listing(self, self.keep)
+        return self.listing_for(self.keep)
 
     def lower_limit(self, limit: float) -> None:
-        self._best.threshold = min(self.cutoff, (limit, NO_ROW, NO_ROW))
+        self._limit = min(self._limit, limit)
+
+    def sync_threshold(self) -> None:  # noqa: B027
+        """Collective. Adopt the cutoff of all ranks' top list so far, if there is one."""
 
     def run(self, task: str, work: Callable[["Listing"], R]) -> R:
         """Do a piece of the search, or take what it found from the checkpoint."""
-        return self.job.checkpoint.run(task, lambda keep: work(Listing(self, keep)), self.keep)
+        return self.job.checkpoint.run(task, lambda keep: work(self.listing_for(keep)), self.keep)
 
     def run_block_pairs(
         self, task: str, sides: Sequence[list[SpillRef[R]]], join: Callable[[R, R, "Listing"], None]
@@ -91,6 +114,73 @@ class Collector:
 
         for_block_pairs(self.job, sides[0], compare, others, between_steps=self.sync_threshold)
 
+    def add_piles(self, pile_rows: PileRows, first_row: int) -> None:
+        """Collective. Note the piles of an input whose rows are numbered from `first_row`."""
+        if pile_rows.piles and not self.top:
+            firsts = np.full(pile_rows.piles, NO_ROW)
+            with self.job.team.collective_errors():
+                for rows, piles in pile_rows.scan():
+                    np.minimum.at(firsts, piles, rows + first_row)
+            self._piles.append((self.job.team.reduce(firsts, "MIN"), pile_rows, first_row))
+
+    @property
+    def pile_firsts(self) -> Ints:
+        """The first row of each pile, which always travels."""
+        return np.concatenate([NO_INTS, *(firsts for firsts, _, _ in self._piles)])
+
+    def pile_copies(self) -> Iterator[tuple[Ints, Ints]]:
+        """This rank's rows in piles, which a listing may not have seen, and the first of each."""
+        for firsts, pile_rows, first_row in self._piles:
+            yield from ((rows + first_row, firsts[piles]) for rows, piles in pile_rows.scan())
+
+
+@dataclass
+class Listing(ABC):
+    """Turns pairs of locations into what its collector keeps."""
+
+    collector: Collector
+    keep: Keep[Any]
+
+    @abstractmethod
+    def add_copies(self, members: Members, side: int | None) -> None:
+        """Each location comes here once. `side` is None if there is only one input."""
+
+    @abstractmethod
+    def add(self, found: PairBuffer, a: Members, b: Members) -> None:
+        """`a` and `b` are the ascending members of the pairs' two sides."""
+
+    def add_close_pairs(self, search: LocalSearch, a: LocalIndex, b: LocalIndex) -> None:
+        """With two inputs, `a` is of the first."""
+        for found in search.close_pairs(a, b, lambda: self.collector.limit):
+            self.add(found, a.members, b.members)
+
+    def add_box(self, search: LocalSearch, sides: list[LocalIndex]) -> list[LocalIndex]:
+        """Add all that lies within one box. Returns its sides as other boxes must see them."""
+        for index, side in zip(sides, side_numbers(sides), strict=True):
+            self.add_copies(index.members, side)
+        self.add_close_pairs(search, sides[0], sides[-1])
+        return sides
+
+
+class PairCollector(Collector):
+    """One rank's first `top` pairs of rows within a limit, or all of them."""
+
+    def __init__(self, job: Job, top: int | None, limit: float, distinct: bool) -> None:
+        super().__init__(job, limit)
+        self.top, self.distinct, self._most_held = top, distinct, pairs_held(job, top)
+        self.rows_needed = self.copies_sent = rows_needed(top, distinct)
+        self._best = TopK(top or NO_ROW, PAIR, (limit, NO_ROW, NO_ROW))
+        # With no top list, pairs are sorted in runs, which wait on disk.
+        self._runs, self._unsorted, self._fresh = Runs(job.budget, PAIR), [np.empty(0, PAIR)], 0
+        self._lock = threading.Lock()
+
+    def listing_for(self, keep: Keep[Array]) -> Listing:
+        return PairListing(self, keep)
+
+    @property
+    def cutoff(self) -> tuple[float, int, int]:
+        return min(self._best.threshold, super().cutoff)
+
     def keep(self, pairs: Array) -> None:
         if self.top:
             return self._best.keep(pairs)
@@ -101,7 +191,6 @@ class Collector:
                 self._end_run()
 
     def sync_threshold(self) -> None:
-        """Collective. Adopt the cutoff of all ranks' top list so far."""
         if self.top:
             self._best.sync_threshold(self.job)
 
@@ -122,24 +211,18 @@ class Collector:
         self._unsorted, self._fresh = [np.empty(0, PAIR)], 0
 
 
-class Listing(NamedTuple):
-    """Turns pairs of locations into the pairs of rows that may be listed, and hands them on."""
+class PairListing(Listing):
+    """Hands on the pairs of rows that may be listed."""
 
-    collector: Collector
-    keep: Keep[Array]
+    collector: PairCollector
 
-    def add_copies(self, members: Members) -> None:
+    def add_copies(self, members: Members, side: int | None) -> None:
         """Add the pairs among each location's own copies, at distance 0."""
-        if not self.collector.distinct and members.has_copies:
+        if side is None and not self.collector.distinct and members.has_copies:
             repeated = np.flatnonzero(members.sizes > 1)
             self.add(PairBuffer(repeated, repeated, np.zeros(len(repeated)), 0), members, members)
 
-    def add_close_pairs(self, search: LocalSearch, a: LocalIndex, b: LocalIndex) -> None:
-        for found in search.close_pairs(a, b, lambda: self.collector.limit):
-            self.add(found, a.members, b.members)
-
     def add(self, found: PairBuffer, a: Members, b: Members) -> None:
-        """`a` and `b` are the ascending members of the pairs' two sides."""
         self.collector.job.check_running()
         if self.collector.distinct:
             apart = np.flatnonzero(found.squares > 0)

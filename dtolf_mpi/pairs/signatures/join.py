@@ -19,7 +19,7 @@ from dtolf_mpi.parallel.route import RowShuffle
 from dtolf_mpi.partition.buckets import LEAST_ROWS, fit_buckets, into_buckets, merge_copies
 from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.locations import Locations, Members, group_rows
-from dtolf_mpi.search.collector import Collector, Listing, row_offsets
+from dtolf_mpi.search.collector import Collector, Listing, row_offsets, side_numbers
 from dtolf_mpi.spill.spill_dict import SpillDict, SpillRef
 
 _BUCKET_BYTES = 2**27
@@ -37,15 +37,14 @@ def join_signatures(
     datasets: Sequence[Dataset], fields: SignatureLayout, engine_asked: str, collector: Collector
 ) -> None:
     """Collective. Give `collector` the close pairs in one dataset, or between two. Drains them."""
-    job, footprint = datasets[0].job, signature_footprint(fields.words, collector.rows_needed)
+    job, footprint = datasets[0].job, signature_footprint(fields.words, collector.copies_sent)
     with job.monitor.phase("partition"):
         trial = _Trial(datasets, fields)
         buckets = _Buckets(datasets, footprint, collector)
     with job.monitor.phase("block pairs"):
-        above, engines = -1, set()
-        if len(datasets) == 1:
-            buckets.add_copies()
-            above = 0  # equal signatures are one location
+        buckets.add_copies()
+        # Within one input, equal signatures are one location.
+        above, engines = 0 if len(datasets) == 1 else -1, set()
         collector.sync_threshold()
         while above < (farthest := int(min(collector.limit, fields.positions))):
             most = min(_next_reach(above), farthest) if collector.top else farthest
@@ -76,7 +75,7 @@ class _Buckets:
         self._job, self._collector = job, collector
         self._most_rows = footprint.most_rows(job, rows)
         self._sides = [
-            _fill_buckets(dataset, footprint, first_row)
+            _fill_buckets(dataset, footprint, first_row, collector)
             for dataset, first_row in zip(datasets, row_offsets(datasets), strict=True)
         ]
         threads = int(job.team.reduce(job.threads, "MAX"))
@@ -86,8 +85,10 @@ class _Buckets:
         self._partitions = job.checkpoint.decide("bands", lambda: per_rank * job.team.size)
 
     def add_copies(self) -> None:
-        for bucket in self._sides[0]:
-            self._collector.listing.add_copies(bucket.get().members)
+        with self._job.team.collective_errors():
+            for buckets, side in zip(self._sides, side_numbers(self._sides), strict=True):
+                for bucket in buckets:
+                    self._collector.listing.add_copies(bucket.get().members, side)
 
     def join_pairwise(self, search: Pass, branch: Branch, task: str) -> None:
         """Compare each pair of buckets once."""
@@ -120,10 +121,12 @@ def _fill_buckets(
     dataset: Dataset,
     footprint: Footprint,
     first_row: int,
+    collector: Collector,
 ) -> Side:
     """Collective. This rank's buckets of one input, with their copies merged."""
     job = dataset.job
     buckets = into_buckets(dataset, _BUCKET_BYTES, footprint)
+    collector.add_piles(buckets.pile_rows, first_row)
     merged: SpillDict[int, Locations] = SpillDict(job.budget)
     sizes: list[int] = []
 

@@ -25,7 +25,7 @@ from dtolf_mpi.partition.shuffle import Partition, PileRows
 from dtolf_mpi.search.blocks.block_pair import Block, BlockPair
 from dtolf_mpi.search.blocks.filters import Filter, WordFilter
 from dtolf_mpi.search.blocks.schedule import ReturnTrip, for_block_pairs
-from dtolf_mpi.search.collector import Collector, Listing, row_offsets
+from dtolf_mpi.search.collector import Collector, Listing, row_offsets, side_numbers
 from dtolf_mpi.search.edges import EDGE_BYTES, NO_EDGES, Edges, PendingLists, joined
 from dtolf_mpi.search.engine import Engine, Finish, Limit, LocalIndex, Searched
 from dtolf_mpi.search.settings import Demand
@@ -121,16 +121,20 @@ class Blocks(Engine):
         return Searched(targets.indexes, targets.partitions, route, queries.pile_rows)
 
     def join(self, inputs: Sequence[Dataset], demand: Demand, collector: Collector) -> None:
-        job, numbered = inputs[0].job, zip(inputs, row_offsets(inputs), strict=True)
-        sides = [self._blocks(rows, demand, first_row) for rows, first_row in numbered]
+        job, sides = inputs[0].job, list[_OwnBlocks]()
+        for rows, first_row in zip(inputs, row_offsets(inputs), strict=True):
+            sides.append(self._blocks(rows, demand, first_row))
+            collector.add_piles(sides[-1].pile_rows, first_row)
         _count_sent(job, sides[-1], len(inputs))
 
         def join(a: LocalIndex, b: LocalIndex, listing: Listing) -> None:
             listing.add_close_pairs(self, a, b)
 
         with job.monitor.phase("block pairs"):
-            for block in sides[0].refs() if len(sides) == 1 else ():
-                collector.listing.add_copies(block.get().members)
+            with job.team.collective_errors():
+                for own, side in zip(sides, side_numbers(sides), strict=True):
+                    for block in own.refs():
+                        collector.listing.add_copies(block.get().members, side)
             collector.sync_threshold()
             collector.run_block_pairs("block-pair", [side.refs() for side in sides], join)
 

@@ -21,7 +21,7 @@ from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.layout import Layout
 from dtolf_mpi.partition.locations import Locations
 from dtolf_mpi.partition.shuffle import Partition, Partitions
-from dtolf_mpi.search.collector import Collector, Listing, row_offsets
+from dtolf_mpi.search.collector import Collector, Listing, PairCollector, row_offsets
 from dtolf_mpi.search.engine import LocalIndex, LocalSearch
 from dtolf_mpi.spill.spill_dict import SpillDict
 
@@ -42,6 +42,8 @@ def join_boxes(
         if len(inputs) == 2 and collector.top:
             _limit_from_samples(trees, inputs, collector)
         layout, sides = into_boxes(inputs, footprint)
+        for side, first_row in zip(sides, row_offsets(inputs), strict=True):
+            collector.add_piles(side.pile_rows, first_row)
     join = _BoxJoin(trees, inputs, layout, sides, space, collector)
     with job.monitor.phase("local"):
         job.for_own(layout.partitions, join.local_pass, sync=collector.sync_threshold)
@@ -87,14 +89,12 @@ class _BoxJoin:
         return Mailbox(self._job, self._halo_points(covers, self._collector.limit))
 
     def boundary_pass(self, halo: Mailbox[Locations], number: int) -> None:
-        staying = self._indexed(self._remainders.pop(number)[self._staying])
+        staying = index_locations(self._trees, self._remainders.pop(number)[self._staying])
         for _, parcel in halo.take(number):
             self._job.monitor.count("sent", len(parcel.points))
-            self._collector.listing.add_close_pairs(self._trees, self._indexed(parcel), staying)
-
-    def _indexed(self, locations: Locations) -> LocalIndex:
-        index = self._trees.index(Partition.of_points(locations.points))
-        return index._replace(members=locations.members.take(index.members.rows))
+            moving = index_locations(self._trees, parcel)
+            sides = (staying, moving) if self._moving else (moving, staying)
+            self._collector.listing.add_close_pairs(self._trees, *sides)
 
     def _join_and_eliminate(
         self, number: int, listing: Listing
@@ -102,9 +102,7 @@ class _BoxJoin:
         partitions = (side.load(number).numbered_from(first) for side, first in self._sides)
         indexed = list(map(self._trees.index, partitions))
         counts = sum((index.counts() for index in indexed), Counter(partitions=1))
-        if len(indexed) == 1:
-            listing.add_copies(indexed[0].members)
-        listing.add_close_pairs(self._trees, indexed[0], indexed[-1])
+        indexed = listing.add_box(self._trees, indexed)
         box = self._layout.box(number, self._space)
         remainder = [_near_faces(side, box, self._collector) for side in indexed]
         counts.update(eliminated=counts["rows"] - sum(len(side.members.rows) for side in remainder))
@@ -130,6 +128,12 @@ class _BoxJoin:
                         yield host, home, moving.take(near)
 
 
+def index_locations(search: LocalSearch, locations: Locations) -> LocalIndex:
+    """Index points that are known to be distinct, and keep their members."""
+    index = search.index(Partition.of_points(locations.points))
+    return index._replace(members=locations.members.take(index.members.rows))
+
+
 def _near_faces(side: LocalIndex, box: Box, collector: Collector) -> Locations:
     to_faces = np.empty(len(side.copies))
     squares_to_faces(side.structure, *box, to_faces)
@@ -146,7 +150,7 @@ def _limit_from_samples(
 ) -> None:
     """Collective. Set a first limit from samples, since the two inputs may share no box."""
     job = inputs[0].job
-    trial = Collector(job, collector.top, collector.limit, distinct=True)
+    trial = PairCollector(job, collector.top, collector.limit, distinct=True)
     first, second = (Partition.of_points(rows.sample(4096, 2**19)) for rows in inputs)
     with job.team.collective_errors():
         sides = trees.index(first), trees.index(second.numbered_from(len(first.rows)))

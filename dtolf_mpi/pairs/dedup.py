@@ -1,0 +1,193 @@
+"""Near-duplicates: in row order, a row is kept unless a kept row is within the radius.
+
+A row's fate depends only on the earlier rows of its connected group. So the groups are found first,
+and their rows are put in chunks by (group, row). One thread *thins* a chunk, as the definition
+reads. Where a group goes on, the chunk's kept rows then remove what they reach in the later chunks,
+before those are thinned. A row thus meets the kept rows in row order, and the first removes it.
+
+Only kept rows search, and no two of them are close, so a dense cluster costs little. A chain costs
+one exchange for each chunk that it fills.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from dtolf_mpi.arrays import Array, Flags, Ints
+from dtolf_mpi.data.dataset import Dataset
+from dtolf_mpi.kernels.lists import NO_INTS
+from dtolf_mpi.kernels.partners import offer_partners
+from dtolf_mpi.pairs.capacity import least_pairs
+from dtolf_mpi.pairs.chunks import Chunks
+from dtolf_mpi.pairs.groups import groups_of
+from dtolf_mpi.pairs.joining import Join, start_join
+from dtolf_mpi.pairs.match import RadiusSettings
+from dtolf_mpi.pairs.partners import find_offers, for_members, local_partners
+from dtolf_mpi.pairs.pieces import Piece, Pieces, ToSpans
+from dtolf_mpi.pairs.thinning import part_of, thin
+from dtolf_mpi.parallel.exchange import exchange
+from dtolf_mpi.parallel.route import RowShuffle
+from dtolf_mpi.partition.shuffle import Partition
+from dtolf_mpi.search.blocks.engine import Blocks
+from dtolf_mpi.search.blocks.schedule import one_blas_thread
+from dtolf_mpi.search.engine import LocalIndex
+from dtolf_mpi.search.planner import Client
+from dtolf_mpi.spill.spill_dict import SpillDict
+
+_CLIENT = Client("dedup", offer_partners)
+# The least and the most rows that a chunk should have. Within a block, all pairs are compared.
+_TREE_ROWS, _BLOCK_ROWS = (2**16, 2**20), (2**10, 2**13)
+_DENSE = 0.05  # of all pairs; where more are close, bands cost more than they save
+
+
+def find_removed(datasets: Sequence[Dataset], settings: RadiusSettings) -> Pieces:
+    """Collective. (rows, kept rows, distances). Where a row repeats, its least kept row holds.
+
+    With a second input, a row is removed by any row of that. It may drain the inputs.
+    """
+    join = start_join(datasets, settings, _CLIENT)
+    found = find_offers(join, by_row=True) if len(datasets) == 2 else _thin_all(join)
+    removed = Pieces(found.job)
+    for rows, kept, squares in found.drain():
+        removed.add((rows, kept, join.distance_of(squares)))
+    return removed
+
+
+def _thin_all(join: Join) -> Pieces:
+    """Collective."""
+    job, total = join.inputs[0].job, join.inputs[0].total_rows
+    least, most = _BLOCK_ROWS if isinstance(join.engine, Blocks) else _TREE_ROWS
+    footprint, rows = join.engine.footprint(join.inputs[0], join.demand), join.inputs[0].copy()
+    groups = None
+    if total > least and job.checkpoint.decide("groups", lambda: _do_groups_pay(join)):
+        groups = groups_of(join)
+    join.inputs[0].blocks.clear()
+    with job.monitor.phase("partition"):
+        count = total if groups is None else groups.total_rows()
+        if not count:
+            return Pieces(job)
+        # A chunk that is cut from a sample may have twice the rows.
+        fitting = max(footprint.most_rows(job, count) // 2, 2)
+        size = min(max(count // (8 * int(job.team.reduce(job.threads))), least), most, fitting)
+
+        def cut() -> Chunks:
+            if groups is not None:
+                return Chunks.of(groups, total, size)
+            return Chunks(np.arange(size, total, size) / (2 * total), total)
+
+        chunks = job.checkpoint.decide("chunks", cut)
+        shuffled = _into_chunks(rows.in_row_order(), groups, chunks)
+        job.fit_tasks(shuffled.largest * footprint.row_bytes, "the largest chunk")
+    with job.monitor.phase("thin"), one_blas_thread():
+        return _Sweep(join, chunks, shuffled).run()
+
+
+def _do_groups_pay(join: Join) -> bool:
+    """Collective. If not, all rows count as one group. Blocks compare all pairs either way."""
+    if not join.bands:
+        return not isinstance(join.engine, Blocks)
+    pairs = least_pairs(join.engine, join.inputs, join.demand.limit, copies_count=False)
+    return pairs < _DENSE * join.inputs[0].total_rows ** 2 / 2
+
+
+def _into_chunks(rows: Dataset, groups: Pieces | None, chunks: Chunks) -> RowShuffle:
+    """Collective. The points and numbers of the rows that have a group. It drains both."""
+    job, empty = rows.job, [NO_INTS, NO_INTS]
+    by_block = None if groups is None else ToSpans(job, sorted(rows.blocks), empty, groups.drain())
+
+    def batches() -> Iterator[list[Array]]:
+        for first, block in rows.drain():
+            labels = np.full(len(block), -1 if by_block else 0)
+            if by_block:
+                numbers, own = by_block.take(first)
+                labels[numbers - first] = own
+            places = np.flatnonzero(labels >= 0)
+            yield [chunks.label(first + places, labels[places]), block[places], first + places]
+
+    return RowShuffle(job, chunks.chunks, [rows.no_rows, NO_INTS], batches())
+
+
+class _Sweep:
+    """This rank's chunks, each with the flags of its locations that are not removed yet."""
+
+    def __init__(self, join: Join, chunks: Chunks, shuffled: RowShuffle) -> None:
+        self._job, self._search, self._limit = join.inputs[0].job, join.engine, join.demand.limit
+        self._chunks, self._shuffled, self._removed = chunks, shuffled, Pieces(self._job)
+        self._indexes = SpillDict[int, LocalIndex](self._job.budget)
+        self._alive = SpillDict[int, Flags](self._job.budget)
+        self._kept = SpillDict[int, LocalIndex](self._job.budget)  # of this wave's chunks
+
+    def run(self) -> Pieces:
+        """Collective. Each wave thins the chunks that wait for no other."""
+        job, waves = self._job, np.zeros(self._chunks.chunks, np.int64)
+        for chunk in range(len(waves) - 1):
+            waves[chunk + 1] = waves[chunk] + 1 if self._chunks.followers(chunk) else 0
+        job.monitor.steps = len(job.team.own(len(waves)))
+        for wave in range(waves.max() + 1):
+            due = np.flatnonzero(waves == wave).tolist()
+            with job.team.collective_errors():
+                job.run_tasks(self._thin, filter(self._is_own, due))
+            self._send_kept()
+            for chunk, kept in self._kept.drain():
+                hosts = filter(self._is_own, self._chunks.followers(chunk))
+                job.run_tasks(partial(self._remove_near, chunk, kept), hosts)
+        return self._removed
+
+    def _is_own(self, chunk: int) -> bool:
+        return self._job.team.owner(chunk) == self._job.team.rank
+
+    def _load(self, chunk: int) -> tuple[LocalIndex, Flags]:
+        if chunk in self._indexes:
+            return self._indexes[chunk], self._alive[chunk]
+        index = self._search.index(Partition(*self._shuffled.take(chunk), NO_INTS, NO_INTS))
+        return index, np.ones(len(index.copies), np.bool_)
+
+    def _thin(self, chunk: int) -> None:
+        index, alive = self._load(chunk)
+
+        def work() -> Piece:
+            places, kept, squares = thin(self._search, index, alive, self._limit).found()
+            own = alive[places]
+            return for_members(index.members, places[own], kept[own], squares[own])
+
+        rows, kept, squares = self._job.checkpoint.once(f"thin-chunk-{chunk}", work)
+        is_removed = rows != kept
+        self._removed.add((rows[is_removed], kept[is_removed], squares[is_removed]))
+        if self._chunks.followers(chunk):
+            self._kept[chunk] = part_of(self._search, index, _places_of(index, rows[~is_removed]))
+        self._indexes.pop(chunk, None)
+        self._alive.pop(chunk, None)
+        self._job.monitor.advance()
+
+    def _send_kept(self) -> None:
+        """Collective."""
+        team = self._job.team
+        packets = (
+            (rank, (chunk, self._kept[chunk]))
+            for chunk in list(self._kept)
+            for rank in {*map(team.owner, self._chunks.followers(chunk))} - {team.rank}
+        )
+        exchange(self._job, packets, lambda packet: self._kept.update([packet]))
+
+    def _remove_near(self, sender: int, kept: LocalIndex, chunk: int) -> None:
+        index, alive = self._load(chunk)
+        if not alive.any():
+            return
+
+        def work() -> Piece:
+            reaches = np.where(alive, self._limit, -1.0)
+            best = local_partners(self._search, index, kept, reaches, by_row=True)
+            return for_members(index.members, *best.found())
+
+        piece = self._job.checkpoint.once(f"thin-pair-{sender}-{chunk}", work)
+        self._removed.add(piece)
+        alive[_places_of(index, piece[0])] = False
+        self._alive[chunk] = alive
+        if chunk not in self._indexes:
+            self._indexes[chunk] = index
+
+
+def _places_of(index: LocalIndex, rows: Ints) -> Ints:
+    """A checkpoint names locations by their rows, since a resumed run may order them otherwise."""
+    return np.flatnonzero(np.isin(index.members.first_rows, rows))
