@@ -154,7 +154,7 @@ def test_an_id_that_the_terminal_cannot_show(tmp_path):
 )
 def test_a_radius_whose_pairs_cannot_fit_is_refused_before_the_search(inputs, options, monkeypatch):
     monkeypatch.setattr(capacity.shutil, "disk_usage", lambda _: Mock(free=24_000_000))
-    monkeypatch.setattr(top_pairs.Collector, "keep", None)
+    monkeypatch.setattr(top_pairs.PairCollector, "keep", None)
     with pytest.raises(InputError, match=r"pairs are within .* 1,000,000 fit on the scratch disk"):
         closest_pairs(inputs[0], against=inputs[1] if inputs[1:] else None, **options)
 

@@ -21,9 +21,9 @@ from dtolf_mpi.kernels.partners import offer_partners
 from dtolf_mpi.pairs.capacity import least_pairs
 from dtolf_mpi.pairs.chunks import Chunks
 from dtolf_mpi.pairs.groups import groups_of
-from dtolf_mpi.pairs.joining import Join, start_join
-from dtolf_mpi.pairs.match import RadiusSettings
-from dtolf_mpi.pairs.partners import find_offers, for_members, local_partners
+from dtolf_mpi.pairs.joining import Join, RadiusSettings, start_join
+from dtolf_mpi.pairs.match import Partnered
+from dtolf_mpi.pairs.partners import best_offers, find_offers, for_members, local_partners
 from dtolf_mpi.pairs.pieces import Piece, Pieces, ToSpans
 from dtolf_mpi.pairs.thinning import part_of, thin
 from dtolf_mpi.parallel.exchange import exchange
@@ -31,6 +31,7 @@ from dtolf_mpi.parallel.route import RowShuffle
 from dtolf_mpi.partition.shuffle import Partition
 from dtolf_mpi.search.blocks.engine import Blocks
 from dtolf_mpi.search.blocks.schedule import one_blas_thread
+from dtolf_mpi.search.collector import row_offsets
 from dtolf_mpi.search.engine import LocalIndex
 from dtolf_mpi.search.planner import Client
 from dtolf_mpi.spill.spill_dict import SpillDict
@@ -41,11 +42,18 @@ _TREE_ROWS, _BLOCK_ROWS = (2**16, 2**20), (2**10, 2**13)
 _DENSE = 0.05  # of all pairs; where more are close, bands cost more than they save
 
 
-def find_removed(datasets: Sequence[Dataset], settings: RadiusSettings) -> Pieces:
-    """Collective. (rows, kept rows, distances). Where a row repeats, its least kept row holds.
+def find_removed(datasets: Sequence[Dataset], settings: RadiusSettings) -> Partnered:
+    """Collective, though iterating is not. The removed rows, each with its kept row.
 
     With a second input, a row is removed by any row of that. It may drain the inputs.
     """
+    offers, first_b = _offers(datasets, settings), row_offsets(datasets)[-1]
+    best = best_offers(offers, datasets[0].starts, by_row=True)
+    return ((rows, kept - first_b, distances) for rows, kept, distances in best)
+
+
+def _offers(datasets: Sequence[Dataset], settings: RadiusSettings) -> Pieces:
+    """Collective. (rows, kept rows, distances). Where a row repeats, its least kept row holds."""
     join = start_join(datasets, settings, _CLIENT)
     found = find_offers(join, by_row=True) if len(datasets) == 2 else _thin_all(join)
     removed = Pieces(found.job)
@@ -129,9 +137,10 @@ class _Sweep:
             with job.team.collective_errors():
                 job.run_tasks(self._thin, filter(self._is_own, due))
             self._send_kept()
-            for chunk, kept in self._kept.drain():
-                hosts = filter(self._is_own, self._chunks.followers(chunk))
-                job.run_tasks(partial(self._remove_near, chunk, kept), hosts)
+            with job.team.collective_errors():
+                for chunk, kept in self._kept.drain():
+                    hosts = filter(self._is_own, self._chunks.followers(chunk))
+                    job.run_tasks(partial(self._remove_near, chunk, kept), hosts)
         return self._removed
 
     def _is_own(self, chunk: int) -> bool:

@@ -9,7 +9,7 @@ from dtolf_mpi.kernels.groups import find_roots, unite_pairs
 from dtolf_mpi.kernels.lists import NO_INTS
 from dtolf_mpi.spill.budget import Budget
 
-_BYTES_A_ROW, _LEAST_BATCH = 160, 2**16
+BYTES_A_ROW, _LEAST_BATCH = 160, 2**16
 
 
 class Forest:
@@ -39,5 +39,5 @@ class Forest:
             find_roots(links)
             self._pairs, self._waiting = [(rows, rows[links])], 0
             if self._budget:
-                self._budget.require(len(rows) * _BYTES_A_ROW, "joining so many groups")
+                self._budget.require(len(rows) * BYTES_A_ROW, "joining so many groups")
         return self._pairs[0]

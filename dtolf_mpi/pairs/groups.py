@@ -7,6 +7,7 @@ no boxes, so there a label is the first row of one location.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -17,9 +18,8 @@ from dtolf_mpi.kernels.groups import LinkedTree, find_roots, unite_pairs, unite_
 from dtolf_mpi.kernels.pairs import PairBuffer
 from dtolf_mpi.kernels.tree import Tree
 from dtolf_mpi.pairs.forest import Forest
-from dtolf_mpi.pairs.joining import Join, start_join
+from dtolf_mpi.pairs.joining import Join, RadiusSettings, start_join
 from dtolf_mpi.pairs.pieces import Piece, Pieces
-from dtolf_mpi.pairs.top_pairs import PairSettings
 from dtolf_mpi.parallel.checkpoint import Keep
 from dtolf_mpi.partition.locations import Members
 from dtolf_mpi.search.collector import Collector, Listing
@@ -32,7 +32,12 @@ _CLIENT = Client("groups", find_roots)
 _LINKS, _PAIRED, _COPIES = range(3)
 
 
-def find_groups(datasets: Sequence[Dataset], settings: PairSettings) -> Pieces:
+@dataclass
+class GroupSettings(RadiusSettings):
+    distinct: bool = False
+
+
+def find_groups(datasets: Sequence[Dataset], settings: GroupSettings) -> Pieces:
     """Collective. Each row that is in a pair, and the first row of its group. Rows may repeat."""
     return groups_of(start_join(datasets, settings, _CLIENT), settings.distinct)
 
@@ -88,10 +93,12 @@ class _GroupCollector(Collector):
         return found
 
     def _relabelled(self, labels: Ints, groups: Ints) -> Iterator[Piece]:
+        ended = np.append(labels, -1)
         for pieces in (self._paired, self._copies):
             for rows, own in pieces.drain():
-                linked = np.flatnonzero(np.isin(own, labels))
-                own[linked] = groups[labels.searchsorted(own[linked])]
+                places = labels.searchsorted(own)
+                linked = np.flatnonzero(ended[places] == own)
+                own[linked] = groups[places[linked]]
                 yield (rows, own) if pieces is self._paired else (rows[linked], own[linked])
 
 

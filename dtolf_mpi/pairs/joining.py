@@ -1,11 +1,13 @@
 """One way to start a join, on vectors and on signatures. All of it is collective."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.data.metric import square_within
 from dtolf_mpi.data.signatures import SignatureLayout
+from dtolf_mpi.errors import InputError
 from dtolf_mpi.pairs.signatures.join import join_signatures, signature_footprint
 from dtolf_mpi.search.blocks.engine import Blocks
 from dtolf_mpi.search.blocks.filters import WordFilter
@@ -14,6 +16,14 @@ from dtolf_mpi.search.engine import Engine
 from dtolf_mpi.search.neighbours import DistanceOf
 from dtolf_mpi.search.planner import Client, Search, free_originals, start_search, start_signatures
 from dtolf_mpi.search.settings import Demand, DistanceSettings
+
+
+@dataclass
+class RadiusSettings(DistanceSettings):
+    def __post_init__(self) -> None:
+        if self.within is None:
+            raise InputError("within must be a radius, such as 0.1, and not None")
+        super().__post_init__()
 
 
 class Join(NamedTuple):

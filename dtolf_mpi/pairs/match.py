@@ -8,29 +8,19 @@ import numpy as np
 
 from dtolf_mpi.arrays import Floats, Ints
 from dtolf_mpi.data.dataset import Dataset
-from dtolf_mpi.errors import InputError
 from dtolf_mpi.kernels.partners import offer_partners
 from dtolf_mpi.pairs.capacity import least_pairs
-from dtolf_mpi.pairs.joining import Join, start_join
+from dtolf_mpi.pairs.joining import Join, RadiusSettings, start_join
 from dtolf_mpi.pairs.one_to_one import match_one_to_one
 from dtolf_mpi.pairs.partners import best_offers, find_offers
 from dtolf_mpi.search.neighbours import list_rows
 from dtolf_mpi.search.planner import Client
-from dtolf_mpi.search.settings import DistanceSettings
 
 _CLIENT = Client("match", offer_partners)
 _FEW_PARTNERS = 16  # a row
 
 # Some of this rank's rows in ascending order; the row that each has found; and their distances.
 Partnered = Iterator[tuple[Ints, Ints, Floats]]
-
-
-@dataclass
-class RadiusSettings(DistanceSettings):
-    def __post_init__(self) -> None:
-        if self.within is None:
-            raise InputError("within must be a radius, such as 0.1, and not None")
-        super().__post_init__()
 
 
 @dataclass

@@ -7,16 +7,13 @@ from typing import NamedTuple
 from dtolf_mpi.arguments import check_whole
 from dtolf_mpi.arrays import Array
 from dtolf_mpi.data.dataset import Dataset
-from dtolf_mpi.data.metric import square_within
 from dtolf_mpi.data.signatures import euclidean_distances
 from dtolf_mpi.kernels.pairs import list_row_pairs
 from dtolf_mpi.pairs.capacity import Capacity, least_pairs
-from dtolf_mpi.pairs.signatures.join import join_signatures, signature_footprint
-from dtolf_mpi.search.blocks.engine import Blocks
-from dtolf_mpi.search.blocks.filters import WordFilter
-from dtolf_mpi.search.collector import BYTES_A_PAIR, Collector, pairs_held, row_offsets, rows_needed
-from dtolf_mpi.search.engine import LocalSearch
-from dtolf_mpi.search.planner import Client, Search, free_originals, start_search, start_signatures
+from dtolf_mpi.pairs.joining import start_join
+from dtolf_mpi.search.collector import BYTES_A_PAIR, PairCollector, pairs_held, row_offsets, rows_needed
+from dtolf_mpi.search.neighbours import DistanceOf
+from dtolf_mpi.search.planner import Client, Search
 from dtolf_mpi.search.settings import Demand, DistanceSettings
 
 _CLIENT = Client("pairs", list_row_pairs)
@@ -51,56 +48,20 @@ def find_pairs(
     `datasets` is one input, or the two whose crossing pairs are wanted. They may be drained.
     Say whether the caller `holds_all` pairs at once, for the check that they fit.
     """
-    job, possible, kept = datasets[0].job, _possible_pairs(datasets), None
-    # One more pair than was asked for shows whether the list is cut inside a tie.
-    top = settings.top and min(settings.top + 1, possible, 2**62)
-    job.budget.set_aside(pairs_held(job, top) * BYTES_A_PAIR)
-
-    def check_capacity(search: LocalSearch, inputs: Sequence[Dataset], limit: float) -> None:
-        # A sample cannot tell how many distinct locations there are.
-        if (
-            not top
-            and not settings.distinct
-            and possible > (capacity := Capacity(job, holds_all)).pairs
-        ):
-            capacity.require(least_pairs(search, inputs, limit), "at least about ")
-
-    if settings.metric.uses_vectors:
-        distance_of = settings.metric.distance_of
-        limit, copies = (
-            square_within(settings.within, distance_of),
-            rows_needed(top, settings.distinct),
-        )
-        demand = Demand(limit=limit, fraction=(top or possible) / possible, copies=copies)
-        search = start_search(datasets, settings, demand, _CLIENT)
-        free_originals(datasets, search.inputs)
-        check_capacity(search.engine, search.inputs, limit)
-        kept = search.copy() if keeps_search else None
-        collector = Collector(job, top, limit, settings.distinct)
-        search.engine.join(search.inputs, demand, collector)
-    else:
-        footprint = signature_footprint(settings.hashes or datasets[0].columns)
-        words = start_signatures(datasets, settings, footprint, _CLIENT)
-        if not settings.hashes:  # under lsh, pairs get their Euclidean distances too
-            free_originals(datasets, words.inputs)
-        distance_of = words.distance_of
-        collector = Collector(
-            job, top, square_within(settings.within, distance_of), settings.distinct
-        )
-        check_capacity(Blocks(WordFilter(words.fields.tops)), words.inputs, collector.limit)
-        join_signatures(words.inputs, words.fields, settings.engine, collector)
+    job, originals = datasets[0].job, [rows.copy() for rows in datasets if settings.hashes]
+    collector, distance_of, kept = _collect(datasets, settings, keeps_search, holds_all)
 
     def as_columns(pairs: Array) -> dict[str, Array]:
         row_a, row_b = pairs["row_a"].copy(), pairs["row_b"] - row_offsets(datasets)[-1]
         table = {"row_a": row_a, "row_b": row_b, "distance": distance_of(pairs["square"])}
         if settings.hashes:
-            ordered = [rows.in_row_order() for rows in datasets]
+            ordered = [rows.in_row_order() for rows in originals]
             table["euclidean"] = euclidean_distances(ordered, row_a, row_b)
         return table
 
     with job.monitor.phase("reduce"):
         total, blocks = collector.finish()
-    if holds_all and not top:
+    if holds_all and not settings.top:
         Capacity(job, holds_all, are_stored=True).require(total)
     is_cut_in_tie = False
     if settings.top and total > settings.top:
@@ -108,6 +69,29 @@ def find_pairs(
         total, blocks = settings.top, iter([best[:-1]])
         is_cut_in_tie = best["square"][-1] == best["square"][-2]
     return FoundPairs(total, map(as_columns, blocks), kept, is_cut_in_tie)
+
+
+def _collect(
+    datasets: Sequence[Dataset], settings: PairSettings, keeps_search: bool, holds_all: bool
+) -> tuple[PairCollector, DistanceOf, Search | None]:
+    """Collective."""
+    job, possible, top = datasets[0].job, _possible_pairs(datasets), _top_held(datasets, settings)
+    demand = Demand(fraction=(top or possible) / possible, copies=rows_needed(top, settings.distinct))
+    join = start_join(datasets, settings, _CLIENT, demand)
+    # A sample cannot tell how many distinct locations there are.
+    if not top and not settings.distinct and possible > (fit := Capacity(job, holds_all)).pairs:
+        fit.require(least_pairs(join.engine, join.inputs, join.demand.limit), "at least about ")
+    kept = join.search.copy() if keeps_search and join.search else None
+    collector = PairCollector(job, top, join.demand.limit, settings.distinct)
+    join.run(collector)
+    return collector, join.distance_of, kept
+
+
+def _top_held(datasets: Sequence[Dataset], settings: PairSettings) -> int | None:
+    """Set memory aside for the list. One pair more shows whether it is cut inside a tie."""
+    job, top = datasets[0].job, settings.top and min(settings.top + 1, _possible_pairs(datasets), 2**62)
+    job.budget.set_aside(pairs_held(job, top) * BYTES_A_PAIR)
+    return top
 
 
 def _possible_pairs(datasets: Sequence[Dataset]) -> int:

@@ -5,9 +5,13 @@ from __future__ import annotations  # so that help() shows the short names of ty
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from dtolf_mpi.arrays import Array, Floats, Ints
-from dtolf_mpi.pairs.groups import Groups
+from dtolf_mpi.pairs.forest import Forest
 from dtolf_mpi.results.columns import as_frame, beside
+from dtolf_mpi.results.groups import group_columns
+from dtolf_mpi.results.partners import concatenated, label_column, with_gaps
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,20 +69,35 @@ class Pairs:
         """
         table = self.columns()
         for side, index, rows in (("a", self.index_a, self.row_a), ("b", self.index_b, self.row_b)):
-            if index is not None and index.tolist() != rows.tolist():
-                table = beside(table, {f"{index.name or 'index'}_{side}": index.to_flat_index()})
+            table = beside(table, label_column(index, rows, "{}_" + side))
         return as_frame(table, None)
 
-    def groups(self) -> dict[str, Ints]:
+    def groups(self) -> dict[str, Array]:
         """Return the connected groups: each paired `row`, and as its `group` the first row there.
 
-        With `against`, `input` is 1 for a row of that input, and 0 otherwise.
+        These are the columns of `Groups`. For a radius, `connected_groups` needs no pairs.
 
         Example:
             >>> from dtolf_mpi import closest_pairs
             >>> closest_pairs([0.0, 5.0, 0.5, 1.0], within=0.5).groups()
-            {'group': array([0, 0, 0]), 'row': array([0, 2, 3])}
+            {'group': array([0, 0, 0]), 'row': array([0, 2, 3]), 'size': array([3, 3, 3])}
         """
-        groups = Groups(first_b=int(self.row_a.max(initial=0)) + 1 if self.crossing else 0)
-        groups.add(self.row_a, self.row_b)
-        return groups.table()
+        forest, first_b = Forest(), int(self.row_a.max(initial=0)) + 1 if self.crossing else 0
+        forest.add(self.row_a, self.row_b + first_b)
+        rows, groups = forest.groups()
+        order, sizes = np.argsort(groups, kind="stable"), np.unique(groups, return_counts=True)[1]
+        ends = np.concatenate([self.row_a, self.row_b + first_b])
+        places = np.unique(ends, return_index=True)[1][order]  # where each row has its ids
+        is_b, places = np.divmod(places, max(len(self), 1))
+        sides = [{n: v for n, v in self.ids.items() if n.endswith(end)} for end in ("_a", "_b")]
+        if self.crossing:
+            ids = {
+                name: with_gaps(values[places[is_b == side]], is_b == side)
+                for side, own in enumerate(sides)
+                for name, values in own.items()
+            }
+        else:
+            both = (concatenated(pair) for pair in zip(*(own.values() for own in sides), strict=True))
+            ids = {n[:-2]: v[places + len(self) * is_b] for n, v in zip(sides[0], both, strict=True)}
+        rows, inputs = rows[order] - first_b * is_b, is_b if self.crossing else None
+        return group_columns(groups[order], inputs, rows, sizes.repeat(sizes), ids)
