@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 
 from dtolf_mpi.api.calls import labels_of, new_job
-from dtolf_mpi.api.options import File, Options, Table
+from dtolf_mpi.api.options import File, Names, Options, Table
 from dtolf_mpi.arrays import Array, Ints
 from dtolf_mpi.io.memory import index_of
 from dtolf_mpi.io.output import Block
+from dtolf_mpi.io.tagged import joined
 from dtolf_mpi.pairs.groups import GroupSettings, find_groups
 from dtolf_mpi.pairs.joining import RadiusSettings
 from dtolf_mpi.pairs.match import MatchSettings
@@ -19,7 +20,7 @@ from dtolf_mpi.pairs.top_pairs import PairSettings
 from dtolf_mpi.results.columns import decoded
 from dtolf_mpi.results.groups import Groups
 from dtolf_mpi.results.pairs import Pairs
-from dtolf_mpi.results.partners import Deduplicated, Matches, concatenated
+from dtolf_mpi.results.partners import Deduplicated, Matches
 from dtolf_mpi.runs.groups import list_groups
 from dtolf_mpi.runs.pairs import list_pairs
 from dtolf_mpi.runs.partners import OwnTables, list_matches, list_removed
@@ -39,6 +40,7 @@ def closest_pairs(
     against: Table | None = None,
     within: float | str | None = None,
     distinct: bool = False,
+    by: Names | None = None,
     hashes: int | None = None,
     width: float | None = None,
     seed: int | None = None,
@@ -54,6 +56,8 @@ def closest_pairs(
         within: list only the pairs up to this distance. On a sphere it may have a unit, as in
             "50m" or "1arcsec", and the distances are then in that unit.
         distinct: list each location by its first row only, and no pair at distance 0.
+        by: one column or several. The rows that share their values are an input of their own, so
+            no pair crosses from one such group to another.
         hashes, width, seed: the signatures of "lsh"; by default 64, chosen from the data, and 0.
         options: see `Options`. `metric` may also be "hamming" (the share of columns that differ),
             "bits" (the bits that differ between packed integers) or "lsh" (hamming between
@@ -67,13 +71,13 @@ def closest_pairs(
         >>> pairs.row_a.tolist(), pairs.row_b.tolist(), pairs.distance.tolist()
         ([0], [2], [0.5])
     """
-    own = {"top": top, "within": within, "distinct": distinct, "report": report}
+    own = {"top": top, "within": within, "distinct": distinct, "by": by, "report": report}
     own |= {"hashes": hashes, "width": width, "seed": seed}
     with new_job(comm, options) as job:
         run = Run(job, _sources(points, against), {**own, **options}, PairSettings)
         blocks = list(list_pairs(run, is_for_all=True)[1])
         run.finish()
-    table = _joined(blocks)
+    table = _as_one(blocks)
     row_a, row_b, distance = map(table.pop, ("row_a", "row_b", "distance"))
     return Pairs(
         row_a,
@@ -96,6 +100,7 @@ def connected_groups(
     *,
     against: Table | None = None,
     distinct: bool = False,
+    by: Names | None = None,
     hashes: int | None = None,
     width: float | None = None,
     seed: int | None = None,
@@ -108,7 +113,7 @@ def connected_groups(
     Args:
         points, comm: as for `top_outliers`.
         within: the longest link, which may have a unit as in "50m".
-        against, distinct, hashes, width, seed, options: as for `closest_pairs`.
+        against, distinct, by, hashes, width, seed, options: as for `closest_pairs`.
 
     Returns:
         Each `row` that is in a pair, by `group` and then by row. Every rank gets them all.
@@ -118,14 +123,15 @@ def connected_groups(
         >>> found.row.tolist(), found.group.tolist(), found.size.tolist()
         ([0, 2, 3], [0, 0, 0], [3, 3, 3])
     """
-    own = {"within": within, "distinct": distinct, "hashes": hashes, "width": width, "seed": seed}
+    own = {"within": within, "distinct": distinct, "by": by}
+    own |= {"hashes": hashes, "width": width, "seed": seed}
     with new_job(comm, options) as job:
         run = Run(job, _sources(points, against), {**own, **options}, GroupSettings)
         found = find_groups(run.datasets, run.settings)
         run.load_carried()
         count, blocks = list_groups(run, found, is_for_all=True)
         job.budget.require(_BYTES_A_RESULT * count, "a result of so many rows")
-        table = _joined(list(blocks))
+        table = _as_one(list(blocks))
         run.finish()
     group, row, size = map(table.pop, ("group", "row", "size"))
     if against is None:
@@ -187,6 +193,7 @@ def deduplicate(
     *,
     against: Table | None = None,
     kept: File | None = None,
+    by: Names | None = None,
     hashes: int | None = None,
     width: float | None = None,
     seed: int | None = None,
@@ -199,7 +206,7 @@ def deduplicate(
         within: the farthest duplicate: 0 for copies only. It may have a unit as in "50m".
         against: remove exactly the rows that are near a row of this input instead.
         kept: a file for the input without the removed rows.
-        hashes, width, seed, options: as for `closest_pairs`.
+        by, hashes, width, seed, options: as for `closest_pairs`.
 
     Returns:
         `kept`, a mask of the rows, and each removed `row` with the first `kept_row` that is near
@@ -210,7 +217,8 @@ def deduplicate(
         >>> found.kept.tolist(), found.row.tolist(), found.kept_row.tolist()
         ([True, False, True, False], [1, 3], [0, 0])
     """
-    own = {"within": within, "kept": kept, "hashes": hashes, "width": width, "seed": seed}
+    own = {"within": within, "kept": kept, "by": by}
+    own |= {"hashes": hashes, "width": width, "seed": seed}
     with new_job(comm, options) as job:
         run = Run(job, _sources(points, against), {**own, **options}, RadiusSettings)
         table = _own_table(run, list_removed(run))
@@ -235,8 +243,8 @@ def _sources(points: Table, against: Table | None) -> dict[str, Table]:
     return {"points": points} | ({} if against is None else {"against": against})
 
 
-def _joined(blocks: Sequence[Block]) -> dict[str, Array]:
-    return {name: concatenated([block[name] for block in blocks]) for name in blocks[0]}
+def _as_one(blocks: Sequence[Block]) -> dict[str, Array]:
+    return {name: joined([block[name] for block in blocks]) for name in blocks[0]}
 
 
 def _decoded(table: Block) -> dict[str, Array]:
@@ -246,7 +254,7 @@ def _decoded(table: Block) -> dict[str, Array]:
 def _own_table(run: Run[S], found: OwnTables) -> dict[str, Array]:
     """Collective. This rank's whole result, which must fit the budget."""
     run.job.budget.require(_BYTES_A_RESULT * max(map(sum, found.sizes)), "a result of so many rows")
-    return _joined([block for _, block in found.tables.drain()])
+    return _as_one([block for _, block in found.tables.drain()])
 
 
 def _own_labels(run: Run[S], source: Table, rows: Ints) -> Any:
@@ -255,5 +263,8 @@ def _own_labels(run: Run[S], source: Table, rows: Ints) -> Any:
     if not team.reduce(int(index_of(source) is not None)):
         return None
     by_rank = team.allgather(rows)
-    labels, start = labels_of(run, -1, source, np.concatenate(by_rank)), sum(map(len, by_rank[: team.rank]))
+    labels, start = (
+        labels_of(run, -1, source, np.concatenate(by_rank)),
+        sum(map(len, by_rank[: team.rank])),
+    )
     return None if labels is None else labels[start : start + len(rows)]

@@ -39,7 +39,9 @@ class Capacity:
             )
 
 
-def least_pairs(search: LocalSearch, inputs: Sequence[Dataset], limit: float, copies_count: bool = True) -> float:
+def least_pairs(
+    search: LocalSearch, inputs: Sequence[Dataset], limit: float, copies_count: bool = True
+) -> float:
     """An estimate of the pairs of rows within the limit, from a sample. It errs on the low side.
 
     Unless `copies_count`, a location that the sample has twice is left out.

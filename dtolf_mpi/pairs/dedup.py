@@ -18,6 +18,7 @@ from dtolf_mpi.arrays import Array, Flags, Ints
 from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.kernels.lists import NO_INTS
 from dtolf_mpi.kernels.partners import offer_partners
+from dtolf_mpi.pairs.by_keys import find_by_keys
 from dtolf_mpi.pairs.capacity import least_pairs
 from dtolf_mpi.pairs.chunks import Chunks
 from dtolf_mpi.pairs.groups import groups_of
@@ -47,7 +48,10 @@ def find_removed(datasets: Sequence[Dataset], settings: RadiusSettings) -> Partn
 
     With a second input, a row is removed by any row of that. It may drain the inputs.
     """
-    offers, first_b = _offers(datasets, settings), row_offsets(datasets)[-1]
+    offers, first_b = (
+        find_by_keys(datasets, settings, _CLIENT.name, _offers),
+        row_offsets(datasets)[-1],
+    )
     best = best_offers(offers, datasets[0].starts, by_row=True)
     return ((rows, kept - first_b, distances) for rows, kept, distances in best)
 

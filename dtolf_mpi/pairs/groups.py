@@ -17,6 +17,7 @@ from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.kernels.groups import LinkedTree, find_roots, unite_pairs, unite_trees
 from dtolf_mpi.kernels.pairs import PairBuffer
 from dtolf_mpi.kernels.tree import Tree
+from dtolf_mpi.pairs.by_keys import find_by_keys
 from dtolf_mpi.pairs.forest import Forest
 from dtolf_mpi.pairs.joining import Join, RadiusSettings, start_join
 from dtolf_mpi.pairs.pieces import Piece, Pieces
@@ -39,7 +40,11 @@ class GroupSettings(RadiusSettings):
 
 def find_groups(datasets: Sequence[Dataset], settings: GroupSettings) -> Pieces:
     """Collective. Each row that is in a pair, and the first row of its group. Rows may repeat."""
-    return groups_of(start_join(datasets, settings, _CLIENT), settings.distinct)
+
+    def find(inputs: Sequence[Dataset], own: GroupSettings) -> Pieces:
+        return groups_of(start_join(inputs, own, _CLIENT), own.distinct)
+
+    return find_by_keys(datasets, settings, _CLIENT.name, find)
 
 
 def groups_of(join: Join, distinct: bool = False) -> Pieces:

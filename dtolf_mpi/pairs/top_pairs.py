@@ -4,14 +4,25 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from dtolf_mpi.arguments import check_whole
 from dtolf_mpi.arrays import Array
 from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.data.signatures import euclidean_distances
 from dtolf_mpi.kernels.pairs import list_row_pairs
+from dtolf_mpi.pairs.by_keys import for_each_key
 from dtolf_mpi.pairs.capacity import Capacity, least_pairs
 from dtolf_mpi.pairs.joining import start_join
-from dtolf_mpi.search.collector import BYTES_A_PAIR, PairCollector, pairs_held, row_offsets, rows_needed
+from dtolf_mpi.pairs.pieces import Piece, Pieces
+from dtolf_mpi.search.collector import (
+    BYTES_A_PAIR,
+    PAIR,
+    PairCollector,
+    pairs_held,
+    row_offsets,
+    rows_needed,
+)
 from dtolf_mpi.search.neighbours import DistanceOf
 from dtolf_mpi.search.planner import Client, Search
 from dtolf_mpi.search.settings import Demand, DistanceSettings
@@ -49,7 +60,10 @@ def find_pairs(
     Say whether the caller `holds_all` pairs at once, for the check that they fit.
     """
     job, originals = datasets[0].job, [rows.copy() for rows in datasets if settings.hashes]
-    collector, distance_of, kept = _collect(datasets, settings, keeps_search, holds_all)
+    if datasets[0].keys:
+        (collector, distance_of), kept = _collect_by_keys(datasets, settings), None
+    else:
+        collector, distance_of, kept = _collect(datasets, settings, keeps_search, holds_all)
 
     def as_columns(pairs: Array) -> dict[str, Array]:
         row_a, row_b = pairs["row_a"].copy(), pairs["row_b"] - row_offsets(datasets)[-1]
@@ -76,7 +90,9 @@ def _collect(
 ) -> tuple[PairCollector, DistanceOf, Search | None]:
     """Collective."""
     job, possible, top = datasets[0].job, _possible_pairs(datasets), _top_held(datasets, settings)
-    demand = Demand(fraction=(top or possible) / possible, copies=rows_needed(top, settings.distinct))
+    demand = Demand(
+        fraction=(top or possible) / possible, copies=rows_needed(top, settings.distinct)
+    )
     join = start_join(datasets, settings, _CLIENT, demand)
     # A sample cannot tell how many distinct locations there are.
     if not top and not settings.distinct and possible > (fit := Capacity(job, holds_all)).pairs:
@@ -87,9 +103,38 @@ def _collect(
     return collector, join.distance_of, kept
 
 
+def _collect_by_keys(
+    datasets: Sequence[Dataset], settings: PairSettings
+) -> tuple[PairCollector, DistanceOf]:
+    """Collective. One list, from the lists of the groups."""
+    top, uses_vectors = _top_held(datasets, settings), settings.metric.uses_vectors
+    whole = PairCollector(datasets[0].job, top, np.inf, settings.distinct)
+
+    def find(inputs: Sequence[Dataset], own: PairSettings) -> Pieces:
+        collector, distance_of, _ = _collect(inputs, own, keeps_search=False, holds_all=False)
+        found, team = Pieces(inputs[0].job), inputs[0].job.team
+        for block in collector.finish()[1]:
+            pairs = block[team.rank :: team.size]
+            # Only a group's own signatures say what distance a count of positions stands for.
+            keys = pairs["square"] if uses_vectors else distance_of(pairs["square"])
+            found.add((pairs["row_a"], pairs["row_b"], keys))
+        return found
+
+    def keep(piece: Piece) -> None:
+        pairs = np.empty(len(piece[0]), PAIR)
+        pairs["row_a"], pairs["row_b"], pairs["square"] = piece
+        whole.keep(pairs)
+
+    for_each_key(datasets, settings, _CLIENT.name, find, keep)
+    return whole, settings.metric.distance_of if uses_vectors else np.copy
+
+
 def _top_held(datasets: Sequence[Dataset], settings: PairSettings) -> int | None:
     """Set memory aside for the list. One pair more shows whether it is cut inside a tie."""
-    job, top = datasets[0].job, settings.top and min(settings.top + 1, _possible_pairs(datasets), 2**62)
+    job, top = (
+        datasets[0].job,
+        settings.top and min(settings.top + 1, _possible_pairs(datasets), 2**62),
+    )
     job.budget.set_aside(pairs_held(job, top) * BYTES_A_PAIR)
     return top
 

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Ints
+from dtolf_mpi.io.tagged import joined, spread
 from dtolf_mpi.pairs.forest import Forest
 from dtolf_mpi.results.columns import as_frame, beside
 from dtolf_mpi.results.groups import group_columns
-from dtolf_mpi.results.partners import concatenated, label_column, with_gaps
+from dtolf_mpi.results.partners import label_column
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,12 +93,14 @@ class Pairs:
         sides = [{n: v for n, v in self.ids.items() if n.endswith(end)} for end in ("_a", "_b")]
         if self.crossing:
             ids = {
-                name: with_gaps(values[places[is_b == side]], is_b == side)
+                name: spread(values[places[is_b == side]], is_b == side)
                 for side, own in enumerate(sides)
                 for name, values in own.items()
             }
         else:
-            both = (concatenated(pair) for pair in zip(*(own.values() for own in sides), strict=True))
-            ids = {n[:-2]: v[places + len(self) * is_b] for n, v in zip(sides[0], both, strict=True)}
+            both = map(joined, zip(*(own.values() for own in sides), strict=True))
+            ids = {
+                n[:-2]: v[places + len(self) * is_b] for n, v in zip(sides[0], both, strict=True)
+            }
         rows, inputs = rows[order] - first_b * is_b, is_b if self.crossing else None
         return group_columns(groups[order], inputs, rows, sizes.repeat(sizes), ids)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations  # so that help() shows the short names of types
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, Flags, Floats, Ints, is_masked
+from dtolf_mpi.arrays import Array, Flags, Floats, Ints
 from dtolf_mpi.results.columns import as_frame, beside
 
 
@@ -149,18 +148,3 @@ def label_column(index: Any, rows: Ints, pattern: str) -> dict[str, Any]:
     if index is None or index.tolist() == rows.tolist():
         return {}
     return {pattern.format(index.name or "index"): index.to_flat_index()}
-
-
-def with_gaps(values: Array, is_present: Flags) -> Array:
-    """Spread values over the places that are present. Under the mask lies what HDF5 gets."""
-    spread = np.zeros(len(is_present), values.dtype)
-    if (fill := {"i": -1, "f": np.nan, "O": b""}.get(values.dtype.kind)) is not None:
-        spread[:] = fill
-    places, mask = np.flatnonzero(is_present), ~is_present
-    spread[places], mask[places] = np.asarray(values), getattr(values, "mask", False)
-    return np.ma.array(spread, mask=mask)
-
-
-def concatenated(parts: Sequence[Array]) -> Array:
-    """Unlike NumPy's own function, this keeps any masks."""
-    return np.ma.concatenate(parts) if any(map(is_masked, parts)) else np.concatenate(parts)

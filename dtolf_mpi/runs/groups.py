@@ -8,10 +8,10 @@ import numpy as np
 from dtolf_mpi.arrays import Ints
 from dtolf_mpi.data.ids import rows_at_once
 from dtolf_mpi.io.output import Block
+from dtolf_mpi.io.tagged import spread
 from dtolf_mpi.pairs.chunks import sort_groups
 from dtolf_mpi.pairs.pieces import Pieces
 from dtolf_mpi.results.groups import group_columns
-from dtolf_mpi.results.partners import with_gaps
 from dtolf_mpi.runs.run import Run, S
 
 _log = logging.getLogger(__name__)
@@ -47,5 +47,5 @@ def _as_reported(run: Run[S], groups: Ints, rows: Ints, sizes: Ints) -> Block:
     is_b, rows, ids = rows >= a.total_rows, rows.copy(), {}
     for side, own, first, suffix in ((a, ~is_b, 0, "_a"), (b, is_b, a.total_rows, "_b")):
         rows[own] = side.numbering.reported(rows[own] - first)
-        ids |= {n: with_gaps(v, own) for n, v in side.fetch_ids(rows[own], suffix).items()}
+        ids |= {n: spread(v, own) for n, v in side.fetch_ids(rows[own], suffix).items()}
     return group_columns(groups, is_b.astype(np.int64), rows, sizes, ids)

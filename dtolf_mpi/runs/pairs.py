@@ -13,7 +13,9 @@ from dtolf_mpi.runs.run import Run, warn
 from dtolf_mpi.search.collector import row_offsets
 
 
-def list_pairs(run: Run[PairSettings], is_for_all: bool, forest: Forest | None = None) -> tuple[int, Iterator[Block]]:
+def list_pairs(
+    run: Run[PairSettings], is_for_all: bool, forest: Forest | None = None
+) -> tuple[int, Iterator[Block]]:
     """Their count, and their blocks. Only rank 0 gets those, unless it `is_for_all`.
 
     Any `forest` gets the pairs as they pass.

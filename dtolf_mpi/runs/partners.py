@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtolf_mpi.arrays import Floats, Ints
+from dtolf_mpi.arrays import Floats, Ints, block_rows
 from dtolf_mpi.data.cleaning import write_cleaned
 from dtolf_mpi.data.ids import rows_at_once
 from dtolf_mpi.io.output import Block
+from dtolf_mpi.io.tagged import spread
 from dtolf_mpi.kernels.lists import NO_INTS
 from dtolf_mpi.pairs.dedup import find_removed
 from dtolf_mpi.pairs.joining import RadiusSettings
 from dtolf_mpi.pairs.match import MatchSettings, Partnered, find_matches
 from dtolf_mpi.results.columns import beside
-from dtolf_mpi.results.partners import with_gaps
 from dtolf_mpi.runs.run import Run, S
 from dtolf_mpi.spill.spill_dict import SpillDict
 
@@ -28,6 +28,7 @@ class OwnTables(NamedTuple):
 
     tables: SpillDict[int, Block]
     sizes: list[list[int]]  # for each rank, the length of each of its blocks
+    width: int  # the blocks follow the `result_spans` of this width
 
 
 def list_matches(run: Run[MatchSettings]) -> OwnTables:
@@ -38,9 +39,10 @@ def list_matches(run: Run[MatchSettings]) -> OwnTables:
         nonlocal matched
         numbers, is_found = np.arange(span.start, span.stop), np.zeros(len(span), np.bool_)
         is_found[rows - span.start], matched = True, matched + len(rows)
-        found = {"row_b": with_gaps(partners, is_found), "distance": with_gaps(distances, is_found)}
+        found = {"row_b": spread(partners, is_found), "distance": spread(distances, is_found)}
+        np.asarray(found["row_b"])[~is_found] = -1  # HDF5 gets what lies under the mask
         ids = {f"{name}_a": column.take(numbers) for name, column in a.ids.items()}
-        ids |= {n: with_gaps(v, is_found) for n, v in b.fetch_ids(partners, "_b").items()}
+        ids |= {n: spread(v, is_found) for n, v in b.fetch_ids(partners, "_b").items()}
         return beside({"row_a": numbers, **found}, ids)
 
     tables = _own_tables(run, find_matches(run.datasets, run.settings), table)
@@ -57,15 +59,12 @@ def list_removed(run: Run[RadiusSettings]) -> OwnTables:
         ids = {name: column.take(rows) for name, column in a.ids.items()}
         kept_ids = {f"kept_{name}": values for name, values in b.fetch_ids(partners).items()}
         found = {"row": rows, "kept_row": partners, "distance": distances}
-        return beside(found, beside(kept_ids, ids) if kept_ids.keys() & ids else ids | kept_ids)
+        return beside(found, beside(ids, kept_ids))
 
     found = _own_tables(run, find_removed(run.datasets, run.settings), table)
     if "kept" in run.outputs:
         removed = (block["row"] for block in found.tables.values())
         write_cleaned(run.selections[0].source, a, removed, run.outputs["kept"])
-    count, total = sum(map(sum, found.sizes)), int(a.input_starts[-1])
-    skipped = f", of which {n:,} have missing values" if (n := len(a.numbering.dropped)) else ""
-    _log.info(f"removed {count:,} of {total:,} rows, and kept {total - count:,}{skipped}")
     return found
 
 
@@ -75,12 +74,10 @@ def _own_tables(
     """`table_of` may communicate. It gets a run of this rank's rows, and their partners."""
     job, a, b = run.job, run.datasets[0], run.datasets[-1]
     run.load_carried()
-    step, tables, sizes = rows_at_once(b.ids), SpillDict[int, Block](job.budget), []
-    spans = [
-        range(first, min(first + step, stop))
-        for start, stop in a.result_spans(1)
-        for first in range(start, stop, step)
-    ]
+    # So many values a row make the spans short enough for the partners' ids too.
+    width = -(-min(block_rows(2), rows_at_once(a.ids)) // rows_at_once(b.ids))
+    spans = [range(*span) for span in a.result_spans(width)]
+    tables, sizes = SpillDict[int, Block](job.budget), []
     reported = ((a.numbering.reported(x), b.numbering.reported(y), d) for x, y, d in found)
     take_below = partial(_take_below, reported, [NO_INTS, NO_INTS, np.empty(0)])
     with job.monitor.phase("reduce"):
@@ -90,7 +87,7 @@ def _own_tables(
             if span or not turn:
                 tables[turn] = table
                 sizes.append(len(next(iter(table.values()))))
-    return OwnTables(tables, job.team.allgather(sizes))
+    return OwnTables(tables, job.team.allgather(sizes), width)
 
 
 def _take_below(found: Partnered, rest: list[Ints | Floats], stop: int) -> Iterator[Ints]:
