@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, Flags, is_masked, with_missing
+from dtolf_mpi.arrays import Array, Flags, with_missing
 from dtolf_mpi.io.libraries import arrow
 from dtolf_mpi.io.texts import Texts
 
@@ -76,21 +76,6 @@ def from_texts(texts: Texts) -> Any:
     if texts.first_undecodable() is not None:
         texts = Texts.of(texts.decoded())
     return _from_buffers(arrow().large_string(), len(texts), texts.edges, texts.data)
-
-
-def from_numpy(values: Array) -> Any:
-    """Convert a column of a result. Masked cells become nulls."""
-    pyarrow = arrow()
-    if is_masked(values):
-        array = from_numpy(np.asarray(values))
-        valid = pyarrow.py_buffer(np.packbits(~np.ma.getmaskarray(values), bitorder="little"))
-        return pyarrow.Array.from_buffers(array.type, len(array), [valid, *array.buffers()[1:]])
-    if values.dtype.kind in "SO":
-        return from_texts(Texts.of_array(values)).cast(pyarrow.string())
-    if values.dtype.kind == "b":
-        return _from_buffers(pyarrow.bool_(), len(values), np.packbits(values, bitorder="little"))
-    values = np.ascontiguousarray(values, f"{values.dtype.kind}{min(values.itemsize, 8)}")
-    return _from_buffers(pyarrow.from_numpy_dtype(values.dtype), len(values), values)
 
 
 def _from_buffers(kind: Any, length: int, *buffers: Array) -> Any:
