@@ -64,6 +64,7 @@ bench-full: $(VENV)/.bench
 	$(BIN)/python benchmarks/matrix.py --full $(BENCH)
 	for part in calls costs formats quality; do $(BIN)/python benchmarks/$$part.py || exit; done
 	$(BIN)/python benchmarks/rankings.py --full
+	$(BIN)/python benchmarks/joins.py --full
 
 bench-paper: $(VENV)/.bench
 	$(BIN)/python benchmarks/paper.py --full $(BENCH)

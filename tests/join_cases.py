@@ -8,11 +8,14 @@ from unittest.mock import patch
 
 import numpy as np
 import oracle
+import pandas as pd
 from cases import make_pair_case
 from numpy.testing import assert_array_equal
-from running import read
+from opening import printed
+from running import own_part, read
 from scipy.sparse import coo_array, csgraph
 
+from dtolf_mpi import closest_pairs, connected_groups, deduplicate, match
 from dtolf_mpi.data.metric import Metric
 from dtolf_mpi.pairs.chunks import sort_groups
 from dtolf_mpi.pairs.dedup import find_removed
@@ -85,6 +88,7 @@ def in_small_parts(seed):
         patch("dtolf_mpi.pairs.thinning._HEAD", 7),
         patch("dtolf_mpi.pairs.chunks.PIECE_ROWS", 2 * rows[1]),
         patch("dtolf_mpi.pairs.partners.PIECE_ROWS", 4 * rows[1]),
+        patch("dtolf_mpi.pairs.partners._DENSE", seed % 2),
         patch("dtolf_mpi.pairs.forest._LEAST_BATCH", 50),
         patch("dtolf_mpi.pairs.match._FEW_PARTNERS", [-1, 999, 999][seed % 3]),
         patch("dtolf_mpi.search.collector.RUN_PAIRS", 300),
@@ -102,7 +106,8 @@ def questions(seed):
     def grouped(datasets, _):
         found = find_groups(datasets, GroupSettings(**given, distinct=distinct))
         count, blocks = sort_groups(found, len(points))
-        assert count == len(table := lines(blocks))
+        table = lines(blocks)
+        assert count == len(table)
         return table
 
     def thinned(datasets, comm):
@@ -147,3 +152,114 @@ def check_resumed(seed, folder, comm):
                 assert_array_equal(answer(datasets, fewer), expected, f"{name}, seed {seed}")
                 resumed += datasets[0].job.monitor.counts["resumed"]
     return resumed
+
+
+def make_frame(random, rows):
+    """A grid with ties and copies, one large group and many small ones, and some missing values."""
+    frame = pd.DataFrame(random.integers(9, size=(rows, 2)) * 1.0, columns=["x", "y"])
+    frame["kind"] = [f"k{n}" for n in random.integers(9, size=rows) * (random.random(rows) < 0.5)]
+    frame["name"] = [f"n{row}" for row in range(rows)]
+    frame.loc[random.random(rows) < 0.05, "x"] = np.nan
+    return frame.set_axis(pd.Index(frame.index[::-1] * 2 + 1, name="label"))
+
+
+def pairs_of_frames(frames, by, **options):
+    """The close pairs in the frames' own row numbers, with each group as an input of its own."""
+    found = []
+    for kind in frames[0]["kind"].unique() if by else [None]:
+        rows = [np.flatnonzero(f["x"].notna() & ((f["kind"] == kind) | (not by))) for f in frames]
+        if all(map(len, rows)):
+            inputs = [f[["x", "y"]].to_numpy()[own] for f, own in zip(frames, rows, strict=True)]
+            found += [(rows[0][a], rows[-1][b], d) for a, b, d in close_pairs(inputs, **options)]
+    return sorted(found, key=lambda pair: (pair[2], *pair[:2]))
+
+
+def check_frames(seed, comm=None):
+    """The public functions, with ids, labels, dropped rows and keys."""
+    random, metric = np.random.default_rng(seed), ["euclidean", "hamming"][seed % 4 == 3]
+    both, within = [make_frame(random, rows) for rows in (120, 70)], 0.5 if seed % 4 == 3 else 1
+    options = {"comm": comm, "id": "name", "missing": "drop", "metric": metric}
+
+    def whole(found):
+        return pd.concat(comm.allgather(found.to_pandas())) if comm else found.to_pandas()
+
+    def own(frame):
+        return frame.iloc[own_part(np.arange(len(frame)), comm)]
+
+    def assert_names(table, column, rows):
+        assert table[column].tolist() == [f"n{row}" for row in rows]
+
+    for frames, by in [(both[:1], None), (both, None), (both[:1], "kind"), (both, "kind")]:
+        a, b, is_crossing = frames[0], frames[-1], len(frames) == 2
+        pairs = pairs_of_frames(frames, by, within=within, metric=metric)
+        given = options | {"by": by, "against": own(b) if is_crossing else None}
+        with patch("dtolf_mpi.search.grouping._LEAST_LARGE_ROWS", 30):
+            listed = closest_pairs(own(a), within=within, **given)
+            top = closest_pairs(own(a), 40, **given)
+            grouped = connected_groups(own(a), within, **given)
+            thinned = deduplicate(own(a), within, **given)
+        for found, expected in [
+            (listed, pairs),
+            (top, pairs_of_frames(frames, by, metric=metric)[:40]),
+        ]:
+            assert lines([(found.row_a, found.row_b, found.distance)]) == expected
+
+        rows = grouped.row + len(a) * grouped.input if is_crossing else grouped.row
+        assert lines([(grouped.group, rows, grouped.size)]) == groups(pairs, list(map(len, frames)))
+        table = grouped.to_pandas()
+        assert table.index.equals(pd.concat(frames).index[rows])
+        for side, column in enumerate(["name_a", "name_b"] if is_crossing else ["name"]):
+            is_own = (rows >= len(a)) == side
+            assert_names(table[is_own], column, grouped.row[is_own])
+            assert table[column][~is_own].isna().all()
+        of_pairs = {name: values.tolist() for name, values in listed.groups().items()}
+        assert of_pairs == {name: values.tolist() for name, values in grouped.columns().items()}
+
+        table, expected = whole(thinned), removed(pairs, is_crossing)
+        assert lines([(table["row"], table["kept_row"], table["distance"])]) == expected
+        assert table.index.equals(a.index[table["row"]])
+        assert table["kept_label"].tolist() == b.index[table["kept_row"]].tolist()
+        assert_names(table, "name", table["row"])
+        assert_names(table, "kept_name", table["kept_row"])
+        assert thinned.kept.tolist() == (~own(a).index.isin(table.index)).tolist()
+
+    pairs = pairs_of_frames(both, None, within=within, metric=metric)
+    for one_to_one in (False, True):
+        table = whole(match(own(a), own(b), within, one_to_one=one_to_one, **options))
+        assert table.index.equals(a.index)
+        assert table["kind_a"].tolist() == a["kind"].tolist()
+        found = table[table["row_b"].notna()]
+        expected = matches(pairs, one_to_one)
+        assert lines([(found["row_a"], found["row_b"], found["distance"])]) == expected
+        assert found["label_b"].tolist() == b.index[found["row_b"].to_numpy(int)].tolist()
+        assert_names(found, "name_b", found["row_b"])
+        assert table.drop(found.index).filter(regex="_b$|distance").isna().all(axis=None)
+
+
+def check_commands(folder, comm):
+    """All ranks write the bytes, and print the lines, that one process does."""
+    random = np.random.default_rng(0)
+    for name, rows in [("a", 90), ("b", 60)] if comm.rank == 0 else ():
+        make_frame(random, rows).to_csv(folder / f"{name}.csv", index=False)
+    against = f"--against {folder}/b.csv"
+    for line in [
+        f"match {against}",
+        f"match {against} --one-to-one -o OUT/match.h5",
+        f"match {against} -o OUT/match.parquet",
+        "dedup -o OUT/kept.csv --removed OUT/removed.csv --carry kind",
+        f"dedup {against} -o OUT/clean.parquet --removed OUT/leaks.h5",
+        "pairs --groups OUT/groups.csv --carry kind",
+        f"pairs {against} --by kind -o OUT/pairs.csv --groups OUT/crossing.parquet",
+    ]:
+        results = []
+        for output, team in [(folder / "ranks", comm), (folder / "alone", None)]:
+            output.mkdir(exist_ok=True)
+            comm.Barrier()
+            if team or comm.rank == 0:
+                name, *words = line.replace("OUT", str(output)).split()
+                given = folder / "a.csv", "--within", 1, "--id", "name", "--missing", "drop"
+                text = printed(name, *given, *words, comm=team)
+                assert not text.startswith("error"), text
+            if comm.rank == 0:
+                results.append((text, {path.name: path.read_bytes() for path in output.iterdir()}))
+        assert results[:1] == results[1:], line

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import cleaning_cases
 import global_cases
+import join_cases
 import neighbour_cases
 import numpy as np
 import option_cases
@@ -90,6 +91,18 @@ def check_neighbours(first, stop):
     assert_array_equal(np.concatenate(comm.allgather(found.neighbour)), alone.neighbour)
     rows = comm.allgather(nearest_neighbours(own_old, 1, comm).columns()["row"])
     assert_array_equal(np.concatenate(rows), np.arange(60))
+
+
+def check_joins(first, stop, folder):
+    for seed in range(int(first), int(stop)):
+        join_cases.check(seed, comm)
+    join_cases.check_frames(int(first), comm)
+    join_cases.check_commands(Path(folder), comm)
+
+
+def resume_joins(first, stop, folder):
+    seeds = range(int(first), int(stop))
+    assert comm.allreduce(sum(join_cases.check_resumed(n, Path(folder), comm) for n in seeds))
 
 
 def check_sweeps(first, stop):

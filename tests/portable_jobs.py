@@ -62,6 +62,13 @@ def _jobs():
     yield "ties.csv", "outliers @grid --duplicates count --rank-by k-distance --engine boxes"
     groups = "--groups within.csv-groups.csv"
     yield "within.csv", f"pairs {_METRICS['sky']} --within 2 {groups} --engine boxes"
+    for engine in ("boxes", "blocks"):
+        rows = f"{_METRICS['sky']} --within 4 --engine {engine}"
+        yield f"match-{engine}.csv", f"match {rows} --against @angles-new"
+        yield f"one-to-one-{engine}.h5", f"match {rows} --against @angles-new --one-to-one"
+        yield f"dedup-{engine}.npy", f"dedup {rows} --removed dedup-{engine}.npy-removed.csv"
+        yield f"groups-{engine}.csv", f"pairs @grid --within 1 --engine {engine}"
+    yield "leaks.npy", "dedup @plain --within 0.2 --against @plain-new --removed leaks.npy-rows.csv"
     yield "store-plain.h5", "partition @plain"
     yield "store-grid.h5", "partition @large-grid"
     yield "store-zeros.h5", "partition @zeros @other-zeros"
@@ -100,7 +107,8 @@ def _run(name):
     words = [f"../inputs/{w[1:]}.npy" if w[0] == "@" else w for w in JOBS[name].split()]
     command = dtolf_gen if name.startswith("gen-") else dtolf
     threads = ["--threads", "2"] if command is dtolf else []
-    sys.argv[1:] = [*words, *threads, "--quiet", "-o", name]
+    output = "--groups" if name.startswith("groups-") else "-o"
+    sys.argv[1:] = [*words, *threads, "--quiet", output, name]
     # Each processor would choose its own filter, and so need kernels that were not recorded.
     unwanted = Float32Filter if name.startswith("uint8") else Uint8Filter
     with ExitStack() as stack:

@@ -82,7 +82,11 @@ def test_pairs_and_their_groups(tmp_path):
     done = run("dtolf", "pairs", path, "--within", 1.5, *outputs, ranks=2)
     written = (tmp_path / "pairs.csv").read_text()
     assert written == "row_a,row_b,distance\n1,4,0.0\n0,2,1.0\n2,5,1.5\n"
-    assert read_csv(tmp_path / "groups.csv") == {"group": [0, 0, 0, 1, 1], "row": [0, 2, 5, 1, 4]}
+    assert read_csv(tmp_path / "groups.csv") == {
+        "group": [0, 0, 0, 1, 1],
+        "row": [0, 2, 5, 1, 4],
+        "size": [3, 3, 3, 2, 2],
+    }
     assert "engine: boxes" in done.stderr
 
     other = save(tmp_path / "other.h5", [89, 50])
@@ -96,6 +100,7 @@ def test_pairs_and_their_groups(tmp_path):
         "group": [1, 1, 1, 6, 6],
         "input": [0, 0, 1, 0, 1],
         "row": [1, 4, 1, 6, 0],
+        "size": [3, 3, 3, 2, 2],
     }
 
     run("dtolf", "pairs", path, "--within", 0.5, "--distinct", *outputs)

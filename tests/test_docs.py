@@ -175,7 +175,10 @@ def test_three_tasks_with_pairs(monkeypatch):
         Path("pairs.csv").read_text()
         == "row_a,row_b,distance,path_a,path_b\n0,2,3.0,photos/a.jpg,photos/c.jpg\n"
     )
-    assert Path("groups.csv").read_text() == "group,row\n0,0\n0,2\n"
+    assert (
+        Path("groups.csv").read_text()
+        == "group,row,size,path\n0,0,2,photos/a.jpg\n0,2,2,photos/c.jpg\n"
+    )
 
 
 PUBLIC = [*dtolf_mpi.__all__, "KNeighborsTransformer", "LocalOutlierFactor"]

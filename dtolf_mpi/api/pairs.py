@@ -106,7 +106,7 @@ def connected_groups(
     seed: int | None = None,
     **options: Unpack[Options],
 ) -> Groups:
-    """Friends-of-friends: the groups that chains of close pairs join. With `comm`, it is collective.
+    """Friends-of-friends: the groups that close pairs link. With `comm`, it is collective.
 
     It gives what `closest_pairs(points, within=within).groups()` does, but holds no pair.
 

@@ -10,7 +10,7 @@ import numpy as np
 from dtolf_mpi.api.neighbours import nearest_neighbours
 from dtolf_mpi.api.options import Options
 from dtolf_mpi.api.outliers import lof_scores, top_outliers
-from dtolf_mpi.api.pairs import closest_pairs
+from dtolf_mpi.api.pairs import closest_pairs, connected_groups, deduplicate, match
 from dtolf_mpi.arguments import VECTOR_METRICS
 from dtolf_mpi.arrays import Array
 from dtolf_mpi.data.dataset import dataset_of
@@ -63,10 +63,21 @@ def _run_jobs(points: Array, options: Options) -> None:
     top_outliers(points, [3, 5], explain=True, **options)
     lof_scores(points[-100:], 5, reference=points, **options)
     nearest_neighbours(points, 5, **options)
-    closest_pairs(points, **options).groups()
+    _run_joins(points, options)
+
+
+def _run_joins(points: Array, options: Options) -> None:
+    pairs = closest_pairs(points, **options)
+    within, others = pairs.distance[-1], points[::2]
+    connected_groups(points, within, **options)
+    deduplicate(points, within, **options)
+    deduplicate(points, within, against=others, **options)
+    for one_to_one in (False, True):
+        match(points, others, within, one_to_one=one_to_one, **options)
+    match(points[:300], points[:100], 1e300, **options)  # so wide a radius takes a query
 
 
 def _run_signature_jobs(metric: str) -> None:
     words = np.random.default_rng(0).integers(2**16, size=(_ROWS, 2))
-    closest_pairs(words, metric=metric).groups()
+    _run_joins(words, Options(metric=metric))
     nearest_neighbours(words[:300], 5, metric=metric)

@@ -24,9 +24,9 @@ from dtolf_mpi.pairs.chunks import Chunks
 from dtolf_mpi.pairs.groups import groups_of
 from dtolf_mpi.pairs.joining import Join, RadiusSettings, start_join
 from dtolf_mpi.pairs.match import Partnered
-from dtolf_mpi.pairs.partners import best_offers, find_offers, for_members, local_partners
+from dtolf_mpi.pairs.partners import best_offers, find_offers, for_members, local_partners, part_of
 from dtolf_mpi.pairs.pieces import Piece, Pieces, ToSpans
-from dtolf_mpi.pairs.thinning import part_of, thin
+from dtolf_mpi.pairs.thinning import thin
 from dtolf_mpi.parallel.exchange import exchange
 from dtolf_mpi.parallel.route import RowShuffle
 from dtolf_mpi.partition.shuffle import Partition

@@ -1,4 +1,4 @@
-"""Each row's match in a second input: its nearest row within a radius, or one that is still free."""
+"""Each row's match in a second input: the nearest within a radius, or the nearest free one."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

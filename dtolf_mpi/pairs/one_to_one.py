@@ -1,8 +1,8 @@
 """Taking pairs by (distance, row_a, row_b) while both rows are free.
 
-The pairs are sorted on disk, and every rank reads them all in that order, so a long chain of choices
-costs no more communication than any other pairs. The copies of a location in the second input are
-equally far from every row, so they are used in ascending order, and one pair stands for them all.
+The pairs are sorted on disk, and every rank reads them all in that order, so a long chain of
+choices costs no more communication than any other pairs. The copies of a location in the second
+input are equally far from every row, so they are used in order, and one pair stands for them all.
 """
 
 from collections.abc import Iterator

@@ -17,11 +17,13 @@ from dtolf_mpi.kernels.tree import Tree
 from dtolf_mpi.pairs.joining import Join
 from dtolf_mpi.pairs.pieces import PIECE_ROWS, Piece, Pieces, ToSpans
 from dtolf_mpi.parallel.checkpoint import Keep
-from dtolf_mpi.partition.locations import Members
+from dtolf_mpi.partition.locations import Locations, Members
+from dtolf_mpi.search.boxes.join import index_locations
 from dtolf_mpi.search.collector import Collector, Listing
 from dtolf_mpi.search.engine import LocalIndex, LocalSearch
 
 _BYTES_AN_OFFER = 48
+_DENSE = 16  # close pairs a location
 
 
 def find_offers(join: Join, by_row: bool) -> Pieces:
@@ -57,7 +59,7 @@ def best_offers(offers: Pieces, starts: Ints, by_row: bool) -> Iterator[tuple[In
 def local_partners(
     search: LocalSearch, a: LocalIndex, b: LocalIndex, reaches: Floats, by_row: bool
 ) -> Partners:
-    """The best partner in `b` of each location of `a`, within its own reach; none if that is < 0."""
+    """The best partner in `b` of each location of `a`, within a reach that may be negative."""
     best, rows = Partners.none(len(reaches), by_row), b.members.first_rows
     if not len(reaches) or not len(rows):
         return best
@@ -68,10 +70,47 @@ def local_partners(
         padded, scanned = np.append(reaches, np.zeros(LANES)), np.empty(LANES)
         find_tree_partners(a.structure, tree, (rows, least_rows), padded, best, stack, scanned)
         return best
-    for found in search.close_pairs(a, b, np.maximum(reaches, 0)):
-        found = within(found, found.squares <= reaches[found.a])
-        offer_partners(best, found.a, rows[found.b], found.squares)
+    # A block compares whole tiles. Where many of their pairs are close, the first few rows decide.
+    own = np.flatnonzero(reaches >= 0)
+    if _offer_close_pairs(search, a, own, b, reaches, best, _DENSE if by_row else np.inf):
+        return best
+    order, start = np.argsort(rows), 0
+    while len(own) and start < len(order):
+        targets = part_of(search, b, order[start : (start := 4 * start + 16)])
+        _offer_close_pairs(search, a, own, targets, reaches, best, np.inf)
+        own = own[best.rows[own] > targets.members.rows[-1]]
     return best
+
+
+def _offer_close_pairs(
+    search: LocalSearch,
+    a: LocalIndex,
+    own: Ints,
+    b: LocalIndex,
+    reaches: Floats,
+    best: Partners,
+    most: float,
+) -> bool:
+    """For the locations `own` of `a`. Returns false if it gave up, at `most` pairs for each."""
+    part, rows, left = (
+        a if len(own) == len(reaches) else part_of(search, a, own),
+        b.members.first_rows,
+        most * len(own),
+    )
+    for found in search.close_pairs(part, b, reaches[own]) if len(own) else ():
+        found = within(found, found.squares <= reaches[own[found.a]])
+        offer_partners(best, own[found.a], rows[found.b], found.squares)
+        if (left := left - len(found.a)) < 0:
+            return False
+    return True
+
+
+def part_of(search: LocalSearch, index: LocalIndex, chosen: Ints) -> LocalIndex:
+    """An index of some locations, by their first rows. A block keeps the order of `chosen`."""
+    members = index.members.take(chosen, 1)
+    if isinstance(index.structure, Tree):
+        return index_locations(search, Locations(index.structure.points[chosen], members))
+    return LocalIndex(index.structure.part(chosen), members, members.sizes, index.values[chosen])
 
 
 def within(found: PairBuffer, is_near: Flags) -> PairBuffer:

@@ -7,9 +7,7 @@ from dtolf_mpi.kernels.lanes import LANES
 from dtolf_mpi.kernels.pairs import PairBuffer
 from dtolf_mpi.kernels.partners import Partners, offer_partners, thin_pairs, thin_tree
 from dtolf_mpi.kernels.tree import Tree
-from dtolf_mpi.pairs.partners import local_partners, within
-from dtolf_mpi.partition.locations import Locations
-from dtolf_mpi.search.boxes.join import index_locations
+from dtolf_mpi.pairs.partners import local_partners, part_of, within
 from dtolf_mpi.search.engine import LocalIndex, LocalSearch
 
 _HEAD = 256  # locations of a block; all their pairs are held at once
@@ -31,19 +29,11 @@ def thin(search: LocalSearch, index: LocalIndex, alive: Flags, limit: float) -> 
         offer_partners(best, head, rows[head], np.zeros(len(head)))
         thin_pairs(_sorted_pairs(search, index, head, limit), rows, best)
         kept = part_of(search, index, head[best.rows[head] == rows[head]])
-        rest, reaches = part_of(search, index, waiting), np.full(len(waiting), limit)
-        places, partners, squares = local_partners(search, rest, kept, reaches, by_row=True).found()
-        offer_partners(best, waiting[places], partners, squares)
-        waiting = np.delete(waiting, places)
+        reaches = np.full(len(rows), -1.0)
+        reaches[waiting] = limit
+        offer_partners(best, *local_partners(search, index, kept, reaches, by_row=True).found())
+        waiting = waiting[best.rows[waiting] == np.inf]
     return best
-
-
-def part_of(search: LocalSearch, index: LocalIndex, chosen: Ints) -> LocalIndex:
-    """An index of some locations, by their first rows. A block keeps the order of `chosen`."""
-    members = index.members.take(chosen, 1)
-    if isinstance(index.structure, Tree):
-        return index_locations(search, Locations(index.structure.points[chosen], members))
-    return LocalIndex(index.structure.part(chosen), members, members.sizes, index.values[chosen])
 
 
 def _sorted_pairs(search: LocalSearch, index: LocalIndex, head: Ints, limit: float) -> PairBuffer:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from dtolf_mpi.arrays import Floats, Ints, block_rows
-from dtolf_mpi.data.cleaning import write_cleaned
 from dtolf_mpi.data.ids import rows_at_once
 from dtolf_mpi.io.output import Block
 from dtolf_mpi.io.tagged import spread
@@ -47,7 +46,7 @@ def list_matches(run: Run[MatchSettings]) -> OwnTables:
 
     tables = _own_tables(run, find_matches(run.datasets, run.settings), table)
     matched, total = int(run.job.team.reduce(matched)), int(a.input_starts[-1])
-    _log.info(f"matched {matched:,} of {total:,} rows; {total - matched:,} have no match")
+    _log.info(f"matched {matched:,} of {total:,} rows; {total - matched:,} without a match")
     return tables
 
 
@@ -63,6 +62,8 @@ def list_removed(run: Run[RadiusSettings]) -> OwnTables:
 
     found = _own_tables(run, find_removed(run.datasets, run.settings), table)
     if "kept" in run.outputs:
+        from dtolf_mpi.data.cleaning import write_cleaned  # it loads pyarrow
+
         removed = (block["row"] for block in found.tables.values())
         write_cleaned(run.selections[0].source, a, removed, run.outputs["kept"])
     return found
