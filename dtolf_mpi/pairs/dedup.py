@@ -153,7 +153,8 @@ class _Sweep:
     def _load(self, chunk: int) -> tuple[LocalIndex, Flags]:
         if chunk in self._indexes:
             return self._indexes[chunk], self._alive[chunk]
-        index = self._search.index(Partition(*self._shuffled.take(chunk), NO_INTS, NO_INTS))
+        points, rows = self._shuffled.take(chunk)
+        index = self._search.index(Partition(points, rows, NO_INTS, NO_INTS))
         return index, np.ones(len(index.copies), np.bool_)
 
     def _thin(self, chunk: int) -> None:

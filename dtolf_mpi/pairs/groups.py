@@ -82,8 +82,8 @@ class _GroupCollector(Collector):
         """Collective."""
         team, found = self.job.team, Pieces(self.job)
         with team.collective_errors():
-            for piece in () if self.distinct else self.pile_copies():
-                self._copies.add(piece)
+            for copies in () if self.distinct else self.pile_copies():
+                self._copies.add(copies)
             own = self._forest.groups()
         for rank in range(team.size):
             links = team.broadcast(own, rank)

@@ -34,8 +34,8 @@ def match_one_to_one(join: Join) -> Pieces:
     job, (a, b) = join.inputs[0].job, join.inputs
     job.budget.set_aside(pairs_held(job, None) * BYTES_A_PAIR + a.total_rows + b.total_rows)
     if a.total_rows * b.total_rows > (capacity := Capacity(job, holds_all=False)).pairs:
-        pairs = least_pairs(join.engine, join.inputs, join.demand.limit, copies_count=False)
-        capacity.require(pairs, "at least about ", may_have_top=False)
+        least = least_pairs(join.engine, join.inputs, join.demand.limit, copies_count=False)
+        capacity.require(least, "at least about ", may_have_top=False)
     collector = _Collector(job, None, join.demand.limit, distinct=False)
     join.run(collector)
     start, stop = a.starts[job.team.rank : job.team.rank + 2]

@@ -42,7 +42,7 @@ def best_offers(offers: Pieces, starts: Ints, by_row: bool) -> Iterator[tuple[In
     """
     job, total = offers.job, int(starts[-1])
     step = max(PIECE_ROWS * total // max(offers.total_rows(), total), 1)
-    firsts = range(*starts[job.team.rank : job.team.rank + 2].tolist(), step)
+    firsts = range(starts[job.team.rank], starts[job.team.rank + 1], step)
     with job.monitor.phase("reduce"):
         spans = ToSpans(job, firsts, [NO_INTS, NO_INTS, np.empty(0)], offers.drain())
     job.budget.require(spans.largest * _BYTES_AN_OFFER, "so many partners")
@@ -92,11 +92,8 @@ def _offer_close_pairs(
     most: float,
 ) -> bool:
     """For the locations `own` of `a`. Returns false if it gave up, at `most` pairs for each."""
-    part, rows, left = (
-        a if len(own) == len(reaches) else part_of(search, a, own),
-        b.members.first_rows,
-        most * len(own),
-    )
+    part = a if len(own) == len(reaches) else part_of(search, a, own)
+    rows, left = b.members.first_rows, most * len(own)
     for found in search.close_pairs(part, b, reaches[own]) if len(own) else ():
         found = within(found, found.squares <= reaches[own[found.a]])
         offer_partners(best, own[found.a], rows[found.b], found.squares)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dtolf_mpi.arrays import Ints
+from dtolf_mpi.arrays import Array, Ints
 from dtolf_mpi.data.ids import rows_at_once
 from dtolf_mpi.io.output import Block
 from dtolf_mpi.io.tagged import spread
@@ -44,7 +44,7 @@ def _as_reported(run: Run[S], groups: Ints, rows: Ints, sizes: Ints) -> Block:
     if a is b:
         rows = a.numbering.reported(rows)
         return group_columns(groups, None, rows, sizes, a.fetch_ids(rows))
-    is_b, rows, ids = rows >= a.total_rows, rows.copy(), {}
+    is_b, rows, ids = rows >= a.total_rows, rows.copy(), dict[str, Array]()
     for side, own, first, suffix in ((a, ~is_b, 0, "_a"), (b, is_b, a.total_rows, "_b")):
         rows[own] = side.numbering.reported(rows[own] - first)
         ids |= {n: spread(v, own) for n, v in side.fetch_ids(rows[own], suffix).items()}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtolf_mpi.arrays import Floats, Ints, block_rows
+from dtolf_mpi.arrays import Array, Floats, Ints, block_rows
 from dtolf_mpi.data.ids import rows_at_once
 from dtolf_mpi.io.output import Block
 from dtolf_mpi.io.tagged import spread
@@ -91,7 +91,7 @@ def _own_tables(
     return OwnTables(tables, job.team.allgather(sizes), width)
 
 
-def _take_below(found: Partnered, rest: list[Ints | Floats], stop: int) -> Iterator[Ints]:
+def _take_below(found: Partnered, rest: list[Array], stop: int) -> Iterator[Array]:
     """Not collective. The next rows up to `stop`. `rest` holds what was read beyond them."""
     parts = [tuple(rest)]
     while not (len(parts[-1][0]) and parts[-1][0][-1] >= stop) and (more := next(found, None)):
