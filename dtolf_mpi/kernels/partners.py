@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dtolf_mpi.arrays import Floats, Indices, Ints
-from dtolf_mpi.kernels.jit import helper, kernel, signed, unsigned
-from dtolf_mpi.kernels.lanes import LANES, at_most, first_lane, load, splat, store
+from dtolf_mpi.kernels.jit import helper, kernel, signed, unsigned, unsigned32
+from dtolf_mpi.kernels.lanes import LANES, at_most, first_lane, greatest, larger, load, splat, store
 from dtolf_mpi.kernels.pairs import PairBuffer
-from dtolf_mpi.kernels.space import square_between
+from dtolf_mpi.kernels.space import gap_between, period_of, square_between, term
 from dtolf_mpi.kernels.tree import Tree, leaf_mask, push_children, squares_to_box, squares_to_point
 
 
@@ -71,9 +71,10 @@ def find_tree_partners(
     first_rows, least_rows = rows
     for leaf in queries.leaves:
         start, stack[0], waiting = signed(queries.start[leaf]), 0, 1
+        widest = greatest(load(reaches, start))
         while waiting:
             waiting -= 1
-            node = unsigned(stack[waiting])
+            node = unsigned(_fork_below(targets, signed(stack[waiting]), queries, leaf, widest))
             to_box = squares_to_box(queries, start, targets.low, targets.high, node)
             lanes = at_most(to_box, load(reaches, start)) & leaf_mask(queries, leaf)
             if lanes and best.by_row:
@@ -99,6 +100,29 @@ def find_tree_partners(
                     _offer(best, query, first_rows[unsigned(first + hit)], scanned[hit])
                     if not best.by_row:
                         reaches[unsigned(query)] = best.squares[unsigned(query)]
+
+
+@helper
+def _fork_below(targets: Tree, node: int, queries: Tree, leaf: int, reach: float) -> int:
+    """Go down for as long as the column of the cut puts one half out of a leaf's reach."""
+    space, own = targets.space, unsigned(leaf)
+    while targets.child[unsigned(node)]:
+        child, column = (
+            unsigned32(targets.child[unsigned(node)]),
+            unsigned32(targets.cut_column[unsigned(node)]),
+        )
+        low, high, period = (
+            queries.low[own, column],
+            queries.high[own, column],
+            period_of(space, column),
+        )
+        lows, highs = targets.low[:, column], targets.high[:, column]
+        lower = gap_between(space, low, high, lows[child], highs[child], period)
+        upper = gap_between(space, low, high, lows[child + 1], highs[child + 1], period)
+        if term(space, larger(larger(lower, upper), 0.0)) <= reach:
+            break
+        node = signed(child) + (upper < lower)
+    return node
 
 
 @kernel
