@@ -102,7 +102,7 @@ def test_a_signal_to_any_rank_leaves_no_draft(rank, points_file, tmp_path):
 @pytest.mark.parametrize("launcher", ["", "mpiexec -n 2"])
 def test_files_are_written_though_the_tables_reader_has_left(launcher, tmp_path):
     save(tmp_path / "points.h5", POINTS)
-    options = "--within 0.01 --groups groups.csv --stats stats.json"
+    options = "--within 0.01 --top 1000000 --groups groups.csv --stats stats.json"
     done = run("sh", "-c", f"{launcher} dtolf pairs points.h5 {options} | head -1", cwd=tmp_path)
     assert done.stdout.split() == ["row_a", "row_b", "distance"]
     expected = pd.DataFrame(closest_pairs(POINTS, within=0.01).groups())

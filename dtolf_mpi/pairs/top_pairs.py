@@ -98,7 +98,7 @@ def _collect(
     if not top and not settings.distinct and possible > (fit := Capacity(job, holds_all)).pairs:
         fit.require(least_pairs(join.engine, join.inputs, join.demand.limit), "at least about ")
     kept = join.search.copy() if keeps_search and join.search else None
-    collector = PairCollector(job, top, join.demand.limit, settings.distinct)
+    collector = PairCollector(job, top, join.demand.limit, settings.distinct, settings.top)
     join.run(collector)
     return collector, join.distance_of, kept
 
@@ -131,10 +131,8 @@ def _collect_by_keys(
 
 def _top_held(datasets: Sequence[Dataset], settings: PairSettings) -> int | None:
     """Set memory aside for the list. One pair more shows whether it is cut inside a tie."""
-    job, top = (
-        datasets[0].job,
-        settings.top and min(settings.top + 1, _possible_pairs(datasets), 2**62),
-    )
+    job, possible = datasets[0].job, _possible_pairs(datasets)
+    top = settings.top and min(settings.top + 1, possible, 2**62)
     job.budget.set_aside(pairs_held(job, top) * BYTES_A_PAIR)
     return top
 

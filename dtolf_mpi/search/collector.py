@@ -165,8 +165,12 @@ class Listing(ABC):
 class PairCollector(Collector):
     """One rank's first `top` pairs of rows within a limit, or all of them."""
 
-    def __init__(self, job: Job, top: int | None, limit: float, distinct: bool) -> None:
+    def __init__(
+        self, job: Job, top: int | None, limit: float, distinct: bool, listed: int | None = None
+    ) -> None:
+        """Where only so many are `listed`, a further pair is sought only if it ties."""
         super().__init__(job, limit)
+        self._listed = listed or NO_ROW
         self.top, self.distinct, self._most_held = top, distinct, pairs_held(job, top)
         self.rows_needed = self.copies_sent = rows_needed(top, distinct)
         self._best = TopK(top or NO_ROW, PAIR, (limit, NO_ROW, NO_ROW))
@@ -191,8 +195,8 @@ class PairCollector(Collector):
                 self._end_run()
 
     def sync_threshold(self) -> None:
-        if self.top:
-            self._best.sync_threshold(self.job)
+        if self.top and len(best := self._best.sync_threshold(self.job)) >= self._listed:
+            self.lower_limit(float(best["square"][self._listed - 1]))
 
     def finish(self) -> tuple[int, Iterator[Array]]:
         """Collective, as is iterating. Return the count of pairs and their batches in order.
