@@ -107,7 +107,7 @@ class Carrier:
             if self._asked is not None:
                 offered = self._named(offered, self._asked)
             offered = [
-                {name: offer for name, offer in offers.items() if name not in each.source.id_names}
+                {name: offer for name, offer in offers.items() if name not in each.source.shown_ids}
                 for each, offers in zip(self._selections, offered, strict=True)
             ]
             unheld = {

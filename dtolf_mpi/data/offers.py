@@ -63,4 +63,4 @@ def offers_of(part: Part, source: Input) -> dict[str, Offer]:
 
 
 def _listed(part: Part, source: Input) -> set[str]:
-    return {*(part.schema.names[column] for column in part.columns), *source.id_names}
+    return {*(part.schema.names[column] for column in part.columns), *source.shown_ids}

@@ -1,5 +1,7 @@
 """Showing that a location's k-distance is small, which is much quicker than finding it."""
 
+from typing import Any
+
 import numpy as np
 
 from dtolf_mpi.arrays import Floats, Indices
@@ -19,7 +21,7 @@ from dtolf_mpi.kernels.tree import (
 
 def skip_dense(tree: Tree, k: int, floor: float, squares: Floats) -> None:
     """Put SKIP in `squares` for locations that have k others at squares strictly below `floor`."""
-    key = np.int32((np.float64(floor).view(np.int64) >> 32) - 1)  # a lesser key is a lesser square
+    key: Any = np.int32((np.float64(floor).view(np.int64) >> 32) - 1)  # so its squares are less
     stack, counts = np.empty(tree.depth + 2, np.int32), np.empty(LANES, np.int32)
     _skip_dense(tree, k, floor, key, stack, counts, squares)
 
