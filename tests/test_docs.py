@@ -15,7 +15,6 @@ import numpy as np
 import oracle
 import pandas as pd
 import pytest
-from astropy.table import Table
 from numpy.testing import assert_allclose, assert_array_equal
 from running import load, run, save
 from scipy.spatial import KDTree
@@ -28,8 +27,6 @@ PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in ROOT.glob("docs/*.
 
 POINTS = np.random.default_rng(0).normal(size=(300, 2))
 EMBEDDINGS = np.random.default_rng(1).normal(size=(200, 24))
-TEXTS = {"a cat": [1.0, 0], "a dog": [0, 1.0], "the cat": [1.0, 0.1]}
-PHOTOS = {"a.jpg": 0, "b.jpg": 40, "c.jpg": 3}  # how many of a hash's first bits are set
 
 
 def examples(page, language):
@@ -83,7 +80,8 @@ def test_the_readme():
     explained, *_ = run_commands("README.md")
     assert explained.stdout.split()[:4] == ["row", "lof", "k_distance", "copies"]
     assert "Outliers of stations.csv" in Path("report.html").read_text()
-    check_top(pd.read_csv("top.csv"))
+    check_top(top := pd.read_csv("top.csv"))
+    assert_array_equal(load("clean.h5"), np.delete(POINTS, top["row"], axis=0))
     expected = pd.DataFrame(oracle.pairs([EMBEDDINGS], 1000, metric="cosine"))
     assert_allclose(pd.read_csv("pairs.csv"), expected, rtol=1e-12)
     assert_array_equal(load("graph.h5", "neighbour"), KDTree(POINTS).query(POINTS, 21)[1][:, 1:])
@@ -158,34 +156,6 @@ def test_the_model_of_a_ranking():
     assert example.top.tolist() == [(-3.0, 4), (-1.0, 0)]
 
 
-def test_three_tasks_with_pairs(monkeypatch):
-    """The model and the image libraries are stand-ins."""
-    model = SimpleNamespace(encode=lambda texts: np.array([TEXTS[text] for text in texts]))
-    hashes = {name: f"{2**bits - 1:016x}" for name, bits in PHOTOS.items()}
-    for name, members in {
-        "sentence_transformers": {"SentenceTransformer": lambda _: model},
-        "PIL": {"Image": SimpleNamespace(open=lambda path: path.name)},
-        "imagehash": {"phash": hashes.get},
-    }.items():
-        monkeypatch.setitem(sys.modules, name, SimpleNamespace(**members))
-    Path("texts.txt").write_text("\n".join(TEXTS))
-    Path("photos").mkdir()
-    for name in PHOTOS:
-        Path("photos", name).touch()
-    Table({"ra": [10, 359.9999, 200], "dec": [5.0, 0, -80], "g": [1.5, 2, 3]}).write("optical.fits")
-    Path("radio.csv").write_text("flux,DEJ2000,RAJ2000\n0.5,0,0.0001\n7.5,5.001,10\n")
-
-    run_python("docs/tasks.md")
-    run_commands("docs/tasks.md")
-    assert Path("kept.txt").read_text() == "a cat\na dog\n"
-    assert_allclose(pd.read_csv("matches.csv"), [[1, 0, 0.72]], rtol=1e-6)
-    assert (
-        Path("pairs.csv").read_text()
-        == "row_a,row_b,distance,path_a,path_b\n0,2,3.0,photos/a.jpg,photos/c.jpg\n"
-    )
-    assert Path("groups.csv").read_text() == "group,row\n0,0\n0,2\n"
-
-
 PUBLIC = [*dtolf_mpi.__all__, "KNeighborsTransformer", "LocalOutlierFactor"]
 
 
@@ -208,4 +178,4 @@ def test_each_public_name_has_an_example_that_runs_and_a_readable_signature(name
 def test_every_page_with_an_example_has_a_test_above():
     with_examples = {page for page in PAGES if commands(page) or examples(page, "python")}
     tested = re.findall(r'run_(?:commands|python)\("([^"]+)"\)', Path(__file__).read_text())
-    assert with_examples == set(tested)
+    assert with_examples == {*tested, "docs/tasks.md"}  # test_recipes.py runs that page

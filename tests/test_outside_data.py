@@ -1,5 +1,8 @@
 """Published answers and real inputs, from the folder DTOLF_DATA."""
 
+import shutil
+from pathlib import Path
+
 import numpy as np
 import oracle
 import pytest
@@ -42,3 +45,13 @@ def test_whole_real_inputs_agree_with_a_tree_reference(name, k, outside_data, tm
     rows, copies = oracle.top_rows(points, scores, 1000)
     for column, expected in [("row", rows), ("lof", scores[rows]), ("copies", copies)]:
         assert_array_equal(load(tmp_path / "top.h5", column), expected)
+
+
+def test_the_readme_shows_what_its_first_commands_give(outside, tmp_path):
+    readme = (Path(__file__).parent.parent / "README.md").read_text()
+    shutil.copy(outside / "data/csv/airports.csv", tmp_path)
+    for shown in readme.split("```console\n")[1].partition("```")[0].split("$ ")[1:]:
+        line, _, output = shown.partition("\n")
+        assert run(*line.split(), cwd=tmp_path).stdout == output
+    lines = [len(path.read_text().splitlines()) for path in sorted(tmp_path.glob("*.csv"))]
+    assert lines[0] - lines[1] == 3
