@@ -47,9 +47,9 @@ def test_whole_real_inputs_agree_with_a_tree_reference(name, k, outside_data, tm
         assert_array_equal(load(tmp_path / "top.h5", column), expected)
 
 
-def test_the_readme_shows_what_its_first_commands_give(outside, tmp_path):
+def test_the_readme_shows_what_its_first_commands_give(outside_data, tmp_path):
     readme = (Path(__file__).parent.parent / "README.md").read_text()
-    shutil.copy(outside / "data/csv/airports.csv", tmp_path)
+    shutil.copy(outside_data / "data/csv/airports.csv", tmp_path)
     for shown in readme.split("```console\n")[1].partition("```")[0].split("$ ")[1:]:
         line, _, output = shown.partition("\n")
         assert run(*line.split(), cwd=tmp_path).stdout == output
