@@ -29,7 +29,7 @@ def report(tmp_path, monkeypatch):
     def make(words, **frames):
         for name, frame in frames.items():
             frame.to_parquet(f"{name}.parquet")
-        command(*words.split(), "--report", "page.html", "-o", "out.h5")
+        command(*words.split(), "--report", "page.html", "-o", "out.parquet")
         data = content_of(tmp_path / "page.html")
         columns = {column["name"]: column["full"] for column in data["table"]["columns"]}
         return data | {"columns": columns, "facts": dict(data["facts"])}
@@ -45,7 +45,9 @@ def flights():
     frame["dep_delay"] += random.uniform(-0.04, 0.04, 300)
     frame.loc[5, "dep_delay"], frame.loc[9, "distance"] = 1301, np.nan
     return frame.assign(
-        tail=[f"N{n}" for n in range(300)], carrier=["AA", "UA"] * 149 + ["AA", "ZZ"]
+        tail=[f"N{n}" for n in range(300)],
+        day=pd.Timestamp("2020-02-29 12:00"),
+        carrier=["AA", "UA"] * 149 + ["AA", "ZZ"],
     )
 
 
@@ -71,7 +73,7 @@ def test_a_table_is_explained_by_its_own_columns(ranking, report):
         "reason",
         score,
     ]
-    assert columns["tail"][0] == "N5"
+    assert (columns["tail"][0], columns["day"][0]) == ("N5", "2020-02-29 12:00:00")
     assert columns["reason"][0] == "dep_delay 1,301; its neighbours have about 95"
     assert {columns["carrier"][record] for record in data["table"]["compared"][0]} == {"UA"}
     assert "dep_delay" in data["charts"][0]["axes"] and "dep_delay" in data["closeUps"][0]["axes"]
@@ -86,6 +88,23 @@ def test_each_bar_counts_the_scores_between_its_edges(spread, report):
     assert scores["isLog"] == (spread == 3)
     assert scores["bars"] == np.histogram(lof_scores(points, 5), scores["edges"])[0].tolist()
     assert sum(scores["bars"]) == 500
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "",
+        "--duplicates count",
+        "--reference a.parquet",
+        "--rank-by global-distance",
+        "--rank-by mean-distance",
+        "--rank-by k-distance --duplicates count",
+    ],
+)
+def test_a_whole_list_stands_for_each_row_once(options, report):
+    points = np.repeat(np.random.default_rng(0).random((30, 2)), [1, 2, 3] * 10, axis=0)
+    data = report(f"outliers a.parquet {options}", a=pd.DataFrame(points, columns=["x", "y"]))
+    assert sum(data["scores"]["weights"]) == sum(data["scores"]["counts"]) == 60
 
 
 @pytest.mark.parametrize("has_reference", [False, True])

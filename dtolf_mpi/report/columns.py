@@ -1,22 +1,29 @@
 """A result's columns as text. JavaScript's numbers would round 64-bit integers."""
 
 import math
+import re
 from numbers import Real
 from typing import Any
 
 from dtolf_mpi.arrays import Array
 from dtolf_mpi.io.output import as_cells
+from dtolf_mpi.io.tagged import tag_of
+
+_NO_FRACTION = re.compile(r"(?<=:\d\d)\.0+(?=Z?$)")  # of a second
 
 
 def cells_of(values: Array, most_characters: int) -> list[Any]:
     """Return numbers, text that is cut to a length, and None for a masked cell or NaN."""
+    cells = as_cells(values)
+    if tag_of(values):
+        cells = [cell and _NO_FRACTION.sub("", cell) for cell in cells]
     return [
         shortened(cell, most_characters)
         if isinstance(cell, str)
         else None
         if cell != cell
         else cell
-        for cell in as_cells(values)
+        for cell in cells
     ]
 
 

@@ -8,7 +8,7 @@ function describeResults(count, total) {
 
 function nameResult(data, result) {
   const [first] = data.table.columns;
-  const word = first.name === "row" ? "row " : "";
+  const word = first.name !== "row" ? "" : data.pairs ? "rows " : "row ";
   const name = `#${result + 1}, ${word}${cellsOf(data, first, result).map((cell) => shortened(cell, 40)).join(" and ")}`;
   const beside = `beside its nearest neighbours${data.hasReference ? " in the reference" : ""}`;
   byId("close-up-title").textContent = name;
@@ -30,7 +30,8 @@ async function main() {
   byId("results-title").textContent = data.pairs ? "Pairs" : "Outliers";
   byId("results-note").textContent = describeResults(count, data.total);
   for (const id of ["close-up-section", "details-section", "scroller"]) byId(id).hidden = !count;
-  byId("scores-section").hidden = !data.scores.counts.length;
+  const hasChoice = data.scores.counts.length > 1;
+  byId("scores-section").hidden = !hasChoice;
   // A chart cannot be drawn while it is folded away.
   if (data.work) byId("work").addEventListener("toggle", () => drawWork(data.work), { once: true });
   else byId("work").remove();
@@ -42,7 +43,7 @@ async function main() {
     drawDetails(data, result);
     return Promise.all([overview.show(chart, result), drawCloseUp(data, result)]);
   }
-  if (data.scores.counts.length) await offerThreshold(data, table);
+  if (hasChoice) await offerThreshold(data, table);
   await (count ? select(0) : overview.show(0, null));
   document.querySelector("main").ariaBusy = "false";
 }

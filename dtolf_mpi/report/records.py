@@ -1,5 +1,6 @@
 """The rows that a report shows, with their ids, values and other columns, and the table of them."""
 
+import re
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from dtolf_mpi.report.viewers.table import columns_by_use
 from dtolf_mpi.report.viewers.vectors import NEAREST
 
 _MOST_FIELDS = 30  # of each kind: ids, values and other columns
+_WORD = re.compile(r"^[^\W\d]|[^\W\d]{2}")
 _TEXT_CHARACTERS = 2**20  # on the whole page, roughly
 
 
@@ -51,9 +53,10 @@ def describe_table(
     others = _fields(parts, [part.others for part in parts])
     groups = [field for field in ids + others if field["name"] in keys]
     ids, others = ([f for f in fields if f["name"] not in keys] for fields in (ids, others))
-    # The columns that tell the most rows apart are the likeliest to be names.
-    texts = [field for field in others if "order" not in field and len(set(field["full"])) > 1]
-    texts = sorted(texts, key=lambda field: -len(set(field["full"])))[:2]
+    # The columns whose words tell the most rows apart are the likeliest to be names.
+    texts = sorted((field for field in others if _variety(field) > 1), key=_variety, reverse=True)[
+        :2
+    ]
     in_order = sorted(values, key=lambda field: names.index(field["name"]))
 
     reasons = [each.reason for each in picture.close_ups]
@@ -104,6 +107,11 @@ def _fields(parts: Sequence[Records], blocks: Sequence[Block]) -> list[dict[str,
         )
         for name in names
     ]
+
+
+def _variety(field: dict[str, Any]) -> int:
+    """Count the different cells that have words, and so are no numbers or dates."""
+    return 0 if "order" in field else len({cell for cell in field["full"] if _WORD.search(cell)})
 
 
 def _is_plain(values: Array) -> bool:

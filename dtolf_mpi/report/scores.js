@@ -13,9 +13,11 @@ function countAbove({ lows, highs, counts, infinite, listed, weights }, value) {
 function describeThreshold(data, value) {
   const { scores } = data;
   if (data.pairs) {
-    const count = scores.listed.filter((distance) => distance <= value).length;
-    const isAll = scores.listed.length === data.total && value <= scores.given;
-    const isKnown = value < scores.listed.at(-1) || isAll;
+    // Up to the radius of the run, its list is complete, unless --top has cut it.
+    const isCovered = scores.given !== null && !scores.isCut && value <= scores.given;
+    const isRadius = isCovered && value === scores.given;
+    const count = isRadius ? data.total : scores.listed.filter((distance) => distance <= value).length;
+    const isKnown = value < scores.listed.at(-1) || isRadius || (isCovered && scores.listed.length === data.total);
     return `${isKnown ? "" : "at least "}${counted(count)} pair${count === 1 ? "" : "s"}`;
   }
   const [least, most] = countAbove(scores, value);
@@ -25,11 +27,11 @@ function describeThreshold(data, value) {
 }
 
 // A round value that keeps the whole list, and as little else as can be known.
-function firstThreshold({ pairs, scores: { given, listed, edges } }) {
+function firstThreshold({ pairs, scores: { given, listed, edges } }, digits) {
   if (given !== null) return given;
   const last = listed.at(-1) ?? edges.at(-1);
-  const step = 10 ** (Math.floor(Math.log10(last || 1)) - 2);
-  return rounded(step * (pairs ? Math.ceil(last / step) : Math.max(Math.ceil(last / step) - 1, 0)), 3);
+  const step = 10 ** (Math.floor(Math.log10(last || 1)) + 1 - digits);
+  return rounded(step * (pairs ? Math.ceil(last / step) : Math.max(Math.ceil(last / step) - 1, 0)), digits);
 }
 
 // The outline of the bars between two values.
@@ -90,10 +92,10 @@ function offerThreshold(data, table) {
   const [slider, box] = [byId("slider"), byId("threshold")];
   const [there, back] = isLog ? [Math.log, Math.exp] : [Number, Number];
   const [low, high] = [edges[0], edges.at(-1)].map(there);
-  const shown = data.closeUps.length;
+  const [shown, digits] = [data.closeUps.length, edges.at(-1) < 2 * edges[0] ? 4 : 3];
   const part = shown < data.total ? `first ${counted(shown)}` : "listed";
   const title = data.pairs ? `Distances of the ${part} pairs` : "Scores of all rows";
-  byId("scores-title").textContent = title + (infinite ? `; ${counted(infinite)} more are infinite` : "");
+  byId("scores-title").textContent = title + (infinite ? `, but for ${counted(infinite)} at infinity` : "");
   byId("threshold-word").textContent = data.pairs ? "Within" : "Above";
 
   function choose(value) {
@@ -110,10 +112,10 @@ function offerThreshold(data, table) {
     return choose(box.valueAsNumber);
   }
   slider.addEventListener("input", () => {
-    box.value = rounded(back(low + ((high - low) * slider.valueAsNumber) / 1000), 3);
+    box.value = rounded(back(low + ((high - low) * slider.valueAsNumber) / 1000), digits);
     choose(box.valueAsNumber);
   });
   box.addEventListener("input", onTyped);
-  box.value = firstThreshold(data);
+  box.value = firstThreshold(data, digits);
   return onTyped();
 }

@@ -28,14 +28,14 @@ def describe_scores(
     least_ratio = 8 if len(positive) == len(lows) else 1000
     is_log = len(positive) > 1 and positive[-1] / least_ratio > positive[0]
     edges = np.array([0.0, 1.0])
-    if len(positive):
-        spaced = (
-            np.geomspace(positive[0], highs[-1], _BARS)
-            if is_log
-            else np.linspace(lows[0], highs[-1], _BARS)
-        )
-        # A bar is made of whole bins, so that its count is exact.
-        edges = np.unique([*_lower_edges(spaced[1:-1]), spaced[0], highs[-1]])
+    # A bar is made of whole bins, so that its count is exact.
+    if is_log:
+        spaced = _lower_edges(np.geomspace(positive[0], highs[-1], _BARS)[1:-1])
+        edges = np.unique([positive[0], *spaced, highs[-1]])
+    elif len(positive):
+        widest = highs[-1] - lows[-1]  # its multiples are edges of all narrower bins too
+        step = widest * np.ceil((highs[-1] - lows[0]) / widest / _BARS)
+        edges = step * np.arange(lows[0] // step, lows[-1] // step + 2)
     bars = np.maximum(edges.searchsorted(lows, "right") - 1, 0)  # a log scale's first has the zeros
     is_exact = np.isfinite(listed)
     return {

@@ -77,7 +77,9 @@ def describe_run(
     return [(heading, sentence) for heading, sentence in facts.items() if sentence]
 
 
-def describe_score(score: str, parameters: Mapping[str, Any], has_reference: bool) -> str:
+def describe_score(
+    score: str, parameters: Mapping[str, Any], has_reference: bool, merges_copies: bool
+) -> str:
     each_k = [*np.ravel(parameters.get("smaller_k", ())), *np.ravel(parameters.get("k", ()))]
     among = " in the reference" * has_reference
     if group_keys(parameters):
@@ -89,6 +91,7 @@ def describe_score(score: str, parameters: Mapping[str, Any], has_reference: boo
         )
     if group_keys(parameters) and score not in ("distance", "global_distance"):
         text += " A small group uses fewer neighbours."
+    text += " Rows with the same values are listed once, with their copies." * merges_copies
     return text + " A high score marks a row as unusual, not as wrong." * (score != "distance")
 
 

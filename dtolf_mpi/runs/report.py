@@ -123,7 +123,9 @@ def _describe_findings(
         for rows, title in zip(kept, (run.title, files or "the second input"), strict=False)
     ]
     listed = with_nan(results[score])
-    weights = results.get("copies", np.ones(len(listed), np.int64))
+    # Under the rule "count", each copy is listed by itself.
+    stands_for_copies = "copies" in results and parameters.get("duplicates") != "count"
+    weights = results["copies"] if stands_for_copies else np.ones(len(listed), np.int64)
     histogram = findings.histogram or histogram_of(listed, weights)
     unscored = kept[0].total_rows - int(histogram[1].sum()) if findings.histogram else 0
     left_out = run.job.monitor.facts["left_out"]
@@ -134,13 +136,16 @@ def _describe_findings(
         "facts": describe_run(
             inputs, left_out, metric, parameters, score, findings.total, unscored
         ),
-        "meaning": describe_score(score, parameters, len(kept) > 1),
+        "meaning": describe_score(score, parameters, len(kept) > 1, stands_for_copies),
         "scores": {
             **describe_scores(histogram, listed, weights),
             "name": score,
             "unit": metric.unit_name if metric.is_spherical and score != "lof" else "",
             "suffix": metric.unit or "",
+            "isCut": findings.total == parameters.get("top"),
             "given": parameters.get("within" if score == "distance" else "above"),
         },
-        "settings": [f"{name} {as_text(value)}" for name, value in parameters.items()],
+        "settings": [
+            f"{name} {as_text(value)}" for name, value in parameters.items() if value is not False
+        ],
     }

@@ -10,7 +10,7 @@ from dtolf_mpi.arrays import Floats, as_floats
 from dtolf_mpi.data.metric import EARTH_RADIUS, Metric
 from dtolf_mpi.kernels import libm
 from dtolf_mpi.report.coasts import coast_box, coast_step
-from dtolf_mpi.report.viewers.base import Overview, Plane, Scene, extent_of, unwrapped
+from dtolf_mpi.report.viewers.base import Overview, Plane, Scene, extent_of, tame_extent, unwrapped
 from dtolf_mpi.report.wording import number
 
 _COMPASS = "north", "north-east", "east", "south-east", "south", "south-west", "west", "north-west"
@@ -26,17 +26,16 @@ class SphereViewer:
         self.units, self.is_earth = _UNITS[metric.name], metric.name == "haversine"
         self.columns = x, y = [1, 0] if metric.order == "lat,lon" else [0, 1]
         self.axes, self.first_longitude = (names[x], names[y]), -180 if self.is_earth else 0
-        sample = sample[:, self.columns]
-        places = np.concatenate([sample, marks[..., self.columns].reshape(-1, 2)])
-        centre = self._middle_longitude(places[:, 0])
-        whole = extent_of(_around_longitude(places, centre))
-        bulk = extent_of(np.quantile(_around_longitude(sample, centre), [0.02, 0.98], axis=0))
+        sample, marks = sample[:, self.columns], marks[..., self.columns].reshape(-1, 2)
+        centre = self._middle_longitude(np.concatenate([sample, marks])[:, 0])
+        sample, marks = _around_longitude(sample, centre), _around_longitude(marks, centre)
+        whole, bulk = extent_of(np.concatenate([sample, marks])), tame_extent(sample, marks)
         # A few places on another continent must not reduce the rest to a dot.
         extents = {"everywhere": whole, "where most rows are": bulk}
         if np.ptp(bulk, axis=1).max() > np.ptp(whole, axis=1).max() / 4:
             extents.popitem()
         self.overviews = [
-            Overview(name, self._map(centre, extent[1].mean(), place), extent)
+            Overview(name, self._map(centre, extent, place), extent)
             for place, (name, extent) in enumerate(extents.items())
         ]
 
@@ -82,12 +81,14 @@ class SphereViewer:
         first = self.first_longitude
         return (middle - first) % 360 + first if gaps.max() > 60 else first + 180
 
-    def _map(self, centre: float, north: float, overview: int) -> Plane:
+    def _map(self, centre: float, extent: Floats, overview: int) -> Plane:
         def project(points: Floats) -> Floats:
             return _around_longitude(points[..., self.columns], centre)
 
         coast = overview if self.is_earth else None
-        return Plane(self.axes, project, _stretch(north), self.first_longitude, coast)
+        # True shapes would leave a whole world, or a ring round a pole, as a strip.
+        ratio = _stretch(extent[1].mean()) if np.ptp(extent[0]) < 300 else None
+        return Plane(self.axes, project, ratio, self.first_longitude, coast)
 
     def _offsets(self, centre: Floats, points: Floats) -> Floats:
         """Return radians east and north, with the true distance and direction from `centre`."""
