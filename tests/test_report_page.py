@@ -26,7 +26,7 @@ pytestmark = pytest.mark.slow
 def small_table():
     """Four rows lie ever less far from a cloud. Three of their ids are one double."""
     frame = pd.DataFrame(np.random.default_rng(0).random((104, 2)), columns=["x", "y"])
-    frame.loc[[10, 9, 100, 2], ["x", "y"]] = [[1e12, 0.5], [9, 0.5], [0.5, -4], [-2, 0.5]]
+    frame.loc[[10, 9, 100, 2], ["x", "y"]] = [[1e12, 0.5], [5.6, 0.5], [0.5, -4], [-2, 0.5]]
     ids, names = np.arange(104), np.array(["z"] * 104, object)
     ids[[10, 9, 100, 2]] = 2**63 - 1, 2**63 - 3, 2**63 - 2, -5
     names[[10, 9, 100, 2]] = "a10", "", "a9", "B"
@@ -87,7 +87,7 @@ def test_sorting_and_selecting(show):
     assert page.locator("#work").count() == 0
     # A nearby mark widens the view; a wild one waits at its edge.
     *_, near, wild = trace(page, "#overview", "results")
-    assert near == [9, 0.5] and 9 < wild[0] < 10
+    assert near == [5.6, 0.5] and 5.6 < wild[0] < 6
     assert "Diamonds" in page.text_content("#overview-note")
     assert_selected(page, 0)
     page.mouse.click(*point_at_mark(page, 2))
