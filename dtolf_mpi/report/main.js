@@ -7,9 +7,12 @@ function describeResults(count, total) {
 }
 
 function nameResult(data, result) {
-  const [first] = data.table.columns;
-  const word = first.name !== "row" ? "" : data.pairs ? "rows " : "row ";
-  const name = `#${result + 1}, ${word}${cellsOf(data, first, result).map((cell) => shortened(cell, 40)).join(" and ")}`;
+  const { columns, ids, row } = data.table;
+  const labels = placesOf(data, columns[row], result).map((record) => {
+    const id = columns.slice(0, ids).map((column) => column.full[record]).find(Boolean);
+    return id ? shortened(id, 40) : `row ${columns[row].full[record]}`;
+  });
+  const name = `#${result + 1}, ${labels.join(" and ")}`;
   const beside = `beside its nearest neighbours${data.hasReference ? " in the reference" : ""}`;
   byId("close-up-title").textContent = name;
   byId("details-title").textContent = `${name}, ${data.pairs ? "in full" : beside}`;

@@ -82,7 +82,7 @@ def describe_table(
     wanted = [*first, score, *why, *groups, *values[:2], *texts[:1], *ids, *values, *more]
     for priority, column in enumerate(_distinct([*wanted, *texts, row, *others])):
         column["priority"] = priority
-    return {"columns": columns, "compared": compared}
+    return {"columns": columns, "compared": compared, "ids": len(ids), "row": columns.index(row)}
 
 
 def _fields(parts: Sequence[Records], blocks: Sequence[Block]) -> list[dict[str, Any]]:

@@ -74,7 +74,7 @@ class TableViewer:
                 clauses.append(f"{self.names[column]} {own}{link} {usual}")
         if not clauses:
             return "no column sets it apart from its neighbours"
-        return ". Also ".join(filter(None, [clauses[0], and_list(clauses[1:])]))
+        return ". Also ".join(clauses[:2])
 
     def _difference(self, scene: Scene) -> str:
         """Such as "they differ in x by 1 and y by 0.5"."""
