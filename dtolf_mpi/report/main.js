@@ -7,9 +7,12 @@ function describeResults(count, total) {
 }
 
 function nameResult(data, result) {
-  const [first] = data.table.columns;
-  const word = first.name === "row" ? "row " : "";
-  const name = `#${result + 1}, ${word}${cellsOf(data, first, result).map((cell) => shortened(cell, 40)).join(" and ")}`;
+  const { columns, ids, row } = data.table;
+  const labels = placesOf(data, columns[row], result).map((record) => {
+    const id = columns.slice(0, ids).map((column) => column.full[record]).find(Boolean);
+    return id ? shortened(id, 40) : `row ${columns[row].full[record]}`;
+  });
+  const name = `#${result + 1}, ${labels.join(" and ")}`;
   const beside = `beside its nearest neighbours${data.hasReference ? " in the reference" : ""}`;
   byId("close-up-title").textContent = name;
   byId("details-title").textContent = `${name}, ${data.pairs ? "in full" : beside}`;
@@ -30,7 +33,8 @@ async function main() {
   byId("results-title").textContent = data.pairs ? "Pairs" : "Outliers";
   byId("results-note").textContent = describeResults(count, data.total);
   for (const id of ["close-up-section", "details-section", "scroller"]) byId(id).hidden = !count;
-  byId("scores-section").hidden = !data.scores.counts.length;
+  const hasChoice = data.scores.counts.length > 1;
+  byId("scores-section").hidden = !hasChoice;
   // A chart cannot be drawn while it is folded away.
   if (data.work) byId("work").addEventListener("toggle", () => drawWork(data.work), { once: true });
   else byId("work").remove();
@@ -42,7 +46,7 @@ async function main() {
     drawDetails(data, result);
     return Promise.all([overview.show(chart, result), drawCloseUp(data, result)]);
   }
-  if (data.scores.counts.length) await offerThreshold(data, table);
+  if (hasChoice) await offerThreshold(data, table);
   await (count ? select(0) : overview.show(0, null));
   document.querySelector("main").ariaBusy = "false";
 }
