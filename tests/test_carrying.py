@@ -45,7 +45,7 @@ def test_every_type_reaches_every_list(suffix, results):
         check(results / f"neighbours.{suffix}", "neighbour", "neighbour_{}")
 
 
-@pytest.mark.parametrize("ranks", [3, *(pytest.param(n, marks=pytest.mark.slow) for n in (2, 5))])
+@pytest.mark.parametrize("ranks", [2, *(pytest.param(n, marks=pytest.mark.slow) for n in (3, 5))])
 def test_ranks_write_the_same_bytes(ranks, results):
     on_ranks(ranks, "carry_all", results.parent)
     for path in results.iterdir():

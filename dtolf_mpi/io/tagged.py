@@ -13,7 +13,7 @@ import orjson
 
 from dtolf_mpi.arrays import Array, Flags, bytes_of, is_masked
 from dtolf_mpi.io.arrow_arrays import as_texts, dtype_of, from_texts, is_null
-from dtolf_mpi.io.column_types import as_text
+from dtolf_mpi.io.column_types import as_text, between
 from dtolf_mpi.io.libraries import arrow
 from dtolf_mpi.io.numpy_columns import as_arrow
 from dtolf_mpi.io.texts import Texts
@@ -146,21 +146,13 @@ def as_python(values: Array) -> Array:
 
 def spelled(values: Array) -> Texts:
     """Return tagged cells as text: times as in ISO 8601, and whatever is nested as JSON."""
-    pyarrow, kind = arrow(), tag_of(values)
+    kind = tag_of(values)
     if (vectors := vectors_of(values)) is not None:
         wide = vectors.astype(np.float32) if vectors.dtype == np.float16 else vectors
         lines = orjson.dumps(wide, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1]
         data = np.frombuffer(lines.replace(b"],", b"]").replace(b"null", b"NaN"), np.uint8)
         return Texts(np.append(np.flatnonzero(data == ord("[")), len(data)), data)
-    if values.dtype == object:
-        return as_texts(as_text(to_arrow(values)))
-    array, ending = to_arrow(np.asarray(values)), ""
-    if pyarrow.types.is_duration(kind):
-        ending = f" {kind.unit}"
-    elif getattr(kind, "tz", None):  # in UTC, since a node may have no database of time zones
-        array, ending = array.view(pyarrow.timestamp(kind.unit)), "Z"
-    texts = as_texts(as_text(array))
-    data = np.insert(
-        texts.data, texts.edges[1:].repeat(len(ending)), np.tile(list(ending.encode()), len(texts))
-    )
-    return Texts(texts.edges + len(ending) * np.arange(len(texts) + 1), data)
+    array = to_arrow(values)
+    if getattr(kind, "tz", None):  # in UTC, since a node may have no database of time zones
+        return as_texts(between("", as_text(array.view(arrow().timestamp(kind.unit))), "Z"))
+    return as_texts(as_text(array))
