@@ -130,6 +130,7 @@ def test_csv_columns_get_the_types_that_hold_their_last_cells_too(tmp_path):
         "hash": ("1", str(2**64 - 1), [1, 2**64 - 1]),
         "long": ("0.5", str(2**53 + 1), ["0.5", str(2**53 + 1)]),
         "huge": ("0.5", "1e999", ["0.5", "1e999"]),
+        "spelled": ("1.5D+01", " \u22122", [15.0, -2.0]),
         "truth": ("True", "false", [True, False]),
         "day": ("2024-05-06", "", [datetime.date(2024, 5, 6), None]),
         "country": ("DE", "NA", ["DE", "NA"]),
@@ -189,6 +190,15 @@ def test_pandas_reads_its_index_back(index, tmp_path):
     assert_frame_equal(found, expected, check_index_type=False)
 
 
+def test_geopandas_reads_its_points_back(tmp_path):
+    import geopandas
+
+    frame = geopandas.read_parquet(path := made("wkb.parquet", tmp_path))
+    for source in (path, frame):
+        found = geopandas.read_parquet(clean(source, tmp_path / "kept.parquet"))
+        assert found.crs == frame.crs and list(found.geometry) == list(frame.geometry[KEPT])
+
+
 def test_rich_columns_reach_the_plainer_formats(tmp_path):
     from astropy.table import Table
 
@@ -240,11 +250,13 @@ def test_hdf5_keeps_all_it_holds_and_shortens_what_has_the_rows(tmp_path):
         file["weights"], file["train/edges"] = POINTS[:, 0], np.arange(5)
         file["test/points"], file["test/labels"] = POINTS, np.arange(300)
         file["soft"], file["train/same"] = h5py.SoftLink("/train/points"), file["train/names"]
+        file["train/top"] = file["/"]
         file.attrs["best"] = file["train/points"].ref
     with h5py.File(clean(path, tmp_path / "kept.h5", dataset="train/points")) as file:
         assert_array_equal(file["soft"], POINTS[KEPT])
         assert (file["soft"].compression, file["soft"].chunks) == ("gzip", (32, 3))
         assert (file.attrs["title"], file["soft"].attrs["units"]) == ("survey", b"m")
+        assert file["train/top"] == file["/"]
         assert file[file.attrs["best"]] == file["train/points"]
         assert file["train/same"][:].tolist() == [IDS[row] for row in KEPT]
         assert_array_equal(file["train/more/images"], images[KEPT])
@@ -341,6 +353,8 @@ def test_fits_keeps_its_cards_heap_and_other_units(tmp_path):
         assert set(changes.diff_keyword_values) == {"NAXIS2"}
         assert set(changes.diff_keywords[0]) == {"CHECKSUM", "DATASUM"}
         assert_array_equal(found["AFTER"].data, np.arange(7.0))
+    table = pq.read_table(clean(path, tmp_path / "kept.parquet"))
+    assert table["lists"].to_pylist() == [lists[row].tolist() for row in KEPT]
 
 
 @pytest.mark.parametrize("suffix", [".parquet", ".h5", ".fits"])

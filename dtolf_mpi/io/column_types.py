@@ -10,7 +10,7 @@ import orjson
 
 from dtolf_mpi.io.arrow_arrays import as_numbers, as_texts, from_texts, is_null, plain
 from dtolf_mpi.io.libraries import arrow
-from dtolf_mpi.io.notation import NUMBER, MissingWords
+from dtolf_mpi.io.notation import MINUS, NUMBER, MissingWords
 from dtolf_mpi.io.numpy_columns import as_arrow
 from dtolf_mpi.io.texts import Texts
 
@@ -275,9 +275,13 @@ def _converted(field: Any, cells: Any, kind: Any, is_guess: bool) -> Any:
 
 
 def _without_gaps(field: Any, cells: Any) -> Any:
-    """Trim the cells, and turn the words for a missing value into nulls."""
+    """Trim the cells, spell their numbers plainly, and turn missing values into nulls."""
     compute, words = arrow("compute"), json.loads(field.metadata[_UNTYPED])[1]
     cells = compute.ascii_trim_whitespace(cells)
+    data = as_texts(cells).data.tobytes()
+    for rare, usual in ((MINUS, "-"), ("D+", "e+"), ("D-", "e-")):
+        if rare.encode() in data:
+            cells = compute.replace_substring(cells, rare, usual)
     is_gap = compute.is_in(cells, value_set=from_texts(Texts.of(words)).cast(cells.type))
     if not is_gap.true_count:
         return cells

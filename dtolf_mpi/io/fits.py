@@ -4,21 +4,33 @@ import importlib
 import warnings
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, with_missing
+from dtolf_mpi.arrays import Array, ranges, with_missing
 from dtolf_mpi.errors import Answer, InputError, Question, blaming_file, listing
 from dtolf_mpi.io import reader
-from dtolf_mpi.io.arrays import ArrayReader, Column, Packing, RawArray, columns_in
-from dtolf_mpi.io.libraries import optional
+from dtolf_mpi.io.arrays import (
+    ArrayReader,
+    Column,
+    Packing,
+    RawArray,
+    Slicer,
+    StoredArray,
+    columns_in,
+)
+from dtolf_mpi.io.libraries import arrow, optional
+from dtolf_mpi.io.numpy_columns import as_arrow
 from dtolf_mpi.io.reader import FLOAT, NO_NUMBERS, BadCell, Field, Hints, Reader
+from dtolf_mpi.io.texts import Texts
 
 _PIXELS = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
+_IN_HEAP = {"L": "u1", "A": "u1", "B": "u1", "I": ">i2", "J": ">i4", "K": ">i8", "E": ">f4"}
+_IN_HEAP |= {"D": ">f8", "C": ">c8", "M": ">c16"}
 _CODECS = {"gzip": "gzip", "bzip2": "bz2", "lzma": "lzma"}
 
 Stored = Callable[[tuple[int, ...], np.dtype[Any]], RawArray]  # (shape, dtype) -> the HDU's data
@@ -30,7 +42,12 @@ def open_fits(path: Path, hints: Hints, like: Reader | None) -> Reader:
         number = _choose(path, units, hints.dataset)
         unit, stored = units[number], partial(array_at, path, units.fileinfo(number))
         if isinstance(unit, fits.BinTableHDU):
-            columns = _binary_columns(unit, stored)
+            raw = _binary_columns(unit, stored)
+            columns = list(map(_as_declared, raw, unit.columns))
+            heap = _Heap(unit.header, stored)
+            pairs = zip(raw, unit.columns, columns, strict=True)
+            whole = [_as_nested(heap, own, declared) or usual for own, declared, usual in pairs]
+            table.all_columns = lambda: whole
         elif isinstance(unit, fits.TableHDU):
             columns = _ascii_columns(unit, stored)
         else:
@@ -93,7 +110,7 @@ def _records(unit: Any, stored: Stored, formats: Any, offsets: Any) -> list[Colu
 def _binary_columns(unit: Any, stored: Stored) -> list[Column]:
     dtype = unit.columns.dtype.newbyteorder(">")
     formats, offsets = zip(*(dtype.fields[name][:2] for name in dtype.names), strict=True)
-    return list(map(_as_declared, _records(unit, stored, formats, offsets), unit.columns))
+    return _records(unit, stored, formats, offsets)
 
 
 def _ascii_columns(unit: Any, stored: Stored) -> list[Column]:
@@ -134,6 +151,53 @@ def _as_declared(column: Column, declared: Any) -> Column:
         return column.then(np.strings.rstrip)
     fills = [declared.null] if isinstance(declared.null, int) and letter in "BIJK" else ()
     return column.replace(unit=declared.unit or "").packed(_packing(declared, fills))
+
+
+class _Heap(StoredArray):
+    """The bytes after a table's rows, into which its cells of varying length point."""
+
+    def __init__(self, header: Any, stored: Stored) -> None:
+        rows_end = header["NAXIS1"] * header["NAXIS2"]
+        self._start, size = header.get("THEAP", rows_end), header.get("PCOUNT", 0)
+        self._bytes = stored((rows_end + size,), np.dtype(np.uint8))
+        self.shape = header["NAXIS2"], size // (header["NAXIS2"] or 1)  # so that chunks stay small
+        self.dtype = self._bytes.dtype
+
+    def opened(self) -> AbstractContextManager[Slicer]:
+        return nullcontext(lambda start, stop: self._read)
+
+    def _read(self, start: int, stop: int) -> Array:
+        with self._bytes.opened() as read:
+            return read(self._start + start, self._start + stop)
+
+
+def _as_nested(heap: _Heap, column: Column, declared: Any) -> Column | None:
+    """Return how to read a column of bits or of arrays of varying length, which no job uses."""
+    if (form := declared.format).format not in "PQX":
+        return None
+
+    def bits(rows: Array) -> Array:
+        packed = column.take(rows).reshape(len(rows), -1)
+        return np.unpackbits(packed, axis=1, count=form.repeat).view(np.bool_)
+
+    def arrays(rows: Array, read: Slicer) -> Any:
+        dtype = np.dtype(_IN_HEAP[form.p_format])
+        counts, starts = column.take(rows).astype(np.int64).T
+        stops = starts + counts * dtype.itemsize
+        first = int(starts[counts > 0].min(initial=stops.max(initial=0)))
+        data = read(first, int(stops.max(initial=0)))
+        places, edges = ranges(starts - first, stops - first)
+        if form.p_format == "A":
+            return Texts(edges, data[places])
+        values = data[places].view(dtype)
+        members = as_arrow(values == ord("T") if form.p_format == "L" else values)
+        edges = (edges // dtype.itemsize).astype(np.int32)
+        return arrow().ListArray.from_arrays(as_arrow(edges), members)
+
+    field = Field(declared.name, NO_NUMBERS, unit=declared.unit or "")
+    if form.format == "X":
+        return Column(field, column.arrays, bits)
+    return Column(field, (*column.arrays, heap), arrays)
 
 
 def _image_columns(header: Any, stored: Stored) -> list[Column]:

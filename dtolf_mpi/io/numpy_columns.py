@@ -9,11 +9,13 @@ from dtolf_mpi.io.libraries import arrow
 from dtolf_mpi.io.texts import Texts
 
 
-def as_arrow(values: Array | Texts) -> Any:
-    """Convert a column. Further axes become lists, records structs, and masked values nulls."""
+def as_arrow(values: Any) -> Any:
+    """Convert an array or `Texts`. Further axes become lists, and masked values nulls."""
     pyarrow = arrow()
     if isinstance(values, Texts):
         return _text(values)
+    if not isinstance(values, np.ndarray):  # it is Arrow's already
+        return values
     if values.ndim > 1:
         inner = as_arrow(values.reshape(len(values) * values.shape[1], *values.shape[2:]))
         kind = pyarrow.list_(inner.type, values.shape[1])

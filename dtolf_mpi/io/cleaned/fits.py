@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import warnings
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -115,10 +116,9 @@ def write(draft: Path, path: Path, tables: Tables) -> None:
         blocks = ([np.column_stack(block[:width]), *block[width:]] for block in blocks)
     check([column.name for column in columns], True, path)
     names = distinct_names(_printable(column.name) for column in columns)
-    declared = [
-        fits.Column(name, **_keywords(own)) for name, own in zip(names, columns, strict=True)
-    ]
-    header = fits.BinTableHDU.from_columns(declared, nrows=0).header
+    with warnings.catch_warnings(action="ignore"):  # astropy advises against spaces in names
+        declared = [fits.Column(n, **_keywords(own)) for n, own in zip(names, columns, strict=True)]
+        header = fits.BinTableHDU.from_columns(declared, nrows=0).header
     header["NAXIS2"] = tables.rows
     dtype = np.dtype([("", _stored_dtype(column), column.shape) for column in columns])
     with draft.open("wb") as file:

@@ -114,6 +114,7 @@ class _Copy:
         self.dropped: list[str] = []
 
     def group(self, source: h5py.Group, name: str) -> None:
+        self._names[source] = name or "/"
         self._attributes(source, name or "/")
         for key in source:
             inner, link = posixpath.join(name, key), source.get(key, getlink=True)

@@ -51,11 +51,15 @@ def _copy(clouds: Sequence[Points], path: Path, draft: Path, kept: Kept) -> None
 
 def _save(draft: Path, path: Path, header: Any, blocks: Iterable[Any]) -> None:
     laspy, is_compressed = optional("laspy", "LAS"), path.suffix.lower() == ".laz"
-    with draft.open("w+b") as file, laspy.LasWriter(file, header, is_compressed) as writer:
-        for points in blocks:
-            writer.write_points(points)
-        if header.evlrs:
-            writer.write_evlrs(header.evlrs)
+    faults = optional("lazrs", "LAZ").LazrsError if is_compressed else ()
+    try:
+        with draft.open("w+b") as file, laspy.LasWriter(file, header, is_compressed) as writer:
+            for points in blocks:
+                writer.write_points(points)
+            if header.evlrs:
+                writer.write_evlrs(header.evlrs)
+    except faults as error:  # lazrs hides the system's cause
+        raise OSError(f"cannot write {path}: {error}; the disk may be full") from None
 
 
 def check(names: Sequence[str], is_named: bool, path: Path) -> None:

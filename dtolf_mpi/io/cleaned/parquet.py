@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dtolf_mpi.io.cleaned.rows import Tables
+from dtolf_mpi.io.geometry import metadata_of
 from dtolf_mpi.io.libraries import arrow
 from dtolf_mpi.io.reader import Reader
 from dtolf_mpi.io.whole_rows import cell_bytes
@@ -18,7 +19,7 @@ _CODECS = {"UNCOMPRESSED": "NONE", "LZ4_RAW": "LZ4", "LZO": "SNAPPY"}  # pyarrow
 
 
 def write(draft: Path, path: Path, tables: Tables) -> None:
-    schema = _with_true_index(tables.schema, tables.rows)
+    schema = _with_geometry(_with_true_index(tables.schema, tables.rows))
     with (
         arrow().OSFile(os.fsencode(draft), "w") as file,
         arrow("parquet").ParquetWriter(file, schema, **_options(schema, tables.like)) as writer,
@@ -57,6 +58,19 @@ def _gains_by_dictionary(column: Any) -> bool:
     """Most writers try a dictionary for every column, which for measurements only costs time."""
     plain_bytes = _WIDTHS.get(column.physical_type, math.inf) * column.num_values
     return column.has_dictionary_page and column.total_uncompressed_size < plain_bytes
+
+
+def _with_geometry(schema: Any) -> Any:
+    """Make a table in memory that has shapes into GeoParquet, as geopandas expects."""
+    found: dict[str, Any] = {}
+    for field in schema:
+        if (field.metadata or {}).get(b"ARROW:extension:name") == b"geoarrow.wkb":
+            crs = (metadata_of(field, {}) or {}).get("crs")
+            found[field.name] = {"encoding": "WKB", "geometry_types": [], "crs": crs}
+    if not found:
+        return schema
+    notes = {"version": "1.0.0", "primary_column": next(iter(found)), "columns": found}
+    return schema.with_metadata({b"geo": json.dumps(notes)} | (schema.metadata or {}))
 
 
 def _with_true_index(schema: Any, rows: int) -> Any:

@@ -15,7 +15,7 @@ from dtolf_mpi.io.arrow_arrays import as_numbers, as_texts, dtype_of, plain
 from dtolf_mpi.io.cleaned.rows import Copier, Kept, Tables
 from dtolf_mpi.io.column_types import as_text, between
 from dtolf_mpi.io.csv.reader import CsvReader
-from dtolf_mpi.io.csv_lines import _FORMULA as FORMULA
+from dtolf_mpi.io.csv_lines import text_cell
 from dtolf_mpi.io.formats import plain_suffix
 from dtolf_mpi.io.libraries import arrow
 from dtolf_mpi.io.numpy_columns import as_arrow
@@ -23,7 +23,8 @@ from dtolf_mpi.io.reader import CHUNK_BYTES, Chunk
 from dtolf_mpi.io.text import CODECS, TextReader, without_spans
 from dtolf_mpi.io.texts import Texts
 
-_SUSPECT = r"^([-+=@\x00-\x20]|\xc2[\x85\xa0]|\xe1\x9a|\xe2[\x80\x81]|\xe3\x80)"  # or any blank
+# The starts of a formula, and the first bytes of the blanks that may come before them.
+_SUSPECT = r"^([-+=@\x00-\x20]|\xc2[\x85\xa0]|\xe1\x9a|\xe2[\x80\x81]|\xe3\x80)"
 
 
 def copier(readers: Sequence[TextReader], path: Path) -> Copier | None:
@@ -143,7 +144,8 @@ def _guarded(cells: Any) -> Any:
     compute = arrow("compute")
     are_formulas = np.ma.filled(as_numbers(compute.match_substring_regex(cells, _SUSPECT)), False)
     suspects = as_texts(cells.filter(as_arrow(are_formulas))).decoded()
-    are_formulas[np.flatnonzero(are_formulas)] = [bool(FORMULA.match(each)) for each in suspects]
+    spelled = (text_cell(each).removeprefix(b'"') for each in suspects)
+    are_formulas[np.flatnonzero(are_formulas)] = [each.startswith(b"'") for each in spelled]
     if not are_formulas.any():
         return cells
     return compute.if_else(as_arrow(are_formulas), between("'", cells, ""), cells)

@@ -2,6 +2,8 @@
 
 import posixpath
 import re
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -52,24 +54,26 @@ def row_axes(file: h5py.File, table: str, rows: int) -> dict[str, int] | None:
     if netcdf.is_netcdf(Path(file.filename), file) and (scale := _scale(datasets, table, rows)):
         axes = {name: _axis_on(scale, dataset) for name, dataset in datasets_in(file).items()}
     else:
-        is_enclosed = "openPMD" in file.attrs or bool(PARTICLE_TYPE.fullmatch(home))
-        datasets |= {
-            name: dataset
-            for name, dataset in datasets_in(file).items()
-            if (name.startswith(f"{home}/") if is_enclosed else not _is_apart(file, name, home))
-        }
+        is_own = _own_groups(file, home)
+        datasets |= {n: d for n, d in datasets_in(file).items() if is_own(posixpath.dirname(n))}
         axes = {name: _axis_of_length(rows, name, dataset) for name, dataset in datasets.items()}
     return {name: axis for name, axis in axes.items() if axis is not None}
 
 
-def _is_apart(file: h5py.File, name: str, home: str) -> bool:
-    """Detect a dataset in another table's group, as test/labels is for train/points."""
-    while name := posixpath.dirname(name):
-        if f"{home}/".startswith(f"{name}/"):
-            return False
-        if is_frame(file[name]) or not set(file[name]).isdisjoint(file[home or "/"]):
+def _own_groups(file: h5py.File, home: str) -> Callable[[str], bool]:
+    """Return a test that excludes other tables' groups, as test is one beside train/points."""
+    if "openPMD" in file.attrs or PARTICLE_TYPE.fullmatch(home):
+        return lambda group: f"{group}/".startswith(f"{home}/")
+    members = set(file[home or "/"])
+
+    @cache
+    def is_own(group: str) -> bool:
+        if not group or f"{home}/".startswith(f"{group}/"):
             return True
-    return False
+        is_table = is_frame(file[group]) or not members.isdisjoint(file[group])
+        return not is_table and is_own(posixpath.dirname(group))
+
+    return is_own
 
 
 def _axis_of_length(rows: int, name: str, dataset: h5py.Dataset) -> int | None:

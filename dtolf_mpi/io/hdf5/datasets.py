@@ -24,7 +24,8 @@ class Hdf5Array(StoredArray):
     def __init__(self, path: Path, name: str, dataset: h5py.Dataset) -> None:
         check_filters(path, dataset)
         self.path, self._name, self._is_transposed = path, name, is_transposed(dataset)
-        self.shape, self.dtype, self.files = shape_of(dataset), dataset.dtype, _files(path, dataset)
+        self.shape, self.dtype = shape_of(dataset) + dataset.dtype.shape, dataset.dtype.base
+        self.files = _files(path, dataset)
         self._chunk = (*(dataset.chunks or dataset.shape), 1)[:2][
             :: -1 if is_transposed(dataset) else 1
         ]

@@ -101,7 +101,8 @@ class _Contents:
 
     def _companion(self, title: str, entry: Entry, rows: int, axis: int) -> Column:
         dataset = self._file[entry.name]
-        if axis == int(is_transposed(dataset)) and not h5py.check_ref_dtype(dataset.dtype):
+        is_by_row = axis == int(is_transposed(dataset))
+        if is_by_row and not h5py.check_ref_dtype(dataset.dtype):
             with suppress(InputError):  # such as for a missing filter, which the table did not need
                 return self._column(title, entry, rows)
         return Column(Field(title, NO_NUMBERS), ())
