@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import ranking_cases
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from opening import command, printed
 from running import on_ranks
+from scipy.spatial import KDTree
 
 from dtolf_mpi import InputError, outlier_scores, top_outliers
 from dtolf_mpi.detectors import results
@@ -102,3 +103,23 @@ def test_k_distance_needs_k_other_locations(has_reference):
     points = np.arange(40.0) % 3
     with pytest.raises(InputError, match="at least 6 distinct locations, but the input has 3"):
         outlier_scores(points, 5, rank_by="k-distance", reference=points if has_reference else None)
+
+
+@pytest.mark.parametrize("rank_by", ["k-distance", "mean-distance"])
+@pytest.mark.parametrize("k", [1, 4])
+def test_skipping_dense_points_keeps_every_tie(rank_by, k):
+    """On a lattice with holes, many points lie exactly at the threshold."""
+    points = np.unique(np.random.default_rng(k).integers(70, size=(3000, 2)), axis=0)
+    points = np.random.default_rng(0).permutation(points)
+    nearest = KDTree(points).query(points, k + 1)[0][:, 1:]
+    scores = nearest[:, -1] if rank_by == "k-distance" else nearest.mean(axis=1)
+    for top in (3, 30):
+        found = top_outliers(points, k, top, rank_by=rank_by, threads=1)
+        assert_array_equal(found.row, np.argsort(-scores, kind="stable")[:top])
+
+
+def test_no_neighbour_is_of_another_group():
+    """Each group has two far ends, and a neighbour of its own at one of them."""
+    frame = pd.DataFrame({"x": [-1, 0.9, 1] * 4, "kind": np.arange(12) // 3})
+    scores = outlier_scores(frame, 1, rank_by="k-distance", by="kind", columns="x")
+    assert_allclose(scores, [1.9, 0.1, 0.1] * 4)

@@ -19,6 +19,7 @@ import test_memory as memory
 import test_neighbours as neighbours
 import test_options as options
 import test_pairs as pairs
+import test_rankings as rankings
 import test_ties as ties
 
 from dtolf_mpi.detectors.lof.pruning import FACTOR
@@ -250,6 +251,13 @@ FAULTS = {
             "search.neighbours:list_rows",
             passing("demand", lambda demand: demand._replace(copies=demand.copies - 1)),
         ),
+    ],
+    rankings.test_skipping_dense_points_keeps_every_tie: [
+        ("dense floor", "search.boxes.lists:skip_dense", passing("floor", lambda f: f * 1.001)),
+        ("dense count", "search.boxes.lists:skip_dense", passing("k", lambda k: k - 1)),
+    ],
+    rankings.test_no_neighbour_is_of_another_group: [
+        ("separation", "search.grouping:separation_for", returning(lambda step: step / 8)),
     ],
 }
 FIXTURES = {
