@@ -60,6 +60,8 @@ def _jobs():
         yield f"scale-{scale}.parquet", f"scores @plain --scale {scale} --engine boxes"
     yield "periodic.csv", "outliers @plain --periodic 3,4,5 --explain"  # only boxes wrap
     yield "ties.csv", "outliers @grid --duplicates count --rank-by k-distance --engine boxes"
+    yield "mean.csv", f"outliers {_METRICS['sky']} --rank-by mean-distance --engine boxes"
+    yield "by.h5", "scores @grid --by 0 --scale standard"
     yield "global.h5", "scores @large-grid --rank-by global-distance"
     groups = "--groups within.csv-groups.csv"
     yield "within.csv", f"pairs {_METRICS['sky']} --within 2 {groups} --engine boxes"

@@ -116,6 +116,9 @@ def test_skipping_dense_points_keeps_every_tie(rank_by, k):
     for top in (3, 30):
         found = top_outliers(points, k, top, rank_by=rank_by, threads=1)
         assert_array_equal(found.row, np.argsort(-scores, kind="stable")[:top])
+    above = found.score[-1] * (1 - 1e-12)
+    found = top_outliers(points, k, above=above, rank_by=rank_by, threads=1)
+    assert sorted(found.row) == np.flatnonzero(scores > above).tolist()
 
 
 def test_no_neighbour_is_of_another_group():

@@ -239,7 +239,7 @@ FAULTS = {
         ("near a face", "search.boxes.join:squares_to_faces", filling(lambda squares: 4 * squares)),
     ],
     pairs.test_a_million_identical_rows: [
-        ("pile rows", "pairs.top_pairs:rows_needed", returning(lambda rows: rows - 2)),
+        ("pile rows", "search.collector:rows_needed", returning(lambda rows: rows - 2)),
     ],
     neighbours.test_neighbours_equal_brute_force: [
         ("ties in a graph", "search.boxes.lists:tree_graph", IGNORING_ROWS),
