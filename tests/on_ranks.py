@@ -333,6 +333,10 @@ def rankings(first, count):
 
     for seed in range(int(first), int(first) + int(count)):
         assert_array_equal(ranking_cases.check(seed, comm), ranking_cases.check(seed))
+    points = np.arange(40.0).reshape(20, 2) // [1, 99]
+    points[7, 0] = np.inf if comm.rank == comm.size - 1 else 0
+    with pytest.raises(InputError, match=f"on rank {comm.size - 1}, column 0, row 7: the value is"):
+        lof_scores(points, comm=comm, by=1)
 
 
 def clean_all(inputs, outputs):

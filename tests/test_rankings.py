@@ -50,10 +50,36 @@ def test_keys_match_by_value_across_formats(tmp_path):
 def test_a_null_key_is_a_missing_value_but_namibia_is_not(tmp_path):
     names = np.array(["NA", "ZA", ""])[np.where(np.arange(600) == 5, 2, FRAME.kind % 2)]
     FRAME.assign(kind=names).to_csv(path := tmp_path / "in.csv", index=False)
-    with pytest.raises(InputError, match="column 'kind', row 5: the key is missing; give missing"):
+    with pytest.raises(InputError, match=r"row 5.*: the key 'kind' is missing; give missing"):
         outlier_scores(path, by="kind")
     scores = outlier_scores(path, by="kind", missing="drop")
     assert np.flatnonzero(np.isnan(scores)).tolist() == [5]
+
+
+@pytest.mark.parametrize("word", ["NaN", "-9999.0", "9.96921e+36"])
+def test_a_key_in_text_is_missing_where_a_number_would_be(word, tmp_path):
+    names = np.where(np.arange(600) == 5, word, "1.0")
+    FRAME.assign(kind=names).to_csv(path := tmp_path / "in.csv", index=False)
+    scores = outlier_scores(path, by="kind", missing="drop", missing_values=-9999)
+    assert np.flatnonzero(np.isnan(scores)).tolist() == [5]
+
+
+@pytest.mark.parametrize("step", ["1D", "1h", "250ms"])
+def test_instants_match_in_any_unit_and_format(step, tmp_path):
+    frame = FRAME.assign(kind=pd.Timestamp("2020-01-01") + FRAME.kind * pd.Timedelta(step))
+    frame.astype({"kind": "datetime64[ms]"}).to_parquet(tmp_path / "old.parquet")
+    frame.to_csv(tmp_path / "old.csv", index=False)
+    for name in ("old.parquet", "old.csv"):
+        scores = outlier_scores(frame, by="kind", reference=tmp_path / name)
+        assert_array_equal(scores, outlier_scores(FRAME, by="kind", reference=FRAME))
+
+
+@pytest.mark.parametrize("rank_by", ["lof", "global-distance"])
+def test_integers_that_round_alike_are_copies(rank_by, tmp_path):
+    points = np.array([*range(60), 2**60, 2**60 + 1])[:, None]
+    found = top_outliers(points, top=1, rank_by=rank_by, kept=tmp_path / "kept.npy")
+    assert found.copies.tolist() == [2]
+    assert_array_equal(np.load(tmp_path / "kept.npy"), points[:60])
 
 
 def test_groups_without_a_score_are_counted(caplog):

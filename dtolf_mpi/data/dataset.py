@@ -21,6 +21,7 @@ from dtolf_mpi.parallel.ordering import to_row_order
 from dtolf_mpi.spill.spill_dict import SpillDict
 from dtolf_mpi.store.blocks import Store
 
+NO_COLUMN = -1  # for `Dataset.locate`, to name a whole row
 BLOCK_TASK_BYTES = 2**25  # for a thread that converts one block
 
 

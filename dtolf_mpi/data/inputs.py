@@ -110,10 +110,11 @@ class Input:
 
     def _find_keys(self, keys: Sequence[str]) -> None:
         """The keys of --by are read as ids are, but results show only the `shown_ids`."""
-        schema, names = self.schema, []
+        schema, names, first = self.schema, [], len(self.id_columns)
         for key in keys:
             self.id_columns += (columns := [] if key in schema.beside else schema.find([key]))
             names += [schema.names[column] for column in columns] or [key]
+        self.key_columns = self.id_columns[first:]
         self.shown_ids, self.key_names = self.id_names, list(dict.fromkeys(names))
         self.id_names = list(dict.fromkeys(self.id_names + names))
 

@@ -3,38 +3,44 @@
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from typing import Any
 
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Flags, Ints, bytes_of
 from dtolf_mpi.data.checks import without_rows
-from dtolf_mpi.data.dataset import Dataset
+from dtolf_mpi.data.dataset import NO_COLUMN, Dataset
+from dtolf_mpi.data.missing import MissingRule
 from dtolf_mpi.data.words import in_words, number_distinct
 from dtolf_mpi.errors import Answer, InputError, Question
 from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.spill.spill_dict import SpillDict
 
 BYTES_A_GROUP = 300  # on every rank
+_NUMBER_STARTS = [bytes([code]) for code in b"+-.0123456789"]
 _WHOLE_FLOAT = re.compile(rb"(-?[0-9]+)\.0+")
+_INSTANT = re.compile(rb"([0-9]{4}-[0-9-]{5})[ T]([0-9:]{8})(?:\.([0-9]*?)0*)?(Z|[-+][0-9:]{2,5})?")
+_TRUTHS = {b"True": b"true", b"TRUE": b"true", b"False": b"false", b"FALSE": b"false"}
 
 Labels = SpillDict[int, Ints]  # the group of each row, in the same blocks as the rows
 
 
 def require_keys(rows: Dataset, drops: bool) -> Dataset:
     """Refuse the rows whose key is null, or declared missing; or return the others."""
-    job, words = rows.job, [b"", *(word.encode() for word in rows.missing.spelled_values)]
-    numbers = []
-    for word in words:
-        with suppress(ValueError):
-            numbers.append(float(word))
+    job, words = rows.job, {b"", b"nan", b"NaN", *map(str.encode, rows.missing.spelled_values)}
+    words -= {b"none"}
+    declared = tuple(number for number in map(_as_number, words) if not math.isnan(number))
+    rule = MissingRule(has_fills=True, values=declared)
 
     def are_null(name: str, first: int, count: int) -> Flags:
         keys = _keys_of(rows, name, first, count)
-        if keys.dtype.kind in "SO":
-            return np.logical_or.reduce([keys == word for word in words if word != b"none"])
-        return np.isnan(keys) | np.isin(keys, numbers)
+        if keys.dtype.kind not in "SO":
+            return rule.rows_lacking(keys[:, None])
+        distinct, places = _distinct(keys)
+        is_null = np.logical_or.reduce([distinct == word for word in words])
+        if len(own := np.flatnonzero(np.isin(distinct.astype("S1"), _NUMBER_STARTS))):
+            numbers = np.array(list(map(_as_number, distinct[own].tolist())))
+            is_null[own] |= rule.rows_lacking(numbers[:, None]) & ~np.isnan(numbers)
+        return is_null[places]
 
     def lacks(first: int, block: Array) -> Flags:
         return np.logical_or.reduce([are_null(name, first, len(block)) for name in rows.keys])
@@ -52,11 +58,11 @@ def require_keys(rows: Dataset, drops: bool) -> Dataset:
         return rows
     if drops and count < rows.total_rows:
         return without_rows(rows, own_count, lacks)
-    place = f"{rows.missing.label}, column {name!r}, row {rows.numbering.reported(np.array(row))}"
+    finding = f"{rows.locate(row, NO_COLUMN)}: the key {name!r} is missing"
     if count == rows.total_rows:
-        raise InputError(f"{place}: the key is missing, here and in every other row")
+        raise InputError(f"{finding}, here and in every other row")
     purpose = f"to leave out {count:,} of {rows.total_rows:,} rows"
-    raise Question(f"{place}: the key is missing", Answer({"missing": "drop"}, purpose))
+    raise Question(finding, Answer({"missing": "drop"}, purpose))
 
 
 def label_groups(inputs: Sequence[Dataset]) -> tuple[list[Labels], int]:
@@ -125,15 +131,25 @@ def _distinct(values: Array) -> tuple[Array, Ints]:
 
 
 def _spell_alike(tables: list[Array]) -> list[Array]:
-    """Not collective. Spell keys so that 7, 7.0 and the text "7" are one, in whichever input."""
+    """Not collective. Spell equal values alike, such as 7, 7.0 and "7", in whichever input."""
     has_floats = any(table.dtype.kind == "f" for table in tables)
 
-    def spelled(key: Any) -> bytes:
-        if has_floats:
-            with suppress(ValueError):
-                if math.isfinite(number := float(key)):
-                    key = repr(number + 0.0).encode()
-        return whole[1] if (whole := _WHOLE_FLOAT.fullmatch(key)) else key
+    def spelled(key: bytes) -> bytes:
+        if has_floats and math.isfinite(number := _as_number(key)):
+            key = repr(number + 0.0).encode()
+        if instant := _INSTANT.fullmatch(key):  # formats differ in their zeros and separators
+            day, time, fraction, zone = instant.groups(b"")
+            zone = b"Z" if zone and not zone.strip(b"+-:0Z") else zone.replace(b":", b"")
+            return (b"%s %s.%s%s" % (day, time, fraction, zone)).removesuffix(b" 00:00:00.")
+        return whole[1] if (whole := _WHOLE_FLOAT.fullmatch(key)) else _TRUTHS.get(key, key)
 
     texts = (table if table.dtype == object else table.astype("S") for table in tables)
     return [np.array(list(map(spelled, table.tolist())), object) for table in texts]
+
+
+def _as_number(text: bytes) -> float:
+    """NaN for text that is no number."""
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan

@@ -13,7 +13,7 @@ from dtolf_mpi.arrays import Array, Ints, block_rows, common_dtype
 from dtolf_mpi.data.blocks import even_starts
 from dtolf_mpi.data.checks import find_tiny
 from dtolf_mpi.data.columns import Choice
-from dtolf_mpi.data.dataset import BLOCK_TASK_BYTES, Dataset, sort_store
+from dtolf_mpi.data.dataset import BLOCK_TASK_BYTES, NO_COLUMN, Dataset, sort_store
 from dtolf_mpi.data.ids import settle_ids
 from dtolf_mpi.data.inputs import Input
 from dtolf_mpi.data.missing import LEAST_FILL, MissingRule
@@ -86,7 +86,10 @@ def _read(
     chunks = team.allgather(np.array(own.chunks, np.int64).reshape(-1, 4))
     source.chunks = np.concatenate(chunks)[:, :3]
     # If each rank passed its own rows in memory, the rank's number serves as the file number.
-    index = _Index(parts if source.paths else [*parts] * team.size, np.concatenate(chunks))
+    labels, files = [part.reader.label for part in parts], parts
+    if not source.paths:
+        labels, files = team.allgather(source.readers[0].label), [*parts] * team.size
+    index = _Index(files, np.concatenate(chunks), labels)
     with team.collective_errors():
         for part in parts:  # first, since a change is the likely cause of any other fault
             part.reader.check_unchanged()
@@ -130,7 +133,8 @@ def _confirm(
 class _Index:
     """Finds a row's place in the input files, from the (file, start, rows, ids) of each chunk."""
 
-    def __init__(self, parts: Sequence[Part], chunks: Ints) -> None:
+    def __init__(self, parts: Sequence[Part], chunks: Ints, labels: Sequence[str]) -> None:
+        self._labels = labels
         self._parts, self._chunks, self._stops = parts, chunks, np.cumsum(chunks[:, 2])
 
     def numbering(self) -> Numbering:
@@ -146,6 +150,8 @@ class _Index:
 
     def locate(self, row: int, column: int) -> str:
         number, own_row, part = self._find(row)
+        if column == NO_COLUMN:
+            return self.name_cell(number, own_row, None)
         return self.name_cell(number, own_row, *part.schema.places[part.columns[column]])
 
     def cause(self, row: int, column: int) -> str:
@@ -165,7 +171,7 @@ class _Index:
         if field is not None:
             column = self._parts[file].name_column(field, member)
         return ", ".join(
-            filter(None, [table.label, column, f"row {in_file}", table.name_row(start, row)])
+            filter(None, [self._labels[file], column, f"row {in_file}", table.name_row(start, row)])
         )
 
     def _find(self, row: int) -> tuple[int, int, Part]:

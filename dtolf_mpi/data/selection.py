@@ -16,6 +16,7 @@ from dtolf_mpi.data.missing import MissingRule
 from dtolf_mpi.data.options import ReadOptions
 from dtolf_mpi.data.pairing import choose_alike, choose_like, options_for
 from dtolf_mpi.data.parts import Part
+from dtolf_mpi.data.verdicts import Verdict
 from dtolf_mpi.errors import InputError, listing
 from dtolf_mpi.io.names import angle_pairs
 from dtolf_mpi.parallel.job import Job
@@ -39,7 +40,10 @@ def select(
     ]
     with job.team.collective_errors():
         choices = choose_alike(inputs, options, purpose, "reference" in sources)
-        pairs = zip(inputs, choices, strict=True)
+        pairs = list(zip(inputs, choices, strict=True))
+        for source, choice in pairs:
+            keys = set(source.key_columns) & set(choice.left_out)
+            choice.left_out.update(dict.fromkeys(keys, Verdict("a key of the groups")))
         selections = [Selection(source, choice, source.parts(choice)) for source, choice in pairs]
         _check_one_projection([part for each in selections for part in each.parts])
     return selections

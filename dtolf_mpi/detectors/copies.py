@@ -11,6 +11,7 @@ from dtolf_mpi.data.vectors import as_vectors
 from dtolf_mpi.data.words import hash_rows, in_words, number_distinct
 from dtolf_mpi.detectors.by_group import Scene, revisit
 from dtolf_mpi.detectors.lof.settings import Settings
+from dtolf_mpi.partition.buckets import storage_of
 from dtolf_mpi.search.planner import Search
 from dtolf_mpi.spill.spill_dict import SpillDict
 
@@ -25,12 +26,13 @@ def find_copies(
 
     def visit(scene: Scene) -> None:
         points, own = _points_of(scene), [np.empty(0, np.int64)]
-        centres = in_words(values_of(points, scene.rows), points.dtype)
+        storage = storage_of(points.no_rows, is_packed=False)  # large integers count as floats
+        centres = in_words(values_of(points, scene.rows), storage)
         centres = centres[number_distinct(centres)[1]]
         hashes = hash_rows(centres)
         with points.job.team.collective_errors():
             for rows, block in points.pieces():
-                words = in_words(block, points.dtype)
+                words = in_words(block, storage)
                 alike = np.flatnonzero(np.isin(hash_rows(words), hashes))
                 locations = number_distinct(np.concatenate([centres, words[alike]]))[0]
                 own.append(rows[alike[locations[len(centres) :] < len(centres)]])

@@ -10,6 +10,7 @@ from dtolf_mpi.data.words import hash_rows, in_words, number_distinct
 from dtolf_mpi.detectors.histogram import count_scores
 from dtolf_mpi.detectors.results import Listed, Scored, TopScores
 from dtolf_mpi.parallel.route import RowShuffle
+from dtolf_mpi.partition.buckets import storage_of
 from dtolf_mpi.partition.locations import Members
 from dtolf_mpi.spill.spill_dict import SpillDict
 
@@ -39,7 +40,7 @@ def list_top_rows(rows: Dataset, blocks: Iterator[tuple[int, Floats]], top: TopS
             if len(own := np.flatnonzero(scores >= least)):
                 ones = np.ones(len(own), np.int64)
                 merged = _merged(rows.take(numbers[own]), numbers[own], scores[own], ones)
-                yield [hash_rows(in_words(merged[0], rows.dtype)) % buckets, *merged]
+                yield [hash_rows(_as_words(merged[0])) % buckets, *merged]
 
     def add(bucket: int) -> None:
         points, numbers, scores, copies = _merged(*shuffled.take(bucket))
@@ -53,9 +54,13 @@ def list_top_rows(rows: Dataset, blocks: Iterator[tuple[int, Floats]], top: TopS
         return top.reduce()
 
 
+def _as_words(points: Array) -> Array:
+    return in_words(points, storage_of(points, is_packed=False))  # large integers count as floats
+
+
 def _merged(points: Array, rows: Ints, scores: Floats, copies: Ints) -> list[Array]:
     """One entry for each location, under its first row."""
     order = np.argsort(rows, kind="stable")
-    locations, firsts = number_distinct(in_words(points[order], points.dtype))
+    locations, firsts = number_distinct(_as_words(points[order]))
     totals = np.bincount(locations, copies[order]).astype(np.int64)
     return [*(array[order[firsts]] for array in (points, rows, scores)), totals]

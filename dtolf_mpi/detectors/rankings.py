@@ -59,7 +59,9 @@ def start_ranking(inputs: Sequence[Dataset], settings: Settings, name: str) -> S
         raise InputError(
             f"the input has {rows.columns} columns, but the reference {targets.columns}"
         )
-    settings.require_more_than_k(targets.total_rows, "rows")
+    settings.require_more_than_k(
+        targets.total_rows, "rows", "input" if rows is targets else "reference"
+    )
     demand, kernel = settings.shortest_lists.demand, finish_scores
     if settings.rank_by != "lof":
         demand, kernel = distance_demand(settings), fill_tables  # type: ignore[assignment]

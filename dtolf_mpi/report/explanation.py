@@ -18,6 +18,7 @@ from dtolf_mpi.report.surroundings import find_surroundings, values_of_each
 from dtolf_mpi.search.planner import Search
 
 _COLUMNS_NAMED, _AROUND = 3, 60
+_OBJECT_BYTES = 2000  # of one explanation, beyond its rows
 
 
 class Explanation(NamedTuple):
@@ -39,10 +40,21 @@ def explain(
     """
     job, found = inputs[0].job, dict[int, Explanation]()
 
+    k = settings.k or _AROUND
+    held = len(records) * (_OBJECT_BYTES + 80 * k)  # in arrays, in messages and as text
+    job.budget.set_aside(held)
+    job.budget.require(0, f"explaining {len(records):,} results")
+
     def visit(scene: Scene) -> None:
-        own = _explain_scene(scene, records["square"][scene.places], _AROUND * looks_around)
-        if not scene.inputs[0].job.team.rank:
-            found.update(zip(scene.places.tolist(), own, strict=True))
+        # Each turn searches all rows again, so it takes as many results as the budget allows.
+        own_job, around = scene.inputs[0].job, _AROUND * looks_around
+        result_bytes = 64 * max(3 * k, around) + 8 * inputs[0].columns + 500
+        step = max(1, own_job.budget.work // (2 * result_bytes))
+        for start in range(0, len(scene.rows), step):
+            places, rows = scene.places[start : start + step], scene.rows[start : start + step]
+            own = _explain_scene(scene._replace(rows=rows), records["square"][places], around)
+            if not own_job.team.rank:
+                found.update(zip(places.tolist(), own, strict=True))
 
     with job.aside("explain"):
         if len(records):

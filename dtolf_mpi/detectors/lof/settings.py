@@ -77,9 +77,11 @@ class Settings(SearchSettings):
             'infinite under the duplicates rule "count"; the rule "distinct" gives finite scores'
         )
 
-    def require_more_than_k(self, count: int, what: str) -> None:
+    def require_more_than_k(self, count: int, what: str, whose: str = "input") -> None:
         if count <= self.k:
-            message = f"k = {self.k} needs at least {self.k + 1} {what}, but the input has {count}"
+            message = (
+                f"k = {self.k} needs at least {self.k + 1} {what}, but the {whose} has {count}"
+            )
             error = TooFewLocationsError(message)
             error.count = count
             raise error
