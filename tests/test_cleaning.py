@@ -119,6 +119,13 @@ def test_several_csv_files_share_one_header(tmp_path):
     assert clean(paths[1], tmp_path / "kept.tsv", [0]).read_text() == "x\ty\n7.5\t8.50\n"
 
 
+def test_later_files_take_the_names_of_the_columns_that_they_match(tmp_path):
+    FRAME[list("xyz")].to_parquet(first := tmp_path / "a.parquet")
+    FRAME[list("zyx")].rename(columns=str.upper).to_csv(last := tmp_path / "b.csv", index=False)
+    kept = clean([first, made("a.npy", tmp_path), last], tmp_path / "kept.parquet", [])
+    assert_array_equal(pd.read_parquet(kept), np.tile(POINTS, (3, 1)))
+
+
 def test_csv_columns_get_the_types_that_hold_their_last_cells_too(tmp_path):
     cases = {
         "whole": ("1", "-2", [1, -2]),
@@ -238,6 +245,17 @@ def test_npy_keeps_its_dtype(name, tmp_path):
         np.load(clean(tmp_path / name, tmp_path / "k.npy")), given[KEPT], strict=True
     )
     assert_array_equal(np.load(clean(given, tmp_path / "k.npy")).tolist()[0][:3], POINTS[1])
+
+
+def test_a_wide_array_stays_one_array(tmp_path):
+    from astropy.io import fits
+
+    wide = np.random.default_rng(0).random((300, 40), np.float32)
+    assert_array_equal(np.load(clean(wide, tmp_path / "k.npy")), wide[KEPT], strict=True)
+    np.savez(path := tmp_path / "a.npz", X=wide, y=np.arange(300))
+    assert_array_equal(load(clean([path, path], tmp_path / "k.h5"))[: -len(wide)], wide[KEPT])
+    assert_array_equal(load(tmp_path / "k.h5", "y"), [*KEPT, *range(300)])
+    assert_array_equal(fits.getdata(clean(path, tmp_path / "k.fits"))["points"], wide[KEPT])
 
 
 def test_hdf5_keeps_all_it_holds_and_shortens_what_has_the_rows(tmp_path):

@@ -62,11 +62,11 @@ def write_cleaned(source: Input, rows: Dataset, removed: Iterable[Ints], path: P
     job, team = rows.job, rows.job.team
     with job.monitor.phase("write"):
         kept = _kept(job, int(rows.input_starts[-1]), removed)
-        chunks = gather_chunks(job, source)
+        chunks = gather_chunks(job, source, path)
         draft = team.broadcast(drafts.draft_for(path))
         with drafts.unfinished(draft), team.collective_errors():
             if team.rank == 0:
-                with drafts.atomic_write(path, draft):
+                with drafts.atomic_write(path, draft), drafts.syncing(draft):
                     _write(source, chunks, kept, path, draft)
     skipped = len(rows.numbering.dropped)
     _log.info(

@@ -15,8 +15,9 @@ from dtolf_mpi.data.inputs import Input
 from dtolf_mpi.data.numbering import Numbering
 from dtolf_mpi.data.schema import Schema
 from dtolf_mpi.errors import InputError, listing
+from dtolf_mpi.io.arrays import ArrayReader
 from dtolf_mpi.io.cleaned.flat import flattened
-from dtolf_mpi.io.cleaned.rows import Kept, Tables
+from dtolf_mpi.io.cleaned.rows import PLAIN_NAME, Kept, Tables
 from dtolf_mpi.io.column_types import Misfit, Survey, conform
 from dtolf_mpi.io.csv.reader import CsvReader
 from dtolf_mpi.io.formats import format_named
@@ -31,14 +32,21 @@ from dtolf_mpi.store.blocks import Store
 
 _log = logging.getLogger(__name__)
 
+_ARRAY_FORMATS = "hdf5", "npy", "fits"
+_FEW_COLUMNS = 16  # a wider array is one vector in those formats, which is much faster to write
+
 Chunks = Callable[[], Iterator[Chunk]]  # yields all of an input's rows, each time it is called
 
 
-def gather_chunks(job: Job, source: Input) -> Chunks:
+def gather_chunks(job: Job, source: Input, path: Path) -> Chunks:
     """Collective. Give rank 0 access to all rows. It is sent those that it cannot read in order."""
+    readers: list[Any] = [each for each in source.readers if each.has_rows]
+    is_wide = len(source.schema.names) > _FEW_COLUMNS and format_named(path) in _ARRAY_FORMATS
+    are_plain = all(type(each) is ArrayReader and not each.is_named for each in readers)
+    if job.team.reduce(int(is_wide and are_plain), "MIN"):
+        readers = [each.with_vector(PLAIN_NAME) for each in readers]
     if not source.paths and job.team.comm:
-        return _sent_to_root(job, source.readers[0])
-    readers = [each for each in source.readers if each.has_rows]
+        return _sent_to_root(job, readers)
     parts = [
         _store_chunks(job, own) if isinstance(own, Store) else partial(read_whole, own, 0, own.size)
         for own in readers
@@ -58,7 +66,7 @@ def gather_chunks(job: Job, source: Input) -> Chunks:
 def _named_as(lead: Schema, is_named: bool, table: Any) -> Any:
     """Give a later file's columns the names of the first's, where the job matches them so."""
     names = table.column_names
-    if not (is_named and lead.is_named):
+    if is_named != lead.is_named:
         titles = list(dict.fromkeys(map(lead.title_of, range(len(lead.names)))))
         names[: len(titles)] = titles if titles == lead.names else names[: len(titles)]
     else:
@@ -68,12 +76,12 @@ def _named_as(lead: Schema, is_named: bool, table: Any) -> Any:
     return table.rename_columns(names) if is_valid and names != table.column_names else table
 
 
-def _sent_to_root(job: Job, own: Reader) -> Chunks:
+def _sent_to_root(job: Job, readers: list[Reader]) -> Chunks:
     """Collective. Send each rank's table in memory to rank 0, which may spill it."""
     held = SpillDict[tuple[int, int, int], Array](job.budget)
 
     def packets() -> Iterator[tuple[int, Any]]:
-        for chunk in read_whole(own, 0, own.size):
+        for chunk in (chunk for own in readers for chunk in read_whole(own, 0, own.size)):
             table: Any = chunk.load()[0]
             sink = arrow().BufferOutputStream()  # a pickled slice would hold its whole table
             with arrow().ipc.new_stream(sink, table.schema) as stream:
@@ -182,7 +190,8 @@ def _described(
     if not is_as_given:  # astropy keeps its units in metadata that only Parquet can take along
         noted = (f.with_metadata({"unit": units[f.name]}) if f.name in units else f for f in schema)
         schema = arrow().schema(noted)
-    unnamed = 0 if source.schema.is_named else len(source.schema.names)
+    names = source.schema.names
+    unnamed = 0 if source.schema.is_named or schema.names[: len(names)] != names else len(names)
     is_from_csv = all(type(reader) is CsvReader for reader in source.readers)
     return Tables(schema, kept.count, each, kept.imap, unnamed, is_from_csv, source.readers[0])
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from copy import copy
 from functools import cached_property, partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -211,6 +212,13 @@ class ArrayReader(Reader):
             elif column.arrays or field.dtype != NO_NUMBERS:
                 found.append((field.name, column, None))
         return found
+
+    def with_vector(self, name: str) -> "ArrayReader":
+        """Return a reader whose Arrow tables have a plain array as one column, and not as many."""
+        other, (first, *rest) = copy(self), self.all_columns()
+        other.all_columns = lambda: [first.replace(name=name), *rest]
+        vars(other).pop("_whole", None)
+        return other
 
     def unreadable_columns(self) -> list[str]:
         columns = self.all_columns()

@@ -5,11 +5,13 @@ import secrets
 import shutil
 import threading
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from dtolf_mpi.errors import InputError
 
+_SYNC_SECONDS = 0.02
 _unfinished: set[Path] = set()
 _agreed: dict[Path, Path] = {}
 _ending = threading.RLock()
@@ -101,6 +103,24 @@ def sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def syncing(path: Path) -> Iterator[None]:
+    """Move a large file to the disk while the body writes it, so that the last sync is short."""
+    is_done = threading.Event()
+
+    def follow() -> None:
+        while not is_done.wait(_SYNC_SECONDS):
+            sync(path)
+
+    with ThreadPoolExecutor(1) as pool:
+        follower = pool.submit(follow)
+        try:
+            yield
+        finally:
+            is_done.set()
+    follower.result()  # the system reports a failed write only once
 
 
 def reserve_space(path: Path, size: int) -> None:

@@ -3,6 +3,7 @@
 import importlib
 import sys
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from dtolf_mpi.errors import InputError
@@ -11,6 +12,7 @@ REMEDY = "install dtolf-mpi with its extra 'all'"
 _GROWTH = {"pyarrow": 24 * 2**20, "plotly": 64 * 2**20, "laspy": 16 * 2**20}
 
 
+@cache
 def arrow(part: str = "") -> Any:
     """Import and return pyarrow, or its submodule `part`."""
     pyarrow = importlib.import_module("pyarrow")

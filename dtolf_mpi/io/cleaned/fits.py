@@ -21,7 +21,7 @@ from dtolf_mpi.io.cleaned.records import (
     plain_width,
     plan_columns,
 )
-from dtolf_mpi.io.cleaned.rows import Copier, Kept, Tables
+from dtolf_mpi.io.cleaned.rows import PLAIN_NAME, Copier, Kept, Tables
 from dtolf_mpi.io.fits import array_at, opened_units
 from dtolf_mpi.io.libraries import optional
 from dtolf_mpi.io.names import distinct_names
@@ -112,7 +112,7 @@ def write(draft: Path, path: Path, tables: Tables) -> None:
     columns = plan_columns(tables, Abilities(fills="i"))
     blocks = blocks_of(tables, columns)
     if len(columns) > _MOST_COLUMNS and (width := plain_width(tables, columns)):
-        columns = [columns[0]._replace(name="points", shape=(width,)), *columns[width:]]
+        columns = [columns[0]._replace(name=PLAIN_NAME, shape=(width,)), *columns[width:]]
         blocks = ([np.column_stack(block[:width]), *block[width:]] for block in blocks)
     check([column.name for column in columns], True, path)
     names = distinct_names(_printable(column.name) for column in columns)

@@ -62,9 +62,10 @@ def plan_columns(tables: Tables, can: Abilities) -> list[Stored]:
     """Decide how to store each column. Unless all are floats, that takes a pass over the rows."""
     fields = list(tables.schema)
     numeric = [n for n, field in enumerate(fields) if _dtype(field.type, can)]
-    unknown = [n for n in numeric if can.needs_ranges or not _is_settled(fields[n].type)]
+    unknown = [n for n in numeric if can.needs_ranges or not _evident(fields[n].type)]
     extents = _extents(tables, unknown, _extent_of_numbers)
-    columns = {n: _as_numbers(fields[n], extents.get(n, _Extent()), can) for n in numeric}
+    known = {n: extents.get(n) or _evident(fields[n].type) or _Extent() for n in numeric}
+    columns = {n: _as_numbers(fields[n], known[n], can) for n in numeric}
     texts = [n for n in range(len(fields)) if not columns.get(n)]
     for n, extent in _extents(tables, texts, _extent_of_text).items():
         width = int(max(extent.high, 1))
@@ -106,8 +107,12 @@ def _extents(tables: Tables, columns: list[int], measure: Any) -> dict[int, _Ext
     return dict(zip(columns, extents, strict=True))
 
 
-def _is_settled(kind: Any) -> bool:
-    return arrow().types.is_floating(kind) or arrow().types.is_temporal(kind)
+def _evident(kind: Any) -> _Extent | None:
+    """Return the shape of a type that can be stored as it is whatever its cells, or else None."""
+    types = arrow().types
+    if types.is_fixed_size_list(kind) and types.is_floating(kind.value_type):
+        return _Extent(frozenset([(kind.list_size,)]))
+    return _Extent() if types.is_floating(kind) or types.is_temporal(kind) else None
 
 
 def _dtype(kind: Any, can: Abilities) -> np.dtype[Any] | None:

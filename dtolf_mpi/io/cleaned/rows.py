@@ -12,6 +12,7 @@ from dtolf_mpi.errors import InputError
 from dtolf_mpi.io.arrays import StoredArray, read_slices
 from dtolf_mpi.io.reader import Chunk, Reader
 
+PLAIN_NAME = "points"  # of a plain array, in a format that needs one
 _RUN_BYTES = 2**16  # a run of rows of this size is faster to write by itself than to copy
 
 T = TypeVar("T")
