@@ -7,6 +7,7 @@ import sys
 
 import carry_cases
 import geopandas
+import h5py
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -14,7 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 from carry_cases import CELLS, CHECKS, ROWS, TABLE
 from opening import command, printed, read_csv
-from running import on_ranks, run, save
+from running import load, on_ranks, run, save
 
 from dtolf_mpi import Index, InputError, closest_pairs, nearest_neighbours, top_outliers
 from dtolf_mpi.io import output, reader
@@ -256,3 +257,68 @@ def test_what_is_no_map_is_refused(header, words, finding, tmp_path):
     (path := tmp_path / "a.csv").write_text(f"{header}\n1.5,2.5\n3.5,4.5\n")
     name, option = words.split()
     assert finding in printed(name, path, option, tmp_path / "a.geojson")
+
+
+def _listed(tmp_path, cells, suffix):
+    """Return the paths of a list and of cleaned data, from a table with these cells in each row."""
+    table = pa.table({"x": FRAME["x"], "y": FRAME["y"], "cell": cells.take([0] * ROWS)})
+    pq.write_table(table, source := tmp_path / "in.parquet")
+    listed, kept = tmp_path / f"top{suffix}", tmp_path / f"kept{suffix}"
+    command("outliers", source, *XY, "--top", 1, "-o", listed, "--kept", kept)
+    return listed, kept
+
+
+def test_a_vector_keeps_its_infinities(tmp_path):
+    listed, _ = _listed(tmp_path, pa.array([[np.inf, 1.5, np.nan, -np.inf]]), ".csv")
+    assert pd.read_csv(listed)["cell"][0] == "[Infinity,1.5,NaN,-Infinity]"
+
+
+def test_a_date_beyond_the_calendar_fits_in_hdf5(tmp_path):
+    listed, _ = _listed(tmp_path, pa.array([2**31 - 1], pa.date32()), ".h5")
+    assert load(listed, "cell").tolist() == [b"2147483647"]
+
+
+def test_uuids_in_a_list_are_carried(tmp_path):
+    cells = pa.ListArray.from_arrays([0, 1], pa.array([b"a" * 16], pa.binary(16)).cast(pa.uuid()))
+    listed, _ = _listed(tmp_path, cells, ".parquet")
+    assert pq.read_table(listed)["cell"].to_pylist() == [[b"a" * 16]]
+
+
+def test_text_of_any_type_is_guarded(tmp_path):
+    cells = pa.array(["=1+1"]).cast(pa.opaque(pa.string(), "note", "maker"))
+    for path in _listed(tmp_path, cells, ".csv"):
+        assert pd.read_csv(path)["cell"][0] == "'=1+1"
+
+
+def test_mixed_cells_of_json_stay_json_and_null(tmp_path):
+    cells = [{"a": [True, None]}, "text", None] * ROWS
+    lines = (json.dumps({"x": x, "cell": cell}) for x, cell in zip(FRAME["x"], cells, strict=False))
+    (source := tmp_path / "a.jsonl").write_text("\n".join(lines))
+    command("scores", source, "--columns", "x", "--carry", "all", "-o", tmp_path / "a.parquet")
+    found = pq.read_table(tmp_path / "a.parquet")["cell"].to_pylist()
+    assert found[:3] == ['{"a": [true, null]}', "text", None]
+
+
+def test_a_frame_may_have_bins_and_undecodable_names(tmp_path):
+    frame = FRAME.assign(
+        bin=pd.cut(np.ones(ROWS), [0, 2]), file=pd.Series(["\udc80"] * ROWS, dtype=object)
+    )
+    top = top_outliers(frame, top=1, columns="x,y", kept=tmp_path / "kept.parquet")
+    assert top.carried["bin"].tolist() == ["(0, 2]"]
+    assert set(pd.read_parquet(tmp_path / "kept.parquet")["bin"]) == {"(0, 2]"}
+
+
+def test_a_column_that_cannot_be_read_is_named(tmp_path, caplog):
+    with h5py.File(save(tmp_path / "a.h5", FRAME[["x", "y"]].to_numpy()), "a") as file:
+        file.create_dataset("links", (ROWS,), h5py.ref_dtype)
+    with caplog.at_level(logging.INFO, "dtolf_mpi"):
+        top_outliers(tmp_path / "a.h5", top=1)
+    assert "not carried, since it cannot be read by row: 'links'" in caplog.text
+
+
+def test_a_list_too_large_to_carry_is_refused_before_the_search(monkeypatch):
+    monkeypatch.setattr("dtolf_mpi.data.carrying.HEAD_ROWS", 5)
+    monkeypatch.setattr("dtolf_mpi.data.carrying._COPIES", 2**36)
+    monkeypatch.setattr("dtolf_mpi.runs.outliers.rank_outliers", None)
+    with pytest.raises(InputError, match="see --carry"):
+        top_outliers(FRAME, top="50%", columns="x,y")

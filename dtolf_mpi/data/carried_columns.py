@@ -14,13 +14,14 @@ import numpy as np
 from dtolf_mpi.arrays import Array, Ints
 from dtolf_mpi.data.blocks import RowBlocks
 from dtolf_mpi.data.dataset import BLOCK_TASK_BYTES
-from dtolf_mpi.data.ids import IdColumn, row_bytes_of, text_dtype
+from dtolf_mpi.data.ids import IdColumn, row_bytes_of
 from dtolf_mpi.errors import listing
 from dtolf_mpi.io.arrow_arrays import as_numbers, as_texts, dtype_of, is_binary, is_null, plain
 from dtolf_mpi.io.column_types import Survey, conform
 from dtolf_mpi.io.libraries import arrow
 from dtolf_mpi.io.numpy_columns import as_arrow
 from dtolf_mpi.io.tagged import is_list_of_numbers, tagged_dtype, to_numpy
+from dtolf_mpi.io.texts import text_dtype
 from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.spill.spill_dict import SpillDict
 

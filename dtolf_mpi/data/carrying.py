@@ -68,13 +68,18 @@ class Carrier:
         if size := int(self._job.team.reduce(size, "MAX")):
             self._job.budget.require(size, "reading the columns to carry (see --carry)")
 
+    def require_list(self, starts: Ints, length: int) -> None:
+        """Refuse now a list that would not fit, if its cells are like those of the first rows."""
+        length, offers = min(length, int(starts[-1])), self._unlisted(0)
+        if offers and length > HEAD_ROWS:  # for a shorter one, this would double the reading
+            self._require_cells(length, self._load(0, offers, starts, np.arange(HEAD_ROWS)))
+
     def columns_at(self, side: int, starts: Ints, rows: Ints, is_all: bool) -> Block:
         """Return the columns, but for coordinates, of rows that are the same on every rank.
 
         Unless this `is_all` of a list, every row is read once, so that all blocks get one type.
         """
-        chosen = self._chosen[side] if self._chosen else {}
-        if not (offers := {name: each for name, each in chosen.items() if not each.is_listed}):
+        if not (offers := self._unlisted(side)):
             return {}
         if not is_all:
             if side not in self._whole:
@@ -84,8 +89,7 @@ class Carrier:
         is_text = self._selections[side].source.schema.is_text
         wanted = np.union1d(rows, np.arange(min(HEAD_ROWS if is_text else 1, starts[-1])))
         columns, places = self._load(side, offers, starts, wanted), wanted.searchsorted(rows)
-        size = _COPIES * len(rows) * sum(column.row_bytes for column in columns.values())
-        self._job.budget.require(size, "carrying the columns of so long a list (see --carry)")
+        self._require_cells(len(rows), columns)
         return {name: column.fetch(places) for name, column in columns.items()}
 
     def whole_columns(self, side: int, starts: Ints) -> dict[str, IdColumn]:
@@ -98,6 +102,14 @@ class Carrier:
             # The budget was made before this import, so it lacks the library's own size too.
             self._job.budget.set_aside(2 * (libraries.growth_bytes() - counted))
         return self._load(side, self._chosen[side], starts, None) if self._chosen[side] else {}
+
+    def _unlisted(self, side: int) -> dict[str, Offer]:
+        chosen = self._chosen[side] if self._chosen else {}
+        return {name: offer for name, offer in chosen.items() if not offer.is_listed}
+
+    def _require_cells(self, rows: int, columns: dict[str, IdColumn]) -> None:
+        size = _COPIES * rows * sum(column.row_bytes for column in columns.values())
+        self._job.budget.require(size, "carrying the columns of so long a list (see --carry)")
 
     def _load(
         self, side: int, offers: dict[str, Offer], starts: Ints, wanted: Ints | None
@@ -136,7 +148,11 @@ class Carrier:
         """Return the columns of all files, or of all ranks' tables, as the first has them."""
         team, offers = self._job.team, dict[str, Offer]()
         with team.collective_errors():
-            own = [offers_of(part, selection.source) for part in self._own_parts(selection)]
+            parts = self._own_parts(selection)
+            own = [offers_of(part, selection.source) for part in parts]
+            unreadable = [name for part in parts for name in part.reader.unreadable_columns()]
+        if (lost := dict.fromkeys(chain(*team.allgather(unreadable)))) and self._asked is None:
+            _log.info(f"not carried, since it cannot be read by row: {listing(map(repr, lost))}")
         for table in chain(*team.allgather(own)):
             offers |= {name: offer for name, offer in table.items() if name not in offers}
         return offers

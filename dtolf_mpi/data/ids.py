@@ -11,11 +11,11 @@ from dtolf_mpi.data.blocks import RowBlocks
 from dtolf_mpi.data.numbering import Numbering
 from dtolf_mpi.io.arrow_columns import among_gaps
 from dtolf_mpi.io.reader import Values
-from dtolf_mpi.io.texts import Texts
+from dtolf_mpi.io.texts import OBJECT_BYTES, Texts, text_dtype
 from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.spill.spill_dict import SpillDict
 
-_BLOCK_BYTES, _OBJECT_BYTES = 2**23, 48
+_BLOCK_BYTES = 2**23
 
 
 @dataclass
@@ -72,12 +72,7 @@ def settle_ids(job: Job, blocks: SpillDict[int, Values], starts: Ints, is_binary
 
 
 def row_bytes_of(dtype: np.dtype[Any], mean_length: int) -> int:
-    return mean_length + _OBJECT_BYTES if dtype.kind == "O" else dtype.itemsize
-
-
-def text_dtype(longest: int, mean: int) -> np.dtype[Any]:
-    """Text is padded to one width, unless objects would take much less room."""
-    return np.dtype(f"S{longest}" if longest <= 2 * mean + _OBJECT_BYTES else object)
+    return mean_length + OBJECT_BYTES if dtype.kind == "O" else dtype.itemsize
 
 
 def _type_of(block: Values, is_binary: bool) -> str:

@@ -16,14 +16,14 @@ from dtolf_mpi.data.parts import Part
 from dtolf_mpi.data.selection import Selection
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.io.arrow_arrays import plain
-from dtolf_mpi.io.column_types import as_text, is_untyped
+from dtolf_mpi.io.column_types import as_text, is_untyped, without_extensions
 from dtolf_mpi.io.csv.reader import CsvReader
 from dtolf_mpi.io.geometry import points_in
 from dtolf_mpi.io.libraries import arrow
 from dtolf_mpi.io.numpy_columns import as_arrow
 from dtolf_mpi.io.parquet import ParquetReader
 from dtolf_mpi.io.reader import CHUNK_BYTES, Reader, Request
-from dtolf_mpi.io.text import TextReader, without_spans
+from dtolf_mpi.io.text import TextReader, only_spans
 from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.spill.spill_dict import SpillDict
 from dtolf_mpi.store.blocks import Store
@@ -181,9 +181,8 @@ def _text_reads(table: TextReader, places: list[int], rows: _Rows, chunks: Ints)
         for _, data in table.own_records(start, stop, CHUNK_BYTES):
             spans = table.row_spans(data)
             if own := rows.within(first, first + len(spans)):
-                kept = spans[own.numbers - first].ravel()
-                others = np.concatenate([[0], kept, [len(data)]]).reshape(-1, 2)
-                yield own.low, table.parse_arrow(without_spans(data, others), places)
+                records = only_spans(data, spans[own.numbers - first])
+                yield own.low, table.parse_arrow(records, places)
             if (first := first + len(spans)) >= rows.high:
                 return
         raise InputError(f"{table.label} has fewer rows than when it was first read")
@@ -233,7 +232,7 @@ def _as_offered(table: Any, offers: dict[str, Offer], is_verbatim: bool) -> Any:
         field, cells = table.field(positions[offer.place]), plain(table[positions[offer.place]])
         if getattr(cells.type, "extension_name", "") == "arrow.uuid":
             cells = as_text(cells)
-        cells = getattr(cells, "storage", cells)
+        cells = without_extensions(cells)
         if offer.geometry:
             cells = as_arrow(points_in(cells, len(offer.members))[:, offer.members.index(name)])
         notes = field.metadata if is_untyped(field) and not is_verbatim else None

@@ -1,8 +1,9 @@
 """One type for each column of several Arrow tables, chosen so that no cell changes."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -129,22 +130,38 @@ def without_views(table: Any) -> Any:
     """Store text plainly. polars exports it as views, from which Arrow cannot select rows."""
     if "_view" not in str(arrow().struct(table.schema)):
         return table
-    return table.cast(arrow().schema(map(_without_views, table.schema), table.schema.metadata))
+    plainer = {arrow().string_view(): arrow().large_string()}
+    plainer[arrow().binary_view()] = arrow().large_binary()
+
+    def change(kind: Any) -> Any:
+        return next((new for old, new in plainer.items() if kind == old), kind)
+
+    fields = (_retyped(change, field) for field in table.schema)
+    return table.cast(arrow().schema(fields, table.schema.metadata))
 
 
-def _without_views(field: Any) -> Any:
-    pyarrow, types, kind = arrow(), arrow().types, field.type
-    if types.is_string_view(kind) or types.is_binary_view(kind):
-        kind = pyarrow.large_string() if types.is_string_view(kind) else pyarrow.large_binary()
-    elif types.is_dictionary(kind):
-        values = _without_views(field.with_type(kind.value_type)).type
+def without_extensions(cells: Any) -> Any:
+    """Return cells as they are stored. Arrow cannot build nested extensions from objects."""
+    field = _retyped(lambda k: getattr(k, "storage_type", k), arrow().field("", cells.type))
+    return cells if field.type == cells.type else cells.view(field.type)
+
+
+def _retyped(change: Callable[[Any], Any], field: Any) -> Any:
+    """Change a field's type, and all types within it."""
+    pyarrow, types, kind = arrow(), arrow().types, change(field.type)
+    inner = partial(_retyped, change)
+    if types.is_dictionary(kind):
+        values = inner(field.with_type(kind.value_type)).type
         kind = pyarrow.dictionary(kind.index_type, values, kind.ordered)
     elif types.is_struct(kind):
-        kind = pyarrow.struct(map(_without_views, kind))
+        kind = pyarrow.struct(map(inner, kind))
+    elif types.is_map(kind):
+        kind = pyarrow.map_(inner(kind.key_field), inner(kind.item_field), kind.keys_sorted)
     elif types.is_fixed_size_list(kind):
-        kind = pyarrow.list_(_without_views(kind.value_field), kind.list_size)
-    elif types.is_list(kind) or types.is_large_list(kind):
-        kind = pyarrow.large_list(_without_views(kind.value_field))
+        kind = pyarrow.list_(inner(kind.value_field), kind.list_size)
+    elif is_list(kind):
+        list_of = pyarrow.list_ if types.is_list(kind) else pyarrow.large_list
+        kind = list_of(inner(kind.value_field))
     return field.with_type(kind)
 
 
@@ -209,6 +226,19 @@ def between(before: str, cells: Any, after: str) -> Any:
 
 def _scalar(text: str) -> Any:
     return as_arrow(Texts.of([text]))[0]
+
+
+def objects_as_text(cells: Sequence[Any]) -> Any:
+    """Spell out objects that share no Arrow type. Lists and records become JSON, as others do."""
+    texts = Texts.of(map(_json_if_nested, cells)).decoded()
+    pairs = zip(cells, texts, strict=True)
+    return arrow().array([None if cell is None else text for cell, text in pairs], "string")
+
+
+def _json_if_nested(cell: Any) -> Any:
+    with suppress(TypeError, ValueError):  # JSON has only plain keys, and no cycles
+        return _as_json(cell) if isinstance(cell, dict | list) else cell
+    return cell
 
 
 def _as_json(cell: Any) -> str:

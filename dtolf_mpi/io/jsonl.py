@@ -15,10 +15,10 @@ from dtolf_mpi.errors import InputError
 from dtolf_mpi.io import reader
 from dtolf_mpi.io.arrow_arrays import as_numbers, plain
 from dtolf_mpi.io.arrow_columns import Address, describe_arrow, values_in
+from dtolf_mpi.io.column_types import objects_as_text
 from dtolf_mpi.io.libraries import arrow
 from dtolf_mpi.io.reader import FLOAT, HEAD_ROWS, BadCell, Field, Hints, Reader, Request, Values
 from dtolf_mpi.io.text import WINDOWS, TextFile, TextReader, first_codes, line_spans
-from dtolf_mpi.io.texts import Texts
 
 
 class JsonLinesReader(TextReader):
@@ -188,4 +188,4 @@ def _array(cells: list[Any], is_exact: bool) -> Any:
     for kind in [] if is_exact and len(types) > 1 else kinds:
         with suppress(pyarrow.ArrowException, OverflowError, UnicodeError):
             return pyarrow.array(cells, kind)
-    return pyarrow.array(Texts.of(cells).decoded())
+    return objects_as_text(cells)

@@ -6,7 +6,7 @@ None of those libraries is imported here unless the caller has passed one of its
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property, partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -22,11 +22,10 @@ from dtolf_mpi.io.arrays import (
     columns_in,
 )
 from dtolf_mpi.io.arrow_columns import Address, cells_in, describe_arrow, numbers_in
-from dtolf_mpi.io.column_types import without_views
+from dtolf_mpi.io.column_types import objects_as_text, without_views
 from dtolf_mpi.io.libraries import arrow, optional
 from dtolf_mpi.io.names import plain_names
 from dtolf_mpi.io.reader import BESIDE, CHUNK_BYTES, Chunk, Field, Hints, Reader, width_of
-from dtolf_mpi.io.texts import Texts
 
 
 class _InMemory(StoredArray):
@@ -45,28 +44,43 @@ class _InMemory(StoredArray):
 
 
 class _TableReader(ArrayReader):
-    """A table whose library can export it to Arrow, with types that no field has."""
+    """A table whose library can export it to Arrow, with types that no field has.
 
-    def __init__(self, label: str, export: Callable[[], Any]) -> None:
+    `export` returns its schema and columns. Those of NumPy are converted only as they are read.
+    """
+
+    def __init__(self, label: str, export: Callable[[], tuple[Any, list[Any]]]) -> None:
         super().__init__(label)
-        self._export = export
-
-    @cached_property
-    def _table(self) -> Any:
-        return self._export()
+        self._export = cache(export)
 
     def unreadable_columns(self) -> list[str]:
         return []
 
     def arrow_schema(self) -> Any:
-        return self._table.schema
+        return self._export()[0]
 
     def read_arrow(self, start: int, stop: int, columns: Sequence[int] | None) -> Iterator[Chunk]:
-        table = self._table if columns is None else self._table.select(columns)
-        step = max(1, 2 * CHUNK_BYTES * len(table) // (table.get_total_buffer_size() + 1))
+        schema, cells = self._export()
+        if columns is not None:
+            schema = arrow().schema(map(schema.field, columns), schema.metadata)
+            cells = [cells[place] for place in columns]
+
+        def load(rows: slice) -> list[Any]:
+            own = [
+                arrow().array(each[rows], from_pandas=True)
+                if isinstance(each, np.ndarray)
+                else each[rows]
+                for each in cells
+            ]
+            return [arrow().Table.from_arrays(own, schema=schema)]
+
+        size = sum(
+            c.nbytes if isinstance(c, np.ndarray) else c.get_total_buffer_size() for c in cells
+        )
+        step = max(1, 2 * CHUNK_BYTES * self.size // (size + 1))
         for first in range(start, stop, step):
-            own = table[first : min(first + step, stop)]
-            yield Chunk(first, len(own), [own].copy)
+            last = min(first + step, stop)
+            yield Chunk(first, last - first, partial(load, slice(first, last)))
 
 
 def open_in_memory(points: Any, label: str, hints: Hints) -> Reader:
@@ -87,7 +101,9 @@ def open_in_memory(points: Any, label: str, hints: Hints) -> Reader:
         columns = astropy_columns(points)
     elif _is_arrow(points):
         points = without_views(_as_arrow_table(points, label))
-        table, columns = _TableReader(label, partial(arrow().table, points)), _arrow_columns(points)
+        whole = arrow().table(points)
+        table = _TableReader(label, lambda: (whole.schema, whole.columns))
+        columns = _arrow_columns(points)
     else:
         points = _as_array(points, label)
         columns = columns_in(_InMemory(points))
@@ -157,14 +173,19 @@ def _names_in(frame: Any) -> tuple[str, ...]:
     )
 
 
-def _frame_as_arrow(frame: Any) -> Any:
+def _frame_as_arrow(frame: Any) -> tuple[Any, list[Any]]:
     """Export a pandas frame's columns, and then the levels of its index that have a name."""
     levels = [name for name in frame.index.names if name is not None and name not in frame]
     named = [*zip(_names_in(frame), (series for _, series in frame.items()), strict=True)]
     named += [(str(name), frame.index.get_level_values(name).to_series()) for name in levels]
-    tables = [_series_as_arrow(name, series, keeps_categories=True) for name, series in named]
-    schema = arrow().schema([table.field(0) for table in tables])
-    return arrow().Table.from_arrays([table[0] for table in tables], schema=schema)
+    fields, columns = [], []
+    for name, series in named:
+        dtype = series.dtype
+        is_plain = _is_numpy(dtype) and dtype.isnative and dtype.itemsize <= 8
+        table = _series_as_arrow(name, series.iloc[:0] if is_plain else series, True)
+        fields.append(table.field(0))
+        columns.append(series.to_numpy() if is_plain else table[0])
+    return arrow().schema(fields), columns
 
 
 def _pandas_columns(frame: Any) -> list[Column]:
@@ -203,15 +224,16 @@ def _series_as_arrow(name: str, series: Any, keeps_categories: bool = False) -> 
     pyarrow, series = arrow(), _dense(series)
     if series.dtype.name == "geometry":
         return pyarrow.table(series.to_frame(name).set_geometry(name).to_arrow(index=False))
-    is_category = series.dtype.name == "category" and not keeps_categories
-    if is_category or series.dtype.name.startswith(("period", "interval")):
+    is_category = series.dtype.name == "category"
+    kind = (series.dtype.categories if is_category else series).dtype.name
+    if (is_category and not keeps_categories) or kind.startswith(("period", "interval")):
         series = series.astype(str).where(series.notna(), None)
     try:
         return pyarrow.table({name: pyarrow.array(series, from_pandas=True)})
-    except (pyarrow.ArrowException, OverflowError, TypeError):  # objects of several types
+    except (pyarrow.ArrowException, OverflowError, TypeError, UnicodeError):  # mixed objects
         cells = series.astype(object).where(series.notna(), None)
-        spelled = Texts.of(cell.tolist() if hasattr(cell, "tolist") else cell for cell in cells)
-        return pyarrow.table({name: spelled.decoded()})
+        objects = [cell.tolist() if hasattr(cell, "tolist") else cell for cell in cells]
+        return pyarrow.table({name: objects_as_text(objects)})
 
 
 def _as_arrow_table(points: Any, label: str) -> Any:

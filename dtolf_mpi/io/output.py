@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, count, pairwise
 from pathlib import Path
 from threading import Event
@@ -22,6 +22,7 @@ from dtolf_mpi.io.geojson import GEOJSON_SUFFIX, PLACES, features, is_geojson
 from dtolf_mpi.io.libraries import arrow
 from dtolf_mpi.io.names import distinct_names
 from dtolf_mpi.io.tagged import is_nested, spelled, tag_of, to_arrow, vectors_of
+from dtolf_mpi.io.texts import Texts
 
 # Some consecutive rows of named columns. Text is UTF-8: an array of fixed width, or an object
 # array of bytes where padding would take more room than the text. A masked cell is written
@@ -95,7 +96,11 @@ def for_hdf5(values: Array) -> Array:
     if tag_of(values):  # MPI-IO needs a width that is known beforehand
         width = {4: 16, 8: 40}.get(values.itemsize, 3 * values.itemsize)
         dtype = object if values.dtype == object else f"S{width}"
-        texts = np.asarray(spelled(values.ravel()), dtype).reshape(values.shape)
+        words = spelled(values.ravel())
+        if dtype is not object and (words.lengths > width).any():
+            # Arrow wraps the count of a date beyond its calendar, such as SQL's infinity, in words.
+            words = Texts.of(re.sub(rb"<.*: |>", b"", cell) for cell in words.tolist())
+        texts = np.asarray(words, dtype).reshape(values.shape)
         texts[getattr(values, "mask", False)] = b""
         values = texts
     values = np.asarray(values)
@@ -120,8 +125,13 @@ def as_cells(values: Array) -> list[Any]:
     return [cell.decode(errors="replace") if isinstance(cell, bytes) else cell for cell in listed]
 
 
+def hdf5_links(names: Iterable[str]) -> Sequence[str]:
+    """Give each column a safe HDF5 name: "/" would start a group, and "." is the group itself."""
+    return distinct_names("_" if name == "." else name.replace("/", "_") for name in names)
+
+
 def _by_link(block: Block) -> Iterator[tuple[str, Array]]:
-    """Give each column a safe HDF5 name: "/" would start a group, and "." is the group itself.
+    """Yield the name and the values of each dataset.
 
     Whole numbers and booleans have no value for a gap. As in astropy's files, NAME.mask marks them.
     """
@@ -131,7 +141,7 @@ def _by_link(block: Block) -> Iterator[tuple[str, Array]]:
         for name, stored in columns
         if is_masked(block[name]) and stored.dtype.kind in "biu"
     ]
-    links = distinct_names("_" if name == "." else name.replace("/", "_") for name, _ in columns)
+    links = hdf5_links(name for name, _ in columns)
     return zip(links, (stored for _, stored in columns), strict=True)
 
 

@@ -13,7 +13,7 @@ import orjson
 
 from dtolf_mpi.arrays import Array, Flags, bytes_of, is_masked
 from dtolf_mpi.io.arrow_arrays import as_texts, dtype_of, from_texts, is_null
-from dtolf_mpi.io.column_types import as_text, between
+from dtolf_mpi.io.column_types import as_text, between, is_list
 from dtolf_mpi.io.libraries import arrow
 from dtolf_mpi.io.numpy_columns import as_arrow
 from dtolf_mpi.io.texts import Texts
@@ -44,9 +44,8 @@ def is_nested(kind: Any) -> bool:
 
 
 def is_list_of_numbers(kind: Any) -> bool:
-    types = arrow().types
-    is_list = types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
-    return is_list and bool(dtype_of(kind.value_type)) and not types.is_decimal(kind.value_type)
+    members = kind.value_type if is_list(kind) else arrow().null()
+    return bool(dtype_of(members)) and not arrow().types.is_decimal(members)
 
 
 def vectors_of(values: Array) -> Array | None:
@@ -150,9 +149,18 @@ def spelled(values: Array) -> Texts:
     if (vectors := vectors_of(values)) is not None:
         wide = vectors.astype(np.float32) if vectors.dtype == np.float16 else vectors
         lines = orjson.dumps(wide, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1]
-        data = np.frombuffer(lines.replace(b"],", b"]").replace(b"null", b"NaN"), np.uint8)
+        data = np.frombuffer(_with_words(lines, wide).replace(b"],", b"]"), np.uint8)
         return Texts(np.append(np.flatnonzero(data == ord("[")), len(data)), data)
     array = to_arrow(values)
     if getattr(kind, "tz", None):  # in UTC, since a node may have no database of time zones
         return as_texts(between("", as_text(array.view(arrow().timestamp(kind.unit))), "Z"))
     return as_texts(as_text(array))
+
+
+def _with_words(listed: bytes, numbers: Array) -> bytes:
+    """orjson writes null for what is not finite. Name those numbers as Python's json does."""
+    if not np.isinf(numbers).any():
+        return listed.replace(b"null", b"NaN")
+    others = numbers[~np.isfinite(numbers)]
+    words = np.array([b"NaN", b"Infinity", b"-Infinity"])[(others > 0) + 2 * (others < 0)]
+    return listed.replace(b"null", b"%b") % tuple(words.tolist())

@@ -145,8 +145,7 @@ class TextReader(Reader):
 
     def read_arrow(self, start: int, stop: int, columns: Sequence[int] | None) -> Iterator[Chunk]:
         def load(data: bytearray, spans: Ints) -> list[Any]:
-            others = np.concatenate([[0], spans.ravel(), [len(data)]]).reshape(-1, 2)
-            return [self.parse_arrow(without_spans(data, others), columns)]
+            return [self.parse_arrow(only_spans(data, spans), columns)]
 
         for offset, data in self.own_records(start, stop, CHUNK_BYTES):
             if len(spans := self.row_spans(data)):
@@ -218,6 +217,11 @@ def first_codes(codes: Array, spans: Ints, skipped: bytes) -> Array:
         firsts[waiting] = np.where(has_more, codes.take(places[waiting], mode="clip"), ord("\n"))
         waiting = waiting[has_more & is_skipped[firsts[waiting]]]
     return firsts
+
+
+def only_spans(data: bytearray, spans: Ints) -> bytes | bytearray:
+    """Join the bytes from each start to its stop. The spans are in order."""
+    return without_spans(data, np.concatenate([[0], spans.ravel(), [len(data)]]).reshape(-1, 2))
 
 
 def without_spans(data: bytearray, spans: Ints) -> bytes | bytearray:

@@ -8,6 +8,8 @@ import numpy as np
 
 from dtolf_mpi.arrays import Array, Ints, bytes_of
 
+OBJECT_BYTES = 48  # that a cell takes as a Python object, besides its text
+
 
 class Texts:
     """Cell i is `data[edges[i] : edges[i + 1]]`, normally UTF-8. This is Arrow's layout too.
@@ -91,6 +93,11 @@ class Texts:
 
 def _edges(lengths: Ints) -> Ints:
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+def text_dtype(longest: int, mean: int) -> np.dtype[Any]:
+    """Text is padded to one width, unless objects would take much less room."""
+    return np.dtype(f"S{longest}" if longest <= 2 * mean + OBJECT_BYTES else object)
 
 
 def _encoded(cell: Any) -> bytes:

@@ -64,7 +64,7 @@ class OutlierList:
         rows, self._settings, self._explains = inputs[0], settings, explains
         self._job, self._names, looks_again = rows.job, rows.names, explains or reports or removes
         self._inputs = [each.copy() for each in inputs if looks_again]
-        length = math.ceil(top * rows.total_rows) if isinstance(top, Fraction) else top
+        length = None if top is None else _length_of(top, rows)
         least = 0.0 if settings.above is None else max(math.nextafter(settings.above, math.inf), 0)
         # One more than was asked for shows whether the list is cut inside a tie.
         wanted = Wanted(length and length + 1, least, counts_scores=reports)
@@ -140,6 +140,10 @@ class OutlierList:
         )
 
 
+def _length_of(top: int | Fraction, rows: Dataset) -> int:
+    return math.ceil(top * rows.total_rows) if isinstance(top, Fraction) else top
+
+
 def _add_lof(records: Array, inputs: Sequence[Dataset], settings: Settings) -> None:
     """A ranking by distance has found no LOF, which rests on the values of all rows."""
     job, levels = inputs[0].job, len(settings.each_k)
@@ -161,6 +165,8 @@ def list_outliers(
     """The length of the list, and its blocks. Reading them to their end writes the other files."""
     rows, kept, removes = run.datasets[0], rows_for_report(run), "kept" in run.outputs
     top = 100 if top is None and run.settings.above is None else top
+    if top and run.settings.above is None:
+        run.require_carried(_length_of(top, rows))
     found = OutlierList(run.datasets, run.settings, top, explains, bool(kept), removes, is_whole)
 
     def blocks() -> Iterator[Outliers]:

@@ -125,6 +125,10 @@ class Run(Generic[S]):
         """
         return self._carrier.columns_at(side, self.datasets[side].input_starts, reported, is_all)
 
+    def require_carried(self, length: int) -> None:
+        """Refuse before the search a list of the first input whose carried cells would not fit."""
+        self._carrier.require_list(self.datasets[0].input_starts, length)
+
     def load_carried(self) -> None:
         """Add the carried columns to each dataset's `ids`, for a result as long as the input.
 

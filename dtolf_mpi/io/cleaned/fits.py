@@ -18,10 +18,10 @@ from dtolf_mpi.io.cleaned.records import (
     Stored,
     as_records,
     blocks_of,
-    plain_width,
     plan_columns,
+    with_plain_array,
 )
-from dtolf_mpi.io.cleaned.rows import PLAIN_NAME, Copier, Kept, Tables
+from dtolf_mpi.io.cleaned.rows import Copier, Kept, Tables
 from dtolf_mpi.io.fits import array_at, opened_units
 from dtolf_mpi.io.libraries import optional
 from dtolf_mpi.io.names import distinct_names
@@ -111,9 +111,8 @@ def write(draft: Path, path: Path, tables: Tables) -> None:
     # Libraries disagree on whether the offset of an unsigned integer applies to its fill.
     columns = plan_columns(tables, Abilities(fills="i"))
     blocks = blocks_of(tables, columns)
-    if len(columns) > _MOST_COLUMNS and (width := plain_width(tables, columns)):
-        columns = [columns[0]._replace(name=PLAIN_NAME, shape=(width,)), *columns[width:]]
-        blocks = ([np.column_stack(block[:width]), *block[width:]] for block in blocks)
+    if len(columns) > _MOST_COLUMNS:
+        columns, blocks = with_plain_array(tables, columns, blocks)
     check([column.name for column in columns], True, path)
     names = distinct_names(_printable(column.name) for column in columns)
     with warnings.catch_warnings(action="ignore"):  # astropy advises against spaces in names

@@ -3,24 +3,19 @@
 from pathlib import Path
 
 import h5py
-import numpy as np
 
 from dtolf_mpi.io.cleaned.hdf5_copy import copier
-from dtolf_mpi.io.cleaned.records import Abilities, blocks_of, plain_width, plan_columns
-from dtolf_mpi.io.cleaned.rows import PLAIN_NAME, Tables
-from dtolf_mpi.io.names import distinct_names
-from dtolf_mpi.io.output import for_hdf5
+from dtolf_mpi.io.cleaned.records import Abilities, blocks_of, plan_columns, with_plain_array
+from dtolf_mpi.io.cleaned.rows import Tables
+from dtolf_mpi.io.output import for_hdf5, hdf5_links
 
 __all__ = ["copier", "write"]
 
 
 def write(draft: Path, path: Path, tables: Tables) -> None:
     columns = plan_columns(tables, Abilities(fills="iu", ragged_text=True))
-    blocks = blocks_of(tables, columns)
-    if width := plain_width(tables, columns):
-        columns = [columns[0]._replace(name=PLAIN_NAME, shape=(width,)), *columns[width:]]
-        blocks = ([np.column_stack(block[:width]), *block[width:]] for block in blocks)
-    links = distinct_names("_" if c.name == "." else c.name.replace("/", "_") for c in columns)
+    columns, blocks = with_plain_array(tables, columns, blocks_of(tables, columns))
+    links = hdf5_links(column.name for column in columns)
     with h5py.File(draft, "w", locking=False, track_order=True) as file:
         datasets, start = [], 0
         for link, column in zip(links, columns, strict=True):

@@ -8,12 +8,12 @@ import numpy as np
 
 from dtolf_mpi.arrays import Array
 from dtolf_mpi.io.arrow_arrays import as_numbers, as_texts, dtype_of, is_null, plain
-from dtolf_mpi.io.cleaned.rows import Tables
+from dtolf_mpi.io.cleaned.rows import PLAIN_NAME, Tables
 from dtolf_mpi.io.column_types import EXACT, as_text, is_list
 from dtolf_mpi.io.libraries import arrow
+from dtolf_mpi.io.texts import text_dtype
 
 _BLOCK_BYTES = 2**23
-_OBJECT_BYTES = 48
 
 
 class Abilities(NamedTuple):
@@ -69,8 +69,8 @@ def plan_columns(tables: Tables, can: Abilities) -> list[Stored]:
     texts = [n for n in range(len(fields)) if not columns.get(n)]
     for n, extent in _extents(tables, texts, _extent_of_text).items():
         width = int(max(extent.high, 1))
-        is_wasteful = width > 2 * extent.total / max(tables.rows, 1) + _OBJECT_BYTES
-        dtype = np.dtype(object if can.ragged_text and is_wasteful else f"S{width}")
+        mean = extent.total // max(tables.rows, 1)
+        dtype = text_dtype(width, mean) if can.ragged_text else np.dtype(f"S{width}")
         columns[n] = Stored(fields[n].name, dtype, is_utf8=fields[n].type != arrow().binary())
     units = ((field.metadata or {}).get(b"unit", b"").decode() for field in fields)
     return [columns[n]._replace(unit=unit) for n, unit in enumerate(units)]  # type: ignore[union-attr]
@@ -95,6 +95,16 @@ def plain_width(tables: Tables, columns: list[Stored]) -> int:
     """Return how many of the first columns can be stored as one plain array again."""
     kinds = {(each.dtype, each.shape, each.fill) for each in columns[: tables.unnamed]}
     return tables.unnamed if len(kinds) == 1 and not columns[0].is_text else 0
+
+
+def with_plain_array(
+    tables: Tables, columns: list[Stored], blocks: Iterator[list[Array]]
+) -> tuple[list[Stored], Iterator[list[Array]]]:
+    """Join the columns of a plain array, if there is one, into one vector."""
+    if not (width := plain_width(tables, columns)):
+        return columns, blocks
+    joined = ([np.column_stack(block[:width]), *block[width:]] for block in blocks)
+    return [columns[0]._replace(name=PLAIN_NAME, shape=(width,)), *columns[width:]], joined
 
 
 def _extents(tables: Tables, columns: list[int], measure: Any) -> dict[int, _Extent]:

@@ -125,12 +125,11 @@ def _lines(mark: str, guards: bool, table: Any) -> Any:
 def _cells(mark: str, guards: bool, values: Any) -> Any:
     """Spell out a column, quoting the cells that need it."""
     pyarrow, compute = arrow(), arrow("compute")
-    is_text = "string" in str(values.type) or "binary" in str(values.type)
     cells = values if pyarrow.types.is_binary(values.type) else as_text(values)
     cells = cells.cast(pyarrow.binary())
     if dtype_of(values.type):
         return cells
-    if guards and is_text:
+    if guards:
         cells = _guarded(cells)
     needs_quotes = compute.match_substring_regex(cells, f'["{mark}\\r\\n]')
     if not needs_quotes.true_count:
