@@ -324,6 +324,7 @@ def test_netcdf_keeps_its_dimensions_and_packing(tmp_path):
         file.createDimension("band", 300)
         file.createVariable("spectra", "f4", ("band", "obs"))[:] = np.arange(9e4).reshape(300, 300)
         file.createVariable("gain", "f4", "band")[:] = 1
+        file.createVariable("remark", str, "obs")[:] = np.arange(300).astype(str).astype(object)
     kept = clean(path, tmp_path / "kept.nc", dataset="/:obs")
     with netCDF4.Dataset(path) as old, netCDF4.Dataset(kept) as new:
         assert list(new.variables) == list(old.variables) and new.dimensions["obs"].isunlimited()

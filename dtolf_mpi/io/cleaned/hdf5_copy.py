@@ -16,7 +16,7 @@ from dtolf_mpi.errors import listing
 from dtolf_mpi.io.cleaned.rows import Copier, Kept, selected
 from dtolf_mpi.io.hdf5.companions import datasets_in, home_of, row_axes
 from dtolf_mpi.io.hdf5.datasets import check_filters
-from dtolf_mpi.io.hdf5.files import reading
+from dtolf_mpi.io.hdf5.files import blaming, reading
 from dtolf_mpi.io.hdf5.objects import copy_attributes, create_like, mend_references, transfer
 from dtolf_mpi.io.hdf5.snapshots import PARTICLE_TYPE, in_order, recount
 from dtolf_mpi.io.hdf5.virtual import array_of
@@ -171,7 +171,9 @@ class _Copy:
             del dataset.attrs["freq"]
         # Whole chunks are written, so that none is compressed twice.
         start, rest = 0, None
-        for values in (block for piece in pieces for block in self._blocks(piece, name, step)):
+        for values in (
+            block for piece in pieces for block in self._blocks(piece, like, name, step)
+        ):
             values = values if rest is None else np.concatenate([rest, values], axis)
             size = values.shape[axis]
             whole = size if start + size == length else size - size % band
@@ -187,9 +189,11 @@ class _Copy:
             else:
                 yield start, self._kept.flags(first + start, first + stop)
 
-    def _blocks(self, piece: _Piece, name: str, step: int) -> Iterator[Array]:
-        with reading(piece.path) as file:
-            read = _reader_of(piece, name, file[name])
+    def _blocks(self, piece: _Piece, like: h5py.Dataset, name: str, step: int) -> Iterator[Array]:
+        # HDF5 crashes on a NetCDF variable of strings that outlives a second opening of its file.
+        is_open = Path(like.file.filename) == piece.path
+        with blaming(piece.path) if is_open else reading(piece.path) as file:
+            read = _reader_of(piece, name, like if is_open else file[name])
             for start, flags in self._flags(piece, step):
                 yield from selected(read(start, len(flags)), flags, piece.axis)
 

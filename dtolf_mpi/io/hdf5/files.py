@@ -36,7 +36,7 @@ def open_file(path: Path, mode: str, comm: "Intracomm | None" = None) -> h5py.Fi
 @contextmanager
 def reading(path: Path, in_bulk: bool = False) -> Iterator[h5py.File]:
     """Open a file to read, with MPI-IO only if `in_bulk`. Failures become input errors."""
-    try:
+    with blaming(path):
         # Open plainly first: a failed MPI-IO open hides its cause, and breaks MPI's shutdown.
         file = h5py.File(path, "r", locking=False)
         if in_bulk and has_mpi_io():
@@ -44,6 +44,13 @@ def reading(path: Path, in_bulk: bool = False) -> Iterator[h5py.File]:
             file = open_file(path, "r")
         with file:
             yield file
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """Turn a failure to read this file into an input error."""
+    try:
+        yield
     except (OSError, KeyError, RuntimeError) as error:
         if getattr(error, "errno", None) or h5py.is_hdf5(path):
             raise unreadable(path, error) from None
