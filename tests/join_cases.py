@@ -84,7 +84,7 @@ def in_small_parts(seed):
     rows = [(2, 16), (8, 60), (30, 30), (2**10, 2**13)][seed // 2 % 4]
     with (
         patch.multiple("dtolf_mpi.pairs.dedup", _TREE_ROWS=rows, _BLOCK_ROWS=(16, max(rows))),
-        patch("dtolf_mpi.pairs.dedup._DENSE", seed % 3),
+        patch.multiple("dtolf_mpi.pairs.dedup", _BAND_ROWS=rows, _DENSE=seed % 3, _FEW_PAIRS=0),
         patch("dtolf_mpi.pairs.thinning._HEAD", 7),
         patch("dtolf_mpi.pairs.chunks.PIECE_ROWS", 2 * rows[1]),
         patch("dtolf_mpi.pairs.partners.PIECE_ROWS", 4 * rows[1]),

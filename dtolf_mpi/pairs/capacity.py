@@ -67,3 +67,9 @@ def least_pairs(
                 doubt = 4 / np.sqrt(max(index.copies[own > 0].sum(), 1)) if gain > 1 else 0
                 estimate *= (gain * max(1 - doubt, 0)) ** (2 if a is b else 1)
     return team.broadcast(estimate)
+
+
+def possible_pairs(datasets: Sequence[Dataset]) -> int:
+    """Not collective. The number of pairs of rows, but at least 1, so that it is a valid `top`."""
+    first, last = datasets[0].total_rows, datasets[-1].total_rows
+    return max(first * last if len(datasets) == 2 else first * (first - 1) // 2, 1)

@@ -19,7 +19,7 @@ from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.kernels.lists import NO_INTS
 from dtolf_mpi.kernels.partners import offer_partners
 from dtolf_mpi.pairs.by_keys import find_by_keys
-from dtolf_mpi.pairs.capacity import least_pairs
+from dtolf_mpi.pairs.capacity import least_pairs, possible_pairs
 from dtolf_mpi.pairs.chunks import Chunks
 from dtolf_mpi.pairs.groups import groups_of
 from dtolf_mpi.pairs.joining import Join, RadiusSettings, start_join
@@ -39,8 +39,9 @@ from dtolf_mpi.spill.spill_dict import SpillDict
 
 _CLIENT = Client("dedup", offer_partners)
 # The least and the most rows that a chunk should have. Within a block, all pairs are compared.
-_TREE_ROWS, _BLOCK_ROWS = (2**16, 2**20), (2**10, 2**13)
+_TREE_ROWS, _BLOCK_ROWS, _BAND_ROWS = (2**16, 2**20), (2**10, 2**13), (2**10, 2**11)
 _DENSE = 0.05  # of all pairs; where more are close, bands cost more than they save
+_FEW_PAIRS = 2**20
 
 
 def find_removed(datasets: Sequence[Dataset], settings: RadiusSettings) -> Partnered:
@@ -59,6 +60,8 @@ def find_removed(datasets: Sequence[Dataset], settings: RadiusSettings) -> Partn
 def _offers(datasets: Sequence[Dataset], settings: RadiusSettings) -> Pieces:
     """Collective. (rows, kept rows, distances). Where a row repeats, its least kept row holds."""
     join = start_join(datasets, settings, _CLIENT)
+    if join.bands and join.inputs[0].job.checkpoint.decide("dense", lambda: _is_dense(join)):
+        join = join._replace(bands=None)  # so signatures are compared as the points of blocks are
     found = find_offers(join, by_row=True) if len(datasets) == 2 else _thin_all(join)
     removed = Pieces(found.job)
     for rows, kept, squares in found.drain():
@@ -69,16 +72,24 @@ def _offers(datasets: Sequence[Dataset], settings: RadiusSettings) -> Pieces:
 def _thin_all(join: Join) -> Pieces:
     """Collective."""
     job, total = join.inputs[0].job, join.inputs[0].total_rows
-    least, most = _BLOCK_ROWS if isinstance(join.engine, Blocks) else _TREE_ROWS
+    is_tree = not isinstance(join.engine, Blocks)
+    least, most = _TREE_ROWS if is_tree else _BAND_ROWS if join.bands else _BLOCK_ROWS
     footprint, rows = join.engine.footprint(join.inputs[0], join.demand), join.inputs[0].copy()
+    removed = Pieces(job)
+
+    def remove_copies(rows: Ints, firsts: Ints) -> None:
+        later = np.flatnonzero(rows != firsts)
+        removed.add((rows[later], firsts[later], np.zeros(len(later))))
+
+    # With no groups, all rows count as one. Blocks would compare all pairs to find them, too.
     groups = None
-    if total > least and job.checkpoint.decide("groups", lambda: _do_groups_pay(join)):
-        groups = groups_of(join)
+    if total > least and (is_tree or join.bands):
+        groups = groups_of(join, lone=remove_copies)
     join.inputs[0].blocks.clear()
     with job.monitor.phase("partition"):
         count = total if groups is None else groups.total_rows()
         if not count:
-            return Pieces(job)
+            return removed
         # A chunk that is cut from a sample may have twice the rows.
         fitting = max(footprint.most_rows(job, count) // 2, 2)
         size = min(max(count // (8 * int(job.team.reduce(job.threads))), least), most, fitting)
@@ -92,15 +103,16 @@ def _thin_all(join: Join) -> Pieces:
         shuffled = _into_chunks(rows.in_row_order(), groups, chunks)
         job.fit_tasks(shuffled.largest * footprint.row_bytes, "the largest chunk")
     with job.monitor.phase("thin"), one_blas_thread():
-        return _Sweep(join, chunks, shuffled).run()
+        _Sweep(join, chunks, shuffled, removed).run()
+    return removed
 
 
-def _do_groups_pay(join: Join) -> bool:
-    """Collective. If not, all rows count as one group. Blocks compare all pairs either way."""
-    if not join.bands:
-        return not isinstance(join.engine, Blocks)
+def _is_dense(join: Join) -> bool:
+    """Collective. Whether a sample shows many near copies, each pair of which bands would list."""
+    if (possible := possible_pairs(join.inputs)) < _FEW_PAIRS:
+        return False
     pairs = least_pairs(join.engine, join.inputs, join.demand.limit, copies_count=False)
-    return pairs < _DENSE * join.inputs[0].total_rows ** 2 / 2
+    return pairs >= _DENSE * possible
 
 
 def _into_chunks(rows: Dataset, groups: Pieces | None, chunks: Chunks) -> RowShuffle:
@@ -123,14 +135,14 @@ def _into_chunks(rows: Dataset, groups: Pieces | None, chunks: Chunks) -> RowShu
 class _Sweep:
     """This rank's chunks, each with the flags of its locations that are not removed yet."""
 
-    def __init__(self, join: Join, chunks: Chunks, shuffled: RowShuffle) -> None:
+    def __init__(self, join: Join, chunks: Chunks, shuffled: RowShuffle, removed: Pieces) -> None:
         self._job, self._search, self._limit = join.inputs[0].job, join.engine, join.demand.limit
-        self._chunks, self._shuffled, self._removed = chunks, shuffled, Pieces(self._job)
+        self._chunks, self._shuffled, self._removed = chunks, shuffled, removed
         self._indexes = SpillDict[int, LocalIndex](self._job.budget)
         self._alive = SpillDict[int, Flags](self._job.budget)
         self._kept = SpillDict[int, LocalIndex](self._job.budget)  # of this wave's chunks
 
-    def run(self) -> Pieces:
+    def run(self) -> None:
         """Collective. Each wave thins the chunks that wait for no other."""
         job, waves = self._job, np.zeros(self._chunks.chunks, np.int64)
         for chunk in range(len(waves) - 1):
@@ -145,7 +157,6 @@ class _Sweep:
                 for chunk, kept in self._kept.drain():
                     hosts = filter(self._is_own, self._chunks.followers(chunk))
                     job.run_tasks(partial(self._remove_near, chunk, kept), hosts)
-        return self._removed
 
     def _is_own(self, chunk: int) -> bool:
         return self._job.team.owner(chunk) == self._job.team.rank
@@ -168,7 +179,7 @@ class _Sweep:
         rows, kept, squares = self._job.checkpoint.once(f"thin-chunk-{chunk}", work)
         is_removed = rows != kept
         self._removed.add((rows[is_removed], kept[is_removed], squares[is_removed]))
-        if self._chunks.followers(chunk):
+        if self._chunks.followers(chunk) and not is_removed.all():
             self._kept[chunk] = part_of(self._search, index, _places_of(index, rows[~is_removed]))
         self._indexes.pop(chunk, None)
         self._alive.pop(chunk, None)

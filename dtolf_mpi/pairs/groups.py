@@ -6,7 +6,7 @@ either within one label or the cause of a link, so the groups are exact. Blocks 
 no boxes, so there a label is the first row of one location.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -47,9 +47,14 @@ def find_groups(datasets: Sequence[Dataset], settings: GroupSettings) -> Pieces:
     return find_by_keys(datasets, settings, _CLIENT.name, find)
 
 
-def groups_of(join: Join, distinct: bool = False) -> Pieces:
-    """Collective. As `find_groups`, for a join that is ready."""
-    collector = _GroupCollector(join, distinct)
+def groups_of(
+    join: Join, distinct: bool = False, lone: Callable[[Ints, Ints], None] | None = None
+) -> Pieces:
+    """Collective. As `find_groups`, for a join that is ready.
+
+    Given `lone`, the groups that are only copies of one location go there instead.
+    """
+    collector = _GroupCollector(join, distinct, lone)
     join.run(collector)
     with collector.job.monitor.phase("reduce"):
         return collector.finish()
@@ -62,12 +67,14 @@ class _Labelled(NamedTuple):
 
 
 class _GroupCollector(Collector):
-    def __init__(self, join: Join, distinct: bool) -> None:
+    def __init__(
+        self, join: Join, distinct: bool, lone: Callable[[Ints, Ints], None] | None
+    ) -> None:
         super().__init__(job := join.inputs[0].job, join.demand.limit)
         self.distinct, self._forest = distinct, Forest(job.budget)
-        self._paired = Pieces(job)
+        self._paired, self._lone = Pieces(job), lone
         # Copies are a pair, unless pairs must cross from one input to the other.
-        self._copies = Pieces(job) if len(join.inputs) == 2 else self._paired
+        self._copies = Pieces(job) if len(join.inputs) == 2 or lone else self._paired
 
     def listing_for(self, keep: Keep[_Labelled]) -> Listing:
         return _GroupListing(self, keep)
@@ -102,9 +109,11 @@ class _GroupCollector(Collector):
         for pieces in (self._paired, self._copies):
             for rows, own in pieces.drain():
                 places = labels.searchsorted(own)
-                linked = np.flatnonzero(ended[places] == own)
+                linked = np.flatnonzero(is_linked := ended[places] == own)
                 own[linked] = groups[places[linked]]
                 yield (rows, own) if pieces is self._paired else (rows[linked], own[linked])
+                if self._lone and pieces is self._copies:
+                    self._lone(rows[~is_linked], own[~is_linked])
 
 
 class _GroupListing(Listing):

@@ -11,7 +11,7 @@ import numpy as np
 
 from dtolf_mpi.arrays import NO_ROW, Array, Ints
 from dtolf_mpi.kernels.pairs import PairBuffer, take_free_pairs
-from dtolf_mpi.pairs.capacity import Capacity, least_pairs
+from dtolf_mpi.pairs.capacity import Capacity, least_pairs, possible_pairs
 from dtolf_mpi.pairs.joining import Join
 from dtolf_mpi.pairs.pieces import Pieces
 from dtolf_mpi.parallel.checkpoint import Keep
@@ -33,7 +33,7 @@ def match_one_to_one(join: Join) -> Pieces:
     """Collective. (rows, partners, squares) of the pairs that are taken."""
     job, (a, b) = join.inputs[0].job, join.inputs
     job.budget.set_aside(pairs_held(job, None) * BYTES_A_PAIR + a.total_rows + b.total_rows)
-    if a.total_rows * b.total_rows > (capacity := Capacity(job, holds_all=False)).pairs:
+    if possible_pairs(join.inputs) > (capacity := Capacity(job, holds_all=False)).pairs:
         least = least_pairs(join.engine, join.inputs, join.demand.limit, copies_count=False)
         capacity.require(least, "at least about ", may_have_top=False)
     collector = _Collector(job, None, join.demand.limit, distinct=False)

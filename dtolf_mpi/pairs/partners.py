@@ -23,7 +23,7 @@ from dtolf_mpi.search.collector import Collector, Listing
 from dtolf_mpi.search.engine import LocalIndex, LocalSearch
 
 _BYTES_AN_OFFER = 48
-_DENSE = 16  # close pairs a location
+_DENSE = 4  # close pairs a location
 
 
 def find_offers(join: Join, by_row: bool) -> Pieces:
@@ -76,7 +76,7 @@ def local_partners(
         return best
     order, start = np.argsort(rows), 0
     while len(own) and start < len(order):
-        targets = part_of(search, b, order[start : (start := 4 * start + 16)])
+        targets = part_of(search, b, order[start : (start := 4 * start + 1)])
         _offer_close_pairs(search, a, own, targets, reaches, best, np.inf)
         own = own[best.rows[own] > targets.members.rows[-1]]
     return best

@@ -12,7 +12,7 @@ from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.data.signatures import euclidean_distances
 from dtolf_mpi.kernels.pairs import list_row_pairs
 from dtolf_mpi.pairs.by_keys import for_each_key
-from dtolf_mpi.pairs.capacity import Capacity, least_pairs
+from dtolf_mpi.pairs.capacity import Capacity, least_pairs, possible_pairs
 from dtolf_mpi.pairs.joining import start_join
 from dtolf_mpi.pairs.pieces import Piece, Pieces
 from dtolf_mpi.search.collector import (
@@ -89,7 +89,7 @@ def _collect(
     datasets: Sequence[Dataset], settings: PairSettings, keeps_search: bool, holds_all: bool
 ) -> tuple[PairCollector, DistanceOf, Search | None]:
     """Collective."""
-    job, possible, top = datasets[0].job, _possible_pairs(datasets), _top_held(datasets, settings)
+    job, possible, top = datasets[0].job, possible_pairs(datasets), _top_held(datasets, settings)
     demand = Demand(
         fraction=(top or possible) / possible, copies=rows_needed(top, settings.distinct)
     )
@@ -131,13 +131,7 @@ def _collect_by_keys(
 
 def _top_held(datasets: Sequence[Dataset], settings: PairSettings) -> int | None:
     """Set memory aside for the list. One pair more shows whether it is cut inside a tie."""
-    job, possible = datasets[0].job, _possible_pairs(datasets)
+    job, possible = datasets[0].job, possible_pairs(datasets)
     top = settings.top and min(settings.top + 1, possible, 2**62)
     job.budget.set_aside(pairs_held(job, top) * BYTES_A_PAIR)
     return top
-
-
-def _possible_pairs(datasets: Sequence[Dataset]) -> int:
-    """Return the number of pairs of rows, but at least 1, so that it is a valid `top`."""
-    first, last = datasets[0].total_rows, datasets[-1].total_rows
-    return max(first * last if len(datasets) == 2 else first * (first - 1) // 2, 1)
