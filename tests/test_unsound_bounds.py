@@ -19,6 +19,7 @@ import test_memory as memory
 import test_neighbours as neighbours
 import test_options as options
 import test_pairs as pairs
+import test_rankings as rankings
 import test_ties as ties
 
 from dtolf_mpi.detectors.lof.pruning import FACTOR
@@ -238,7 +239,7 @@ FAULTS = {
         ("near a face", "search.boxes.join:squares_to_faces", filling(lambda squares: 4 * squares)),
     ],
     pairs.test_a_million_identical_rows: [
-        ("pile rows", "pairs.top_pairs:rows_needed", returning(lambda rows: rows - 2)),
+        ("pile rows", "search.collector:rows_needed", returning(lambda rows: rows - 2)),
     ],
     neighbours.test_neighbours_equal_brute_force: [
         ("ties in a graph", "search.boxes.lists:tree_graph", IGNORING_ROWS),
@@ -250,6 +251,13 @@ FAULTS = {
             "search.neighbours:list_rows",
             passing("demand", lambda demand: demand._replace(copies=demand.copies - 1)),
         ),
+    ],
+    rankings.test_skipping_dense_points_keeps_every_tie: [
+        ("dense floor", "search.boxes.lists:skip_dense", passing("floor", lambda f: f * 1.001)),
+        ("dense count", "search.boxes.lists:skip_dense", passing("k", lambda k: k - 1)),
+    ],
+    rankings.test_no_neighbour_is_of_another_group: [
+        ("separation", "search.grouping:separation_for", returning(lambda step: step / 8)),
     ],
 }
 FIXTURES = {
