@@ -142,7 +142,7 @@ def check_resumed(seed, folder, comm):
             (checkpoint := folder / f"{name}-{seed}").mkdir(exist_ok=True)
             answer(read(inputs, comm, 1, checkpoint, partitions=2), comm)
             comm.Barrier()
-            tasks = sorted(path for path in checkpoint.iterdir() if path.name.count("-") > 1)
+            tasks = sorted(path for path in checkpoint.iterdir() if path.name.count("-") > 2)
             comm.Barrier()
             for path in tasks[seed % 2 :: 2] if comm.rank == 0 else ():
                 path.unlink()

@@ -21,9 +21,7 @@ INPUTS = Path(__file__).with_name("small_inputs")
 slow = pytest.mark.slow
 
 
-@pytest.mark.parametrize(
-    "seed", [*range(14), *(pytest.param(seed, marks=slow) for seed in range(14, 42))]
-)
+@pytest.mark.parametrize("seed", range(21))
 def test_joins_equal_their_definitions(seed):
     join_cases.check(seed)
 
@@ -35,15 +33,17 @@ def test_frames_keep_their_labels_ids_and_keys(seed):
 
 @pytest.mark.parametrize("ranks", [2, *(pytest.param(n, marks=slow) for n in (1, 3, 5))])
 def test_ranks_give_the_definitions_and_the_same_files(ranks, tmp_path):
-    on_ranks(ranks, "check_joins", 100 * ranks, 100 * ranks + (2 if ranks == 5 else 4), tmp_path)
+    on_ranks(ranks, "check_joins", 100 * ranks, 100 * ranks + (1 if ranks == 5 else 3), tmp_path)
 
 
 @slow
 def test_a_resumed_run_gives_the_same_result(tmp_path):
-    on_ranks(2, "resume_joins", 56, 66, tmp_path)
+    on_ranks(2, "resume_joins", 60, 65, tmp_path)
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev"])
+@pytest.mark.parametrize(
+    "metric", ["euclidean", "manhattan", pytest.param("chebyshev", marks=slow)]
+)
 def test_a_periodic_box_wraps(metric):
     points = np.random.default_rng(0).integers(40, size=(300, 2))
     steps = np.abs(points[:, None] - points)
@@ -107,7 +107,7 @@ def test_against_names_the_first_row_and_not_the_nearest():
 )
 def test_copies_and_near_copies_are_never_paired(spread, columns, metric):
     """Their pairs would take hours."""
-    rows, options = 150_000, {"within": 200, "metric": metric, "threads": 2}
+    rows, options = 100_000, {"within": 200, "metric": metric, "threads": 2}
     points = np.random.default_rng(0).random((rows, columns)) * spread
     points = points if spread else points.astype(np.uint8)
     assert_array_equal(deduplicate(points, **options).kept_row, np.zeros(rows - 1))

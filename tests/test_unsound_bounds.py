@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 import test_bounds as bounds
 import test_definition as definition
+import test_joins as joins
 import test_memory as memory
 import test_neighbours as neighbours
 import test_options as options
@@ -23,6 +24,7 @@ import test_rankings as rankings
 import test_ties as ties
 
 from dtolf_mpi.detectors.lof.pruning import FACTOR
+from dtolf_mpi.kernels.groups import LinkedTree
 from dtolf_mpi.kernels.lists import NO_MEMBERS
 from dtolf_mpi.kernels.search import NEAR_LEAVES
 from dtolf_mpi.parallel.top import TopK
@@ -147,7 +149,12 @@ SEGMENTS = LOF + "elimination:mark_near_segments"
 REACH = "partition.layout:Layout.within_reach"
 IGNORING_ROWS = passing("members", lambda _: NO_MEMBERS)
 
+
 # For each test, the faults that it must notice: a name, where it goes, and the fault.
+def taken_for_whole(tree, first, whole):
+    return LinkedTree(tree, first, first + np.minimum(tree.start, tree.locations - 1).astype(int))
+
+
 FAULTS = {
     bounds.test_no_score_exceeds_its_point_ceiling: [
         ("factor", LOF + "pruning:FACTOR", lambda _: 1.87),
@@ -237,6 +244,12 @@ FAULTS = {
     pairs.test_both_engines_equal_brute_force: [
         ("band count", "pairs.signatures.bands:Branch.divide", returning(lambda bands: bands[:-1])),
         ("near a face", "search.boxes.join:squares_to_faces", filling(lambda squares: 4 * squares)),
+    ],
+    joins.test_joins_equal_their_definitions: [
+        ("whole nodes", "pairs.groups:LinkedTree", instead(taken_for_whole)),
+        ("least rows", "pairs.partners:find_least_rows", filling(lambda rows: rows + 9)),
+        ("followers", "pairs.chunks:Chunks.followers", returning(lambda chunks: chunks[:1])),
+        ("copies of piles", "search.collector:Collector.pile_copies", returning(lambda _: ())),
     ],
     pairs.test_a_million_identical_rows: [
         ("pile rows", "search.collector:rows_needed", returning(lambda rows: rows - 2)),

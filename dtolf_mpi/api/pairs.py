@@ -127,8 +127,8 @@ def connected_groups(
     own |= {"hashes": hashes, "width": width, "seed": seed}
     with new_job(comm, options) as job:
         run = Run(job, _sources(points, against), {**own, **options}, GroupSettings)
-        found = find_groups(run.datasets, run.settings)
         run.load_carried()
+        found = find_groups(run.datasets, run.settings)
         count, blocks = list_groups(run, found, is_for_all=True)
         job.budget.require(_BYTES_A_RESULT * count, "a result of so many rows")
         table = _as_one(list(blocks))

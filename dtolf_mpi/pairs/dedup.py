@@ -11,6 +11,7 @@ one exchange for each chunk that it fills.
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from dtolf_mpi.arrays import Array, Flags, Ints
 from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.kernels.lists import NO_INTS
 from dtolf_mpi.kernels.partners import offer_partners
+from dtolf_mpi.kernels.tree import Tree
 from dtolf_mpi.pairs.by_keys import find_by_keys
 from dtolf_mpi.pairs.capacity import least_pairs, possible_pairs
 from dtolf_mpi.pairs.chunks import Chunks
@@ -132,6 +134,14 @@ def _into_chunks(rows: Dataset, groups: Pieces | None, chunks: Chunks) -> RowShu
     return RowShuffle(job, chunks.chunks, [rows.no_rows, NO_INTS], batches())
 
 
+class _Kept(NamedTuple):
+    """Kept locations, and the later chunks that they go to."""
+
+    index: LocalIndex
+    hosts: list[int]
+    are_few: bool  # then only the next chunk gets them, and passes them on with its own
+
+
 class _Sweep:
     """This rank's chunks, each with the flags of its locations that are not removed yet."""
 
@@ -140,7 +150,8 @@ class _Sweep:
         self._chunks, self._shuffled, self._removed = chunks, shuffled, removed
         self._indexes = SpillDict[int, LocalIndex](self._job.budget)
         self._alive = SpillDict[int, Flags](self._job.budget)
-        self._kept = SpillDict[int, LocalIndex](self._job.budget)  # of this wave's chunks
+        self._kept = SpillDict[int, _Kept](self._job.budget)  # by the chunk that sends them
+        self._passed_on = SpillDict[int, LocalIndex](self._job.budget)  # by the chunk that has them
 
     def run(self) -> None:
         """Collective. Each wave thins the chunks that wait for no other."""
@@ -155,7 +166,7 @@ class _Sweep:
             self._send_kept()
             with job.team.collective_errors():
                 for chunk, kept in self._kept.drain():
-                    hosts = filter(self._is_own, self._chunks.followers(chunk))
+                    hosts = filter(self._is_own, kept.hosts)
                     job.run_tasks(partial(self._remove_near, chunk, kept), hosts)
 
     def _is_own(self, chunk: int) -> bool:
@@ -179,30 +190,47 @@ class _Sweep:
         rows, kept, squares = self._job.checkpoint.once(f"thin-chunk-{chunk}", work)
         is_removed = rows != kept
         self._removed.add((rows[is_removed], kept[is_removed], squares[is_removed]))
-        if self._chunks.followers(chunk) and not is_removed.all():
-            self._kept[chunk] = part_of(self._search, index, _places_of(index, rows[~is_removed]))
+        self._hand_on(chunk, index, rows[~is_removed])
         self._indexes.pop(chunk, None)
         self._alive.pop(chunk, None)
         self._job.monitor.advance()
 
+    def _hand_on(self, chunk: int, index: LocalIndex, rows: Ints) -> None:
+        """A visit to a tree costs as much for a few kept rows as for many, so a few wait."""
+        earlier, hosts = self._passed_on.pop(chunk, None), self._chunks.followers(chunk)
+        if not hosts or (not len(rows) and earlier is None):
+            return
+        places = _places_of(index, rows)
+        if isinstance(index.structure, Tree):
+            parts = [index.locations.take(places), *([earlier.locations] if earlier else [])]
+            points = np.concatenate([part.points for part in parts])
+            rows = np.concatenate([part.members.first_rows for part in parts])
+            kept = self._search.index(Partition(points, rows, NO_INTS, NO_INTS))
+            are_few = 2 * len(rows) < len(index.members.rows)
+        else:
+            kept, are_few = part_of(self._search, index, places), False
+        self._kept[chunk] = _Kept(kept, list(hosts[:1] if are_few else hosts), are_few)
+
     def _send_kept(self) -> None:
         """Collective."""
-        team = self._job.team
+        team, own = self._job.team, list(self._kept)  # not those that arrive meanwhile
         packets = (
-            (rank, (chunk, self._kept[chunk]))
-            for chunk in list(self._kept)
-            for rank in {*map(team.owner, self._chunks.followers(chunk))} - {team.rank}
+            (rank, (chunk, kept))
+            for chunk, kept in zip(own, map(self._kept.__getitem__, own), strict=True)
+            for rank in {*map(team.owner, kept.hosts)} - {team.rank}
         )
         exchange(self._job, packets, lambda packet: self._kept.update([packet]))
 
-    def _remove_near(self, sender: int, kept: LocalIndex, chunk: int) -> None:
+    def _remove_near(self, sender: int, kept: _Kept, chunk: int) -> None:
+        if kept.are_few:
+            self._passed_on[chunk] = kept.index
         index, alive = self._load(chunk)
         if not alive.any():
             return
 
         def work() -> Piece:
             reaches = np.where(alive, self._limit, -1.0)
-            best = local_partners(self._search, index, kept, reaches, by_row=True)
+            best = local_partners(self._search, index, kept.index, reaches, by_row=True)
             return for_members(index.members, *best.found())
 
         piece = self._job.checkpoint.once(f"thin-pair-{sender}-{chunk}", work)

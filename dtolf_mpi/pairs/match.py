@@ -11,7 +11,7 @@ from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.kernels.partners import offer_partners
 from dtolf_mpi.pairs.capacity import least_pairs
 from dtolf_mpi.pairs.joining import Join, RadiusSettings, start_join
-from dtolf_mpi.pairs.one_to_one import match_one_to_one
+from dtolf_mpi.pairs.one_to_one import match_one_to_one, set_memory_aside
 from dtolf_mpi.pairs.partners import best_offers, find_offers
 from dtolf_mpi.search.neighbours import list_rows
 from dtolf_mpi.search.planner import Client
@@ -31,6 +31,8 @@ class MatchSettings(RadiusSettings):
 
 def find_matches(datasets: Sequence[Dataset], settings: MatchSettings) -> Partnered:
     """Collective, though iterating is not. The rows that have a match. It may drain the inputs."""
+    if settings.one_to_one:
+        set_memory_aside(datasets)
     join, (rows, _) = start_join(datasets, settings, _CLIENT), datasets
     if settings.one_to_one:
         offers = match_one_to_one(join)

@@ -5,11 +5,12 @@ choices costs no more communication than any other pairs. The copies of a locati
 input are equally far from every row, so they are used in order, and one pair stands for them all.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from dtolf_mpi.arrays import NO_ROW, Array, Ints
+from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.kernels.pairs import PairBuffer, take_free_pairs
 from dtolf_mpi.pairs.capacity import Capacity, least_pairs, possible_pairs
 from dtolf_mpi.pairs.joining import Join
@@ -29,10 +30,15 @@ _COPY = -1.0  # in place of a square, it marks a first row and a later copy, and
 _BYTES_A_COPY = 80
 
 
+def set_memory_aside(datasets: Sequence[Dataset]) -> None:
+    """For the pairs that are being sorted, and on every rank a flag for each row."""
+    job, rows = datasets[0].job, sum(each.total_rows for each in datasets)
+    job.budget.set_aside(pairs_held(job, None) * BYTES_A_PAIR + rows)
+
+
 def match_one_to_one(join: Join) -> Pieces:
     """Collective. (rows, partners, squares) of the pairs that are taken."""
     job, (a, b) = join.inputs[0].job, join.inputs
-    job.budget.set_aside(pairs_held(job, None) * BYTES_A_PAIR + a.total_rows + b.total_rows)
     if possible_pairs(join.inputs) > (capacity := Capacity(job, holds_all=False)).pairs:
         least = least_pairs(join.engine, join.inputs, join.demand.limit, copies_count=False)
         capacity.require(least, "at least about ", may_have_top=False)

@@ -20,10 +20,10 @@ def list_pairs(
 
     Any `forest` gets the pairs as they pass.
     """
+    run.load_carried()
     kept = rows_for_report(run)
     found = find_pairs(run.datasets, run.settings, bool(kept), holds_all=is_for_all)
     count, blocks, search, is_cut_in_tie = found
-    run.load_carried()
     if is_cut_in_tie:
         warn(run.job, "the list ends inside a tie: more pairs are as close as the last one")
     first = next(blocks)

@@ -32,6 +32,7 @@ class OwnTables(NamedTuple):
 
 def list_matches(run: Run[MatchSettings]) -> OwnTables:
     """A line for every row of the first input."""
+    run.load_carried()
     (a, b), matched = run.datasets, 0
 
     def table(span: range, rows: Ints, partners: Ints, distances: Floats) -> Block:
@@ -52,6 +53,7 @@ def list_matches(run: Run[MatchSettings]) -> OwnTables:
 
 def list_removed(run: Run[RadiusSettings]) -> OwnTables:
     """A line for every removed row. It also writes the cleaned input, if that is wanted."""
+    run.load_carried()
     a, b = run.datasets[0], run.datasets[-1]
 
     def table(_: range, rows: Ints, partners: Ints, distances: Floats) -> Block:
@@ -74,7 +76,6 @@ def _own_tables(
 ) -> OwnTables:
     """`table_of` may communicate. It gets a run of this rank's rows, and their partners."""
     job, a, b = run.job, run.datasets[0], run.datasets[-1]
-    run.load_carried()
     # So many values a row make the spans short enough for the partners' ids too.
     width = -(-min(block_rows(2), rows_at_once(a.ids)) // rows_at_once(b.ids))
     spans = [range(*span) for span in a.result_spans(width)]

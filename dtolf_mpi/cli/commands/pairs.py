@@ -45,9 +45,8 @@ def pairs(job: Job, arguments: Namespace) -> None:
 
 
 def _only_groups(run: Run[GroupSettings]) -> None:
-    found = find_groups(run.datasets, run.settings)
     run.load_carried()
-    _write_groups(run, found)
+    _write_groups(run, find_groups(run.datasets, run.settings))
     run.finish()
 
 
