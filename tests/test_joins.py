@@ -21,7 +21,7 @@ INPUTS = Path(__file__).with_name("small_inputs")
 slow = pytest.mark.slow
 
 
-@pytest.mark.parametrize("seed", range(21))
+@pytest.mark.parametrize("seed", range(14))
 def test_joins_equal_their_definitions(seed):
     join_cases.check(seed)
 
@@ -71,6 +71,24 @@ def test_matches_equal_astropys_across_the_seam_and_at_the_poles(centre):
     assert 500 < is_near.sum() < 2000
     assert_array_equal(found.row_b, np.where(is_near, rows, -1))
     assert_allclose(found.distance, np.where(is_near, angles.arcsec, np.nan), atol=1e-8)
+
+
+def test_deep_trees_with_dense_clusters_equal_the_definitions(monkeypatch):
+    monkeypatch.setattr(dedup, "_TREE_ROWS", (200, 200))
+    random = np.random.default_rng(0)
+    points = random.integers(300, size=(1500, 2))
+    points[::2] = points[1:41:2].repeat(38, 0)[:750] + random.integers(14, size=(750, 2))
+    halves = np.split(random.permutation(points), 2)
+    for inputs in ([points], halves):
+        pairs, others = join_cases.close_pairs(inputs, within=8), {"threads": 2}
+        others["against"] = inputs[1] if inputs[1:] else None
+        found = connected_groups(inputs[0], 8, **others)
+        expected = join_cases.groups(pairs, list(map(len, inputs)))
+        assert_array_equal([found.group, found.size], np.array(expected).T[::2])
+        found = deduplicate(inputs[0], 8, **others).columns().values()
+        assert join_cases.lines([found]) == join_cases.removed(pairs, len(inputs) == 2)
+    found = match(*halves, 8)
+    assert_array_equal(found.row_b[found.matched], [b for _, b, _ in join_cases.matches(pairs)])
 
 
 def test_a_gazetteer_keeps_and_counts_its_unmatched_rows(tmp_path, caplog):

@@ -151,7 +151,7 @@ IGNORING_ROWS = passing("members", lambda _: NO_MEMBERS)
 
 
 # For each test, the faults that it must notice: a name, where it goes, and the fault.
-def taken_for_whole(tree, first, whole):
+def taken_for_whole(_, tree, first, whole):
     return LinkedTree(tree, first, first + np.minimum(tree.start, tree.locations - 1).astype(int))
 
 
@@ -247,9 +247,11 @@ FAULTS = {
     ],
     joins.test_joins_equal_their_definitions: [
         ("whole nodes", "pairs.groups:LinkedTree", instead(taken_for_whole)),
-        ("least rows", "pairs.partners:find_least_rows", filling(lambda rows: rows + 9)),
         ("followers", "pairs.chunks:Chunks.followers", returning(lambda chunks: chunks[:1])),
         ("copies of piles", "search.collector:Collector.pile_copies", returning(lambda _: ())),
+    ],
+    joins.test_deep_trees_with_dense_clusters_equal_the_definitions: [
+        ("least rows", "pairs.partners:find_least_rows", filling(lambda rows: 2 * rows)),
     ],
     pairs.test_a_million_identical_rows: [
         ("pile rows", "search.collector:rows_needed", returning(lambda rows: rows - 2)),
