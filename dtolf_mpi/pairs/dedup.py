@@ -137,7 +137,7 @@ def _into_chunks(rows: Dataset, groups: Pieces | None, chunks: Chunks) -> RowShu
 class _Kept(NamedTuple):
     """Kept locations, and the later chunks that they go to."""
 
-    index: LocalIndex
+    locations: LocalIndex
     hosts: list[int]
     are_few: bool  # then only the next chunk gets them, and passes them on with its own
 
@@ -223,14 +223,14 @@ class _Sweep:
 
     def _remove_near(self, sender: int, kept: _Kept, chunk: int) -> None:
         if kept.are_few:
-            self._passed_on[chunk] = kept.index
+            self._passed_on[chunk] = kept.locations
         index, alive = self._load(chunk)
         if not alive.any():
             return
 
         def work() -> Piece:
             reaches = np.where(alive, self._limit, -1.0)
-            best = local_partners(self._search, index, kept.index, reaches, by_row=True)
+            best = local_partners(self._search, index, kept.locations, reaches, by_row=True)
             return for_members(index.members, *best.found())
 
         piece = self._job.checkpoint.once(f"thin-pair-{sender}-{chunk}", work)
