@@ -11,6 +11,7 @@ one exchange for each chunk that it fills.
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +19,9 @@ from dtolf_mpi.arrays import Array, Flags, Ints
 from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.kernels.lists import NO_INTS
 from dtolf_mpi.kernels.partners import offer_partners
+from dtolf_mpi.kernels.tree import Tree
 from dtolf_mpi.pairs.by_keys import find_by_keys
-from dtolf_mpi.pairs.capacity import least_pairs
+from dtolf_mpi.pairs.capacity import least_pairs, possible_pairs
 from dtolf_mpi.pairs.chunks import Chunks
 from dtolf_mpi.pairs.groups import groups_of
 from dtolf_mpi.pairs.joining import Join, RadiusSettings, start_join
@@ -39,8 +41,9 @@ from dtolf_mpi.spill.spill_dict import SpillDict
 
 _CLIENT = Client("dedup", offer_partners)
 # The least and the most rows that a chunk should have. Within a block, all pairs are compared.
-_TREE_ROWS, _BLOCK_ROWS = (2**16, 2**20), (2**10, 2**13)
+_TREE_ROWS, _BLOCK_ROWS, _BAND_ROWS = (2**16, 2**20), (2**10, 2**13), (2**10, 2**11)
 _DENSE = 0.05  # of all pairs; where more are close, bands cost more than they save
+_FEW_PAIRS = 2**20
 
 
 def find_removed(datasets: Sequence[Dataset], settings: RadiusSettings) -> Partnered:
@@ -59,6 +62,8 @@ def find_removed(datasets: Sequence[Dataset], settings: RadiusSettings) -> Partn
 def _offers(datasets: Sequence[Dataset], settings: RadiusSettings) -> Pieces:
     """Collective. (rows, kept rows, distances). Where a row repeats, its least kept row holds."""
     join = start_join(datasets, settings, _CLIENT)
+    if join.bands and join.inputs[0].job.checkpoint.decide("dense", lambda: _is_dense(join)):
+        join = join._replace(bands=None)  # so signatures are compared as the points of blocks are
     found = find_offers(join, by_row=True) if len(datasets) == 2 else _thin_all(join)
     removed = Pieces(found.job)
     for rows, kept, squares in found.drain():
@@ -69,16 +74,24 @@ def _offers(datasets: Sequence[Dataset], settings: RadiusSettings) -> Pieces:
 def _thin_all(join: Join) -> Pieces:
     """Collective."""
     job, total = join.inputs[0].job, join.inputs[0].total_rows
-    least, most = _BLOCK_ROWS if isinstance(join.engine, Blocks) else _TREE_ROWS
+    is_tree = not isinstance(join.engine, Blocks)
+    least, most = _TREE_ROWS if is_tree else _BAND_ROWS if join.bands else _BLOCK_ROWS
     footprint, rows = join.engine.footprint(join.inputs[0], join.demand), join.inputs[0].copy()
+    removed = Pieces(job)
+
+    def remove_copies(rows: Ints, firsts: Ints) -> None:
+        later = np.flatnonzero(rows != firsts)
+        removed.add((rows[later], firsts[later], np.zeros(len(later))))
+
+    # With no groups, all rows count as one. Blocks would compare all pairs to find them, too.
     groups = None
-    if total > least and job.checkpoint.decide("groups", lambda: _do_groups_pay(join)):
-        groups = groups_of(join)
+    if total > least and (is_tree or join.bands):
+        groups = groups_of(join, lone=remove_copies)
     join.inputs[0].blocks.clear()
     with job.monitor.phase("partition"):
         count = total if groups is None else groups.total_rows()
         if not count:
-            return Pieces(job)
+            return removed
         # A chunk that is cut from a sample may have twice the rows.
         fitting = max(footprint.most_rows(job, count) // 2, 2)
         size = min(max(count // (8 * int(job.team.reduce(job.threads))), least), most, fitting)
@@ -92,15 +105,16 @@ def _thin_all(join: Join) -> Pieces:
         shuffled = _into_chunks(rows.in_row_order(), groups, chunks)
         job.fit_tasks(shuffled.largest * footprint.row_bytes, "the largest chunk")
     with job.monitor.phase("thin"), one_blas_thread():
-        return _Sweep(join, chunks, shuffled).run()
+        _Sweep(join, chunks, shuffled, removed).run()
+    return removed
 
 
-def _do_groups_pay(join: Join) -> bool:
-    """Collective. If not, all rows count as one group. Blocks compare all pairs either way."""
-    if not join.bands:
-        return not isinstance(join.engine, Blocks)
+def _is_dense(join: Join) -> bool:
+    """Collective. Whether a sample shows many near copies, each pair of which bands would list."""
+    if (possible := possible_pairs(join.inputs)) < _FEW_PAIRS:
+        return False
     pairs = least_pairs(join.engine, join.inputs, join.demand.limit, copies_count=False)
-    return pairs < _DENSE * join.inputs[0].total_rows ** 2 / 2
+    return pairs >= _DENSE * possible
 
 
 def _into_chunks(rows: Dataset, groups: Pieces | None, chunks: Chunks) -> RowShuffle:
@@ -120,17 +134,26 @@ def _into_chunks(rows: Dataset, groups: Pieces | None, chunks: Chunks) -> RowShu
     return RowShuffle(job, chunks.chunks, [rows.no_rows, NO_INTS], batches())
 
 
+class _Kept(NamedTuple):
+    """Kept locations, and the later chunks that they go to."""
+
+    locations: LocalIndex
+    hosts: list[int]
+    are_few: bool  # then only the next chunk gets them, and passes them on with its own
+
+
 class _Sweep:
     """This rank's chunks, each with the flags of its locations that are not removed yet."""
 
-    def __init__(self, join: Join, chunks: Chunks, shuffled: RowShuffle) -> None:
+    def __init__(self, join: Join, chunks: Chunks, shuffled: RowShuffle, removed: Pieces) -> None:
         self._job, self._search, self._limit = join.inputs[0].job, join.engine, join.demand.limit
-        self._chunks, self._shuffled, self._removed = chunks, shuffled, Pieces(self._job)
+        self._chunks, self._shuffled, self._removed = chunks, shuffled, removed
         self._indexes = SpillDict[int, LocalIndex](self._job.budget)
         self._alive = SpillDict[int, Flags](self._job.budget)
-        self._kept = SpillDict[int, LocalIndex](self._job.budget)  # of this wave's chunks
+        self._kept = SpillDict[int, _Kept](self._job.budget)  # by the chunk that sends them
+        self._passed_on = SpillDict[int, LocalIndex](self._job.budget)  # by the chunk that has them
 
-    def run(self) -> Pieces:
+    def run(self) -> None:
         """Collective. Each wave thins the chunks that wait for no other."""
         job, waves = self._job, np.zeros(self._chunks.chunks, np.int64)
         for chunk in range(len(waves) - 1):
@@ -143,9 +166,8 @@ class _Sweep:
             self._send_kept()
             with job.team.collective_errors():
                 for chunk, kept in self._kept.drain():
-                    hosts = filter(self._is_own, self._chunks.followers(chunk))
+                    hosts = filter(self._is_own, kept.hosts)
                     job.run_tasks(partial(self._remove_near, chunk, kept), hosts)
-        return self._removed
 
     def _is_own(self, chunk: int) -> bool:
         return self._job.team.owner(chunk) == self._job.team.rank
@@ -168,30 +190,47 @@ class _Sweep:
         rows, kept, squares = self._job.checkpoint.once(f"thin-chunk-{chunk}", work)
         is_removed = rows != kept
         self._removed.add((rows[is_removed], kept[is_removed], squares[is_removed]))
-        if self._chunks.followers(chunk):
-            self._kept[chunk] = part_of(self._search, index, _places_of(index, rows[~is_removed]))
+        self._hand_on(chunk, index, rows[~is_removed])
         self._indexes.pop(chunk, None)
         self._alive.pop(chunk, None)
         self._job.monitor.advance()
 
+    def _hand_on(self, chunk: int, index: LocalIndex, rows: Ints) -> None:
+        """A visit to a tree costs as much for a few kept rows as for many, so a few wait."""
+        earlier, hosts = self._passed_on.pop(chunk, None), self._chunks.followers(chunk)
+        if not hosts or (not len(rows) and earlier is None):
+            return
+        places = _places_of(index, rows)
+        if isinstance(index.structure, Tree):
+            parts = [index.locations.take(places), *([earlier.locations] if earlier else [])]
+            points = np.concatenate([part.points for part in parts])
+            rows = np.concatenate([part.members.first_rows for part in parts])
+            kept = self._search.index(Partition(points, rows, NO_INTS, NO_INTS))
+            are_few = 2 * len(rows) < len(index.members.rows)
+        else:
+            kept, are_few = part_of(self._search, index, places), False
+        self._kept[chunk] = _Kept(kept, list(hosts[:1] if are_few else hosts), are_few)
+
     def _send_kept(self) -> None:
         """Collective."""
-        team = self._job.team
+        team, own = self._job.team, list(self._kept)  # not those that arrive meanwhile
         packets = (
-            (rank, (chunk, self._kept[chunk]))
-            for chunk in list(self._kept)
-            for rank in {*map(team.owner, self._chunks.followers(chunk))} - {team.rank}
+            (rank, (chunk, kept))
+            for chunk, kept in zip(own, map(self._kept.__getitem__, own), strict=True)
+            for rank in {*map(team.owner, kept.hosts)} - {team.rank}
         )
         exchange(self._job, packets, lambda packet: self._kept.update([packet]))
 
-    def _remove_near(self, sender: int, kept: LocalIndex, chunk: int) -> None:
+    def _remove_near(self, sender: int, kept: _Kept, chunk: int) -> None:
+        if kept.are_few:
+            self._passed_on[chunk] = kept.locations
         index, alive = self._load(chunk)
         if not alive.any():
             return
 
         def work() -> Piece:
             reaches = np.where(alive, self._limit, -1.0)
-            best = local_partners(self._search, index, kept, reaches, by_row=True)
+            best = local_partners(self._search, index, kept.locations, reaches, by_row=True)
             return for_members(index.members, *best.found())
 
         piece = self._job.checkpoint.once(f"thin-pair-{sender}-{chunk}", work)
