@@ -325,13 +325,17 @@ def test_netcdf_keeps_its_dimensions_and_packing(tmp_path):
         file.createVariable("spectra", "f4", ("band", "obs"))[:] = np.arange(9e4).reshape(300, 300)
         file.createVariable("gain", "f4", "band")[:] = 1
         file.createVariable("remark", str, "obs")[:] = np.arange(300).astype(str).astype(object)
+        file.createVariable("colour", str, "band")[:] = np.full(300, "red", object)
+        file.createVariable("site", str)[...] = np.array("Oslo", object)
+    with netCDF4.Dataset(clean([path, path], tmp_path / "two.nc", dataset="/:obs")) as two:
+        assert two["remark"][:].tolist() == list(map(str, [*KEPT, *range(300)]))
     kept = clean(path, tmp_path / "kept.nc", dataset="/:obs")
     with netCDF4.Dataset(path) as old, netCDF4.Dataset(kept) as new:
         assert list(new.variables) == list(old.variables) and new.dimensions["obs"].isunlimited()
         for name, variable in old.variables.items():
-            expected, axes = variable[:], variable.dimensions
+            expected, axes = variable[...], variable.dimensions
             expected = expected.take(KEPT, axes.index("obs")) if "obs" in axes else expected
-            assert_array_equal(new[name][:], expected)
+            assert_array_equal(new[name][...], expected)
             assert (new[name].dimensions, new[name].__dict__) == (axes, variable.__dict__)
 
 

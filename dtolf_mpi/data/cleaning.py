@@ -43,7 +43,7 @@ def check_cleaned(source: Input, path: Path) -> None:
     module = _module_for(path)
     if _copier(source, path) is None:
         if plain_suffix(path) not in (*SUFFIXES, ".fit", ".fts", ".geoparquet"):
-            raise _unknown_suffix(path)
+            raise _unknown_suffix(path, "this input cannot be copied into one such file, so ")
         arrow("compute")  # now, so that the memory budget counts it
         if hasattr(module, "check"):
             schema = source.schema
@@ -94,8 +94,8 @@ def _module_for(path: Path) -> Any:
     return importlib.import_module(f"dtolf_mpi.io.cleaned.{name}")
 
 
-def _unknown_suffix(path: Path) -> InputError:
-    return InputError(f"cannot write {path}: cleaned data needs one of {', '.join(SUFFIXES)}")
+def _unknown_suffix(path: Path, why: str = "") -> InputError:
+    return InputError(f"cannot write {path}: {why}cleaned data needs one of {', '.join(SUFFIXES)}")
 
 
 def _copier(source: Input, path: Path) -> Copier | None:

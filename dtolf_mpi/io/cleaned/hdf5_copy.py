@@ -4,6 +4,7 @@ import logging
 import posixpath
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,7 +18,13 @@ from dtolf_mpi.io.cleaned.rows import Copier, Kept, selected
 from dtolf_mpi.io.hdf5.companions import datasets_in, home_of, row_axes
 from dtolf_mpi.io.hdf5.datasets import check_filters
 from dtolf_mpi.io.hdf5.files import blaming, reading
-from dtolf_mpi.io.hdf5.objects import copy_attributes, create_like, mend_references, transfer
+from dtolf_mpi.io.hdf5.objects import (
+    copy_attributes,
+    copy_whole,
+    create_like,
+    mend_references,
+    transfer,
+)
 from dtolf_mpi.io.hdf5.snapshots import PARTICLE_TYPE, in_order, recount
 from dtolf_mpi.io.hdf5.virtual import array_of
 from dtolf_mpi.io.reader import Reader
@@ -52,9 +59,11 @@ def copier(readers: Sequence[Reader], paths: Sequence[Path]) -> Copier | None:
                 check_filters(own, file[name])
                 pieces.setdefault(name, []).append(_Piece(own, axis, file[name].shape[axis], row))
         row += reader.size
-    # Only the last file's datasets may be shorter than its table.
+    # Only the last file's datasets may be shorter than its table. NetCDF leaves the dataset of an
+    # unlimited dimension empty, in every file.
     sizes = [reader.size for reader in readers[:-1]]
-    are_full = all([piece.length for piece in own[:-1]] == sizes for own in pieces.values())
+    lengths = ([piece.length for piece in own] for own in pieces.values())
+    are_full = all(own[:-1] == sizes or not any(own) for own in lengths)
     if layouts.count(layouts[0]) < len(layouts) or not are_full:
         return None
     if len(paths) > 1 and (own_type := PARTICLE_TYPE.match(readers[0].dataset)):
@@ -146,7 +155,7 @@ class _Copy:
         elif name in self._pieces:
             self.rows(item, name)
         else:
-            self._file.copy(item, name, without_attrs=True)
+            copy_whole(self._file, name, item)
             self._attributes(item, name)
 
     def _attributes(self, item: Any, name: str) -> None:
@@ -192,8 +201,8 @@ class _Copy:
     def _blocks(self, piece: _Piece, like: h5py.Dataset, name: str, step: int) -> Iterator[Array]:
         # HDF5 crashes on a NetCDF variable of strings that outlives a second opening of its file.
         is_open = Path(like.file.filename) == piece.path
-        with blaming(piece.path) if is_open else reading(piece.path) as file:
-            read = _reader_of(piece, name, like if is_open else file[name])
+        with blaming(piece.path), nullcontext() if is_open else reading(piece.path) as file:
+            read = _reader_of(piece, name, like if file is None else file[name])
             for start, flags in self._flags(piece, step):
                 yield from selected(read(start, len(flags)), flags, piece.axis)
 

@@ -9,6 +9,7 @@ import numpy as np
 from dtolf_mpi.arrays import Array
 
 _SCALE_ATTRIBUTES = "DIMENSION_LIST", "REFERENCE_LIST"
+_TEXT_ROWS = 2**12
 
 
 def copy_attributes(source: Any, target: Any) -> bool:
@@ -52,6 +53,23 @@ def mend_references(source: h5py.File, file: h5py.File, names: Iterable[str]) ->
                 new.dims[axis].attach_scale(file[source[scale].name])
         if isinstance(old, h5py.Dataset) and _is_reference(old.dtype) and old.size:
             new[...] = moved(old[()] if old.shape == new.shape else new[()])
+
+
+def copy_whole(file: h5py.File, name: str, like: Any) -> None:
+    """Copy a dataset or a named type, without its attributes."""
+    is_text = isinstance(like, h5py.Dataset) and like.dtype.hasobject and not like.is_virtual
+    properties = like.id.get_create_plist() if is_text and like.shape is not None else None
+    if not properties or properties.fill_value_defined() != h5py.h5d.FILL_VALUE_USER_DEFINED:
+        file.copy(like, name, without_attrs=True)
+        return
+    # HDF5's own copy leaves the fill value of NetCDF's strings pointing into the old file.
+    properties.set_obj_track_times(False)
+    kind, space = like.id.get_type().copy(), like.id.get_space()
+    new = h5py.Dataset(h5py.h5d.create(file.id, name.encode(), kind, space, properties))
+    if not like.ndim:
+        new[...] = like[...]
+    for start in range(0, len(like) if like.ndim else 0, _TEXT_ROWS):
+        new[start : start + _TEXT_ROWS] = like[start : start + _TEXT_ROWS]
 
 
 def create_like(file: h5py.File, name: str, like: h5py.Dataset, axis: int, length: int) -> Any:
