@@ -54,7 +54,10 @@ def test_a_checkpoint_of_another_job_is_refused_and_kept(saved):
         (lambda: top_outliers(changed, 5, 10, checkpoint=saved), "its data"),
         (lambda: top_outliers(POINTS[::-1], 5, 10, checkpoint=saved), "its data"),
         (lambda: top_outliers(POINTS, 6, 10, checkpoint=saved), r"its k \(5, not 6\)"),
-        (lambda: top_outliers(POINTS, 5, 11, checkpoint=saved), "top 10, not outliers --top 11"),
+        (
+            lambda: top_outliers(POINTS, 5, 11, checkpoint=saved),
+            "outliers that seek 11, not outliers that seek 12",
+        ),
         (lambda: top_outliers(POINTS, 5, 10, metric="cosine", checkpoint=saved), "its metric"),
         (lambda: closest_pairs(POINTS, 10, checkpoint=saved), "its command"),
     ]:

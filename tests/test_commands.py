@@ -68,7 +68,7 @@ def test_either_command_writes_either_format(tmp_path, points, points_file):
 
 def test_one_rank_prints_the_chosen_dataset_and_columns(tmp_path, points):
     path = save(tmp_path / "two.h5", other=points[::-1], **{"group/wanted": points})
-    options = "--dataset", "group/wanted", "--columns", 1, "--top", 3, "--quiet"
+    options = "--dataset", "group/wanted", "--columns", 1, "--top", 3, "--carry", "none", "--quiet"
     done = run("dtolf", "outliers", path, *options, ranks=2)
     header, *lines = map(str.split, done.stdout.splitlines())
     assert header == ["row", "lof", "k_distance", "copies", "x1"]

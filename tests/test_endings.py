@@ -38,9 +38,10 @@ def test_ctrl_c_stops_the_block_engines_threads(monkeypatch):
 
     def compare(*_):
         compared.append(None)
-        if len(compared) == 2:
+        is_second = len(compared) == 2
+        time.sleep(0.2)  # first, since Python misses a signal that comes just before a wait
+        if is_second:
             signal.pthread_kill(main, signal.SIGINT)
-        time.sleep(0.2)
 
     monkeypatch.setattr(Blocks, "_compare", compare)
     with pytest.raises(KeyboardInterrupt):
@@ -78,7 +79,7 @@ from dtolf_mpi.cli.main import main
 from dtolf_mpi.io import output
 rank = os.environ["PMI_RANK"]
 pathlib.Path(f"pid{rank}").write_text(str(os.getpid()))
-def write(draft, _):
+def write(draft, *_):
     pathlib.Path("writing").write_text("1")
     for _ in range(4):  # as a library does that opens its file late
         time.sleep(0.03)

@@ -12,7 +12,7 @@ from running import ON_RANKS, on_ranks, run, save
 from test_definition import alone, check
 from test_pairs import check_pairs
 
-RANKS = [1, 2, 3, pytest.param(5, marks=pytest.mark.slow)]
+RANKS = [1, 2, *(pytest.param(n, marks=pytest.mark.slow) for n in (3, 5))]
 
 
 @pytest.mark.parametrize("ranks", RANKS)

@@ -51,6 +51,9 @@ def _run_vector_jobs(metric: str) -> None:
     if metric in ("euclidean", "manhattan", "chebyshev"):
         _run_jobs(narrow[:-1], options | {"periodic": 90})
         lof_scores(narrow[:-1], **(options | {"scale": "robust"}))
+    if metric == "euclidean":
+        top_outliers(narrow[:-1], rank_by="global-distance", explain=True)
+        top_outliers(np.column_stack([narrow, np.arange(_ROWS) % 3]), by=2)
     # These take the filter of bytes, that of floats, and, since all rows tie, sweeps.
     dense = random.integers(1, 90, (300, 2 if is_angles else 40))
     kinds: list[Array] = [dense, dense * random.lognormal(0, 4, (300, 1)), np.eye(250)]
@@ -61,6 +64,7 @@ def _run_vector_jobs(metric: str) -> None:
 
 def _run_jobs(points: Array, options: Options) -> None:
     top_outliers(points, [3, 5], explain=True, **options)
+    top_outliers(points, 5, 3, rank_by="mean-distance", **options)
     lof_scores(points[-100:], 5, reference=points, **options)
     nearest_neighbours(points, 5, **options)
     _run_joins(points, options)

@@ -55,7 +55,7 @@ def rank_outliers(
             records["coordinates"][:, :columns] = found["coordinates"][:, :columns]
             top.keep(records)
 
-    _for_scored(inputs, settings, f"outliers {tuple(wanted)}", rank)
+    _for_scored(inputs, settings, wanted.name, rank)
     with inputs[0].job.monitor.phase("reduce"):
         return top.reduce(), None
 

@@ -33,7 +33,7 @@ def rank_outliers(
     if settings.rank_by == "global-distance":
         inputs = [rows := rows.in_row_order(), *inputs[1:]]
         return list_top_rows(rows, global_distances(inputs).blocks, top), None
-    search = start_ranking(inputs, settings, f"outliers {tuple(wanted)}")
+    search = start_ranking(inputs, settings, wanted.name)
     kept = search.copy() if keeps_search else None
     listed: Listed = _run(search, settings, top)
     if search.inputs[0] is not rows:

@@ -39,6 +39,11 @@ class Wanted(NamedTuple):
     least: float = 0.0  # the lowest score that may be listed
     counts_scores: bool = False  # whether to make a histogram of all scores, and so prune nothing
 
+    @property
+    def name(self) -> str:
+        """For a checkpoint, whose settings have any threshold."""
+        return f"outliers that seek {self.length or 'all'}{' for a report' * self.counts_scores}"
+
 
 class Listed(NamedTuple):
     """A top list, which every rank gets."""
