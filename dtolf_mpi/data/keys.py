@@ -132,6 +132,8 @@ def _distinct(values: Array) -> tuple[Array, Ints]:
 
 def _spell_alike(tables: list[Array]) -> list[Array]:
     """Not collective. Spell equal values alike, such as 7, 7.0 and "7", in whichever input."""
+    if all(table.dtype.kind == "i" for table in tables):
+        return tables
     has_floats = any(table.dtype.kind == "f" for table in tables)
 
     def spelled(key: bytes) -> bytes:

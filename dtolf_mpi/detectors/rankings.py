@@ -23,6 +23,7 @@ from dtolf_mpi.kernels.scores import finish_scores
 from dtolf_mpi.search.boxes.engine import Boxes
 from dtolf_mpi.search.planner import Client, Search, free_originals, start_search, use_one_dtype
 from dtolf_mpi.search.row_values import InRowOrder
+from dtolf_mpi.spill.spill_dict import SpillDict
 
 
 def rank_outliers(
@@ -46,7 +47,7 @@ def score_rows(
 ) -> InRowOrder:
     """This rank's rows, with the values that `AllScores` gives. Iterating is not collective."""
     if settings.rank_by == "global-distance":
-        return ((first, [scores[:, None]]) for first, scores in global_distances(inputs).blocks)
+        return _global_scores(inputs)
     search = start_ranking(inputs, settings, "scores")
     free_originals(inputs, search.inputs)
     return _run(search, settings, AllScores(inputs[0], settings, with_states))
@@ -84,6 +85,15 @@ def _run(search: Search, settings: Settings, results: Results) -> Any:
         is_top_list and settings.rank_by == "k-distance" and search.inputs[0].job.checkpoint.folder
     )
     return (run_lof if saves else run_distances)(search, settings, results)
+
+
+def _global_scores(inputs: Sequence[Dataset]) -> InRowOrder:
+    """All are found before any is written, since a writer takes the ranks' blocks in turn."""
+    job, blocks = inputs[0].job, global_distances(inputs).blocks
+    waiting = SpillDict[int, Array](job.budget)
+    with job.monitor.phase("local"), job.team.collective_errors():
+        waiting.update(blocks)
+    return ((first, [scores[:, None]]) for first, scores in waiting.drain())
 
 
 def _with_own_values(blocks: Iterator[Array], rows: Dataset) -> Iterator[Array]:
