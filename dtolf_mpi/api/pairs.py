@@ -175,13 +175,8 @@ def match(
         >>> match([0.0, 1.0, 9.0], against=[0.25, 2.0], within=1, one_to_one=True).row_b.tolist()
         [0, 1, -1]
     """
-    own = {
-        "within": within,
-        "one_to_one": one_to_one,
-        "hashes": hashes,
-        "width": width,
-        "seed": seed,
-    }
+    own = {"within": within, "one_to_one": one_to_one}
+    own |= {"hashes": hashes, "width": width, "seed": seed}
     with new_job(comm, options) as job:
         run = Run(job, {"points": points, "against": against}, {**own, **options}, MatchSettings)
         table = _own_table(run, list_matches(run))
@@ -268,8 +263,6 @@ def _own_labels(run: Run[S], source: Table, rows: Ints) -> Any:
     if not team.reduce(int(index_of(source) is not None)):
         return None
     by_rank = team.allgather(rows)
-    labels, start = (
-        labels_of(run, -1, source, np.concatenate(by_rank)),
-        sum(map(len, by_rank[: team.rank])),
-    )
+    labels = labels_of(run, -1, source, np.concatenate(by_rank))
+    start = sum(map(len, by_rank[: team.rank]))
     return None if labels is None else labels[start : start + len(rows)]

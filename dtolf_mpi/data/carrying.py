@@ -45,10 +45,10 @@ class Carrier:
         job: Job,
         selections: Sequence[Selection],
         asked: tuple[str, ...] | None,
-        output: Path | None,
+        outputs: Sequence[Path],
     ) -> None:
-        """Check the names. `output` decides the format, and is None for a result in Python."""
-        self._job, self._selections, self._asked, self._output = job, selections, asked, output
+        """Check the names. Each of the `outputs` must hold them; a result in Python has none."""
+        self._job, self._selections, self._asked, self._outputs = job, selections, asked, outputs
         self._whole: dict[int, dict[str, IdColumn]] = {}
         self._chosen: list[dict[str, Offer]] | None = None
         with job.team.collective_errors():
@@ -101,6 +101,7 @@ class Carrier:
             self._chosen = self._choose()
             # The budget was made before this import, so it lacks the library's own size too.
             self._job.budget.set_aside(2 * (libraries.growth_bytes() - counted))
+            self._job.budget.require(0, "carrying the columns (see --carry)")
         return self._load(side, self._chosen[side], starts, None) if self._chosen[side] else {}
 
     def _unlisted(self, side: int) -> dict[str, Offer]:
@@ -115,7 +116,7 @@ class Carrier:
         self, side: int, offers: dict[str, Offer], starts: Ints, wanted: Ints | None
     ) -> dict[str, IdColumn]:
         job, selection = self._job, self._selections[side]
-        is_verbatim = bool(self._output and self._output.suffix.lower() == ".csv")
+        is_verbatim = {path.suffix.lower() for path in self._outputs} == {".csv"}
         with job.monitor.phase("read"):
             tables = read_again(job, selection, list(offers), starts, wanted, is_verbatim)
             own_starts = starts if wanted is None else wanted.searchsorted(starts)
@@ -135,7 +136,8 @@ class Carrier:
                 name: why
                 for offers in offered
                 for name, offer in offers.items()
-                if self._output and (why := why_not_held(self._output, offer.kind, offer.is_vector))
+                for path in self._outputs
+                if (why := why_not_held(path, offer.kind, offer.is_vector))
             }
             told = listing(f"{name!r} ({why})" for name, why in unheld.items())
             if unheld and self._asked is not None:

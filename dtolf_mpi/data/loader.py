@@ -149,13 +149,18 @@ class _Index:
         return Numbering(np.concatenate(dropped))
 
     def locate(self, row: int, column: int) -> str:
-        number, own_row, part = self._find(row)
+        number, own_row = self._find(row)
+        file, start = self._chunks[number, :2].tolist()
+        if not self._parts:  # a rank that passed no rows may still be dealt a group of --by
+            return f"{self._labels[file]}, row {start + own_row}"
         if column == NO_COLUMN:
             return self.name_cell(number, own_row, None)
+        part = self._parts[file]
         return self.name_cell(number, own_row, *part.schema.places[part.columns[column]])
 
     def cause(self, row: int, column: int) -> str:
-        number, own_row, part = self._find(row)
+        number, own_row = self._find(row)
+        part = self._parts[self._chunks[number, 0]]
         field, member = part.schema.places[part.columns[column]]
         return part.reader.why_missing(int(self._chunks[number, 1]) + own_row, field, member or 0)
 
@@ -174,10 +179,10 @@ class _Index:
             filter(None, [self._labels[file], column, f"row {in_file}", table.name_row(start, row)])
         )
 
-    def _find(self, row: int) -> tuple[int, int, Part]:
+    def _find(self, row: int) -> tuple[int, int]:
+        """Return the number of a row's chunk, and the row within it."""
         number = int(np.searchsorted(self._stops, row, side="right"))
-        file, _, rows, _ = self._chunks[number].tolist()
-        return number, row - int(self._stops[number]) + rows, self._parts[file]
+        return number, row - int(self._stops[number] - self._chunks[number, 2])
 
 
 class _Task(NamedTuple):

@@ -1,1 +1,1 @@
-"""Closest pairs and their groups: the client of `search.join`, and of the join on signatures."""
+"""Closest pairs, connected groups, matches and duplicates: the clients of the join."""

@@ -21,18 +21,18 @@ def find_by_keys(datasets: Sequence[Dataset], settings: S, name: str, find: Find
     if not datasets[0].keys:
         return find(datasets, settings)
     found = Pieces(datasets[0].job)
-    for_each_key(datasets, settings, name, find, found.add)
+    for_each_key(datasets, settings, Plan(name), find, found.add)
     return found
 
 
 def for_each_key(
     datasets: Sequence[Dataset],
     settings: S,
-    name: str,
+    plan: Plan,
     find: Find[S],
     keep: Callable[[Piece], None],
 ) -> None:
-    """Collective. Threads may call `keep` at once."""
+    """Collective. Give `keep` what `find` gives for each group. Threads may call it at once."""
 
     def work(bundle: Bundle[S]) -> None:
         found = find(bundle.datasets, bundle.settings)
@@ -44,7 +44,7 @@ def for_each_key(
             if len(rows):
                 keep((rows, others, *values))
 
-    for_bundles(datasets, settings, Plan(name), work)
+    for_bundles(datasets, settings, plan, work)
 
 
 def _renumbered(bundle: Bundle[S], offsets: list[int], rows: Ints) -> Ints:

@@ -51,11 +51,8 @@ def find_removed(datasets: Sequence[Dataset], settings: RadiusSettings) -> Partn
 
     With a second input, a row is removed by any row of that. It may drain the inputs.
     """
-    offers, first_b = (
-        find_by_keys(datasets, settings, _CLIENT.name, _offers),
-        row_offsets(datasets)[-1],
-    )
-    best = best_offers(offers, datasets[0].starts, by_row=True)
+    offers = find_by_keys(datasets, settings, _CLIENT.name, _offers)
+    best, first_b = best_offers(offers, datasets[0].starts, by_row=True), row_offsets(datasets)[-1]
     return ((rows, kept - first_b, distances) for rows, kept, distances in best)
 
 
@@ -72,7 +69,7 @@ def _offers(datasets: Sequence[Dataset], settings: RadiusSettings) -> Pieces:
 
 
 def _thin_all(join: Join) -> Pieces:
-    """Collective."""
+    """Collective. (rows, kept rows, squares) of the removed rows of one input."""
     job, total = join.inputs[0].job, join.inputs[0].total_rows
     is_tree = not isinstance(join.engine, Blocks)
     least, most = _TREE_ROWS if is_tree else _BAND_ROWS if join.bands else _BLOCK_ROWS

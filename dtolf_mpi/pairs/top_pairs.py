@@ -23,6 +23,7 @@ from dtolf_mpi.search.collector import (
     row_offsets,
     rows_needed,
 )
+from dtolf_mpi.search.grouping import Plan
 from dtolf_mpi.search.neighbours import DistanceOf
 from dtolf_mpi.search.planner import Client, Search
 from dtolf_mpi.search.settings import Demand, DistanceSettings
@@ -108,7 +109,9 @@ def _collect_by_keys(
 ) -> tuple[PairCollector, DistanceOf]:
     """Collective. One list, from the lists of the groups."""
     top, uses_vectors = _top_held(datasets, settings), settings.metric.uses_vectors
-    whole = PairCollector(datasets[0].job, top, np.inf, settings.distinct)
+    whole = PairCollector(job := datasets[0].job, top, np.inf, settings.distinct)
+    # Each thread holds a list of its own, so fewer threads fit.
+    plan = Plan(_CLIENT.name, held_bytes=pairs_held(job, top) * BYTES_A_PAIR)
 
     def find(inputs: Sequence[Dataset], own: PairSettings) -> Pieces:
         collector, distance_of, _ = _collect(inputs, own, keeps_search=False, holds_all=False)
@@ -125,7 +128,7 @@ def _collect_by_keys(
         pairs["row_a"], pairs["row_b"], pairs["square"] = piece
         whole.keep(pairs)
 
-    for_each_key(datasets, settings, _CLIENT.name, find, keep)
+    for_each_key(datasets, settings, plan, find, keep)
     return whole, settings.metric.distance_of if uses_vectors else np.copy
 
 

@@ -41,18 +41,8 @@ _OUTPUTS = "output", "kept", "groups", "stats", "report"
 # What decides a result, and so nothing of how it was computed.
 _PARAMETERS = (
     *("resolution", "scale", "periodic", "order", "k", "duplicates", "top", "within", "unit"),
-    *(
-        "metric",
-        "rank_by",
-        "above",
-        "by",
-        "smaller_k",
-        "distinct",
-        "hashes",
-        "width",
-        "seed",
-        "version",
-    ),
+    *("metric", "rank_by", "above", "by", "smaller_k", "distinct", "one_to_one"),
+    *("hashes", "width", "seed", "version"),
 )
 
 
@@ -97,8 +87,10 @@ class Run(Generic[S]):
         carrying = [
             each for name, each in zip(sources, selections, strict=True) if name != "reference"
         ]
-        output = self.outputs.get("output", STDOUT if owns_process else None)
-        self._carrier, self._has_carried = Carrier(job, carrying, asked, output), False
+        tables = [self.outputs[name] for name in ("output", "groups") if name in self.outputs]
+        if owns_process and not tables:
+            tables = [STDOUT]
+        self._carrier, self._has_carried = Carrier(job, carrying, asked, tables), False
         # Only now, so that the budget counts the libraries that these files need.
         job.use(cast(Resources, options))
         job.budget.set_aside(libraries.growth_bytes())

@@ -4,7 +4,6 @@ The engines know only `Collector` and `Listing`. Here they also become pairs of 
 as a top list or in sorted runs. In `pairs/`, others become groups or each row's partner.
 """
 
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -18,13 +17,12 @@ from dtolf_mpi.kernels.lists import NO_INTS
 from dtolf_mpi.kernels.pairs import PairBuffer, list_row_pairs, room_for
 from dtolf_mpi.parallel.checkpoint import Keep
 from dtolf_mpi.parallel.job import Job
-from dtolf_mpi.parallel.ordering import merge_runs
-from dtolf_mpi.parallel.top import TopK, best_of
+from dtolf_mpi.parallel.ordering import SortedRuns
+from dtolf_mpi.parallel.top import TopK
 from dtolf_mpi.partition.locations import Members
 from dtolf_mpi.partition.shuffle import PileRows
 from dtolf_mpi.search.blocks.schedule import for_block_pairs
 from dtolf_mpi.search.engine import LocalIndex, LocalSearch
-from dtolf_mpi.spill.scratch import Runs
 from dtolf_mpi.spill.spill_dict import SpillRef
 
 PAIR = np.dtype([("square", "f8"), ("row_a", "i8"), ("row_b", "i8")])
@@ -171,12 +169,10 @@ class PairCollector(Collector):
         """Where only so many are `listed`, a further pair is sought only if it ties."""
         super().__init__(job, limit)
         self._listed = listed or NO_ROW
-        self.top, self.distinct, self._most_held = top, distinct, pairs_held(job, top)
+        self.top, self.distinct = top, distinct
         self.rows_needed = self.copies_sent = rows_needed(top, distinct)
         self._best = TopK(top or NO_ROW, PAIR, (limit, NO_ROW, NO_ROW))
-        # With no top list, pairs are sorted in runs, which wait on disk.
-        self._runs, self._unsorted, self._fresh = Runs(job.budget, PAIR), [np.empty(0, PAIR)], 0
-        self._lock = threading.Lock()
+        self._all = SortedRuns(job, PAIR, pairs_held(job, top))  # used if there is no top list
 
     def listing_for(self, keep: Keep[Array]) -> Listing:
         return PairListing(self, keep)
@@ -186,13 +182,7 @@ class PairCollector(Collector):
         return min(self._best.threshold, super().cutoff)
 
     def keep(self, pairs: Array) -> None:
-        if self.top:
-            return self._best.keep(pairs)
-        with self._lock:
-            self._unsorted.append(pairs)
-            self._fresh += len(pairs)
-            if self._fresh >= self._most_held:
-                self._end_run()
+        (self._best if self.top else self._all).keep(pairs)
 
     def sync_threshold(self) -> None:
         if self.top and len(best := self._best.sync_threshold(self.job)) >= self._listed:
@@ -206,13 +196,7 @@ class PairCollector(Collector):
         if self.top:
             merged = self._best.sync_threshold(self.job)
             return len(merged), iter([merged])
-        self._end_run()
-        count = int(self.job.team.reduce(sum(self._runs.sizes)))
-        return count, merge_runs(self.job, self._runs.readers(), self._most_held)
-
-    def _end_run(self) -> None:
-        self._runs.append(best_of(self._unsorted))
-        self._unsorted, self._fresh = [np.empty(0, PAIR)], 0
+        return self._all.merged()
 
 
 class PairListing(Listing):

@@ -45,6 +45,7 @@ class Plan(NamedTuple):
     demand: Demand = Demand()  # with a k, each bundle says how many neighbours its groups allow
     scales_by_last: bool = False  # whether any scaling is fitted to the last input alone
     may_bundle: bool = True
+    held_bytes: int = 0  # the most that the work on one bundle sets aside
 
 
 class Bundle(NamedTuple, Generic[S]):
@@ -83,6 +84,7 @@ def for_bundles(
         job.monitor.facts["groups"] = count
         is_wanted = sizes[0] > 0 if plan.demand.k else (sizes > 0).all(axis=0)
         task_bytes = max(_TASK_BYTES, 2 * footprint.least_bytes(_MOST_BUCKET_ROWS))
+        task_bytes += plan.held_bytes
         is_large, buckets, bucket_bytes = _deal(inputs, sizes.sum(axis=0) * is_wanted, task_bytes)
         sides = [_Side(*each, is_large, buckets) for each in zip(inputs, labels, strict=True)]
     with job.monitor.phase("groups"):
