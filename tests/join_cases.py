@@ -9,13 +9,14 @@ from unittest.mock import patch
 import numpy as np
 import oracle
 import pandas as pd
+import pytest
 from cases import make_pair_case
 from numpy.testing import assert_array_equal
 from opening import printed
 from running import own_part, read
 from scipy.sparse import coo_array, csgraph
 
-from dtolf_mpi import closest_pairs, connected_groups, deduplicate, match
+from dtolf_mpi import InputError, closest_pairs, connected_groups, deduplicate, match
 from dtolf_mpi.data.metric import Metric
 from dtolf_mpi.pairs.chunks import sort_groups
 from dtolf_mpi.pairs.dedup import find_removed
@@ -172,6 +173,15 @@ def pairs_of_frames(frames, by, **options):
             inputs = [f[["x", "y"]].to_numpy()[own] for f, own in zip(frames, rows, strict=True)]
             found += [(rows[0][a], rows[-1][b], d) for a, b, d in close_pairs(inputs, **options)]
     return sorted(found, key=lambda pair: (pair[2], *pair[:2]))
+
+
+def check_rank_without_rows(comm):
+    """Rank 0 passes no rows, but is dealt the groups, and must name any fault in them."""
+    frame = pd.DataFrame({"lat": [1.0, 1.0, 99.0], "lon": 2.0, "kind": ["a", "a", "b"]})
+    own = frame.iloc[own_part(np.arange(3), comm)]
+    assert connected_groups(own, 0, comm, by="kind", metric="hamming").row.tolist() == [0, 1]
+    with pytest.raises(InputError, match=r"row \d.*latitude"):
+        connected_groups(own, "1m", comm, by="kind")
 
 
 def check_frames(seed, comm=None):

@@ -97,6 +97,7 @@ def check_joins(first, stop, folder):
     for seed in range(int(first), int(stop)):
         join_cases.check(seed, comm)
     join_cases.check_frames(int(first), comm)
+    join_cases.check_rank_without_rows(comm)
     join_cases.check_commands(Path(folder), comm)
 
 

@@ -2,6 +2,7 @@
 
 import logging
 from pathlib import Path
+from tempfile import gettempdir
 
 import h5py
 import join_cases
@@ -15,7 +16,9 @@ from running import on_ranks, read, write_store_of
 from dtolf_mpi import InputError, closest_pairs, connected_groups, deduplicate, match
 from dtolf_mpi.pairs import capacity, dedup
 from dtolf_mpi.pairs.joining import RadiusSettings
+from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.search.collector import PairCollector
+from dtolf_mpi.spill.budget import Budget
 
 INPUTS = Path(__file__).with_name("small_inputs")
 slow = pytest.mark.slow
@@ -102,6 +105,7 @@ def test_a_gazetteer_keeps_and_counts_its_unmatched_rows(tmp_path, caplog):
     command("match", *words, "--one-to-one", "-o", tmp_path / "once.h5")
     with h5py.File(tmp_path / "once.h5") as file:
         assert file["row_b"][:].tolist() == [0, 1, -1]
+        assert file.attrs["one_to_one"]
         assert_allclose(file["distance"], [0.0111195, 0.0333585, np.nan], rtol=1e-5)
 
 
@@ -152,6 +156,37 @@ def test_groups_alone_keep_and_print_no_pair(tmp_path, monkeypatch):
     assert printed("pairs", *words, "--groups", tmp_path / "groups.csv") == ""
     written = (tmp_path / "groups.csv").read_text()
     assert written == "group,row,size,name,lat\n0,0,2,R1,10.0\n0,1,2,R2,10.0005\n"
+
+
+def test_carried_columns_suit_the_file_of_groups(tmp_path):
+    pd.DataFrame({"x": [0.0, 0.5], "raw": b"\xff"}).to_parquet(table := tmp_path / "in.parquet")
+    words = "pairs", table, "--within", 1, "--carry", "raw", "--groups"
+    command(*words, tmp_path / "groups.parquet")
+    assert pd.read_parquet(tmp_path / "groups.parquet")["raw"].tolist() == [b"\xff"] * 2
+    with pytest.raises(InputError, match=r"only a \.parquet output can carry 'raw'"):
+        command(*words, tmp_path / "groups.csv", "-o", tmp_path / "pairs.parquet")
+
+
+def test_carrying_without_a_list_of_removed_rows_is_refused(tmp_path):
+    words = INPUTS / "left.csv", "--within", 1, "--carry", "name"
+    with pytest.raises(InputError, match="--carry adds columns to --removed"):
+        command("dedup", *words, "-o", tmp_path / "kept.csv")
+
+
+def test_carrying_that_leaves_no_memory_is_refused(monkeypatch):
+    points, sizes = np.array([[0.0], [1.0]]), iter([0, 0])
+    monkeypatch.setattr("dtolf_mpi.io.libraries.growth_bytes", lambda: next(sizes, 2**50))
+    with pytest.raises(InputError, match=r"carrying the columns .* see --memory"):
+        match(points, points, 1)
+
+
+@pytest.mark.parametrize("top", [None, 10**6])
+def test_many_threads_do_not_make_pairs_by_key_outgrow_the_budget(top, monkeypatch):
+    budget = Budget(2**30, 2**30, Path(gettempdir()))
+    monkeypatch.setattr(Job, "use", lambda job, _: vars(job).update(budget=budget, threads=8))
+    frame = pd.DataFrame({"x": np.arange(3000.0), "kind": np.arange(3000) // 2})
+    found = closest_pairs(frame, top, within=1, by="kind", columns=["x"])
+    assert_array_equal(found.row_a, range(0, 3000, 2))
 
 
 def test_a_store_with_a_pile_gives_what_its_rows_do(tmp_path, monkeypatch):

@@ -175,7 +175,7 @@ def match(
         >>> match([0.0, 1.0, 9.0], against=[0.25, 2.0], within=1, one_to_one=True).row_b.tolist()
         [0, 1, -1]
     """
-    own = {"within": within, "one_to_one": one_to_one}
+    own: dict[str, Any] = {"within": within, "one_to_one": one_to_one}
     own |= {"hashes": hashes, "width": width, "seed": seed}
     with new_job(comm, options) as job:
         run = Run(job, {"points": points, "against": against}, {**own, **options}, MatchSettings)

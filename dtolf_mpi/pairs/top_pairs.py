@@ -109,9 +109,9 @@ def _collect_by_keys(
 ) -> tuple[PairCollector, DistanceOf]:
     """Collective. One list, from the lists of the groups."""
     top, uses_vectors = _top_held(datasets, settings), settings.metric.uses_vectors
-    whole = PairCollector(job := datasets[0].job, top, np.inf, settings.distinct)
-    # Each thread holds a list of its own, so fewer threads fit.
-    plan = Plan(_CLIENT.name, held_bytes=pairs_held(job, top) * BYTES_A_PAIR)
+    whole = PairCollector(datasets[0].job, top, np.inf, settings.distinct)
+    # Each thread holds any top list for itself, so fewer threads fit.
+    plan = Plan(_CLIENT.name, held_bytes=(top or 0) * BYTES_A_PAIR)
 
     def find(inputs: Sequence[Dataset], own: PairSettings) -> Pieces:
         collector, distance_of, _ = _collect(inputs, own, keeps_search=False, holds_all=False)

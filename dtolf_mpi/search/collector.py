@@ -39,7 +39,9 @@ def rows_needed(top: int | None, distinct: bool) -> int:
 
 def pairs_held(job: Job, top: int | None) -> int:
     """How many pairs are sorted at once."""
-    return top or min(RUN_PAIRS, max(job.budget.room // BYTES_A_PAIR, 2**15))
+    # A group of --by may have only one thread's share of the budget.
+    size = job.budget.work // 16 if job.whole else job.budget.room
+    return top or min(RUN_PAIRS, max(size // BYTES_A_PAIR, 2**15))
 
 
 def row_offsets(inputs: Sequence[Dataset]) -> list[int]:
