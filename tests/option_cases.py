@@ -8,7 +8,7 @@ import oracle_options
 from numpy.testing import assert_allclose, assert_array_equal
 from running import collect_pairs, collect_scores, find_outliers, metric_of, read
 
-from dtolf_mpi.detectors.lof.settings import Settings
+from dtolf_mpi.detectors.settings import Settings
 from dtolf_mpi.pairs.top_pairs import PairSettings
 
 KINDS = ["manhattan", "chebyshev", "haversine", "periodic", "scaled", "snapped"]

@@ -20,7 +20,7 @@ from dtolf_mpi.data.missing import MissingRule
 from dtolf_mpi.data.options import ReadOptions
 from dtolf_mpi.data.selection import load_all, select
 from dtolf_mpi.detectors.by_group import score_rows
-from dtolf_mpi.detectors.lof.settings import Settings
+from dtolf_mpi.detectors.settings import Settings
 from dtolf_mpi.io.names import plain_names
 from dtolf_mpi.pairs.top_pairs import PairSettings, find_pairs
 from dtolf_mpi.parallel.job import Job

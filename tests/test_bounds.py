@@ -17,8 +17,8 @@ from dtolf_mpi.data.metric import Metric
 from dtolf_mpi.detectors.lof import pruning
 from dtolf_mpi.detectors.lof.elimination import find_unsafe, keep_remainder
 from dtolf_mpi.detectors.lof.local import search_partition
-from dtolf_mpi.detectors.lof.settings import Settings
 from dtolf_mpi.detectors.results import TopScores, Wanted
+from dtolf_mpi.detectors.settings import Settings
 from dtolf_mpi.kernels.space import EUCLIDEAN, LARGEST, SUM, SUM_OF_SQUARES
 from dtolf_mpi.partition.shuffle import Partition
 from dtolf_mpi.search.blocks.filters import Float32Filter, Uint8Filter

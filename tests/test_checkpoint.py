@@ -9,7 +9,7 @@ import pytest
 from running import ON_RANKS, find_outliers, load, on_ranks, read, run, save
 
 from dtolf_mpi import InputError, closest_pairs, lof_scores, top_outliers
-from dtolf_mpi.detectors.lof.settings import Settings
+from dtolf_mpi.detectors.settings import Settings
 from dtolf_mpi.parallel import checkpoint
 
 POINTS = np.random.default_rng(0).normal(size=(3000, 2))[

@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 from running import collect_scores, load, load_array, run, save
 
 from dtolf_mpi import InputError, lof_scores, top_outliers
-from dtolf_mpi.detectors.lof.settings import Settings
+from dtolf_mpi.detectors.settings import Settings
 from dtolf_mpi.io.output import write_table
 from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.team import Team

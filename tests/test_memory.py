@@ -14,7 +14,7 @@ from dtolf_mpi import InputError, top_outliers
 from dtolf_mpi.arguments import parse_memory
 from dtolf_mpi.detectors.lof import pipeline
 from dtolf_mpi.detectors.lof.boundary import HaloSearch
-from dtolf_mpi.detectors.lof.settings import Settings
+from dtolf_mpi.detectors.settings import Settings
 from dtolf_mpi.pairs.signatures import bands, join
 
 

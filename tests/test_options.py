@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from running import find_outliers, metric_of, on_ranks, read
 
 from dtolf_mpi import InputError, closest_pairs, lof_scores, top_outliers
-from dtolf_mpi.detectors.lof.settings import Settings
+from dtolf_mpi.detectors.settings import Settings
 from dtolf_mpi.kernels.lists import NO_MEMBERS, UNBOUNDED
 from dtolf_mpi.search.blocks.block_pair import Block, BlockPair
 from dtolf_mpi.search.blocks.filters import Float32Filter

@@ -12,7 +12,7 @@ from test_definition import alone, check
 
 from dtolf_mpi import closest_pairs, lof_scores, nearest_neighbours, top_outliers
 from dtolf_mpi.data.metric import Metric
-from dtolf_mpi.detectors.lof.settings import Settings
+from dtolf_mpi.detectors.settings import Settings
 from dtolf_mpi.store import manifest
 
 RANDOM = np.random.default_rng(0)

@@ -12,7 +12,7 @@ from dtolf_mpi.api.calls import labels_of, new_job
 from dtolf_mpi.api.options import File, Names, Options, Table
 from dtolf_mpi.arguments import parse_top
 from dtolf_mpi.arrays import Floats
-from dtolf_mpi.detectors.lof.settings import Settings
+from dtolf_mpi.detectors.settings import Settings
 from dtolf_mpi.results.columns import decoded
 from dtolf_mpi.results.outliers import Outliers
 from dtolf_mpi.runs.outliers import list_outliers, list_scores, ranking_options

@@ -13,8 +13,8 @@ import numpy as np
 from dtolf_mpi.arrays import Ints
 from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.detectors import rankings
-from dtolf_mpi.detectors.lof.settings import Settings
 from dtolf_mpi.detectors.results import AllScores, Listed, TopScores, Wanted
+from dtolf_mpi.detectors.settings import Settings
 from dtolf_mpi.partition.shuffle import PileRows
 from dtolf_mpi.search.grouping import Bundle, Plan, for_bundles
 from dtolf_mpi.search.planner import Search

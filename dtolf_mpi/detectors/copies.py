@@ -10,7 +10,7 @@ from dtolf_mpi.data.dataset import Dataset, values_of
 from dtolf_mpi.data.vectors import as_vectors
 from dtolf_mpi.data.words import hash_rows, in_words, number_distinct
 from dtolf_mpi.detectors.by_group import Scene, revisit
-from dtolf_mpi.detectors.lof.settings import Settings
+from dtolf_mpi.detectors.settings import Settings
 from dtolf_mpi.partition.buckets import storage_of
 from dtolf_mpi.search.planner import Search
 from dtolf_mpi.spill.spill_dict import SpillDict

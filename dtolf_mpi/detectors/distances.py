@@ -8,8 +8,8 @@ import numpy as np
 
 from dtolf_mpi.arrays import Floats, Ints
 from dtolf_mpi.data.metric import square_within
-from dtolf_mpi.detectors.lof.settings import Settings
 from dtolf_mpi.detectors.results import Results, Scored, TopScores
+from dtolf_mpi.detectors.settings import Settings
 from dtolf_mpi.kernels.first_rows import first_rows
 from dtolf_mpi.kernels.lists import NO_MEMBERS, UNBOUNDED
 from dtolf_mpi.search.engine import Found

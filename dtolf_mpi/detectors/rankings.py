@@ -15,8 +15,8 @@ from dtolf_mpi.detectors.global_distance import global_distances
 from dtolf_mpi.detectors.global_list import list_top_rows
 from dtolf_mpi.detectors.lof.new_rows import score_new_rows
 from dtolf_mpi.detectors.lof.pipeline import run_lof
-from dtolf_mpi.detectors.lof.settings import Settings
 from dtolf_mpi.detectors.results import AllScores, Listed, Results, TopScores, Wanted
+from dtolf_mpi.detectors.settings import Settings
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.kernels.first_rows import fill_tables
 from dtolf_mpi.kernels.scores import finish_scores

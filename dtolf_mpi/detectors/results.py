@@ -8,7 +8,7 @@ import numpy as np
 from dtolf_mpi.arrays import NO_ROW, Array, Floats, Ints
 from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.detectors.histogram import Histogram, count_scores
-from dtolf_mpi.detectors.lof.settings import Settings
+from dtolf_mpi.detectors.settings import Settings
 from dtolf_mpi.parallel.checkpoint import Keep
 from dtolf_mpi.parallel.ordering import SortedRuns
 from dtolf_mpi.parallel.top import TopK

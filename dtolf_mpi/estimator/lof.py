@@ -18,8 +18,8 @@ from dtolf_mpi.arguments import DUPLICATE_RULES, check_choice, check_whole
 from dtolf_mpi.arrays import Array, Floats
 from dtolf_mpi.detectors.lof.in_memory import score_locations, score_new_points
 from dtolf_mpi.detectors.lof.pipeline import run_lof
-from dtolf_mpi.detectors.lof.settings import Settings
 from dtolf_mpi.detectors.results import AllScores
+from dtolf_mpi.detectors.settings import Settings
 from dtolf_mpi.errors import InputError, TooFewLocationsError
 from dtolf_mpi.estimator.base import NeighboursMixin
 from dtolf_mpi.estimator.fitted import EngineRows

@@ -10,8 +10,8 @@ from dtolf_mpi.data.dataset import Dataset, values_of
 from dtolf_mpi.data.metric import Metric
 from dtolf_mpi.detectors.by_group import Scene, revisit
 from dtolf_mpi.detectors.global_distance import global_distances
-from dtolf_mpi.detectors.lof.settings import Settings
 from dtolf_mpi.detectors.rankings import start_ranking
+from dtolf_mpi.detectors.settings import Settings
 from dtolf_mpi.kernels import libm
 from dtolf_mpi.report.around import Around
 from dtolf_mpi.report.surroundings import find_surroundings, values_of_each

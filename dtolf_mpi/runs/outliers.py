@@ -14,8 +14,8 @@ from dtolf_mpi.arrays import Array, Floats, Ints, as_floats
 from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.detectors.by_group import rank_outliers, score_rows
 from dtolf_mpi.detectors.copies import find_copies
-from dtolf_mpi.detectors.lof.settings import Settings
 from dtolf_mpi.detectors.results import Wanted
+from dtolf_mpi.detectors.settings import Settings
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.report.around import Around
 from dtolf_mpi.report.explanation import as_columns, explain

@@ -19,7 +19,7 @@ from dtolf_mpi.data.metric import Metric, MetricOptions
 from dtolf_mpi.data.options import ReadOptions
 from dtolf_mpi.data.places import Places, place_columns
 from dtolf_mpi.data.selection import Selection, load_all, select
-from dtolf_mpi.detectors.lof.settings import Settings
+from dtolf_mpi.detectors.settings import Settings
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.io import libraries
 from dtolf_mpi.io.drafts import agree_on_drafts, check_outputs, draft_for

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from dtolf_mpi.arguments import parse_top
 from dtolf_mpi.cli.commands.steps import start, write_list
-from dtolf_mpi.detectors.lof.settings import Settings
+from dtolf_mpi.detectors.settings import Settings
 from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.runs.outliers import list_outliers, ranking_options
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from dtolf_mpi.arrays import Array
 from dtolf_mpi.cli.commands.steps import is_hdf5, start, write_every_row
-from dtolf_mpi.detectors.lof.settings import Settings
+from dtolf_mpi.detectors.settings import Settings
 from dtolf_mpi.io.output import Block
 from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.results.columns import beside

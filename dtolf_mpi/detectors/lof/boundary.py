@@ -15,7 +15,7 @@ from dtolf_mpi.arrays import Array, Floats, Ints
 from dtolf_mpi.detectors.lof.elimination import Remainder
 from dtolf_mpi.detectors.lof.finishing import Neighbourhood
 from dtolf_mpi.detectors.lof.scoring import PerK, search, with_smaller_k
-from dtolf_mpi.detectors.lof.settings import Settings
+from dtolf_mpi.detectors.settings import Settings
 from dtolf_mpi.kernels.lists import SKIP, mark_neighbours
 from dtolf_mpi.kernels.regions import mark_near_covers, marked, no_marks
 from dtolf_mpi.kernels.scores import LofState

@@ -6,7 +6,7 @@ import numpy as np
 
 from dtolf_mpi.arrays import Box, Floats, Ints
 from dtolf_mpi.detectors.lof.local import LocalKnn
-from dtolf_mpi.detectors.lof.settings import Settings
+from dtolf_mpi.detectors.settings import Settings
 from dtolf_mpi.kernels.lists import mark_neighbours
 from dtolf_mpi.kernels.regions import mark_near_covers, mark_near_segments, marked, no_marks
 from dtolf_mpi.kernels.scores import UNFINISHED, LofState, finish_densities

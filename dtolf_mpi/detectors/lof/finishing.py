@@ -8,8 +8,8 @@ import numpy as np
 from dtolf_mpi.arrays import Array, Floats, Ints
 from dtolf_mpi.detectors.lof.crowded import CrowdedPoints, Part
 from dtolf_mpi.detectors.lof.scoring import PerK, as_scored, score, start_levels
-from dtolf_mpi.detectors.lof.settings import Settings
 from dtolf_mpi.detectors.results import Results
+from dtolf_mpi.detectors.settings import Settings
 from dtolf_mpi.kernels.scores import DENSITIES, LofState, finish_densities
 from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.route import Mailbox, Route

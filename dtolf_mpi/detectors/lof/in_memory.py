@@ -6,7 +6,7 @@ from dtolf_mpi.arrays import Array, Floats, Ints, as_floats
 from dtolf_mpi.detectors.lof.crowded import Crowded, Part, Sweep
 from dtolf_mpi.detectors.lof.new_rows import parts_of, score_lists
 from dtolf_mpi.detectors.lof.scoring import score, start_levels
-from dtolf_mpi.detectors.lof.settings import Settings
+from dtolf_mpi.detectors.settings import Settings
 from dtolf_mpi.kernels.lists import UNBOUNDED, NeighbourLists
 from dtolf_mpi.kernels.scores import DENSITIES, finish_densities
 from dtolf_mpi.search.engine import LocalIndex, LocalSearch

@@ -14,8 +14,8 @@ from dtolf_mpi.detectors.lof.scoring import (
     unfinished_like,
     with_smaller_k,
 )
-from dtolf_mpi.detectors.lof.settings import Settings
 from dtolf_mpi.detectors.results import Scored
+from dtolf_mpi.detectors.settings import Settings
 from dtolf_mpi.kernels.bounds import squares_to_faces
 from dtolf_mpi.kernels.lists import UNBOUNDED, NeighbourLists
 from dtolf_mpi.kernels.scores import UNFINISHED, LofState

@@ -11,8 +11,8 @@ from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.detectors.lof.crowded import CrowdedPoints, Part
 from dtolf_mpi.detectors.lof.pipeline import run_lof
 from dtolf_mpi.detectors.lof.scoring import PerK, cut_to, score
-from dtolf_mpi.detectors.lof.settings import Settings
 from dtolf_mpi.detectors.results import AllScores, Results, Scored
+from dtolf_mpi.detectors.settings import Settings
 from dtolf_mpi.kernels.lists import NeighbourLists
 from dtolf_mpi.kernels.scores import DENSITIES, UNFINISHED, LofState
 from dtolf_mpi.search.engine import Found, LocalIndex, Targets

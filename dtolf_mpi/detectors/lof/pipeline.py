@@ -13,8 +13,8 @@ from dtolf_mpi.detectors.lof.elimination import Remainder, find_unsafe, keep_rem
 from dtolf_mpi.detectors.lof.finishing import Neighbourhood, Neighbourhoods
 from dtolf_mpi.detectors.lof.local import search_partition
 from dtolf_mpi.detectors.lof.pruning import finish_contenders
-from dtolf_mpi.detectors.lof.settings import Settings
 from dtolf_mpi.detectors.results import Results, TopScores
+from dtolf_mpi.detectors.settings import Settings
 from dtolf_mpi.parallel.checkpoint import Keep
 from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.partition.boxes import into_boxes, local_task

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dtolf_mpi.arrays import Floats, Indices, Ints
-from dtolf_mpi.detectors.lof.settings import Settings
 from dtolf_mpi.detectors.results import Scored
+from dtolf_mpi.detectors.settings import Settings
 from dtolf_mpi.kernels.lists import NO_INTS, NeighbourLists, cut_lists
 from dtolf_mpi.kernels.scores import UNFINISHED, LofState, finish_scores
 from dtolf_mpi.kernels.search import tree_graph
