@@ -19,6 +19,7 @@ from dtolf_mpi.detectors.lof.elimination import find_unsafe, keep_remainder
 from dtolf_mpi.detectors.lof.local import search_partition
 from dtolf_mpi.detectors.results import TopScores, Wanted
 from dtolf_mpi.detectors.settings import Settings
+from dtolf_mpi.kernels import codes
 from dtolf_mpi.kernels.space import EUCLIDEAN, LARGEST, SUM, SUM_OF_SQUARES
 from dtolf_mpi.partition.shuffle import Partition
 from dtolf_mpi.search.blocks.filters import Float32Filter, Uint8Filter
@@ -206,7 +207,7 @@ def test_a_tie_on_a_later_band_wins_on_its_second_row():
 def coarse_squares(filter, points):
     """And the slack of a pair."""
     factors, slack = filter.factors(points)
-    room = np.empty(len(points) * (len(points) + 16), np.float32)
+    room = np.empty((len(points) + codes.SPARE_ROWS) * (len(points) + 16), np.float32)
     return filter.squares(factors, filter.opposite(factors), room)[:, : len(points)], 2 * slack
 
 
@@ -249,3 +250,16 @@ def test_byte_codes_are_exact_for_small_whole_numbers_only():
 def test_a_processor_without_byte_products_gives_the_same_squares():
     test = f"{__file__}::{test_byte_codes_of_whole_steps_give_exact_squares.__name__}"
     run(sys.executable, "-m", "pytest", test, env={"NUMBA_CPU_NAME": "generic"})
+
+
+@pytest.mark.parametrize("may_use_matrix", [False, True])
+@pytest.mark.parametrize("shape", [(1, 1, 1), (13, 7, 5), (9, 33, 8), (40, 17, 100)])
+def test_each_instruction_gives_the_squares_of_the_codes(shape, may_use_matrix, monkeypatch):
+    is_matrix = may_use_matrix and codes.has_matrix_products()
+    monkeypatch.setattr(codes, "has_matrix_products", lambda: is_matrix)
+    random, columns = np.random.default_rng(0), shape[-1]
+    a, b = (random.choice([0, 1, 77, 128, 255], (rows, columns)) for rows in shape[:2])
+    filter = Uint8Filter(Projection(np.full(columns, 128.0), 1.0, None), EUCLIDEAN, 1.0)
+    opposite = filter.opposite(filter.factors(b)[0])
+    found = filter.squares(filter.factors(a)[0], opposite, np.empty(5000, np.float32))
+    assert_array_equal(found[:, : len(b)], np.square(a[:, None] - b).sum(axis=2))

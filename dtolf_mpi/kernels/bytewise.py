@@ -1,15 +1,25 @@
-"""Instructions on lanes of 32-bit words, each of which holds four unsigned bytes."""
+"""Instructions on lanes of 32-bit words, each of which holds four unsigned bytes.
 
+A vector of totals holds the pairs of one row with 16 points. Under Arm's matrix instruction it
+holds those of two rows with 8 points, as four registers of 2 by 2 pairs, and a step is two words.
+"""
+
+import ctypes
 import functools
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from llvmlite import binding, ir
+from numba import types
 from numba.core.registry import cpu_target
 
 from dtolf_mpi.kernels.lanes import (
     IS_ARM,
     LANES,
     SINGLES,
+    WORDS,
     call_llvm,
     instruction,
     suffix_of,
@@ -17,7 +27,12 @@ from dtolf_mpi.kernels.lanes import (
 )
 
 _I8, _I32 = ir.IntType(8), ir.IntType(32)
-_BYTES = ir.VectorType(_I8, 4 * LANES)
+_BYTES, _REGISTER = ir.VectorType(_I8, 4 * LANES), ir.VectorType(_I32, 4)
+_HWCAP2, _HAS_I8MM = 26, 1 << 13  # in Linux's auxiliary vector
+
+# The rows of a vector. As with `Space`, numba types a tuple by its length.
+Rows = tuple[int, ...]
+ONE_ROW, TWO_ROWS = (0,), (0, 0)
 
 
 @instruction(lambda words: SINGLES)
@@ -53,11 +68,38 @@ def largest_byte(builder: Any, words: Any) -> Any:
     return builder.and_(words, ir.Constant(words.type, 255))
 
 
-@instruction(lambda totals, a, b: totals)
-def add_byte_products(builder: Any, totals: Any, a: Any, b: Any) -> Any:
-    """Add to each lane of `totals` the dot product of that lane's four bytes in `a` and in `b`."""
+@instruction(lambda rows, array, position: WORDS)
+def load_repeated(builder: Any, rows: Any, array: Any, position: Any) -> Any:
+    """One word in every lane; or for two rows, four words in every register."""
+    count = rows.type.count**2
+    address = builder.bitcast(
+        builder.gep(array, [position]), ir.VectorType(_I32, count).as_pointer()
+    )
+    return _lanes(builder, builder.load(address, align=4), [n % count for n in range(LANES)])
+
+
+@instruction(lambda rows, array, position, stride, lanes: types.none)
+def store_rows(builder: Any, rows: Any, array: Any, position: Any, stride: Any, lanes: Any) -> None:
+    """Store each row's lanes side by side, and the rows `stride` apart."""
+    count = rows.type.count
+    for row in range(count):
+        own = _lanes(builder, lanes, [n for n in range(LANES) if n // count % count == row])
+        address = builder.gep(array, [builder.add(position, builder.mul(stride, stride.type(row)))])
+        builder.store(own, builder.bitcast(address, own.type.as_pointer()), align=4)
+
+
+@instruction(lambda rows, totals, a, b: totals)
+def add_byte_products(builder: Any, rows: Any, totals: Any, a: Any, b: Any) -> Any:
+    """Add to each lane of `totals` the dot product of its row's bytes and its point's."""
+    if rows.type.count == 2:
+        # LLVM takes some processors for older ones, and would refuse its own name for this.
+        binding.initialize_native_asmparser()
+        kind = ir.FunctionType(_REGISTER, [_REGISTER, vector_of(_I8), vector_of(_I8)])
+        code = ir.InlineAsm(kind, ".arch armv8.6-a\\0Aummla $0.4s, $2.16b, $3.16b", "=w,0,w,w")
+        return _by_registers(builder, lambda *values: builder.call(code, values), totals, a, b)
     if has_byte_products():
-        return _by_registers(builder, "llvm.aarch64.neon.udot.v4i32.v16i8", totals, a, b)
+        udot = partial(call_llvm, builder, "llvm.aarch64.neon.udot.v4i32.v16i8", _REGISTER)
+        return _by_registers(builder, udot, totals, a, b)
     for shift in range(0, 32, 8):
         shifted = (builder.lshr(words, ir.Constant(a.type, shift)) for words in (a, b))
         product = builder.mul(*(builder.and_(each, ir.Constant(a.type, 255)) for each in shifted))
@@ -83,16 +125,25 @@ def has_byte_products() -> bool:
     return "udot" in machine.emit_assembly(probe)
 
 
-def _by_registers(builder: Any, name: str, totals: Any, *words: Any) -> Any:
+@functools.cache
+def has_matrix_products() -> bool:
+    """Whether the processor has Arm's `ummla`, which does twice the work of `udot`."""
+    if sys.platform != "linux" or not has_byte_products():
+        return False
+    return bool(ctypes.CDLL(None).getauxval(ctypes.c_ulong(_HWCAP2)) & _HAS_I8MM)
+
+
+def _by_registers(builder: Any, apply: Callable[..., Any], totals: Any, *words: Any) -> Any:
     """Apply one of Arm's instructions on words and bytes, to four lanes at a time."""
-
-    def lanes(first: Any, second: Any, start: int, count: int) -> Any:
-        chosen = ir.Constant(ir.VectorType(_I32, count), list(range(start, start + count)))
-        return builder.shuffle_vector(first, second, chosen)
-
     parts = []
     for start in range(0, LANES, 4):
-        own, *others = (lanes(value, value, start, 4) for value in (totals, *words))
-        as_bytes = (builder.bitcast(value, vector_of(_I8)) for value in others)
-        parts.append(call_llvm(builder, name, own.type, own, *as_bytes))
-    return lanes(lanes(parts[0], parts[1], 0, 8), lanes(parts[2], parts[3], 0, 8), 0, LANES)
+        own, *others = (_lanes(builder, each, range(start, start + 4)) for each in (totals, *words))
+        parts.append(apply(own, *(builder.bitcast(value, vector_of(_I8)) for value in others)))
+    low, high = (_lanes(builder, parts[n], range(8), parts[n + 1]) for n in (0, 2))
+    return _lanes(builder, low, range(LANES), high)
+
+
+def _lanes(builder: Any, first: Any, chosen: Sequence[int], second: Any = None) -> Any:
+    """Some lanes of a vector, which a `second` may continue."""
+    places = ir.Constant(ir.VectorType(_I32, len(chosen)), list(chosen))
+    return builder.shuffle_vector(first, first if second is None else second, places)

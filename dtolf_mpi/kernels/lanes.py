@@ -34,7 +34,7 @@ class _Model(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, lanes, vector_of(element))
 
 
-_FLOATS, SINGLES, _WORDS = _Lanes(types.float64), _Lanes(types.float32), _Lanes(types.int32)
+_FLOATS, SINGLES, WORDS = _Lanes(types.float64), _Lanes(types.float32), _Lanes(types.int32)
 
 
 def vector_of(element: Any) -> Any:
@@ -177,7 +177,7 @@ def shift_in_at_most(builder: Any, bits: Any, a: Any, b: Any) -> Any:
     return builder.add(builder.add(bits, bits), bit)
 
 
-@instruction(lambda squares: _WORDS)
+@instruction(lambda squares: WORDS)
 def to_keys(builder: Any, squares: Any) -> Any:
     """Return *keys*, the high 32 bits of non-negative floats. They may tie, but keep the order."""
     bits = builder.bitcast(squares, vector_of(_I64))
@@ -211,7 +211,7 @@ def lane_count(builder: Any, mask: Any) -> Any:
 
 def _define_operator(function: Any) -> None:
     def generate(_: Any, builder: Any, signature: Any, values: Any) -> Any:
-        prefix = "" if signature.return_type == _WORDS else "f"
+        prefix = "" if signature.return_type == WORDS else "f"
         return getattr(builder, prefix + function.__name__)(*values)
 
     type_callable(function)(lambda _: lambda a, b: a if a == b and isinstance(a, _Lanes) else None)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats
-from dtolf_mpi.kernels.bytewise import has_byte_products
+from dtolf_mpi.kernels.bytewise import has_byte_products, has_matrix_products
 from dtolf_mpi.kernels.space import SUM, SUM_OF_SQUARES, Space
 from dtolf_mpi.kernels.tree import index_points
 from dtolf_mpi.search.blocks.filters import Float32Filter, Uint8Filter
@@ -19,7 +19,9 @@ _PREFIXES = (8, 16, 24, 32, 48, 64, 96, 128, 160, 192, 256)
 def _filter_cost(filter: Filter) -> float:
     if isinstance(filter, Float32Filter):
         return 0.5 + 0.039 * filter.projection.components
-    return 0.4 + (0.011 if has_byte_products() else 0.08) * filter.projection.components
+    is_matrix = filter.space.norm == SUM_OF_SQUARES and has_matrix_products()
+    per_component = 0.0052 if is_matrix else 0.011 if has_byte_products() else 0.08
+    return 0.4 + per_component * filter.projection.components
 
 
 def _decision_cost(columns: int) -> float:
@@ -74,7 +76,8 @@ class Trial:
             cost, filter = self._cheapest(projection, queries[:, :prefix], targets[:, :prefix])
             if cost < least:
                 least, best = cost, filter
-            if _filter_cost(filter) > 0.8 * least:  # more components could gain little
+            either = Float32Filter(projection), Uint8Filter(projection, self._space, 1.0)
+            if min(map(_filter_cost, either)) > 0.8 * least:  # more components could gain little
                 break
         return least * self._rows / 2, best
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Ints
+from dtolf_mpi.kernels.codes import SPARE_ROWS
 from dtolf_mpi.kernels.lanes import LANES
 from dtolf_mpi.kernels.lists import UNBOUNDED, Rows
 from dtolf_mpi.kernels.pairs import PairBuffer, room_for
@@ -95,7 +96,10 @@ class BlockPair:
             set_limits(side, self._margin)
         # Heaps tighten as the kernel goes, but a limit only between batches.
         found = room_for(16384 if any(side.nearest.size for side in sides) else 256, _TILE)
-        room, place = np.zeros((_TILE + 1) * (_TILE + LANES), np.float32), np.zeros(2, np.int64)
+        room, place = (
+            np.zeros((_TILE + SPARE_ROWS) * (_TILE + LANES), np.float32),
+            np.zeros(2, np.int64),
+        )
         starts = range(0, len(b.points), _TILE)
         opposites = [filter.opposite(b.factors[j : j + _TILE]) for j in starts]
         for i, j in self._tiles_in_order():

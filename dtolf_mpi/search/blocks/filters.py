@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats
-from dtolf_mpi.kernels.codes import MOST_COLUMNS, square_codes
-from dtolf_mpi.kernels.lanes import LANES
+from dtolf_mpi.kernels.codes import MOST_COLUMNS, in_groups, square_codes, words_for
 from dtolf_mpi.kernels.space import EUCLIDEAN, SUM, Space
 from dtolf_mpi.kernels.words import count_tile
 from dtolf_mpi.search.blocks.projection import Projection
@@ -82,7 +81,7 @@ class Uint8Filter(NamedTuple):
 
     def factors(self, points: Array) -> tuple[Array, float]:
         components, slack = min(self.projection.components, MOST_COLUMNS), 0.0
-        factors = np.zeros((len(points), -(-components // 4) + 1), np.int32)
+        factors = np.zeros((len(points), words_for(components)), np.int32)
         for own, norms, y in self.projection.parts(points, _BYTE_CLIP):
             steps = np.clip(y[:, :components] / self.step, -128, 127) + 128
             codes = np.rint(steps)
@@ -100,14 +99,11 @@ class Uint8Filter(NamedTuple):
         return factors.view(np.uint8)[:, :-4]
 
     def opposite(self, factors: Array) -> Array:
-        padded = np.pad(factors, [(0, -len(factors) % LANES), (0, 0)])
-        return padded.reshape(-1, LANES, factors.shape[1]).transpose(0, 2, 1).copy()
+        return in_groups(self.space, factors)
 
     def squares(self, factors: Array, opposite: Array, room: Array) -> Array:
         """With up to a group of columns too many."""
-        tile = room[: len(factors) * len(opposite) * LANES].reshape(len(factors), -1)
-        square_codes(self.space, factors, opposite, tile)
-        return tile
+        return square_codes(self.space, factors, opposite, room)
 
 
 def _are_small_and_whole(points: Array, centred: Floats, norms: Floats) -> bool:
