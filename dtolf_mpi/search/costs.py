@@ -76,8 +76,9 @@ class Trial:
             cost, filter = self._cheapest(projection, queries[:, :prefix], targets[:, :prefix])
             if cost < least:
                 least, best = cost, filter
-            either = Float32Filter(projection), Uint8Filter(projection, self._space, 1.0)
-            if min(map(_filter_cost, either)) > 0.8 * least:  # more components could gain little
+            in_bytes = _filter_cost(Uint8Filter(projection, self._space, 1.0))
+            if min(in_bytes, _filter_cost(Float32Filter(projection))) > 0.8 * least:
+                # More components could gain little.
                 break
         return least * self._rows / 2, best
 
