@@ -9,9 +9,7 @@ import sys
 from contextlib import redirect_stderr
 from pathlib import Path
 
-import cleaning_cases
 import global_cases
-import join_cases
 import neighbour_cases
 import numpy as np
 import option_cases
@@ -94,6 +92,8 @@ def check_neighbours(first, stop):
 
 
 def check_joins(first, stop, folder):
+    import join_cases  # it needs libraries that some environments lack
+
     for seed in range(int(first), int(stop)):
         join_cases.check(seed, comm)
     join_cases.check_frames(int(first), comm)
@@ -102,6 +102,8 @@ def check_joins(first, stop, folder):
 
 
 def resume_joins(first, stop, folder):
+    import join_cases  # it needs libraries that some environments lack
+
     seeds = range(int(first), int(stop))
     assert comm.allreduce(sum(join_cases.check_resumed(n, Path(folder), comm) for n in seeds))
 
@@ -341,6 +343,8 @@ def rankings(first, count):
 
 
 def clean_all(inputs, outputs):
+    import cleaning_cases  # it needs libraries that some environments lack
+
     cleaning_cases.clean_all(Path(inputs), Path(outputs), comm)
 
 

@@ -67,6 +67,7 @@ def check(seed, comm=None):
     old_keys, keys = (random.choice(len(shares), len(x), p=shares) * has_keys for x in (old, new))
     new, keys = (new, keys) if has_reference else (old, old_keys)
     table = as_table(new, keys if has_keys else None, comm)
+    given["columns"] = [f"c{n}" for n in range(new.shape[1])]  # few whole values look like labels
     given["by"] = ["kind", "side"] if has_keys else None
     if has_reference:
         given["reference"] = as_table(old, old_keys if has_keys else None, comm)

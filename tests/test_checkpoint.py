@@ -12,6 +12,8 @@ from dtolf_mpi import InputError, closest_pairs, lof_scores, top_outliers
 from dtolf_mpi.detectors.settings import Settings
 from dtolf_mpi.parallel import checkpoint
 
+pytestmark = pytest.mark.slow
+
 POINTS = np.random.default_rng(0).normal(size=(3000, 2))[
     np.arange(4000) % 3000 * (np.arange(4000) % 4 > 0)
 ]

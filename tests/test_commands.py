@@ -107,6 +107,7 @@ def test_pairs_and_their_groups(tmp_path):
     assert (tmp_path / "pairs.csv").read_text() == "row_a,row_b,distance\n"
 
 
+@pytest.mark.slow
 def test_more_pairs_than_fit_a_run_are_streamed_in_order(tmp_path):
     points = np.random.default_rng(0).integers(60, size=(2400, 2))
     path = save(tmp_path / "all.h5", points)

@@ -125,7 +125,10 @@ def test_each_rank_passes_its_own_rows():
 
 @pytest.mark.slow
 def test_files():
-    info, _, scores = run_commands("docs/files.md")
+    info, _, scores, *_ = run_commands("docs/files.md")
+    assert len(pd.read_csv("clean.csv")) == (oracle.lof(POINTS, 20)[0] <= 2).sum()
+    kept = KDTree(pd.read_parquet("distinct.parquet")[["x", "y"]])
+    assert not kept.query_pairs(0.05) and 0 < kept.query(POINTS)[0].max() <= 0.05
     assert re.search(r"name +left out: text", info.stdout)
     check_top(top := pd.read_csv("top.csv"))
     assert top["name"].tolist() == [f"n{row}" for row in top["row"]]

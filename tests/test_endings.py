@@ -19,6 +19,8 @@ from dtolf_mpi.detectors.lof import pipeline
 from dtolf_mpi.pairs import capacity, top_pairs
 from dtolf_mpi.search.blocks.engine import Blocks
 
+pytestmark = pytest.mark.slow
+
 POINTS = np.random.default_rng(0).random((20_000, 2))
 PLATEAU = [0.5, 0.5, 0.5, 0.5, 1.5, 3.5, 4.5, 20.5]
 
@@ -44,6 +46,7 @@ def test_ctrl_c_stops_the_block_engines_threads(monkeypatch):
             signal.pthread_kill(main, signal.SIGINT)
 
     monkeypatch.setattr(Blocks, "_compare", compare)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     with pytest.raises(KeyboardInterrupt):
         lof_scores(POINTS, engine="blocks", threads=2)  # four blocks, and so ten pairs
     time.sleep(1.2)
@@ -186,7 +189,6 @@ def test_a_cap_leaves_the_callers_allocator_alone(monkeypatch):
     assert not library.mallopt.called
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("call", ["top_outliers", "lof_scores", "closest_pairs"])
 def test_a_cap_holds_in_a_call_from_python(call, tmp_path):
     save(tmp_path / "points.h5", np.random.default_rng(0).random((3_000_000, 2)))
@@ -220,7 +222,6 @@ def test_windows_is_told_that_it_is_not_supported(start):
     assert "does not support Windows" in run(sys.executable, "-c", code, status=1).stderr
 
 
-@pytest.mark.slow
 def test_one_command_fills_the_kernel_cache(tmp_path):
     env, random = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}, np.random.default_rng(0)
     assert (

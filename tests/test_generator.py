@@ -6,6 +6,8 @@ from scipy.spatial import cKDTree
 
 from dtolf_mpi import top_outliers
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def generate(tmp_path):

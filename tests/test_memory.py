@@ -26,6 +26,7 @@ def test_a_few_halo_points_at_a_time_give_the_definition(seed, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(28))
+@pytest.mark.slow
 def test_buckets_meet_where_a_band_would_crowd_a_partition(seed, monkeypatch):
     meet = join._Buckets._try_by_band
     monkeypatch.setattr(join._Buckets, "_try_by_band", lambda *given: meet(*given[:-1], 40))

@@ -33,7 +33,7 @@ def test_neighbours_equal_brute_force(seed, either_filter):
     neighbour_cases.check(seed)
 
 
-@pytest.mark.parametrize("ranks", [2, 3, pytest.param(5, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("ranks", [2, *(pytest.param(n, marks=pytest.mark.slow) for n in (3, 5))])
 def test_neighbours_equal_brute_force_on_ranks(ranks):
     assert on_ranks(ranks, "check_neighbours", 100 * ranks, 100 * ranks + 24).returncode == 0
 

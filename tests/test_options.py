@@ -49,7 +49,8 @@ def test_options_equal_their_oracle(seed, either_filter):
     option_cases.check(seed)
 
 
-@pytest.mark.parametrize("ranks", [2, pytest.param(3, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("ranks", [2, 3])
+@pytest.mark.slow
 def test_options_give_the_same_bits_on_ranks(ranks, tmp_path):
     on_ranks(ranks, "check_options", 24 * ranks, 24 * ranks + 12, tmp_path / "answers")
     for seed, answers in pickle.loads((tmp_path / "answers").read_bytes()).items():

@@ -16,6 +16,8 @@ from running import PATH, run
 from dtolf_mpi.cli import progress
 from dtolf_mpi.parallel.monitor import Monitor
 
+pytestmark = pytest.mark.slow
+
 SCRIPTS = Path(__file__).parents[1] / "slurm"
 EQUAL, UNEQUAL = ("4(x2)", [(4, 4)] * 2), ("8(x2),2", [(8, 8), (8, 8), (2, 2)])
 HYPERTHREADS, MIXED = ("8(x2)", [(4, 8)] * 2), ("12,2", [(6, 12), (2, 2)])
@@ -165,7 +167,6 @@ def test_a_script_under_pty_is_a_rank_since_every_task_runs_it(tmp_path):
 
 
 @needs_setsid
-@pytest.mark.slow
 @pytest.mark.parametrize("variables", [{}, PMI2])
 def test_commands_run_at_a_prompt(variables, points_file, tmp_path):
     typed = f"dtolf outliers {points_file} --quiet -o top.csv; echo $? >sizes"
@@ -187,7 +188,6 @@ def test_the_doctor_names_idle_cores():
     assert output.count("2 of its 64 cores") == output.count("--bind-to none") == 1
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("options", "lines"), [([], 1), (["--threads", 1], 0), (["--quiet"], 0)])
 def test_a_run_names_idle_cores_once(options, lines, points_file):
     done = run(sys.executable, "-c", BOUND, "outliers", points_file, *options, ranks=2)

@@ -23,11 +23,13 @@ def blocks_of(store):
     return sorted(store.parent.glob(f"{store.name}.*.blocks/block-*.h5"))
 
 
+@pytest.mark.slow
 def test_stores_equal_flat_rows(tmp_path):
     done = on_ranks(3, "stores_equal_flat_rows", 0, 14, tmp_path, status=None)
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.slow
 def test_a_moved_store_keeps_rows_ids_and_names_and_needs_no_shuffle(tmp_path):
     points = np.random.default_rng(0).normal(size=(80_000, 3)).astype(np.float32)
     points[::4] = 0.25

@@ -37,7 +37,8 @@ def test_sweeps_serve_every_option_and_new_rows(seed, either_filter):
         assert_array_equal(found, listed)
 
 
-@pytest.mark.parametrize("ranks", [2, pytest.param(3, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("ranks", [2, 3])
+@pytest.mark.slow
 def test_sweeps_on_ranks(ranks):
     assert on_ranks(ranks, "check_sweeps", 24 * ranks, 24 * ranks + 8).returncode == 0
 

@@ -236,7 +236,7 @@ FAULTS = {
         ("wrap", REACH, passing("space", lambda space: space._replace(periods=np.empty(0)))),
     ],
     ties.test_a_sweep_gives_the_bits_of_a_list: [
-        ("crowded", LOF + "settings:Settings.are_crowded", returning(np.zeros_like)),
+        ("crowded", "detectors.settings:Settings.are_crowded", returning(np.zeros_like)),
     ],
     pairs.test_float32_pairs_at_exactly_the_radius_equal_brute_force: [
         ("rough sum", "search.blocks.block_pair:decide_tile", instead(no_rounding_error)),
