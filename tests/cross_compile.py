@@ -23,10 +23,14 @@ def aim_at_x86():
 
 
 def compile_recorded(stream):
-    from dtolf_mpi.kernels import jit
+    from numba import typeof
+
+    from dtolf_mpi.kernels import bytewise, jit
 
     while stream.peek(1):
         module, name, signature = pickle.load(stream)
+        if name == "_square_codes":  # only Arm has an instruction for two rows
+            signature = signature[0], typeof(bytewise.ONE_ROW), *signature[2:]
         jit._compile(getattr(import_module(module), name).__wrapped__, signature)
 
 

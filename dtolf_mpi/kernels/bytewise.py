@@ -29,6 +29,10 @@ from dtolf_mpi.kernels.lanes import (
 _I8, _I32 = ir.IntType(8), ir.IntType(32)
 _BYTES, _REGISTER = ir.VectorType(_I8, 4 * LANES), ir.VectorType(_I32, 4)
 _HWCAP2, _HAS_I8MM = 26, 1 << 13  # in Linux's auxiliary vector
+# LLVM ends the process on the name `ummla` where it misjudges the processor, so this spells the
+# instruction's bits. Each register's number comes from a symbol that is named after it.
+_UMMLA = "; ".join(f".set .Lnumber_v{n}, {n}" for n in range(32))
+_UMMLA += "; .inst 0x6E80A400 | (.Lnumber_$3 << 16) | (.Lnumber_$2 << 5) | .Lnumber_$0"
 
 # The rows of a vector. As with `Space`, numba types a tuple by its length.
 Rows = tuple[int, ...]
@@ -92,10 +96,9 @@ def store_rows(builder: Any, rows: Any, array: Any, position: Any, stride: Any, 
 def add_byte_products(builder: Any, rows: Any, totals: Any, a: Any, b: Any) -> Any:
     """Add to each lane of `totals` the dot product of its row's bytes and its point's."""
     if rows.type.count == 2:
-        # LLVM takes some processors for older ones, and would refuse its own name for this.
         binding.initialize_native_asmparser()
         kind = ir.FunctionType(_REGISTER, [_REGISTER, vector_of(_I8), vector_of(_I8)])
-        code = ir.InlineAsm(kind, ".arch armv8.6-a\\0Aummla $0.4s, $2.16b, $3.16b", "=w,0,w,w")
+        code = ir.InlineAsm(kind, _UMMLA, "=w,0,w,w")
         return _by_registers(builder, lambda *values: builder.call(code, values), totals, a, b)
     if has_byte_products():
         udot = partial(call_llvm, builder, "llvm.aarch64.neon.udot.v4i32.v16i8", _REGISTER)
@@ -128,7 +131,8 @@ def has_byte_products() -> bool:
 @functools.cache
 def has_matrix_products() -> bool:
     """Whether the processor has Arm's `ummla`, which does twice the work of `udot`."""
-    if sys.platform != "linux" or not has_byte_products():
+    is_recent = binding.llvm_version_info >= (20,)  # LLVM 14 crashes on the inline assembly
+    if sys.platform != "linux" or not is_recent or not has_byte_products():
         return False
     return bool(ctypes.CDLL(None).getauxval(ctypes.c_ulong(_HWCAP2)) & _HAS_I8MM)
 
