@@ -322,3 +322,11 @@ def test_a_list_too_large_to_carry_is_refused_before_the_search(monkeypatch):
     monkeypatch.setattr("dtolf_mpi.runs.outliers.rank_outliers", None)
     with pytest.raises(InputError, match="see --carry"):
         top_outliers(FRAME, top="50%", columns="x,y")
+
+
+def test_a_cell_that_python_cannot_hold_is_named():
+    far = pa.array(np.full(50, 2**60), pa.timestamp("us"))
+    table = pa.table({"x": np.arange(50) / 7, "s": pa.StructArray.from_arrays([far], ["t"])})
+    with pytest.raises(InputError, match=r"struct<t: .* cannot be carried .* give carry='none'"):
+        top_outliers(table)
+    assert len(top_outliers(table, carry="none")) == 50

@@ -12,6 +12,7 @@ import numpy as np
 import orjson
 
 from dtolf_mpi.arrays import Array, Flags, bytes_of, is_masked
+from dtolf_mpi.errors import Answer, Question
 from dtolf_mpi.io.arrow_arrays import as_texts, dtype_of, from_texts, is_null
 from dtolf_mpi.io.column_types import as_text, between, is_list
 from dtolf_mpi.io.libraries import arrow
@@ -61,7 +62,7 @@ def to_numpy(array: Any, dtype: np.dtype[Any]) -> Array:
     if dtype.kind in "SO" and not tag:
         return np.asarray(as_texts(array), dtype)
     if dtype.kind == "O":
-        return np.fromiter(array.to_pylist(), object, len(array)).view(dtype)
+        return _as_objects(array).view(dtype)
     if "members" in tag:
         present = to_numpy(array.flatten(), tag["members"].base).view(dtype)
     elif dtype.kind == "b":
@@ -75,6 +76,14 @@ def to_numpy(array: Any, dtype: np.dtype[Any]) -> Array:
     values = blanks(len(array), dtype)
     values[is_there] = present
     return values
+
+
+def _as_objects(array: Any) -> Array:
+    try:
+        return np.fromiter(array.to_pylist(), object, len(array))
+    except (OverflowError, ValueError) as error:  # such as a year beyond 9999, or an unknown zone
+        finding = f"a column of {array.type} cannot be carried ({error})"
+        raise Question(finding, Answer({"carry": "none"}, "or name the other columns")) from None
 
 
 def blanks(shape: int | tuple[int, ...], dtype: np.dtype[Any]) -> Array:
@@ -137,7 +146,7 @@ def as_python(values: Array) -> Array:
     if types.is_time(kind):  # Python's times end at microseconds
         array = array.cast("time64[us]", safe=False)
     if types.is_decimal(kind) or types.is_interval(kind) or getattr(kind, "tz", None):
-        cells = np.fromiter(array.to_pylist(), object, len(array))
+        cells = _as_objects(array)
     else:
         cells = array.to_numpy(zero_copy_only=False)
     return cells.reshape(values.shape)
