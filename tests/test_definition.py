@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from running import solve
 
 from dtolf_mpi import lof_scores, top_outliers
-from dtolf_mpi.search.blocks import block_pair
+from dtolf_mpi.search.blocks import block, dealing
 
 PILE = [0, 0, 0, 0, 1, 3, 4, 20]
 LINE = [1.067901, 1.067901, 1.013393, 0.8730159, 1.013393, 1.067901, 1.067901]
@@ -60,7 +60,8 @@ def test_any_partitioning_gives_the_definition_and_the_same_bits(seed):
 
 @pytest.mark.parametrize("seed", range(300, 428))
 def test_blocks_give_the_definition_and_the_same_bits(seed, monkeypatch, either_filter):
-    monkeypatch.setattr(block_pair, "_TILE", [512, 37][seed % 2])
+    monkeypatch.setattr(block, "TILE", [512, 32][seed % 2])
+    monkeypatch.setattr(dealing, "LEAST_ROWS", [2, 2, 10**6][seed % 3])
     case = make_case(seed)
     scores, outliers = solve(case, threads=1 + seed % 3, engine="blocks")
     check(case, scores, outliers)

@@ -15,7 +15,8 @@ from running import find_outliers, metric_of, on_ranks, read
 from dtolf_mpi import InputError, closest_pairs, lof_scores, top_outliers
 from dtolf_mpi.detectors.settings import Settings
 from dtolf_mpi.kernels.lists import NO_MEMBERS, UNBOUNDED
-from dtolf_mpi.search.blocks.block_pair import Block, BlockPair
+from dtolf_mpi.search.blocks.block import Block
+from dtolf_mpi.search.blocks.block_pair import BlockPair
 from dtolf_mpi.search.blocks.filters import Float32Filter
 from dtolf_mpi.search.blocks.projection import Projection
 

@@ -12,7 +12,7 @@ from dtolf_mpi import InputError, closest_pairs
 from dtolf_mpi.pairs.signatures import bands
 from dtolf_mpi.pairs.top_pairs import PairSettings
 from dtolf_mpi.search import collector
-from dtolf_mpi.search.blocks import block_pair
+from dtolf_mpi.search.blocks import block, dealing
 
 ENGINES = ["boxes", "blocks"]
 
@@ -28,7 +28,8 @@ def test_both_engines_equal_brute_force(seed, monkeypatch, either_filter):
     if seed % 2:  # so that small inputs are divided, tiled and spilled too
         monkeypatch.setattr(bands, "COMPARISONS_PER_SORT", 8)
         monkeypatch.setattr(collector, "RUN_PAIRS", 300)
-        monkeypatch.setattr(block_pair, "_TILE", 37)
+        monkeypatch.setattr(block, "TILE", 32)
+        monkeypatch.setattr(dealing, "LEAST_ROWS", 2)
     case = make_pair_case(seed)
     check_pairs(case, *(solve_pairs(case, engine, threads=1 + seed % 3) for engine in ENGINES))
 

@@ -2,13 +2,14 @@
 
 A vector of totals holds the pairs of one row with 16 points. Under Arm's matrix instruction it
 holds those of two rows with 8 points, as four registers of 2 by 2 pairs, and a step is two words.
+
+x86-64 multiplies unsigned bytes with signed ones only, so there a row's own bytes are signed.
 """
 
 import ctypes
 import functools
 import sys
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 from llvmlite import binding, ir
@@ -27,7 +28,7 @@ from dtolf_mpi.kernels.lanes import (
 )
 
 _I8, _I32 = ir.IntType(8), ir.IntType(32)
-_BYTES, _REGISTER = ir.VectorType(_I8, 4 * LANES), ir.VectorType(_I32, 4)
+_BYTES = ir.VectorType(_I8, 4 * LANES)
 _HWCAP2, _HAS_I8MM = 26, 1 << 13  # in Linux's auxiliary vector
 # LLVM ends the process on the name `ummla` where it misjudges the processor, so this spells the
 # instruction's bits. Each register's number comes from a symbol that is named after it.
@@ -37,6 +38,7 @@ _UMMLA += "; .inst 0x6E80A400 | (.Lnumber_$3 << 16) | (.Lnumber_$2 << 5) | .Lnum
 # The rows of a vector. As with `Space`, numba types a tuple by its length.
 Rows = tuple[int, ...]
 ONE_ROW, TWO_ROWS = (0,), (0, 0)
+SIGN_BITS = 0 if IS_ARM else 0x80808080 - 2**32  # flipping these takes 128 from each byte
 
 
 @instruction(lambda words: SINGLES)
@@ -76,10 +78,34 @@ def largest_byte(builder: Any, words: Any) -> Any:
 def load_repeated(builder: Any, rows: Any, array: Any, position: Any) -> Any:
     """One word in every lane; or for two rows, four words in every register."""
     count = rows.type.count**2
-    address = builder.bitcast(
-        builder.gep(array, [position]), ir.VectorType(_I32, count).as_pointer()
-    )
-    return _lanes(builder, builder.load(address, align=4), [n % count for n in range(LANES)])
+    own = _load_words(builder, array, position, count)
+    return _lanes(builder, own, [n % count for n in range(LANES)])
+
+
+@instruction(lambda rows, array, position: WORDS)
+def load_by_row(builder: Any, rows: Any, array: Any, position: Any) -> Any:
+    """A word for each row, in the lanes of that row."""
+    count = rows.type.count
+    own = _load_words(builder, array, position, count)
+    return _lanes(builder, own, [n // count % count for n in range(LANES)])
+
+
+@instruction(lambda rows, array, position: WORDS)
+def load_by_point(builder: Any, rows: Any, array: Any, position: Any) -> Any:
+    """A word for each point, in the lanes of that point."""
+    count = rows.type.count
+    own = _load_words(builder, array, position, LANES // count)
+    return _lanes(builder, own, [n // count**2 * count + n % count for n in range(LANES)])
+
+
+def _load_words(builder: Any, array: Any, position: Any, count: int) -> Any:
+    kind = ir.VectorType(_I32, count).as_pointer()
+    return builder.load(builder.bitcast(builder.gep(array, [position]), kind), align=4)
+
+
+@instruction(lambda words: types.int32)
+def least_word(builder: Any, words: Any) -> Any:
+    return call_llvm(builder, f"llvm.vector.reduce.smin.{suffix_of(words)}", _I32, words)
 
 
 @instruction(lambda rows, array, position, stride, lanes: types.none)
@@ -92,29 +118,79 @@ def store_rows(builder: Any, rows: Any, array: Any, position: Any, stride: Any, 
         builder.store(own, builder.bitcast(address, own.type.as_pointer()), align=4)
 
 
-@instruction(lambda rows, totals, a, b: totals)
-def add_byte_products(builder: Any, rows: Any, totals: Any, a: Any, b: Any) -> Any:
+@instruction(lambda rows, totals, own, theirs: totals)
+def add_byte_products(builder: Any, rows: Any, totals: Any, own: Any, theirs: Any) -> Any:
     """Add to each lane of `totals` the dot product of its row's bytes and its point's."""
-    if rows.type.count == 2:
-        binding.initialize_native_asmparser()
-        kind = ir.FunctionType(_REGISTER, [_REGISTER, vector_of(_I8), vector_of(_I8)])
-        code = ir.InlineAsm(kind, _UMMLA, "=w,0,w,w")
-        return _by_registers(builder, lambda *values: builder.call(code, values), totals, a, b)
-    if has_byte_products():
-        udot = partial(call_llvm, builder, "llvm.aarch64.neon.udot.v4i32.v16i8", _REGISTER)
-        return _by_registers(builder, udot, totals, a, b)
-    for shift in range(0, 32, 8):
-        shifted = (builder.lshr(words, ir.Constant(a.type, shift)) for words in (a, b))
-        product = builder.mul(*(builder.and_(each, ir.Constant(a.type, 255)) for each in shifted))
-        totals = builder.add(totals, product)
+    name = "ummla" if rows.type.count == 2 else byte_instruction()
+    width, emit = _PRODUCTS[name]
+    parts = [
+        emit(
+            builder, *(_lanes(builder, each, range(n, n + width)) for each in (totals, own, theirs))
+        )
+        for n in range(0, LANES, width)
+    ]
+    while len(parts) > 1:
+        both = range(2 * parts[0].type.count)
+        parts = [_lanes(builder, parts[n], both, parts[n + 1]) for n in range(0, len(parts), 2)]
+    return parts[0]
+
+
+def _ummla(builder: Any, totals: Any, *words: Any) -> Any:
+    binding.initialize_native_asmparser()
+    values = [totals, *(builder.bitcast(each, vector_of(_I8)) for each in words)]
+    kind = ir.FunctionType(totals.type, [value.type for value in values])
+    return builder.call(ir.InlineAsm(kind, _UMMLA, "=w,0,w,w"), values)
+
+
+def _udot(builder: Any, totals: Any, *words: Any) -> Any:
+    values = (builder.bitcast(each, vector_of(_I8)) for each in words)
+    return call_llvm(builder, "llvm.aarch64.neon.udot.v4i32.v16i8", totals.type, totals, *values)
+
+
+def _vpdpbusd(builder: Any, totals: Any, own: Any, theirs: Any) -> Any:
+    name = f"llvm.x86.avx512.vpdpbusd.{32 * totals.type.count}"  # AVX-VNNI has this name too
+    return call_llvm(builder, name, totals.type, totals, theirs, own)
+
+
+def _vpmaddwd(builder: Any, totals: Any, own: Any, theirs: Any) -> Any:
+    """The even bytes and then the odd ones, widened to 16 bits so that no sum saturates."""
+    halves = ir.VectorType(ir.IntType(16), 2 * totals.type.count)
+    own, theirs = (builder.bitcast(words, halves) for words in (own, theirs))
+    for up in (8, 0):
+        a, b = (builder.shl(each, ir.Constant(halves, up)) for each in (own, theirs))
+        a, b = builder.ashr(a, ir.Constant(halves, 8)), builder.lshr(b, ir.Constant(halves, 8))
+        products = call_llvm(builder, "llvm.x86.avx2.pmadd.wd", totals.type, a, b)
+        totals = builder.add(totals, products)
     return totals
 
 
+def _plain_products(builder: Any, totals: Any, own: Any, theirs: Any) -> Any:
+    down = ir.Constant(totals.type, 24)
+    for up in range(0, 32, 8):
+        a, b = (builder.shl(each, ir.Constant(totals.type, up)) for each in (own, theirs))
+        a = builder.ashr(a, down) if SIGN_BITS else builder.lshr(a, down)
+        totals = builder.add(totals, builder.mul(a, builder.lshr(b, down)))
+    return totals
+
+
+# For each instruction, the lanes of its register, and how to emit it.
+_PRODUCTS: dict[str, tuple[int, Callable[..., Any]]] = {
+    "ummla": (4, _ummla),
+    "udot": (4, _udot),
+    "vpdpbusd-512": (16, _vpdpbusd),
+    "vpdpbusd": (8, _vpdpbusd),
+    "vpmaddwd": (8, _vpmaddwd),
+    "plain": (LANES, _plain_products),
+}
+_X86 = {"+avx512vnni": "vpdpbusd-512", "+avxvnni": "vpdpbusd", "+avx2": "vpmaddwd"}
+
+
 @functools.cache
-def has_byte_products() -> bool:
-    """Whether numba's target has Arm's `udot`. LLVM's feature list omits it, so compile a probe."""
+def byte_instruction() -> str:
+    """The best that numba's target has for one row. LLVM omits `udot` from its list of features."""
+    triple, cpu, features = cpu_target.target_context.codegen().magic_tuple()
     if not IS_ARM:
-        return False
+        return next((name for flag, name in _X86.items() if flag in features.split(",")), "plain")
     probe = binding.parse_assembly("""
         declare i32 @llvm.vector.reduce.add.v16i32(<16 x i32>)
         define i32 @probe(<16 x i8> %bytes) {
@@ -123,28 +199,17 @@ def has_byte_products() -> bool:
             %sum = call i32 @llvm.vector.reduce.add.v16i32(<16 x i32> %squares)
             ret i32 %sum
         }""")
-    triple, cpu, features = cpu_target.target_context.codegen().magic_tuple()
     machine = binding.Target.from_triple(triple).create_target_machine(cpu, features)
-    return "udot" in machine.emit_assembly(probe)
+    return "udot" if "udot" in machine.emit_assembly(probe) else "plain"
 
 
 @functools.cache
 def has_matrix_products() -> bool:
     """Whether the processor has Arm's `ummla`, which does twice the work of `udot`."""
     is_recent = binding.llvm_version_info >= (20,)  # LLVM 14 crashes on the inline assembly
-    if sys.platform != "linux" or not is_recent or not has_byte_products():
+    if sys.platform != "linux" or not is_recent or byte_instruction() != "udot":
         return False
     return bool(ctypes.CDLL(None).getauxval(ctypes.c_ulong(_HWCAP2)) & _HAS_I8MM)
-
-
-def _by_registers(builder: Any, apply: Callable[..., Any], totals: Any, *words: Any) -> Any:
-    """Apply one of Arm's instructions on words and bytes, to four lanes at a time."""
-    parts = []
-    for start in range(0, LANES, 4):
-        own, *others = (_lanes(builder, each, range(start, start + 4)) for each in (totals, *words))
-        parts.append(apply(own, *(builder.bitcast(value, vector_of(_I8)) for value in others)))
-    low, high = (_lanes(builder, parts[n], range(8), parts[n + 1]) for n in (0, 2))
-    return _lanes(builder, low, range(LANES), high)
 
 
 def _lanes(builder: Any, first: Any, chosen: Sequence[int], second: Any = None) -> Any:

@@ -6,7 +6,16 @@ import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Ints
 from dtolf_mpi.kernels.jit import helper, kernel, reordering_helper, unsigned
-from dtolf_mpi.kernels.lanes import LANES, at_most, first_lane, larger, load, splat
+from dtolf_mpi.kernels.lanes import (
+    LANES,
+    at_most,
+    first_lane,
+    lane_count,
+    larger,
+    load,
+    smaller,
+    splat,
+)
 from dtolf_mpi.kernels.lists import offer
 from dtolf_mpi.kernels.pairs import PairBuffer, record
 from dtolf_mpi.kernels.space import (
@@ -17,6 +26,8 @@ from dtolf_mpi.kernels.space import (
     sums_squares,
     term,
 )
+
+_BISECTIONS = 16
 
 
 class Side(NamedTuple):
@@ -35,12 +46,15 @@ class Margin(NamedTuple):
     gain: float
     slack: float
     is_exact: bool  # whether the coarse squares are the exact ones
+    largest: float  # no coarse square is above this, and the type of the limits holds it
 
 
 @helper
-def _coarse(margin: Margin, square: float) -> np.float32:
+def coarse_limit(margin: Margin, square: float) -> np.float32:
     distance = np.sqrt(square) if sums_squares(margin.space) else square
-    return np.float32(term(margin.space, distance * margin.gain + margin.slack))
+    return np.float32(
+        min(term(margin.space, distance * margin.gain + margin.slack), margin.largest)
+    )
 
 
 @helper
@@ -51,7 +65,7 @@ def _top(side: Side, point: int) -> float:
 @kernel
 def set_limits(side: Side, margin: Margin) -> None:
     for point in range(len(side.points)):
-        side.limits[point] = _coarse(margin, _top(side, point))
+        side.limits[point] = coarse_limit(margin, _top(side, point))
 
 
 @kernel
@@ -71,13 +85,12 @@ def decide_tile(
     and whether only b > a counts. `place` holds the row to go on from, and the pairs recorded.
     """
     first_a, first_b, columns, triangular = corner
-    size, coarse_limit = place[1], _coarse(margin, limit)
+    size, least = place[1], coarse_limit(margin, limit)
     while place[0] < len(tile) and size < found.room:
         row = place[0]
         i, place[0] = first_a + row, row + 1
-        own = max(a.limits[i], coarse_limit)
         for column in range(row + 1 if triangular else 0, columns, LANES):
-            limits = larger(load(b.limits, first_b + column), splat(own))
+            limits = larger(load(b.limits, first_b + column), splat(larger(a.limits[i], least)))
             hits = at_most(load(tile[row], column), limits)
             while hits:
                 lane = column + first_lane(hits)
@@ -85,17 +98,60 @@ def decide_tile(
                 if lane >= columns:
                     break
                 j = first_b + lane
-                lower = upper = float(np.float64(tile[row, lane]))
-                if not margin.is_exact:
-                    lower, upper = _square_range(margin.space, a.points[i], b.points[j])
-                if lower <= max(_top(a, i), _top(b, j), limit):
-                    size = record(found, size, i, j, lower)
-                    if upper < _top(a, i) and not a.is_fixed:
-                        a.limits[i] = _coarse(margin, offer(a.nearest[i], upper))
-                        own = max(a.limits[i], coarse_limit)
-                    if upper < _top(b, j):
-                        b.limits[j] = _coarse(margin, offer(b.nearest[j], upper))
+                size = decide_pair(a, b, i, j, tile[row, lane], limit, margin, found, size)
     place[1] = size
+
+
+@helper
+def decide_pair(
+    a: Side,
+    b: Side,
+    i: int,
+    j: int,
+    coarse: Any,
+    limit: float,
+    margin: Margin,
+    found: PairBuffer,
+    size: int,
+) -> int:
+    """Screen a pair that passed the filter. Returns how many pairs are then recorded."""
+    lower, upper = _square_range(margin, coarse, a.points[i], b.points[j])
+    if lower > max(_top(a, i), _top(b, j), limit):
+        return size
+    if upper < _top(a, i) and not a.is_fixed:
+        a.limits[i] = coarse_limit(margin, offer(a.nearest[i], upper))
+    if upper < _top(b, j):
+        b.limits[j] = coarse_limit(margin, offer(b.nearest[j], upper))
+    return record(found, size, i, j, lower)
+
+
+@kernel
+def bound_nearest(
+    tile: Array, rows: Array, others: Array, count: int, margin: Margin, bounds: Floats
+) -> None:
+    """Give each row a square within which it has `count` of the others. `tile` is padded.
+
+    Any `count` of them give such a bound. The coarse squares only choose some that are near.
+    """
+    for row in range(len(rows)):
+        coarse, low, high, cut = tile[row], np.float32(0), np.float32(np.inf), np.float32(0)
+        for column in range(LANES):
+            cut = larger(cut, coarse[column * len(others) // LANES])
+        for _ in range(_BISECTIONS):
+            within = 0
+            for column in range(0, len(others), LANES):
+                present = (1 << min(len(others) - column, LANES)) - 1
+                within += lane_count(at_most(load(coarse, column), splat(cut)) & present)
+            low, high = (cut, high) if within < count else (low, cut)
+            if count <= within <= count + count // 16:
+                break
+            cut = np.float32(smaller(np.float32((low + high) / 2), np.float32(2 * low + cut)))
+        bound, left = 0.0, count
+        for column in range(len(others)):
+            if left and coarse[column] <= high:
+                _, upper = _square_range(margin, coarse[column], rows[row], others[column])
+                bound, left = larger(bound, upper), left - 1
+        bounds[row] = np.inf if left else bound
 
 
 @kernel
@@ -115,7 +171,19 @@ def exact_squares(space: Space, a: Array, b: Array, in_a: Ints, in_b: Ints) -> F
 def _exact_squares(
     space: Space, a: Array, b: Array, in_a: Ints, in_b: Ints, squares: Floats
 ) -> None:
-    for pair in range(len(squares)):
+    """Each step of a sum waits for the last, so four sums go side by side."""
+    abreast = 0 if a.itemsize == b.itemsize == 1 else len(squares) // 4 * 4
+    for n in range(0, abreast, 4):
+        own = a[in_a[n]], a[in_a[n + 1]], a[in_a[n + 2]], a[in_a[n + 3]]
+        theirs = b[in_b[n]], b[in_b[n + 1]], b[in_b[n + 2]], b[in_b[n + 3]]
+        w = x = y = z = 0.0
+        for column in range(min(a.shape[1], b.shape[1])):
+            w = _with_column(space, w, own[0], theirs[0], column)
+            x = _with_column(space, x, own[1], theirs[1], column)
+            y = _with_column(space, y, own[2], theirs[2], column)
+            z = _with_column(space, z, own[3], theirs[3], column)
+        squares[n], squares[n + 1], squares[n + 2], squares[n + 3] = w, x, y, z
+    for pair in range(abreast, len(squares)):
         squares[pair] = _exact_square(space, a[in_a[pair]], b[in_b[pair]])
 
 
@@ -163,18 +231,26 @@ def _exact_square(space: Space, a: Array, b: Array) -> float:
         return np.float64(whole)
     total = 0.0
     for column in range(min(len(a), len(b))):
-        step = step_between(space, np.float64(a[column]), np.float64(b[column]), np.inf)
-        total = grown(space, total, step)
+        total = _with_column(space, total, a, b, column)
     return total
 
 
 @helper
-def _square_range(space: Space, a: Array, b: Array) -> tuple[float, float]:
+def _with_column(space: Space, total: float, a: Array, b: Array, column: int) -> float:
+    step = step_between(space, np.float64(a[column]), np.float64(b[column]), np.inf)
+    return grown(space, total, step)
+
+
+@helper
+def _square_range(margin: Margin, coarse: Any, a: Array, b: Array) -> tuple[float, float]:
     """Bounds on the exact square, from a faster sum. Most pairs are beaten before it is needed.
 
     In float32, each step, product and sum may round by 2^-24. Beside a sum above 2^-80, underflow
     costs less than one such rounding, and overflow shows.
     """
+    space = margin.space
+    if margin.is_exact:
+        return np.float64(coarse), np.float64(coarse)
     if a.itemsize + b.itemsize > 2 and len(a) < 2**20:
         rough, error = np.float64(_rough_square(space, a, b)), (len(a) + 4) * 2.0**-23
         if 2.0**-80 < rough < np.inf:

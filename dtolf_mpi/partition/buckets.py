@@ -1,11 +1,11 @@
-"""Dealing locations into even buckets by a hash of their values, with copies merged."""
+"""Dealing locations into even buckets by their values, with copies merged."""
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array
+from dtolf_mpi.arrays import Array, Floats
 from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.data.words import hash_rows, in_words, number_distinct
 from dtolf_mpi.parallel.job import Job
@@ -18,17 +18,34 @@ LEAST_ROWS = 512
 _SAMPLE_VALUES = 2**20
 
 
+class Spread(Protocol):
+    def places(self, points: Array, fractions: Floats) -> Floats:
+        """From even `fractions` of the points' hashes to places that are as even, in [0, 1]."""
+
+
+# Collective. It gets the rows, the number of buckets and the piles.
+Spreading = Callable[[Dataset, int, Array], Spread | None]
+
+
 class _Buckets(NamedTuple):
     partitions: int
     piles: Array
     storage: np.dtype[Any]
+    spread: Spread | None
 
     def label(self, block: Array) -> Array:
-        return (hash_rows(in_words(block, self.storage)) >> 32 & 0x7FFFFFFF) % self.partitions
+        points = in_words(block, self.storage)
+        hashes = hash_rows(points) >> 32 & 0x7FFFFFFF
+        if not self.spread:
+            return hashes % self.partitions
+        places = self.spread.places(points, hashes / 2**31)
+        return np.minimum((places * self.partitions).astype(np.int64), self.partitions - 1)
 
 
-def into_buckets(dataset: Dataset, largest_bytes: int, footprint: Footprint) -> Partitions:
-    """Collective. Move each row to the bucket that its hash selects. Drains `dataset`."""
+def into_buckets(
+    dataset: Dataset, largest_bytes: int, footprint: Footprint, spreading: Spreading | None = None
+) -> Partitions:
+    """Collective. Move each row to the bucket that its values select. Drains `dataset`."""
     job, rows, storage = (
         dataset.job,
         dataset.total_rows,
@@ -45,8 +62,8 @@ def into_buckets(dataset: Dataset, largest_bytes: int, footprint: Footprint) -> 
     def choose() -> _Buckets:
         count = per_rank * job.team.size
         sample = dataset.sample(128 * count, _SAMPLE_VALUES)
-        piles, _ = find_piles(sample, len(sample) // count // 16)
-        return _Buckets(count, job.team.broadcast(piles), storage)
+        piles = job.team.broadcast(find_piles(sample, len(sample) // count // 16)[0])
+        return _Buckets(count, piles, storage, spreading and spreading(dataset, count, piles))
 
     partitions = shuffle(
         dataset, job.checkpoint.decide("buckets", choose), footprint.max_copies_sent

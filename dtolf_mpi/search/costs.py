@@ -3,7 +3,7 @@
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats
-from dtolf_mpi.kernels.bytewise import has_byte_products, has_matrix_products
+from dtolf_mpi.kernels.bytewise import byte_instruction, has_matrix_products
 from dtolf_mpi.kernels.space import SUM, SUM_OF_SQUARES, Space
 from dtolf_mpi.kernels.tree import index_points
 from dtolf_mpi.search.blocks.filters import Float32Filter, Uint8Filter
@@ -15,13 +15,24 @@ _QUERIES, _TARGETS = 256, 2048  # for trying the filters out
 _PREFIXES = (8, 16, 24, 32, 48, 64, 96, 128, 160, 192, 256)
 
 
-# Nanoseconds, measured on one machine. Only their ratios matter.
+# Nanoseconds for one component of one pair, in bytes and in float32. Only the ratios matter.
+# Those of Arm are measured, and those of x86-64 follow from each instruction's throughput.
+_COMPONENT_COSTS = {
+    "ummla": (0.0052, 0.039),
+    "udot": (0.011, 0.039),
+    "vpdpbusd-512": (0.004, 0.013),
+    "vpdpbusd": (0.006, 0.024),
+    "vpmaddwd": (0.021, 0.024),
+    "plain": (0.08, 0.039),
+}
+
+
 def _filter_cost(filter: Filter) -> float:
-    if isinstance(filter, Float32Filter):
-        return 0.5 + 0.039 * filter.projection.components
     is_matrix = filter.space.norm == SUM_OF_SQUARES and has_matrix_products()
-    per_component = 0.0052 if is_matrix else 0.011 if has_byte_products() else 0.08
-    return 0.4 + per_component * filter.projection.components
+    in_bytes, in_floats = _COMPONENT_COSTS["ummla" if is_matrix else byte_instruction()]
+    if isinstance(filter, Float32Filter):
+        return 0.5 + in_floats * filter.projection.components
+    return 0.15 + in_bytes * filter.projection.components
 
 
 def _decision_cost(columns: int) -> float:
@@ -44,8 +55,8 @@ class Trial:
         self._exact = Uint8Filter.for_whole_numbers(_thinned(samples[-1], _QUERIES), space)
         self._is_euclidean = space.norm == SUM_OF_SQUARES
         self._whole = Projection.around(np.concatenate([_thinned(s, _QUERIES) for s in samples]))
-        self._queries = self._whole.centred(_thinned(samples[0], _QUERIES))
-        self._sample = self._whole.centred(samples[-1])
+        self._queries = self._whole.centred(_thinned(samples[0], _QUERIES))[0]
+        self._sample = self._whole.centred(samples[-1])[0]
         self._targets = _thinned(self._sample, _TARGETS)
         squares = self._squares = _squares(self._queries, self._targets)
         # Copies, the query itself among them, are merged before any search.

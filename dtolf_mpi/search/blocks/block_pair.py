@@ -1,64 +1,47 @@
 """Comparing two blocks of vectors: filter coarsely, then decide in float64."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, Floats, Ints
-from dtolf_mpi.kernels.codes import SPARE_ROWS
+from dtolf_mpi.arrays import Floats, Ints
+from dtolf_mpi.kernels.codes import SPARE_ROWS, VECTORS, room_for_strip, rows_for
 from dtolf_mpi.kernels.lanes import LANES
 from dtolf_mpi.kernels.lists import UNBOUNDED, Rows
 from dtolf_mpi.kernels.pairs import PairBuffer, room_for
-from dtolf_mpi.kernels.tiles import Margin, Side, decide_tile, exact_squares, set_limits
-from dtolf_mpi.kernels.tree import ORDERING_COLUMNS, near_together
-from dtolf_mpi.search.blocks.filters import Filter
+from dtolf_mpi.kernels.strips import SURELY, Coded, Scratch, decide_codes
+from dtolf_mpi.kernels.tiles import Side, decide_tile, exact_squares, set_limits
+from dtolf_mpi.search.blocks.block import Block, margin_between
+from dtolf_mpi.search.blocks.clusters import means_of
+from dtolf_mpi.search.blocks.filters import Filter, Uint8Filter
 from dtolf_mpi.search.edges import NO_EDGES, Edges, joined
 from dtolf_mpi.search.engine import Limit
 
-_TILE = 512  # its bounds stay in a core's own cache
-
-
-class Block(NamedTuple):
-    points: Array  # (location, column)
-    factors: Array  # what the filter compares in their place
-    slack: float
-
-    @staticmethod
-    def of(filter: Filter, points: Array) -> tuple["Block", Ints]:
-        """Also returns its order: with near points in a tile, the first tiles give tight limits."""
-        factors, slack = filter.factors(points)
-        order = near_together(filter.components_of(factors))
-        return Block(points[order], factors[order], slack), order
-
-    def part(self, own: slice) -> "Block":
-        return Block(self.points[own], self.factors[own], self.slack)
-
-    def side(self, heaps: Floats | None = None, is_fixed: bool = False) -> Side:
-        """The block with the heaps that comparing it will update, if any."""
-        heaps = np.empty((len(self.points), 0)) if heaps is None else heaps
-        limits = np.full(len(self.points) + LANES, -np.inf, np.float32)
-        return Side(self.points, heaps, limits, is_fixed)
+_TILE_PAIRS = 2**18  # of locations
 
 
 class BlockPair:
     """Two blocks; or one block twice, which then gives each of its pairs once."""
 
     def __init__(self, filter: Filter, a: Block, b: Block) -> None:
-        self._filter, self._a, self._b = filter, a, b
-        # Beside a narrow block, tiles are tall, so that each still outweighs Python's own time.
-        is_narrow = a is not b and len(b.points) < _TILE // 2
-        self._tile_rows = _TILE * _TILE // (len(b.points) + LANES) if is_narrow else _TILE
-        slack = a.slack + b.slack
-        self._margin = Margin(filter.space, filter.gain, slack, filter.can_be_exact and not slack)
+        self._filter, self._margin = filter, margin_between(filter, a, b)
+        self._is_narrow = (
+            a is not b and len(b.starts) == 2 and len(b.points) ** 2 < _TILE_PAIRS // 4
+        )
+        if (
+            self._is_narrow
+        ):  # tiles are then tall, so that each still outweighs the time to start it
+            tall = _TILE_PAIRS // (len(b.points) + LANES) // LANES * LANES
+            a = a._replace(starts=np.append(np.arange(0, len(a.points), tall), len(a.points)))
+        self._a, self._b = a, b
 
     def close_pairs(self, limit: Limit | Floats) -> Iterator[PairBuffer]:
         """As `LocalSearch.close_pairs`."""
         a, b = self._a, self._b
         if callable(limit):
-            batches = self._passing((a.side(), b.side()), limit)
+            batches = self._passing((self._side(a), self._side(b)), limit)
         else:
-            batches = self._passing((a.side(limit.reshape(-1, 1), is_fixed=True), b.side()))
+            batches = self._passing((self._side(a, limit.reshape(-1, 1), True), self._side(b)))
         for found in batches:
             squares = self.decide(Edges(found.a, found.b, found.squares), a, b).squares
             yield found._replace(squares=squares)
@@ -71,8 +54,8 @@ class BlockPair:
     ) -> tuple[Edges, Edges]:
         """From each block to the other: all that may enter its heaps, which are used up."""
         a, b = self._a, self._b
-        first = a.side(heaps[0])
-        second = first if a is b else b.side(heaps[1])
+        first = self._side(a, heaps[0])
+        second = first if a is b else self._side(b, heaps[1])
         forth = _Candidates(self, (a, b), first.nearest, longest, members[1])
         back = _Candidates(self, (b, a), second.nearest, longest, members[0])
         for found in self._passing((first, second)):
@@ -87,47 +70,79 @@ class BlockPair:
         ends = own.points, other.points, edges.queries, edges.others
         return edges._replace(squares=exact_squares(self._filter.space, *ends))
 
+    def _side(self, block: Block, heaps: Floats | None = None, is_fixed: bool = False) -> Side:
+        """The block with the heaps that comparing it will update, if any."""
+        heaps = np.empty((len(block.points), 0)) if heaps is None else heaps
+        dtype = np.int32 if isinstance(self._filter, Uint8Filter) else np.float32
+        side = Side(block.points, heaps, np.zeros(len(block.points) + LANES, dtype), is_fixed)
+        set_limits(side, self._margin)
+        return side
+
     def _passing(
         self, sides: tuple[Side, Side], limit: Limit = lambda: 0.0
     ) -> Iterator[PairBuffer]:
         """The pairs that may be within `limit()` or either side's heaps, with lower bounds."""
-        filter, a, b = self._filter, self._a, self._b
-        for side in sides:
-            set_limits(side, self._margin)
         # Heaps tighten as the kernel goes, but a limit only between batches.
-        found = room_for(16384 if any(side.nearest.size for side in sides) else 256, _TILE)
-        room, place = (
-            np.zeros((_TILE + SPARE_ROWS) * (_TILE + LANES), np.float32),
-            np.zeros(2, np.int64),
-        )
-        starts = range(0, len(b.points), _TILE)
-        opposites = [filter.opposite(b.factors[j : j + _TILE]) for j in starts]
-        for i, j in self._tiles_in_order():
-            tile = filter.squares(a.factors[i : i + self._tile_rows], opposites[j // _TILE], room)
-            corner, place[0] = (i, j, min(_TILE, len(b.points) - j), a is b and i == j), 0
-            while place[0] < len(tile):
-                decide_tile(tile, *sides, corner, limit(), self._margin, place, found)
+        room = 16384 if any(side.nearest.size for side in sides) else 256
+        found, place = room_for(room, SPARE_ROWS * _widest(self._b)), np.zeros(3, np.int64)
+        scan = self._scan_codes if isinstance(self._filter, Uint8Filter) else self._scan_tiles
+        if len(self._a.points) and len(self._b.points):
+            for _ in scan(sides, limit, place, found):
                 if place[1] >= found.room:
                     yield found.head(place[1])
                     place[1] = 0
         yield found.head(place[1])
 
-    def _tiles_in_order(self) -> Iterator[list[int]]:
-        """The corners, with the nearest centres first, since those tighten the limits most."""
-        a, b = self._a, self._b
+    def _scan_tiles(
+        self, sides: tuple[Side, Side], limit: Limit, place: Ints, found: PairBuffer
+    ) -> Iterator[None]:
+        """Record pairs in `found`, and pause whenever it may be full."""
+        filter, a, b = self._filter, self._a, self._b
+        room = np.zeros((_widest(a) + 1) * (_widest(b) + LANES), np.float32)
+        opposites = [filter.opposite(factors) for factors in np.split(b.factors, b.starts[1:-1])]
+        for own, other in self._nearest_first(*self._centres()).tolist():
+            (i, stop), (j, end) = a.starts[own:][:2].tolist(), b.starts[other:][:2].tolist()
+            tile = filter.squares(a.factors[i:stop], opposites[other], room)
+            corner, place[0] = (i, j, end - j, a is b and i == j), 0
+            while place[0] < len(tile):
+                yield decide_tile(tile, *sides, corner, limit(), self._margin, place, found)
 
-        def centres(block: Block) -> Floats:
-            leading = self._filter.components_of(block.factors)[:, :ORDERING_COLUMNS]
-            parts = (leading[start : start + _TILE] for start in range(0, len(leading), _TILE))
-            return np.array([part.mean(axis=0, dtype=float) for part in parts])
+    def _scan_codes(
+        self, sides: tuple[Side, Side], limit: Limit, place: Ints, found: PairBuffer
+    ) -> Iterator[None]:
+        """As `_scan_tiles`."""
+        (a, b), centres, rows = (self._a, self._b), self._centres(), rows_for(self._filter.space)
+        first, second = (
+            Coded(block.factors, block.factors.view(np.uint8), block.starts, own)
+            for block, own in zip((a, b), centres, strict=True)
+        )
+        groups, tile_pairs = self._filter.opposite(b.factors), self._nearest_first(*centres)
+        strip, squares = room_for_strip(rows, groups), np.empty(VECTORS * LANES, np.int32)
+        scratch = Scratch(strip, squares, *np.empty((2, _widest(b))))
+        given = rows, sides, (first, second), groups, tile_pairs, a is b
+        while place[2] < len(tile_pairs):
+            yield decide_codes(*given, limit(), self._margin, SURELY, scratch, place, found)
 
-        if self._tile_rows > _TILE and len(b.points):
-            yield from ([row, 0] for row in range(0, len(a.points), self._tile_rows))
-        elif len(a.points) and len(b.points):
-            gaps = np.square(centres(a)[:, None] - centres(b)).sum(axis=2)
-            order = np.argsort(gaps, axis=None, kind="stable")
-            corners = np.column_stack(np.unravel_index(order, gaps.shape)) * _TILE
-            yield from (each for each in corners.tolist() if each[0] <= each[1] or a is not b)
+    def _centres(self) -> list[Floats]:
+        """Of the tiles of each block. Tall tiles are not of near points, so they all get zeros."""
+        parts = [
+            (self._filter.components_of(each.factors), each.starts) for each in (self._a, self._b)
+        ]
+        if self._is_narrow:
+            return [np.zeros((len(starts) - 1, 0), own.dtype) for own, starts in parts]
+        return [means_of(*part) for part in parts]
+
+    def _nearest_first(self, own: Floats, theirs: Floats) -> Ints:
+        """The pairs of tiles. Those with the nearest centres tighten the limits most."""
+        own, theirs = own.astype(float), theirs.astype(float)
+        gaps = np.square(own).sum(axis=1)[:, None] + np.square(theirs).sum(axis=1)
+        order = np.argsort(gaps - 2 * own @ theirs.T, axis=None, kind="stable")
+        pairs = np.column_stack(np.unravel_index(order, gaps.shape))
+        return pairs[pairs[:, 0] <= pairs[:, 1]] if self._a is self._b else pairs
+
+
+def _widest(block: Block) -> int:
+    return int(np.diff(block.starts).max(initial=0))
 
 
 class _Candidates:

@@ -22,9 +22,11 @@ from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.partition.buckets import LEAST_ROWS, fit_buckets, into_buckets, merge_copies
 from dtolf_mpi.partition.footprint import Footprint
 from dtolf_mpi.partition.shuffle import Partition, PileRows
-from dtolf_mpi.search.blocks.block_pair import Block, BlockPair
+from dtolf_mpi.search.blocks.block import Block
+from dtolf_mpi.search.blocks.block_pair import BlockPair
+from dtolf_mpi.search.blocks.dealing import near_rows
 from dtolf_mpi.search.blocks.filters import Filter, WordFilter
-from dtolf_mpi.search.blocks.schedule import ReturnTrip, for_block_pairs
+from dtolf_mpi.search.blocks.schedule import ReturnTrip, for_block_pairs, one_blas_thread
 from dtolf_mpi.search.collector import Collector, Listing, row_offsets, side_numbers
 from dtolf_mpi.search.edges import EDGE_BYTES, NO_EDGES, Edges, PendingLists, joined
 from dtolf_mpi.search.engine import Engine, Finish, Limit, LocalIndex, Searched
@@ -95,12 +97,23 @@ class Blocks(Engine):
         return self.footprint(rows, demand)
 
     def find_lists(self, inputs: Sequence[Dataset], demand: Demand, finish: Finish) -> Searched:
-        job, sides = inputs[0].job, [self._blocks(rows, demand, 0) for rows in inputs]
+        job, sides = (
+            inputs[0].job,
+            [self._blocks(rows, demand, 0, len(inputs) == 1) for rows in inputs],
+        )
         queries, targets = sides[0], sides[-1]
         with job.monitor.phase("block pairs"):
             state: SpillDict[tuple[int, str], Any] = SpillDict(job.budget)
-            for number, size in queries.sizes.items():
-                state[number, "heaps"] = np.full((size, demand.k), demand.limit)
+
+            def seed(number: int) -> None:
+                bounds = np.full(queries.sizes[number], demand.limit)
+                if queries is targets:
+                    block = queries.indexes[number].structure
+                    bounds = np.minimum(bounds, block.bounds(self.filter, demand.k))
+                state[number, "heaps"] = np.repeat(bounds[:, None], demand.k, axis=1)
+
+            with one_blas_thread():
+                job.for_own(queries.partitions, seed)
             knns = [_BlockKnn(block, state, demand.longest) for block in queries.refs()]
             # Targets that are no queries have no heaps, and stay on their ranks.
             fixed = [_BlockKnn(block, {}, demand.longest) for block in targets.refs()]
@@ -138,8 +151,13 @@ class Blocks(Engine):
             collector.sync_threshold()
             collector.run_block_pairs("block-pair", [side.refs() for side in sides], join)
 
-    def _blocks(self, rows: Dataset, demand: Demand, first_row: int) -> _OwnBlocks:
-        """Collective. Drains `rows`, which are numbered from `first_row`."""
+    def _blocks(
+        self, rows: Dataset, demand: Demand, first_row: int, are_near: bool = True
+    ) -> _OwnBlocks:
+        """Collective. Drains `rows`, which are numbered from `first_row`.
+
+        A query with no limit yet does best on blocks that are random samples, not `are_near`.
+        """
         job, rows, footprint = rows.job, rows.in_row_order(), self.footprint(rows, demand)
 
         def prepare(number: int) -> None:
@@ -148,7 +166,8 @@ class Blocks(Engine):
             job.monitor.count_all({**index.counts(), "partitions": 1})
 
         with job.monitor.phase("partition"):
-            buckets = into_buckets(rows, _BLOCK_BYTES, footprint)
+            spread = near_rows if are_near and not rows.is_packed else None
+            buckets = into_buckets(rows, _BLOCK_BYTES, footprint, spread)
             own = _OwnBlocks(SpillDict(job.budget), {}, buckets.count, buckets.pile_rows)
             job.for_own(buckets.count, prepare)
             fit_buckets(job, own.sizes.values(), footprint)

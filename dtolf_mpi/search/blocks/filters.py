@@ -10,7 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats
-from dtolf_mpi.kernels.codes import MOST_COLUMNS, in_groups, square_codes, words_for
+from dtolf_mpi.kernels.codes import (
+    MOST_COLUMNS,
+    columns_of,
+    in_groups,
+    round_rows,
+    square_codes,
+    words_for,
+)
 from dtolf_mpi.kernels.space import EUCLIDEAN, SUM, Space
 from dtolf_mpi.kernels.words import count_tile
 from dtolf_mpi.search.blocks.projection import Projection
@@ -83,20 +90,23 @@ class Uint8Filter(NamedTuple):
         components, slack = min(self.projection.components, MOST_COLUMNS), 0.0
         factors = np.zeros((len(points), words_for(components)), np.int32)
         for own, norms, y in self.projection.parts(points, _BYTE_CLIP):
-            steps = np.clip(y[:, :components] / self.step, -128, 127) + 128
-            codes = np.rint(steps)
-            factors.view(np.uint8)[own, :components] = codes
-            factors[own, -1] = np.einsum("ij,ij->i", codes, codes)
-            if self.can_be_exact and _are_small_and_whole(points[own], y, norms):
+            is_exact = self.can_be_exact and _are_small_and_whole(points[own], y, norms)
+            y = np.ascontiguousarray(y[:, :components])
+            round_rows(y, 1 / self.step, factors[own], factors[own].view(np.uint8))
+            if is_exact:
                 continue
-            moved = np.linalg.norm(steps - codes, self.space.power, axis=1)
+            is_euclidean = self.space.power == 2  # then einsum is three times as fast
+            moved = np.sqrt(np.einsum("ij,ij->i", y, y)) if is_euclidean else self._norms(y)
             # Each of the steps has rounded in float64 too, by far less than this.
             rounding = (points.shape[1] + 256) * 2.0**-48 * (np.sqrt(norms.max()) / self.step + 1)
             slack = max(slack, float(moved.max()) * (1 + 1e-6) + components * rounding)
         return factors, slack
 
+    def _norms(self, rows: Floats) -> Floats:
+        return np.linalg.norm(rows, self.space.power, axis=1)
+
     def components_of(self, factors: Array) -> Array:
-        return factors.view(np.uint8)[:, :-4]
+        return columns_of(factors)
 
     def opposite(self, factors: Array) -> Array:
         return in_groups(self.space, factors)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, block_rows
+from dtolf_mpi.kernels.codes import centre_rows
 
 _CLIP = 2.0**40  # keeps a far point's square finite in float32
 
@@ -43,15 +44,19 @@ class Projection(NamedTuple):
         """
         return self.scale * (1 + self.defect) * (1 + 1e-6)
 
-    def centred(self, points: Array, clip: float = _CLIP) -> Floats:
-        with np.errstate(over="ignore"):
-            values = (points[:, : len(self.centre)] - self.centre) * self.scale
-        return values.clip(-clip, clip, out=values)
+    def centred(self, points: Array, clip: float = _CLIP) -> tuple[Floats, Floats]:
+        """Each z, and each |z|^2."""
+        z, norms = np.empty((len(points), len(self.centre))), np.empty(len(points))
+        centre_rows(np.require(points, None, "CAW"), self.centre, self.scale, clip, z, norms)
+        return z, norms
 
     def parts(self, points: Array, clip: float = _CLIP) -> Iterator[tuple[slice, Floats, Floats]]:
         """Yield a batch of points at a time: its slice of `points`, each |z|^2, and each y."""
         step = block_rows(4 * len(self.centre))
         for start in range(0, len(points), step):
-            z = self.centred(points[start : start + step], clip)
-            y = z if self.rotation is None else z @ self.rotation
-            yield slice(start, start + step), np.einsum("ij,ij->i", z, z), y
+            z, norms = self.centred(points[start : start + step], clip)
+            yield (
+                slice(start, start + step),
+                norms,
+                z if self.rotation is None else z @ self.rotation,
+            )
