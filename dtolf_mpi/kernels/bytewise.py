@@ -104,8 +104,21 @@ def _load_words(builder: Any, array: Any, position: Any, count: int) -> Any:
 
 
 @instruction(lambda words: types.int32)
-def least_word(builder: Any, words: Any) -> Any:
-    return call_llvm(builder, f"llvm.vector.reduce.smin.{suffix_of(words)}", _I32, words)
+def greatest_word(builder: Any, words: Any) -> Any:
+    return call_llvm(builder, f"llvm.vector.reduce.smax.{suffix_of(words)}", _I32, words)
+
+
+@instruction(lambda words: words)
+def halved(builder: Any, words: Any) -> Any:
+    """Rounded down."""
+    return builder.ashr(words, ir.Constant(words.type, 1))
+
+
+@instruction(lambda array, position: types.none)
+def prefetch(builder: Any, array: Any, position: Any) -> None:
+    """Start loading an element into the second cache."""
+    address = builder.bitcast(builder.gep(array, [position]), _I8.as_pointer())
+    call_llvm(builder, "llvm.prefetch.p0i8", ir.VoidType(), address, _I32(0), _I32(2), _I32(1))
 
 
 @instruction(lambda rows, array, position, stride, lanes: types.none)

@@ -75,7 +75,7 @@ def round_rows(values: Floats, factor: float, codes: Indices, columns: Array) ->
 
 
 def in_groups(space: Space, codes: Indices) -> Indices:
-    """From (point, word) codes to (group, step, lane), in the order that `square_strip` loads."""
+    """From (point, word) codes to (group, step, lane), in the order that `add_strip` loads."""
     rows, kind = len(rows_for(space)), f"i{4 * len(rows_for(space))}"
     padded = np.pad(codes, [(0, -len(codes) % LANES), (0, 0)]) if len(codes) % LANES else codes
     count, steps = len(padded) * rows // LANES, (codes.shape[1] - 1) // rows
@@ -114,12 +114,12 @@ def _square_codes(
     for first in range(0, len(codes), VECTORS * len(rows)):
         fill_strip(space, rows, codes, first, strip)
         for group in range(len(groups)):
-            a, b, c, d = square_strip(space, rows, strip, groups[group])
+            own, zero = groups[group], splat(np.int32(0))
+            a, b, c, d = add_strip(space, rows, strip, own, (zero, zero, zero, zero))
             at, apart = first * width + group * points, len(rows) * width
-            store_rows(rows, squares, at, width, to_singles(a))
-            store_rows(rows, squares, at + apart, width, to_singles(b))
-            store_rows(rows, squares, at + 2 * apart, width, to_singles(c))
-            store_rows(rows, squares, at + 3 * apart, width, to_singles(d))
+            for vector, totals in enumerate((a, b, c, d)):
+                singles = to_singles(finish_squares(space, rows, strip, own, vector, totals))
+                store_rows(rows, squares, at + vector * apart, width, singles)
 
 
 @helper
@@ -136,23 +136,16 @@ def fill_strip(space: Space, rows: Rows, codes: Indices, first: int, strip: Indi
 
 
 @helper
-def square_strip(space: Space, rows: Rows, strip: Indices, group: Indices) -> tuple[Any, ...]:
-    """The squares between a strip and a group, as four vectors."""
-    steps, size = len(strip) - 1, len(rows) * len(rows)
-    a = b = c = d = splat(np.int32(0))
+def add_strip(space: Space, rows: Rows, strip: Indices, group: Indices, totals: Any) -> Any:
+    """Add the terms of a strip and a group to four vectors. Under squares, they are products."""
+    steps, size, (a, b, c, d) = len(strip) - 1, len(rows) * len(rows), totals
     for step in range(steps):
         theirs, at = load(group, step * LANES), step * VECTORS * size
         a = _grown(space, rows, a, load_repeated(rows, strip, at), theirs)
         b = _grown(space, rows, b, load_repeated(rows, strip, at + size), theirs)
         c = _grown(space, rows, c, load_repeated(rows, strip, at + 2 * size), theirs)
         d = _grown(space, rows, d, load_repeated(rows, strip, at + 3 * size), theirs)
-    norms, at = load(group, steps * LANES), steps * VECTORS * size
-    return (
-        _square(space, a, load_repeated(rows, strip, at), norms),
-        _square(space, b, load_repeated(rows, strip, at + size), norms),
-        _square(space, c, load_repeated(rows, strip, at + 2 * size), norms),
-        _square(space, d, load_repeated(rows, strip, at + 3 * size), norms),
-    )
+    return a, b, c, d
 
 
 @helper
@@ -165,7 +158,12 @@ def _grown(space: Space, rows: Rows, totals: Any, own: Any, theirs: Any) -> Any:
 
 
 @helper
-def _square(space: Space, totals: Any, own_norms: Any, norms: Any) -> Any:
+def finish_squares(
+    space: Space, rows: Rows, strip: Indices, group: Indices, vector: int, totals: Any
+) -> Any:
+    """From one of the four vectors of terms to its squares."""
+    steps = len(strip) - 1
     if sums_squares(space):
-        return own_norms - totals + (norms - totals)
+        own = load_repeated(rows, strip, (steps * VECTORS + vector) * len(rows) * len(rows))
+        return own - totals + (load(group, steps * LANES) - totals)
     return largest_byte(totals) if is_chebyshev(space) else totals

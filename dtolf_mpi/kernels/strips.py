@@ -6,28 +6,38 @@ of at least h^2 / |u|^2, whatever u is. So a strip skips each group that lies to
 Heights are whole numbers, and a bound that equals a limit skips nothing.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Indices, Ints
-from dtolf_mpi.kernels.bytewise import Rows, least_word, load_by_point, load_by_row
-from dtolf_mpi.kernels.codes import VECTORS, fill_strip, square_strip
+from dtolf_mpi.kernels.bytewise import (
+    Rows,
+    greatest_word,
+    halved,
+    load_by_point,
+    load_by_row,
+    load_repeated,
+    prefetch,
+)
+from dtolf_mpi.kernels.codes import VECTORS, add_strip, fill_strip, finish_squares, room_for_strip
 from dtolf_mpi.kernels.jit import helper, kernel, signed, unsigned
 from dtolf_mpi.kernels.lanes import (
     LANES,
     at_most,
     first_lane,
     larger,
+    load,
     smaller,
     splat,
     store,
     without_first,
 )
 from dtolf_mpi.kernels.pairs import PairBuffer
-from dtolf_mpi.kernels.space import sums_squares
+from dtolf_mpi.kernels.space import Space, sums_squares
 from dtolf_mpi.kernels.tiles import Margin, Side, coarse_limit, decide_pair
 
+_PREFETCHED_BYTES, _CACHE_LINE = 2048, 64
 SURELY = 1 + 2.0**-40  # covers the rounding of a bound
 
 
@@ -42,9 +52,19 @@ class Coded(NamedTuple):
 
 class Scratch(NamedTuple):
     strip: Indices
-    squares: Indices  # (VECTORS * LANES,)
+    halves: Indices  # (2, row of the strip, word): see `_may_pass`
+    totals: Indices  # (VECTORS * LANES,)
+    hits: Indices  # (pair of a strip, 3): the row, the point and their coarse square
     heights: Floats  # (group of a tile,): the greatest
     reaches: Floats  # (group of a tile,): a larger difference in height rules its pairs out
+
+    @staticmethod
+    def of(rows: Rows, groups: Indices, width: int) -> "Scratch":
+        """For tiles of at most `width` points."""
+        strip = room_for_strip(rows, groups)
+        shapes = (2, *strip.shape[1:]), VECTORS * LANES, (strip.shape[1] * width, 3)
+        halves, totals, hits = (np.empty(shape, np.int32) for shape in shapes)
+        return Scratch(strip, halves, totals, hits, np.empty(width), np.empty(width))
 
 
 @kernel
@@ -89,6 +109,7 @@ def decide_codes(
                 low, _, most = _extent(a, own, first, last, ends)
                 reach = np.sqrt(length * max(most, least)) * surely
             skipped = (first - first_b) // points if is_one_block and tile == other else 0
+            hits = 0
             for group in range(unsigned(skipped), unsigned(group_count)):
                 if may_skip and low - scratch.heights[group] > larger(
                     reach, scratch.reaches[group]
@@ -96,18 +117,18 @@ def decide_codes(
                     continue
                 if not is_filled:
                     fill_strip(margin.space, rows, own.codes, first, scratch.strip)
+                    _fill_halves(margin.space, rows, a.limits[first:], least, scratch)
                     is_filled = True
                 at = first_b + signed(group) * points
-                group_codes = groups[unsigned(at) // unsigned(points)]
-                hits = _hits(rows, sides, (first, at), group_codes, least, margin, scratch)
-                while hits:
-                    lane, hits, count = first_lane(hits), without_first(hits), len(rows)
-                    i = first + lane // LANES * count + lane // count % count
-                    j = at + lane % LANES // (count * count) * count + lane % count
-                    square = scratch.squares[unsigned(lane)]
-                    is_pair = i < last and j < stop_b and (i < j or not is_one_block)
-                    if is_pair and square <= max(a.limits[i], b.limits[j], least):
-                        size = decide_pair(a, b, i, j, square, limit, margin, found, size)
+                codes = groups[unsigned(at) // unsigned(points)]
+                if _may_pass(margin.space, rows, b, at, codes, scratch):
+                    corner = first, at, stop_b
+                    hits = _add_hits(margin.space, rows, sides, corner, codes, least, scratch, hits)
+            for hit in scratch.hits[:hits]:
+                i, j, square = signed(hit[0]), signed(hit[1]), hit[2]
+                is_pair = i < last and (i < j or not is_one_block)
+                if is_pair and square <= max(a.limits[i], b.limits[j], least):
+                    size = decide_pair(a, b, i, j, square, limit, margin, found, size)
             first = last
         place[0] = first - start if first < stop else 0
         place[2] += first >= stop
@@ -115,32 +136,88 @@ def decide_codes(
 
 
 @helper
-def _hits(
+def _fill_halves(space: Space, rows: Rows, limits: Indices, least: int, scratch: Scratch) -> None:
+    for row in range(VECTORS * len(rows)):
+        half = (max(limits[row], least) >> 1) + 1
+        start = half - (scratch.strip[len(scratch.strip) - 1, row, 0] >> 1)
+        for word in range(len(rows)):
+            scratch.halves[0, row, word] = start if sums_squares(space) else 0
+            scratch.halves[1, row, word] = half
+
+
+@helper
+def _may_pass(space: Space, rows: Rows, b: Side, at: int, group: Indices, scratch: Scratch) -> bool:
+    """Whether a square of the strip and the group may be within a limit. If so, store the totals.
+
+    A square is within the limit l where the product, less half of both norms, plus l / 2 is not
+    negative. The row's part of that is what its totals start from. Every half is rounded so that
+    the sum can only grow.
+    """
+    own = _by_vector(rows, scratch.halves, 0)
+    w, x, y, z = add_strip(space, rows, scratch.strip, group, own)
+    if sums_squares(space):
+        best = larger(larger(w, x), larger(y, z))
+        if b.nearest.shape[1]:
+            own = _by_vector(rows, scratch.halves, 1)
+            bare = larger(larger(w - own[0], x - own[1]), larger(y - own[2], z - own[3]))
+            theirs = halved(load_by_point(rows, b.limits, at)) + splat(np.int32(1))
+            best = larger(best, bare + theirs)
+        if greatest_word(best - halved(load(group, (len(scratch.strip) - 1) * LANES))) < 0:
+            return False
+    store(scratch.totals, 0, w)
+    store(scratch.totals, LANES, x)
+    store(scratch.totals, 2 * LANES, y)
+    store(scratch.totals, 3 * LANES, z)
+    return True
+
+
+@helper
+def _by_vector(rows: Rows, halves: Indices, kind: int) -> Any:
+    size = len(rows) * len(rows)
+    at = kind * VECTORS * size
+    return (
+        load_repeated(rows, halves, at),
+        load_repeated(rows, halves, at + size),
+        load_repeated(rows, halves, at + 2 * size),
+        load_repeated(rows, halves, at + 3 * size),
+    )
+
+
+@helper
+def _add_hits(
+    space: Space,
     rows: Rows,
     sides: tuple[Side, Side],
-    corner: tuple[int, int],
+    corner: tuple[int, int, int],
     group: Indices,
     least: int,
-    margin: Margin,
     scratch: Scratch,
+    hits: int,
 ) -> int:
-    """The mask of the squares that are within either point's limit. If any is, all are stored."""
-    a, b, c, d = square_strip(margin.space, rows, scratch.strip, group)
-    limits, first, count = sides[0].limits, corner[0], len(rows)
-    theirs = larger(load_by_point(rows, sides[1].limits, corner[1]), splat(least))
-    over_a = a - larger(load_by_row(rows, limits, first), theirs)
-    over_b = b - larger(load_by_row(rows, limits, first + count), theirs)
-    over_c = c - larger(load_by_row(rows, limits, first + 2 * count), theirs)
-    over_d = d - larger(load_by_row(rows, limits, first + 3 * count), theirs)
-    if least_word(smaller(smaller(over_a, over_b), smaller(over_c, over_d))) > 0:
-        return 0
-    store(scratch.squares, 0, a)
-    store(scratch.squares, LANES, b)
-    store(scratch.squares, 2 * LANES, c)
-    store(scratch.squares, 3 * LANES, d)
-    zero = splat(np.int32(0))
-    low = at_most(over_a, zero) | at_most(over_b, zero) << LANES
-    return low | at_most(over_c, zero) << 2 * LANES | at_most(over_d, zero) << 3 * LANES
+    """List the pairs within a limit. Their points are fetched while the strip goes on."""
+    (a, b), (first, at, stop), count = sides, corner, len(rows)
+    theirs = larger(load_by_point(rows, b.limits, at), splat(least))
+    for vector in range(VECTORS):
+        start = load_repeated(rows, scratch.halves, vector * count * count)
+        totals = load(scratch.totals, vector * LANES) - start
+        squares = finish_squares(space, rows, scratch.strip, group, vector, totals)
+        lanes = at_most(
+            squares, larger(load_by_row(rows, a.limits, first + vector * count), theirs)
+        )
+        store(scratch.totals, vector * LANES, squares)
+        while lanes:
+            lane, lanes = first_lane(lanes), without_first(lanes)
+            j, hit = (
+                at + lane // (count * count) * count + lane % count,
+                scratch.hits[unsigned(hits)],
+            )
+            if j < stop:
+                hit[0], hit[1] = first + vector * count + lane // count % count, j
+                hit[2], hits = scratch.totals[unsigned(vector * LANES + lane)], hits + 1
+                size = min(b.points.shape[1] * b.points.itemsize, _PREFETCHED_BYTES)
+                for byte in range(0, size if hits < 64 else 0, _CACHE_LINE):
+                    prefetch(b.points, j * b.points.shape[1] + byte // b.points.itemsize)
+    return hits
 
 
 @helper

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from dtolf_mpi.arrays import Floats, Ints
-from dtolf_mpi.kernels.codes import SPARE_ROWS, VECTORS, room_for_strip, rows_for
+from dtolf_mpi.kernels.codes import SPARE_ROWS, rows_for
 from dtolf_mpi.kernels.lanes import LANES
 from dtolf_mpi.kernels.lists import UNBOUNDED, Rows
 from dtolf_mpi.kernels.pairs import PairBuffer, room_for
@@ -117,8 +117,7 @@ class BlockPair:
             for block, own in zip((a, b), centres, strict=True)
         )
         groups, tile_pairs = self._filter.opposite(b.factors), self._nearest_first(*centres)
-        strip, squares = room_for_strip(rows, groups), np.empty(VECTORS * LANES, np.int32)
-        scratch = Scratch(strip, squares, *np.empty((2, _widest(b))))
+        scratch = Scratch.of(rows, groups, _widest(b))
         given = rows, sides, (first, second), groups, tile_pairs, a is b
         while place[2] < len(tile_pairs):
             yield decide_codes(*given, limit(), self._margin, SURELY, scratch, place, found)
