@@ -15,7 +15,7 @@ from dtolf_mpi.kernels.lists import NO_MEMBERS, UNBOUNDED
 from dtolf_mpi.search.engine import Found
 from dtolf_mpi.search.neighbours import ENTRIES_AT_ONCE
 from dtolf_mpi.search.planner import Search
-from dtolf_mpi.search.settings import Demand
+from dtolf_mpi.search.settings import Demand, Floor
 
 _ROUNDING = 2.0**-20
 
@@ -33,7 +33,8 @@ def run_distances(search: Search, settings: Settings, results: Results) -> Any:
     if isinstance(results, TopScores) and not results.counts_scores:
         # Neither score exceeds the k-distance, but for the rounding of a mean.
         within = partial(square_within, distance_of=settings.metric.distance_of)
-        demand = demand._replace(floor=lambda: within(results.threshold * (1 - _ROUNDING)))
+        floor = Floor(lambda: within(results.threshold * (1 - _ROUNDING)), results.sync_threshold)
+        demand = demand._replace(floor=floor)
 
     def finish(found: Found) -> None:
         if _counts_rows(settings):

@@ -18,7 +18,6 @@ from dtolf_mpi.kernels.bytewise import (
     load_by_point,
     load_by_row,
     load_repeated,
-    prefetch,
 )
 from dtolf_mpi.kernels.codes import VECTORS, add_strip, fill_strip, finish_squares, room_for_strip
 from dtolf_mpi.kernels.jit import helper, kernel, signed, unsigned
@@ -35,9 +34,9 @@ from dtolf_mpi.kernels.lanes import (
 )
 from dtolf_mpi.kernels.pairs import PairBuffer
 from dtolf_mpi.kernels.space import Space, sums_squares
-from dtolf_mpi.kernels.tiles import Margin, Side, coarse_limit, decide_pair
+from dtolf_mpi.kernels.tiles import Margin, Side, coarse_limit, decide_pair, prefetch_row
 
-_PREFETCHED_BYTES, _CACHE_LINE = 2048, 64
+_PREFETCHED = 64  # hits of a strip
 SURELY = 1 + 2.0**-40  # covers the rounding of a bound
 
 
@@ -87,7 +86,8 @@ def decide_codes(
     `place` holds the row of the tile to go on from, the pairs recorded, and the pair of tiles.
     """
     (a, b), (own, theirs), size = sides, coded, place[1]
-    least, points = np.int32(coarse_limit(margin, limit)), LANES // len(rows)
+    least: Any = np.int32(coarse_limit(margin, limit))
+    points = LANES // len(rows)
     while place[2] < len(tile_pairs) and size < found.room:
         tile, other = tile_pairs[place[2], 0], tile_pairs[place[2], 1]
         start, stop = own.starts[tile], own.starts[tile + 1]
@@ -214,9 +214,8 @@ def _add_hits(
             if j < stop:
                 hit[0], hit[1] = first + vector * count + lane // count % count, j
                 hit[2], hits = scratch.totals[unsigned(vector * LANES + lane)], hits + 1
-                size = min(b.points.shape[1] * b.points.itemsize, _PREFETCHED_BYTES)
-                for byte in range(0, size if hits < 64 else 0, _CACHE_LINE):
-                    prefetch(b.points, j * b.points.shape[1] + byte // b.points.itemsize)
+                if hits < _PREFETCHED:
+                    prefetch_row(b.points, j)
     return hits
 
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Ints
+from dtolf_mpi.kernels.bytewise import prefetch
 from dtolf_mpi.kernels.jit import helper, kernel, reordering_helper, unsigned
 from dtolf_mpi.kernels.lanes import (
     LANES,
@@ -28,6 +29,7 @@ from dtolf_mpi.kernels.space import (
 )
 
 _BISECTIONS = 16
+_PREFETCHED_BYTES, _CACHE_LINE = 2048, 64
 
 
 class Side(NamedTuple):
@@ -154,6 +156,12 @@ def bound_nearest(
         bounds[row] = np.inf if left else bound
 
 
+@helper
+def prefetch_row(points: Array, row: int) -> None:
+    for byte in range(0, min(points.shape[1] * points.itemsize, _PREFETCHED_BYTES), _CACHE_LINE):
+        prefetch(points, row * points.shape[1] + byte // points.itemsize)
+
+
 @kernel
 def offer_squares(nearest: Floats, points: Ints, squares: Floats) -> None:
     for number in range(len(points)):
@@ -177,6 +185,9 @@ def _exact_squares(
         own = a[in_a[n]], a[in_a[n + 1]], a[in_a[n + 2]], a[in_a[n + 3]]
         theirs = b[in_b[n]], b[in_b[n + 1]], b[in_b[n + 2]], b[in_b[n + 3]]
         w = x = y = z = 0.0
+        for later in range(n + 4, min(n + 8, len(squares))):
+            prefetch_row(a, in_a[later])
+            prefetch_row(b, in_b[later])
         for column in range(min(a.shape[1], b.shape[1])):
             w = _with_column(space, w, own[0], theirs[0], column)
             x = _with_column(space, x, own[1], theirs[1], column)
@@ -226,7 +237,8 @@ def _exact_square(space: Space, a: Array, b: Array) -> float:
     if a.itemsize == b.itemsize == 1:  # whole numbers, so every order gives the same sum
         whole = np.int32(0)
         for column in range(len(a)):
-            step = np.int32(term(space, abs(np.int32(a[column]) - np.int32(b[column]))))
+            apart = np.uint8(max(a[column], b[column]) - min(a[column], b[column]))
+            step = np.int32(term(space, np.int32(apart)))
             whole = max(whole, step) if is_chebyshev(space) else np.int32(whole + step)
         return np.float64(whole)
     total = 0.0

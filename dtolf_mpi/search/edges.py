@@ -47,6 +47,11 @@ class Edges(NamedTuple):
         first_rows = index.members.rows[index.members.runs[self.others]]
         return self._replace(others=first_rows << _PARTITION_BITS | partition)
 
+    @property
+    def other_rows(self) -> Ints:
+        """The first row of each target, where the edges have ids."""
+        return self.others >> _PARTITION_BITS
+
     def take(self, chosen: Ints) -> "Edges":
         return Edges._make(array.take(chosen) for array in self)
 
@@ -118,7 +123,7 @@ class PendingLists:
         def complete(number: int) -> None:
             found = self._waiting.pop(number)
             if parts := [targets for _, targets in arrivals.take(number)]:
-                found = found._replace(targets=_concatenated(parts))
+                found = found._replace(targets=concatenated(parts))
             finish(found)
 
         self._job.for_own(partitions, complete)
@@ -149,7 +154,7 @@ class PendingLists:
         return route
 
 
-def _concatenated(parts: list[Targets]) -> Targets:
+def concatenated(parts: list[Targets]) -> Targets:
     members, copies, values = zip(*parts, strict=True)
     rows, sizes = [each.rows for each in members], [each.sizes for each in members]
     members = Members.of_sizes(np.concatenate(rows), np.concatenate(sizes))

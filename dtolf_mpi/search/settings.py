@@ -12,6 +12,13 @@ from dtolf_mpi.kernels.lists import UNBOUNDED, ListSize
 _MOST_HASHES = 2**16
 
 
+class Floor(NamedTuple):
+    """A square that rises as lists are finished. A graph may skip each k-th square below it."""
+
+    square: Callable[[], float]
+    sync: Callable[[], None]  # collective: adopt what the other ranks have finished
+
+
 class Demand(NamedTuple):
     """What a search must find: each point's `k` nearest locations, or else close pairs."""
 
@@ -21,8 +28,7 @@ class Demand(NamedTuple):
     fraction: float = 1.0  # of all pairs, the share that a top list holds
     copies: int = 1  # how many of a location's rows the client needs by number
     row_bytes: int = 0  # what the client's own work on a partition takes
-    # A square that may rise meanwhile. A graph may leave out a point whose k-th square is below it.
-    floor: Callable[[], float] | None = None
+    floor: Floor | None = None
 
     @property
     def size(self) -> ListSize:

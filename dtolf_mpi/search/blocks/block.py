@@ -41,8 +41,13 @@ class Block(NamedTuple):
 
     def part(self, own: slice | Ints) -> "Block":
         points = self.points[own]
-        starts = np.append(np.arange(0, len(points), TILE), len(points))
-        return Block(points, self.factors[own], self.slack, starts)
+        return Block(points, self.factors[own], self.slack, fixed_tiles(len(points), TILE))
+
+    @staticmethod
+    def joined(parts: list["Block"]) -> "Block":
+        points, factors, slacks, _ = zip(*parts, strict=True)
+        starts = fixed_tiles(sum(map(len, points)), TILE)
+        return Block(np.concatenate(points), np.concatenate(factors), max(slacks), starts)
 
     def bounds(self, filter: Filter, k: int) -> Floats:
         """For each location, a square within which it has k others, from those of its own tile."""
@@ -68,6 +73,10 @@ def margin_between(filter: Filter, a: Block, b: Block) -> Margin:
     )
     is_exact = filter.can_be_exact and not slack
     return Margin(filter.space, filter.gain, slack, is_exact, float(largest))
+
+
+def fixed_tiles(count: int, size: int) -> Ints:
+    return np.append(np.arange(0, count, size), count)
 
 
 def _tile_starts(edges: Ints) -> Ints:

@@ -11,7 +11,7 @@ from dtolf_mpi.kernels.lists import UNBOUNDED, Rows
 from dtolf_mpi.kernels.pairs import PairBuffer, room_for
 from dtolf_mpi.kernels.strips import SURELY, Coded, Scratch, decide_codes
 from dtolf_mpi.kernels.tiles import Side, decide_tile, exact_squares, set_limits
-from dtolf_mpi.search.blocks.block import Block, margin_between
+from dtolf_mpi.search.blocks.block import Block, fixed_tiles, margin_between
 from dtolf_mpi.search.blocks.clusters import means_of
 from dtolf_mpi.search.blocks.filters import Filter, Uint8Filter
 from dtolf_mpi.search.edges import NO_EDGES, Edges, joined
@@ -32,7 +32,7 @@ class BlockPair:
             self._is_narrow
         ):  # tiles are then tall, so that each still outweighs the time to start it
             tall = _TILE_PAIRS // (len(b.points) + LANES) // LANES * LANES
-            a = a._replace(starts=np.append(np.arange(0, len(a.points), tall), len(a.points)))
+            a = a._replace(starts=fixed_tiles(len(a.points), tall))
         self._a, self._b = a, b
 
     def close_pairs(self, limit: Limit | Floats) -> Iterator[PairBuffer]:

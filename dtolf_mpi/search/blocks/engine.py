@@ -4,12 +4,11 @@ A block carries its points' k least squares wherever it goes, so every compariso
 tightest limits known.
 """
 
-import threading
 import zlib
-from collections.abc import Iterator, MutableMapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,34 +18,27 @@ from dtolf_mpi.data.words import in_words
 from dtolf_mpi.kernels.lists import NO_MEMBERS, ListSize, NeighbourLists
 from dtolf_mpi.kernels.pairs import PairBuffer
 from dtolf_mpi.parallel.job import Job
+from dtolf_mpi.parallel.route import Route
 from dtolf_mpi.partition.buckets import LEAST_ROWS, fit_buckets, into_buckets, merge_copies
 from dtolf_mpi.partition.footprint import Footprint
-from dtolf_mpi.partition.shuffle import Partition, PileRows
+from dtolf_mpi.partition.shuffle import Partition
 from dtolf_mpi.search.blocks.block import Block
 from dtolf_mpi.search.blocks.block_pair import BlockPair
 from dtolf_mpi.search.blocks.dealing import near_rows
 from dtolf_mpi.search.blocks.filters import Filter, WordFilter
-from dtolf_mpi.search.blocks.schedule import ReturnTrip, for_block_pairs, one_blas_thread
+from dtolf_mpi.search.blocks.isolated import Isolated
+from dtolf_mpi.search.blocks.knn import RETURN_TRIP, BlockKnn, OwnBlocks
+from dtolf_mpi.search.blocks.schedule import for_block_pairs, one_blas_thread
 from dtolf_mpi.search.collector import Collector, Listing, row_offsets, side_numbers
 from dtolf_mpi.search.edges import EDGE_BYTES, NO_EDGES, Edges, PendingLists, joined
 from dtolf_mpi.search.engine import Engine, Finish, Limit, LocalIndex, Searched
 from dtolf_mpi.search.settings import Demand
 from dtolf_mpi.spill.budget import return_free_pages
-from dtolf_mpi.spill.spill_dict import SpillDict, SpillRef
+from dtolf_mpi.spill.spill_dict import SpillDict
 
 _BLOCK_BYTES = 2**24
 _FEW_QUERIES = 128
 _QUERIES = 4096  # at a time, since the edges that are beaten later take memory
-
-
-class _OwnBlocks(NamedTuple):
-    indexes: SpillDict[int, LocalIndex]  # this rank's
-    sizes: dict[int, int]  # the locations in each of those
-    partitions: int  # the blocks of all ranks
-    pile_rows: PileRows
-
-    def refs(self) -> list[SpillRef[LocalIndex]]:
-        return [SpillRef(self.indexes, number) for number in sorted(self.sizes)]
 
 
 @dataclass(frozen=True)
@@ -97,29 +89,35 @@ class Blocks(Engine):
         return self.footprint(rows, demand)
 
     def find_lists(self, inputs: Sequence[Dataset], demand: Demand, finish: Finish) -> Searched:
-        job, sides = (
-            inputs[0].job,
-            [self._blocks(rows, demand, 0, len(inputs) == 1) for rows in inputs],
-        )
-        queries, targets = sides[0], sides[-1]
-        with job.monitor.phase("block pairs"):
+        job, is_graph = inputs[0].job, len(inputs) == 1
+        sides = [self._blocks(rows, demand, 0, are_near=is_graph) for rows in inputs]
+        queries, targets, bounds = sides[0], sides[-1], SpillDict[int, Floats](job.budget)
+
+        def seed(number: int) -> None:
+            own = np.full(queries.sizes[number], demand.limit)
+            if is_graph:
+                own = np.minimum(
+                    own, queries.indexes[number].structure.bounds(self.filter, demand.k)
+                )
+            bounds[number] = own
+
+        with job.monitor.phase("block pairs"), one_blas_thread():
+            job.for_own(queries.partitions, seed)
+            if is_graph and demand.floor:
+                isolated = Isolated(job, self.filter, queries, bounds, demand)
+                if isolated.search(demand.floor, finish):
+                    return Searched(
+                        targets.indexes, targets.partitions, Route(job), queries.pile_rows
+                    )
+                finish = isolated.for_the_rest(finish)
             state: SpillDict[tuple[int, str], Any] = SpillDict(job.budget)
-
-            def seed(number: int) -> None:
-                bounds = np.full(queries.sizes[number], demand.limit)
-                if queries is targets:
-                    block = queries.indexes[number].structure
-                    bounds = np.minimum(bounds, block.bounds(self.filter, demand.k))
-                state[number, "heaps"] = np.repeat(bounds[:, None], demand.k, axis=1)
-
-            with one_blas_thread():
-                job.for_own(queries.partitions, seed)
-            knns = [_BlockKnn(block, state, demand.longest) for block in queries.refs()]
+            for number, own in bounds.drain():
+                state[number, "heaps"] = np.repeat(own[:, None], demand.k, axis=1)
+            knns = [BlockKnn(block, state, demand.longest) for block in queries.refs()]
             # Targets that are no queries have no heaps, and stay on their ranks.
-            fixed = [_BlockKnn(block, {}, demand.longest) for block in targets.refs()]
-            hosts, moving = (knns, None) if queries is targets else (fixed, knns)
-            return_trip = ReturnTrip(_BlockKnn.edges, _BlockKnn.absorb)
-            for_block_pairs(job, hosts, partial(self._compare, job), moving, return_trip)
+            fixed = [BlockKnn(block, {}, demand.longest) for block in targets.refs()]
+            hosts, moving = (knns, None) if is_graph else (fixed, knns)
+            for_block_pairs(job, hosts, partial(self._compare, job), moving, RETURN_TRIP)
             _count_sent(job, queries, len(inputs))
 
         def add_edges(number: int) -> None:
@@ -134,7 +132,7 @@ class Blocks(Engine):
         return Searched(targets.indexes, targets.partitions, route, queries.pile_rows)
 
     def join(self, inputs: Sequence[Dataset], demand: Demand, collector: Collector) -> None:
-        job, sides = inputs[0].job, list[_OwnBlocks]()
+        job, sides = inputs[0].job, list[OwnBlocks]()
         for rows, first_row in zip(inputs, row_offsets(inputs), strict=True):
             sides.append(self._blocks(rows, demand, first_row))
             collector.add_piles(sides[-1].pile_rows, first_row)
@@ -153,7 +151,7 @@ class Blocks(Engine):
 
     def _blocks(
         self, rows: Dataset, demand: Demand, first_row: int, are_near: bool = True
-    ) -> _OwnBlocks:
+    ) -> OwnBlocks:
         """Collective. Drains `rows`, which are numbered from `first_row`.
 
         A query with no limit yet does best on blocks that are random samples, not `are_near`.
@@ -168,12 +166,12 @@ class Blocks(Engine):
         with job.monitor.phase("partition"):
             spread = near_rows if are_near and not rows.is_packed else None
             buckets = into_buckets(rows, _BLOCK_BYTES, footprint, spread)
-            own = _OwnBlocks(SpillDict(job.budget), {}, buckets.count, buckets.pile_rows)
+            own = OwnBlocks(SpillDict(job.budget), {}, buckets.count, buckets.pile_rows)
             job.for_own(buckets.count, prepare)
             fit_buckets(job, own.sizes.values(), footprint)
         return own
 
-    def _compare(self, job: Job, *pair: "_BlockKnn") -> None:
+    def _compare(self, job: Job, *pair: BlockKnn) -> None:
         # The order must not depend on which block travelled, or a checkpoint would not match.
         a, b = sorted(pair, key=lambda knn: (not knn.is_query, knn.number))
         first = a.block.get()
@@ -191,40 +189,12 @@ class Blocks(Engine):
                 knn.absorb(edges)
 
 
-class _BlockKnn:
-    """A block and the best neighbours found so far. A remote copy has the heaps, but no edges."""
-
-    def __init__(
-        self, block: SpillRef[LocalIndex], state: MutableMapping[tuple[int, str], Any], longest: int
-    ) -> None:
-        self.block, self.number, self.longest, self._state = block, block.key, longest, state
-        self.is_query = (self.number, "heaps") in state
-        self._lock = threading.Lock()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _BlockKnn, (self.block, {(self.number, "heaps"): self.heaps()}, self.longest)
-
-    def heaps(self) -> Floats | None:
-        """A copy, so that a block can be compared with several others at once."""
-        with self._lock:
-            return self._state[self.number, "heaps"].copy() if self.is_query else None
-
-    def edges(self) -> Edges:
-        return self._state.get((self.number, "edges"), NO_EDGES)
-
-    def absorb(self, more: Edges) -> None:
-        with self._lock:
-            heaps = self._state[self.number, "heaps"]
-            edges = more.merged(self.edges(), heaps, self.longest)
-            self._state[self.number, "heaps"], self._state[self.number, "edges"] = heaps, edges
-
-
 def _stamp(index: LocalIndex) -> str:
     """Tells apart orders of a block's locations, which BLAS may change on another machine."""
     return f"{zlib.crc32(index.members.first_rows.data):08x}"
 
 
-def _count_sent(job: Job, moving: _OwnBlocks, inputs: int) -> None:
+def _count_sent(job: Job, moving: OwnBlocks, inputs: int) -> None:
     """A block of a lone input visits half of the ranks, and otherwise all but its own."""
     ranks = job.team.size // 2 if inputs == 1 else job.team.size - 1
     job.monitor.count("sent", ranks * sum(moving.sizes.values()))

@@ -182,7 +182,7 @@ class _ListSearch:
         )
         squares[first], bounds[first] = bounds[first], SKIP
         yield squares
-        if least := floor():
+        if least := floor.square():
             skip_dense(tree, self._demand.k, least, bounds)
         yield bounds
 
