@@ -47,7 +47,9 @@ class Projection(NamedTuple):
     def centred(self, points: Array, clip: float = _CLIP) -> tuple[Floats, Floats]:
         """Each z, and each |z|^2."""
         z, norms = np.empty((len(points), len(self.centre))), np.empty(len(points))
-        centre_rows(np.require(points, None, "CAW"), self.centre, self.scale, clip, z, norms)
+        centre_rows(
+            np.require(points, None, ("C", "A", "W")), self.centre, self.scale, clip, z, norms
+        )
         return z, norms
 
     def parts(self, points: Array, clip: float = _CLIP) -> Iterator[tuple[slice, Floats, Floats]]:

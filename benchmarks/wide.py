@@ -1,0 +1,75 @@
+"""Wide rows, beside the pipelines that an expert would assemble.
+
+The peers are those of `peers.py`, in the folder that DTOLF_DATA names. Of several, the fastest
+counts that finds nine tenths of the exact list. The real inputs are skipped unless the benchmark's
+folder has them: `text.h5` from `text_vectors.py` beside the peers, and `embeddings.h5`.
+"""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from bench import Bench, load, main, print_header, print_row
+from measure import ENVIRONMENT, measure, wants_more
+
+FAST_SCAN = "faiss-fastscan probes=12 repair=300"
+LOF_PEERS, PAIR_PEERS = ["int8", FAST_SCAN], ["pca-pairs", "cells-pairs probes=2"]
+
+
+class Wide(Bench):
+    def part(self, name):
+        print_header("Job", "Input", "dtolf, s", "MiB", "Peer", "Peer, s", "Finds", "Times faster")
+        super().part(name)
+
+    def compare(self, job, size, title, path, peers, *options):
+        """`size` is k, or the length of a list of pairs."""
+        if not path:
+            return
+        options = ["--top" if job == "pairs" else "-k", str(size), *options]
+        ours = measure(self.ours(job, path, *options), self.repeats)
+        columns = (0, 1) if job == "pairs" else (0,)
+        exact = np.loadtxt(self.output, int, delimiter=",", skiprows=1, usecols=columns, ndmin=2)
+        results = [self.run_peer(peer, path, size, {*map(tuple, exact.tolist())}) for peer in peers]
+        _, seconds, peer, share = min((share < 0.9, *rest, share) for share, *rest in results)
+        cells = f"`{peer}`", f"{seconds:.2f}", f"{share:.1%}", f"{seconds / ours.seconds:.1f}"
+        print_row(f"`{' '.join([job, *options])}`", title, *ours.cells(), *cells)
+
+    def run_peer(self, peer, path, size, exact):
+        (name, *options), script = peer.split(), Path(os.environ["DTOLF_DATA"], "peers.py")
+        command, times = [sys.executable, script, name, path, str(size), *options], []
+        while wants_more(times, self.repeats):
+            start = time.perf_counter()
+            run = subprocess.run(command, env=ENVIRONMENT, capture_output=True, check=True)
+            times.append(time.perf_counter() - start)
+        found = {tuple(map(int, line.split())) for line in run.stdout.splitlines()}
+        return len(found & exact) / len(exact), np.median(times), peer
+
+    def targets(self):
+        text, title = self.real("text"), "331,524 text vectors"
+        first = text and self.save("text_100000", load(text)[:100_000])
+        self.compare("outliers", 20, "100,000 text vectors", first, ["int8"])
+        self.compare("outliers", 20, "mnist", self.real("mnist"), [FAST_SCAN])
+        self.compare("outliers", 20, title, text, ["cells-isolated"], "--rank-by", "k-distance")
+        for options in ([], ["--recall", "0.99"]):
+            self.compare("pairs", 1000, title, text, PAIR_PEERS[1:], *options)
+
+    def kinds(self):
+        inputs = {"embeddings": self.real("embeddings")}
+        for kind, rows, columns in [
+            ("vectors", 60_000, 256),
+            ("noise", 60_000, 128),
+            ("amounts", 30_000, 64),
+        ]:
+            inputs[f"{kind}, {rows:,} by {columns}"] = self.made(kind, rows, columns)
+        for title, path in inputs.items():
+            self.compare("outliers", 20, title, path, LOF_PEERS + ["gemm"] * ("amounts" in title))
+            self.compare("pairs", 1000, title, path, PAIR_PEERS)
+        path = self.made("vectors", 30_000, 128)
+        self.compare("outliers", 100, "vectors, 30,000 by 128", path, LOF_PEERS)
+
+
+if __name__ == "__main__":
+    main(Wide, ["targets", "kinds"], __doc__)
