@@ -13,6 +13,7 @@ DUPLICATE_RULES = ("distinct", "count")
 ENGINES = ("auto", "boxes", "blocks")
 VECTOR_METRICS = ("euclidean", "manhattan", "chebyshev", "cosine", "haversine", "sky")
 PAIR_METRICS = (*VECTOR_METRICS, "hamming", "bits", "lsh")
+RECALL_METRICS = ("euclidean", "cosine")
 ORDERS = ("lat,lon", "lon,lat", "dec,ra", "ra,dec")
 RANKINGS = ("lof", "k-distance", "mean-distance", "global-distance")
 SCALES = ("standard", "robust", "minmax")
@@ -32,6 +33,12 @@ def check_length(name: str, value: object, may_be_zero: bool) -> float:
         least = "of at least 0" if may_be_zero else "above 0"
         raise InputError(f"{name} must be a finite number {least}, not {value!r}")
     return length
+
+
+def check_probability(name: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) <= 1:
+        raise InputError(f"{name} must be above 0 and at most 1, such as 0.99, not {value!r}")
+    return float(value)
 
 
 def check_choice(name: str, value: object, choices: Sequence[str]) -> None:

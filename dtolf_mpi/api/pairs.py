@@ -43,11 +43,12 @@ def closest_pairs(
     by: Names | None = None,
     hashes: int | None = None,
     width: float | None = None,
+    recall: float | None = None,
     seed: int | None = None,
     report: File | None = None,
     **options: Unpack[Options],
 ) -> Pairs:
-    """The first `top` pairs by (distance, row_a, row_b), exactly. With `comm`, it is collective.
+    """The first `top` pairs by (distance, row_a, row_b). With `comm`, it is collective.
 
     Args:
         points, comm, report: as for `top_outliers`.
@@ -58,7 +59,11 @@ def closest_pairs(
         distinct: list each location by its first row only, and no pair at distance 0.
         by: one column or several. The rows that share their values are an input of their own, so
             no pair crosses from one such group to another.
-        hashes, width, seed: the signatures of "lsh"; by default 64, chosen from the data, and 0.
+        hashes, width: the signatures of "lsh"; by default 64, and chosen from the data.
+        recall: a probability such as 0.99, under "euclidean" or "cosine". Many wide rows are then
+            hashed first, and each true pair is found with at least that probability, whatever the
+            data. Distances stay exact. By default, no pair is missed.
+        seed: of the hashing of "lsh" or `recall`; by default 0.
         options: see `Options`. `metric` may also be "hamming" (the share of columns that differ),
             "bits" (the bits that differ between packed integers) or "lsh" (hamming between
             signatures).
@@ -72,7 +77,7 @@ def closest_pairs(
         ([0], [2], [0.5])
     """
     own = {"top": top, "within": within, "distinct": distinct, "by": by, "report": report}
-    own |= {"hashes": hashes, "width": width, "seed": seed}
+    own |= {"hashes": hashes, "width": width, "recall": recall, "seed": seed}
     with new_job(comm, options) as job:
         run = Run(job, _sources(points, against), {**own, **options}, PairSettings)
         blocks = list(list_pairs(run, is_for_all=True)[1])
@@ -90,6 +95,7 @@ def closest_pairs(
         ids=_decoded(table),
         index_a=labels_of(run, 0, points, row_a),
         index_b=labels_of(run, -1, points if against is None else against, row_b),
+        recall=run.settings.recall,
     )
 
 
@@ -103,6 +109,7 @@ def connected_groups(
     by: Names | None = None,
     hashes: int | None = None,
     width: float | None = None,
+    recall: float | None = None,
     seed: int | None = None,
     **options: Unpack[Options],
 ) -> Groups:
@@ -113,7 +120,7 @@ def connected_groups(
     Args:
         points, comm: as for `top_outliers`.
         within: the longest link, which may have a unit as in "50m".
-        against, distinct, by, hashes, width, seed, options: as for `closest_pairs`.
+        against, distinct, by, hashes, width, recall, seed, options: as for `closest_pairs`.
 
     Returns:
         Each `row` that is in a pair, by `group` and then by row. Every rank gets them all.
@@ -124,7 +131,7 @@ def connected_groups(
         ([0, 2, 3], [0, 0, 0], [3, 3, 3])
     """
     own = {"within": within, "distinct": distinct, "by": by}
-    own |= {"hashes": hashes, "width": width, "seed": seed}
+    own |= {"hashes": hashes, "width": width, "recall": recall, "seed": seed}
     with new_job(comm, options) as job:
         run = Run(job, _sources(points, against), {**own, **options}, GroupSettings)
         run.load_carried()
@@ -135,12 +142,13 @@ def connected_groups(
         run.finish()
     group, row, size = map(table.pop, ("group", "row", "size"))
     if against is None:
-        return Groups(group, row, size, ids=_decoded(table), index=labels_of(run, 0, points, row))
+        index = labels_of(run, 0, points, row)
+        return Groups(group, row, size, None, _decoded(table), index, run.settings.recall)
     inputs = table.pop("input")
     a, b = labels_of(run, 0, points, row[inputs == 0]), labels_of(run, 1, against, row[inputs == 1])
     order = np.argsort(np.argsort(inputs, kind="stable"))
     index = None if a is None or b is None else a.append(b).take(order)
-    return Groups(group, row, size, inputs, _decoded(table), index)
+    return Groups(group, row, size, inputs, _decoded(table), index, run.settings.recall)
 
 
 def match(
@@ -152,6 +160,7 @@ def match(
     one_to_one: bool = False,
     hashes: int | None = None,
     width: float | None = None,
+    recall: float | None = None,
     seed: int | None = None,
     **options: Unpack[Options],
 ) -> Matches:
@@ -163,7 +172,8 @@ def match(
         within: the farthest match, which may have a unit as in "50m" or "1arcsec".
         one_to_one: use each row once. Pairs are taken by (distance, row_a, row_b) while both rows
             are free.
-        hashes, width, seed, options: as for `closest_pairs`. By default, all columns are carried.
+        hashes, width, recall, seed, options: as for `closest_pairs`. By default, all columns are
+            carried.
 
     Returns:
         `row_b` and `distance` for every row of `points`: -1 and NaN where it has no match. With
@@ -176,14 +186,15 @@ def match(
         [0, 1, -1]
     """
     own: dict[str, Any] = {"within": within, "one_to_one": one_to_one}
-    own |= {"hashes": hashes, "width": width, "seed": seed}
+    own |= {"hashes": hashes, "width": width, "recall": recall, "seed": seed}
     with new_job(comm, options) as job:
         run = Run(job, {"points": points, "against": against}, {**own, **options}, MatchSettings)
         table = _own_table(run, list_matches(run))
         run.finish()
     row_a, row_b, distance = (np.asarray(table.pop(n)) for n in ("row_a", "row_b", "distance"))
     labels = index_of(points), _own_labels(run, against, row_b[row_b >= 0])
-    return Matches(row_a, row_b, distance, run.settings.metric.unit, _decoded(table), *labels)
+    unit, ids = run.settings.metric.unit, _decoded(table)
+    return Matches(row_a, row_b, distance, unit, ids, *labels, run.settings.recall)
 
 
 def deduplicate(
@@ -196,6 +207,7 @@ def deduplicate(
     by: Names | None = None,
     hashes: int | None = None,
     width: float | None = None,
+    recall: float | None = None,
     seed: int | None = None,
     **options: Unpack[Options],
 ) -> Deduplicated:
@@ -206,7 +218,7 @@ def deduplicate(
         within: the farthest duplicate: 0 for copies only. It may have a unit as in "50m".
         against: remove exactly the rows that are near a row of this input instead.
         kept: a file for the input without the removed rows.
-        by, hashes, width, seed, options: as for `closest_pairs`.
+        by, hashes, width, recall, seed, options: as for `closest_pairs`.
 
     Returns:
         `kept`, a mask of the rows, and each removed `row` with the first `kept_row` that is near
@@ -218,7 +230,7 @@ def deduplicate(
         ([True, False, True, False], [1, 3], [0, 0])
     """
     own = {"within": within, "kept": kept, "by": by}
-    own |= {"hashes": hashes, "width": width, "seed": seed}
+    own |= {"hashes": hashes, "width": width, "recall": recall, "seed": seed}
     with new_job(comm, options) as job:
         run = Run(job, _sources(points, against), {**own, **options}, RadiusSettings)
         table = _own_table(run, list_removed(run))
@@ -236,6 +248,7 @@ def deduplicate(
         ids=_decoded(table),
         index=None if index is None else index.take(row - start),
         kept_index=_own_labels(run, points if against is None else against, kept_row),
+        recall=run.settings.recall,
     )
 
 

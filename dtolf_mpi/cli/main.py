@@ -71,6 +71,9 @@ def make_parser() -> Parser:
     _add_match_options(match)
     _add_dedup_options(dedup)
     _add_neighbour_options(neighbours)
+    for command in (pairs, match, dedup):
+        recall = "hash wide rows first, and find each pair with at least this probability: 0.99"
+        command.add_argument("--recall", type=float, metavar="P", help=recall)
     for command in (outliers, scores, pairs, dedup):
         keys = "treat the rows that share these values as an input of their own"
         command.add_argument("--by", metavar="A,B,...", help=keys)
@@ -146,7 +149,7 @@ def _add_distance_metrics(command: argparse.ArgumentParser) -> None:
     add("--metric", choices=PAIR_METRICS, default="auto", help=_METRIC)
     add("--hashes", type=int, metavar="N", help="for lsh (default: 64)")
     add("--width", type=float, help="for lsh (default: chosen from the data)")
-    add("--seed", type=int, help="for lsh (default: 0)")
+    add("--seed", type=int, help="of any hashing (default: 0)")
 
 
 def _add_ranking_options(command: argparse.ArgumentParser) -> None:

@@ -193,15 +193,20 @@ def choose_width(datasets: Sequence[Dataset]) -> float:
     return datasets[0].job.team.broadcast(float(f"{np.sqrt(typical[len(typical) // 2]):.2g}"))
 
 
-def euclidean_distances(datasets: Sequence[Dataset], row_a: Ints, row_b: Ints) -> Floats:
-    """Collective. Return the distances of the pairs, which all ranks pass alike and share out."""
-    job, distances = datasets[0].job, [np.empty(0)]
-    step = max(job.team.size, 2**19 // datasets[0].columns)
+def pair_squares(
+    datasets: Sequence[Dataset],
+    row_a: Ints,
+    row_b: Ints,
+    fetch: Callable[[Dataset, Ints], Array] = Dataset.fetch,
+) -> Floats:
+    """Collective. Return the Euclidean squares of pairs that all ranks pass alike and share out."""
+    job, squares = datasets[0].job, [np.empty(0)]
+    # Each step may read the whole input again, so steps are as long as memory allows.
+    step = max(job.team.size, max(2**19, job.budget.work // 256) // datasets[0].columns)
     for start in range(0, len(row_a), step):
         own = np.array_split(np.arange(start, min(start + step, len(row_a))), job.team.size)[
             job.team.rank
         ]
-        a, b = datasets[0].fetch(row_a[own]), datasets[-1].fetch(row_b[own])
-        squares = exact_squares(EUCLIDEAN, as_floats(a), as_floats(b), *[np.arange(len(own))] * 2)
-        distances += job.team.allgather(np.sqrt(squares))
-    return np.concatenate(distances)
+        a, b = as_floats(fetch(datasets[0], row_a[own])), as_floats(fetch(datasets[-1], row_b[own]))
+        squares += job.team.allgather(exact_squares(EUCLIDEAN, a, b, *[np.arange(len(own))] * 2))
+    return np.concatenate(squares)

@@ -74,6 +74,17 @@ def to_points(values: Array, metric: Metric, scaling: Scaling | None, name: str)
     return _flushed(points) if check(points, _limit_for(points.shape[1])) else points
 
 
+def points_at(rows: Dataset, metric: Metric, numbers: Ints, values: Array) -> Array:
+    """Not collective. As `to_points`, for checked rows of a dataset and a metric with no scale."""
+
+    def locate(row: int, column: int) -> str:
+        return rows.locate(numbers[row], column)
+
+    points = values if metric.keeps_values else _placed(locate, metric, None, 0, values)
+    may_be_tiny = rows.has_tiny or (points is not values and values.itemsize >= 8)
+    return _flushed(points) if may_be_tiny else points
+
+
 def place_groups(
     sides: Sequence[tuple[Array, Ints]],
     groups: int,

@@ -9,10 +9,12 @@ import numpy as np
 from dtolf_mpi.arrays import Floats, Ints
 from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.kernels.partners import offer_partners
+from dtolf_mpi.pairs.by_keys import divide, find_in
 from dtolf_mpi.pairs.capacity import least_pairs
 from dtolf_mpi.pairs.joining import Join, RadiusSettings, start_join
 from dtolf_mpi.pairs.one_to_one import match_one_to_one, set_memory_aside
 from dtolf_mpi.pairs.partners import best_offers, find_offers
+from dtolf_mpi.pairs.pieces import Pieces
 from dtolf_mpi.search.neighbours import list_rows
 from dtolf_mpi.search.planner import Client
 
@@ -31,6 +33,21 @@ class MatchSettings(RadiusSettings):
 
 def find_matches(datasets: Sequence[Dataset], settings: MatchSettings) -> Partnered:
     """Collective, though iterating is not. The rows that have a match. It may drain the inputs."""
+    if not (groups := divide(datasets, settings)):
+        return _match_all(datasets, settings)
+
+    def find(inputs: Sequence[Dataset], own: MatchSettings) -> Pieces:
+        found = Pieces(inputs[0].job)
+        for rows, partners, distances in _match_all(inputs, own):
+            found.add((rows, partners + inputs[0].total_rows, distances))
+        return found
+
+    best = best_offers(find_in(groups, _CLIENT.name, find), datasets[0].starts, by_row=False)
+    return ((own, partners - datasets[0].total_rows, values) for own, partners, values in best)
+
+
+def _match_all(datasets: Sequence[Dataset], settings: MatchSettings) -> Partnered:
+    """As `find_matches`, by one exact search."""
     if settings.one_to_one:
         set_memory_aside(datasets)
     join, (rows, _) = start_join(datasets, settings, _CLIENT), datasets

@@ -9,12 +9,13 @@ import numpy as np
 from dtolf_mpi.arguments import check_whole
 from dtolf_mpi.arrays import Array
 from dtolf_mpi.data.dataset import Dataset
-from dtolf_mpi.data.signatures import euclidean_distances
+from dtolf_mpi.data.signatures import pair_squares
 from dtolf_mpi.kernels.pairs import list_row_pairs
-from dtolf_mpi.pairs.by_keys import for_each_key
+from dtolf_mpi.pairs.by_keys import divide, for_each_key
 from dtolf_mpi.pairs.capacity import Capacity, least_pairs, possible_pairs
 from dtolf_mpi.pairs.joining import start_join
 from dtolf_mpi.pairs.pieces import Piece, Pieces
+from dtolf_mpi.pairs.recall.candidates import Groups, TopList
 from dtolf_mpi.search.collector import (
     BYTES_A_PAIR,
     PAIR,
@@ -61,17 +62,14 @@ def find_pairs(
     Say whether the caller `holds_all` pairs at once, for the check that they fit.
     """
     job, originals = datasets[0].job, [rows.copy() for rows in datasets if settings.hashes]
-    if datasets[0].keys:
-        (collector, distance_of), kept = _collect_by_keys(datasets, settings), None
-    else:
-        collector, distance_of, kept = _collect(datasets, settings, keeps_search, holds_all)
+    collector, distance_of, kept = _collect(datasets, settings, keeps_search, holds_all)
 
     def as_columns(pairs: Array) -> dict[str, Array]:
         row_a, row_b = pairs["row_a"].copy(), pairs["row_b"] - row_offsets(datasets)[-1]
         table = {"row_a": row_a, "row_b": row_b, "distance": distance_of(pairs["square"])}
         if settings.hashes:
             ordered = [rows.in_row_order() for rows in originals]
-            table["euclidean"] = euclidean_distances(ordered, row_a, row_b)
+            table["euclidean"] = np.sqrt(pair_squares(ordered, row_a, row_b))
         return table
 
     with job.monitor.phase("reduce"):
@@ -90,6 +88,9 @@ def _collect(
     datasets: Sequence[Dataset], settings: PairSettings, keeps_search: bool, holds_all: bool
 ) -> tuple[PairCollector, DistanceOf, Search | None]:
     """Collective."""
+    wanted = TopList(settings.top, settings.distinct) if settings.top else None
+    if groups := divide(datasets, settings, wanted):
+        return *_collect_by_keys(groups), None
     job, possible, top = datasets[0].job, possible_pairs(datasets), _top_held(datasets, settings)
     demand = Demand(
         fraction=(top or possible) / possible, copies=rows_needed(top, settings.distinct)
@@ -104,10 +105,9 @@ def _collect(
     return collector, join.distance_of, kept
 
 
-def _collect_by_keys(
-    datasets: Sequence[Dataset], settings: PairSettings
-) -> tuple[PairCollector, DistanceOf]:
+def _collect_by_keys(groups: Groups[PairSettings]) -> tuple[PairCollector, DistanceOf]:
     """Collective. One list, from the lists of the groups."""
+    datasets, settings, _ = groups
     top, uses_vectors = _top_held(datasets, settings), settings.metric.uses_vectors
     whole = PairCollector(datasets[0].job, top, np.inf, settings.distinct)
     # Each thread holds any top list for itself, so fewer threads fit.
@@ -128,7 +128,7 @@ def _collect_by_keys(
         pairs["row_a"], pairs["row_b"], pairs["square"] = piece
         whole.keep(pairs)
 
-    for_each_key(datasets, settings, plan, find, keep)
+    for_each_key(groups, plan, find, keep)
     return whole, settings.metric.distance_of if uses_vectors else np.copy
 
 

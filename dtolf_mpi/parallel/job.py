@@ -116,7 +116,8 @@ class Job:
         """
         part = copy(self)
         part.team, part.threads = (Team(None), 1) if is_alone else (self.team, self.threads)
-        part.budget, part.whole = self.budget.share(self.threads if is_alone else 1), self
+        part.budget = self.budget.share(self.threads if is_alone else 1)
+        part.whole = self.whole or self
         part.monitor = Monitor()
         part.checkpoint = Checkpoint(part.team, part.monitor)
         yield part

@@ -22,6 +22,7 @@ class Groups:
         ids: the columns named by `id` or `carry`. With `against`, their names end in _a and _b,
             and each is masked in the other input's rows.
         index: the labels of the rows, if pandas held them.
+        recall: the least probability with which each true pair was found, if one was given.
 
     Example:
         >>> from dtolf_mpi import connected_groups
@@ -35,6 +36,7 @@ class Groups:
     input: Ints | None = None
     ids: dict[str, Array] = field(default_factory=dict)
     index: Any = None
+    recall: float | None = None
 
     def __len__(self) -> int:
         return len(self.row)

@@ -26,6 +26,7 @@ class Pairs:
         crossing: whether `against` was given.
         ids: the columns named by `id`, with names that end in _a and _b.
         index_a, index_b: the labels of those rows, if pandas held them.
+        recall: the least probability with which each true pair was found, if one was given.
 
     Example:
         >>> from dtolf_mpi import closest_pairs
@@ -43,6 +44,7 @@ class Pairs:
     ids: dict[str, Array] = field(default_factory=dict)
     index_a: Any = None
     index_b: Any = None
+    recall: float | None = None
 
     def __len__(self) -> int:
         return len(self.row_a)

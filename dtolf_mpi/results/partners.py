@@ -23,6 +23,7 @@ class Matches:
             there is no match.
         index_a, index_b: the labels of all rows, and of the matches that there are, if pandas held
             them.
+        recall: the least probability with which each true pair was found, if one was given.
 
     Example:
         >>> from dtolf_mpi import match
@@ -37,6 +38,7 @@ class Matches:
     ids: dict[str, Array] = field(default_factory=dict)
     index_a: Any = None
     index_b: Any = None
+    recall: float | None = None
 
     def __len__(self) -> int:
         return len(self.row_a)
@@ -98,6 +100,7 @@ class Deduplicated:
         ids: the columns named by `id` or `carry`; and those of the kept rows, with names that start
             with kept_.
         index, kept_index: the labels of those rows, if pandas held them.
+        recall: the least probability with which each true pair was found, if one was given.
 
     Example:
         >>> from dtolf_mpi import deduplicate
@@ -113,6 +116,7 @@ class Deduplicated:
     ids: dict[str, Array] = field(default_factory=dict)
     index: Any = None
     kept_index: Any = None
+    recall: float | None = None
 
     def __len__(self) -> int:
         return len(self.row)

@@ -42,7 +42,7 @@ _OUTPUTS = "output", "kept", "groups", "stats", "report"
 _PARAMETERS = (
     *("resolution", "scale", "periodic", "order", "k", "duplicates", "top", "within", "unit"),
     *("metric", "rank_by", "above", "by", "smaller_k", "distinct", "one_to_one"),
-    *("hashes", "width", "seed", "version"),
+    *("hashes", "width", "recall", "seed", "version"),
 )
 
 

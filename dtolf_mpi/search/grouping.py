@@ -14,7 +14,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, Flags, Ints
+from dtolf_mpi.arrays import Array, Flags, Ints, block_rows
 from dtolf_mpi.data.blocks import RowBlocks
 from dtolf_mpi.data.dataset import Dataset, dataset_of
 from dtolf_mpi.data.keys import Labels, label_groups
@@ -48,6 +48,14 @@ class Plan(NamedTuple):
     held_bytes: int = 0  # the most that the work on one bundle sets aside
 
 
+class Labelled(NamedTuple):
+    """The group of each row."""
+
+    labels: list[Labels]  # for each input
+    groups: int
+    skipped: int | None = None  # a group that is not searched
+
+
 class Bundle(NamedTuple, Generic[S]):
     """One group or several, as the input of a job of its own: `datasets[0].job`.
 
@@ -67,22 +75,28 @@ class Bundle(NamedTuple, Generic[S]):
 
 
 def for_bundles(
-    inputs: Sequence[Dataset], settings: S, plan: Plan, work: Callable[[Bundle[S]], None]
+    inputs: Sequence[Dataset],
+    settings: S,
+    plan: Plan,
+    work: Callable[[Bundle[S]], None],
+    labelled: Labelled | None = None,
 ) -> None:
     """Collective. Drain the inputs, and call `work` on bundles that hold each group once.
 
     For small bundles, threads call it at once, and it must not use the whole job's team. A group
     that lacks rows in one input is left out, unless the plan has a k and only the last lacks it.
+    The groups are those of the inputs' keys, unless they are `labelled` already.
     """
     job, footprint = inputs[0].job, Boxes.footprint(inputs[0], plan.demand)
     if plan.name:
         job.monitor.counts.update(eliminated=0, sent=0)
         start_job(inputs, footprint, group_equal, {"command": plan.name} | asdict(settings))
     with job.monitor.phase("partition"):
-        labels, count = label_groups(inputs)
+        labels, count, skipped = labelled or Labelled(*label_groups(inputs))
         sizes = job.team.reduce([_sizes(own, count) for own in labels])
-        job.monitor.facts["groups"] = count
+        job.monitor.facts["groups"] = count - (skipped is not None)
         is_wanted = sizes[0] > 0 if plan.demand.k else (sizes > 0).all(axis=0)
+        is_wanted &= np.arange(count) != skipped
         task_bytes = max(_TASK_BYTES, 2 * footprint.least_bytes(_MOST_BUCKET_ROWS))
         task_bytes += plan.held_bytes
         is_large, buckets, bucket_bytes = _deal(inputs, sizes.sum(axis=0) * is_wanted, task_bytes)
@@ -101,6 +115,11 @@ def for_bundles(
                     work(make(part))
 
         job.for_own(int(buckets.max()) + 1, task)
+
+
+def is_wide_group(sizes: Ints, columns: int) -> Flags:
+    """Whether groups of so many rows are too much work for the tree of a bundle."""
+    return (columns > _FEW_COLUMNS) & (np.square(sizes, dtype=float) * columns > _MOST_BUNDLED_WORK)
 
 
 def _sizes(labels: Labels, count: int) -> Ints:
@@ -153,18 +172,29 @@ class _Side:
         """Collective. A large group's rows, and their numbers in the whole job."""
         rows, count = self._rows, 0
         blocks, numbers = SpillDict[int, Array](job.budget), SpillDict[int, Array](job.budget)
-        for first in self._firsts.pop(label, ()):
-            blocks[count], numbers[count] = block, _ = self._waiting.pop((label, first))
+        for block, own in self._in_full_blocks(label):
+            blocks[count], numbers[count] = block, own
             count += len(block)
         starts = np.cumsum([0, *job.team.allgather(count)])
-        for own in (blocks, numbers):
-            own.rename(lambda first: int(starts[job.team.rank]) + first)
+        for each in (blocks, numbers):
+            each.rename(lambda first: int(starts[job.team.rank]) + first)
         whole = RowBlocks(job, numbers, starts, np.dtype(np.int64))
 
         def locate(row: int, column: int) -> str:  # a fault is met on the rank that has the row
             return rows.locate(int(whole.take(np.array([row]))[0]), column)
 
         return Dataset(job, blocks, starts, rows.dtype, rows.columns, rows.names, locate), whole
+
+    def _in_full_blocks(self, label: int) -> Iterator[tuple[Array, ...]]:
+        """A group that is spread over the input has only a few rows in each of its blocks."""
+        firsts, pieces, count = self._firsts.pop(label, []), [], 0
+        for first in firsts:
+            pieces.append(self._waiting.pop((label, first)))
+            count += len(pieces[-1][1])
+            if 2 * count >= block_rows(self._rows.columns) or first == firsts[-1]:
+                values, numbers = zip(*pieces, strict=True)
+                yield np.concatenate(values, dtype=self._rows.dtype), np.concatenate(numbers)
+                pieces, count = [], 0
 
 
 def _large_bundle(sides: list[tuple[Dataset, RowBlocks]], settings: S, plan: Plan) -> Bundle[S]:
@@ -228,9 +258,7 @@ def _small_bundles(
             words = in_words(np.column_stack([points[-1], sides[-1].labels]), np.dtype(float))
             firsts = number_distinct(words)[1]
             each_k = _allowed_k(np.bincount(sides[-1].labels[firsts], minlength=count), plan)
-    is_wide = (columns > _FEW_COLUMNS) & (
-        np.square(sizes, dtype=float) * columns > _MOST_BUNDLED_WORK
-    )
+    is_wide = is_wide_group(sizes, columns)
     is_alone = (is_wide | (not separation)) & ((each_k > 0) | (not plan.demand.k))
     # Groups that allow the same k share a bundle, and each lone group follows those.
     kinds = np.where(is_alone, plan.demand.k + 1 + np.arange(count), each_k)

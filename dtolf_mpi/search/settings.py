@@ -4,7 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
-from dtolf_mpi.arguments import ENGINES, check_choice, check_length, check_whole
+from dtolf_mpi.arguments import (
+    ENGINES,
+    RECALL_METRICS,
+    check_choice,
+    check_length,
+    check_probability,
+    check_whole,
+)
 from dtolf_mpi.data.metric import Metric
 from dtolf_mpi.errors import Answer, InputError, Question
 from dtolf_mpi.kernels.lists import UNBOUNDED, ListSize
@@ -55,17 +62,36 @@ class DistanceSettings(SearchSettings):
     hashes: int | None = None
     width: float | None = None  # None, until it has been chosen from the data
     seed: int | None = None
+    recall: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.within is not None:
             self.within = check_length("within", self.within, may_be_zero=True)
+        if self.recall is not None:
+            self._check_recall()
+        if self.metric.name == "lsh" or self.recall:
+            self.seed = check_whole("seed", self.seed or 0, least=0)
+        elif self.seed is not None:
+            raise InputError("seed goes with the metric lsh, or with recall")
         if self.metric.name == "lsh":
             self.hashes = check_whole("hashes", 64 if self.hashes is None else self.hashes)
-            self.seed = check_whole("seed", self.seed or 0, least=0)
             if self.hashes > _MOST_HASHES:
                 raise InputError(f"hashes must be at most {_MOST_HASHES}, not {self.hashes}")
             if self.width is not None:
                 self.width = check_length("width", self.width, may_be_zero=False)
-        elif (self.hashes, self.width, self.seed) != (None, None, None):
-            raise InputError("hashes, width and seed go with the metric lsh only")
+        elif (self.hashes, self.width) != (None, None):
+            raise InputError("hashes and width go with the metric lsh only")
+
+    @property
+    def allows_recall(self) -> bool:
+        return self.metric.name in RECALL_METRICS and not self.metric.periodic
+
+    def _check_recall(self) -> None:
+        self.recall = check_probability("recall", self.recall)
+        if self.metric.name not in RECALL_METRICS:
+            suited = " or ".join(RECALL_METRICS)
+            raise InputError(f"recall goes with {suited}, and not with {self.metric.name}")
+        if self.metric.periodic:
+            answer = Answer({"periodic": "none"}, "for an open space, or leave out recall")
+            raise Question("recall knows no periodic distance", answer)

@@ -1,0 +1,100 @@
+"""Comparing the signatures of rows that collide in a hash table.
+
+A table is a sorted array of *entries*: a hash of a band above `shift` bits, and a row below.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+
+from dtolf_mpi.arrays import Ints
+from dtolf_mpi.kernels.jit import helper, kernel, unsigned
+from dtolf_mpi.kernels.lanes import call_llvm, instruction, suffix_of
+
+PIECE_BITS = 256  # a signature is a whole number of pieces
+_PIECE_WORDS = PIECE_BITS // 64
+
+
+@instruction(lambda words, a, b: types.int64)
+def _piece_distance(builder: Any, words: Any, a: Any, b: Any) -> Any:
+    """The bits that differ between the pieces at two flat indexes."""
+    piece, short = ir.VectorType(ir.IntType(8), PIECE_BITS // 8), ir.IntType(16)
+    ends = (builder.bitcast(builder.gep(words, [at]), piece.as_pointer()) for at in (a, b))
+    unequal = builder.xor(*(builder.load(end, align=8) for end in ends))
+    counts = call_llvm(builder, f"llvm.ctpop.{suffix_of(unequal)}", piece, unequal)
+    counts = builder.zext(counts, ir.VectorType(short, piece.count))
+    total = call_llvm(builder, f"llvm.vector.reduce.add.{suffix_of(counts)}", short, counts)
+    return builder.zext(total, ir.IntType(64))
+
+
+@helper
+def _distance(words: Ints, a: int, b: int, most: int) -> int:
+    """The bits in which two rows differ, or some count above `most`."""
+    width = words.shape[1]
+    count, word = _piece_distance(words, a * width, b * width), _PIECE_WORDS
+    while word < width and count <= most:
+        count += _piece_distance(words, a * width + word, b * width + word)
+        word += _PIECE_WORDS
+    return count
+
+
+@helper
+def _open_bucket(entries: Ints, start: int, shift: int) -> int:
+    """Reduce the entries of the bucket at `start` to their rows. Returns where it stops."""
+    key, stop = entries[start] >> shift, start
+    while stop < len(entries) and entries[unsigned(stop)] >> shift == key:
+        entries[unsigned(stop)] &= (1 << shift) - 1
+        stop += 1
+    return stop
+
+
+@kernel
+def link_collisions(words: Ints, entries: Ints, shift: int, most: int, leaders: Ints) -> int:
+    """Find the groups that pairs within `most` bits form in each bucket, by breadth-first search.
+
+    The rows that joined a group are left at the start of `entries`, and that group's first row in
+    `leaders`. Returns their count. A row that has joined is sought no more, so a dense cluster
+    takes linear time.
+    """
+    start = size = 0
+    while start < len(entries):
+        stop, reached, leader = _open_bucket(entries, start, shift), start, 0
+        for place in range(start, stop):
+            row = entries[unsigned(place)]
+            if place == reached:
+                reached, leader = reached + 1, row
+            else:
+                entries[unsigned(size)], leaders[unsigned(size)] = row, leader
+                size += 1
+            for later in range(reached, stop):
+                other = entries[unsigned(later)]
+                if _distance(words, row, other, most) <= most:
+                    entries[unsigned(later)], entries[reached] = entries[reached], other
+                    reached += 1
+        start = stop
+    return size
+
+
+@kernel
+def nearest_collisions(
+    words: Ints, entries: Ints, shift: int, rule: tuple[int, int, int], found: Ints
+) -> None:
+    """Give each entry the (distance, row) of the nearest among the next rows of its bucket.
+
+    The `rule` has how many of them to try, the least distance that counts, and the first row of a
+    second input or 0. `entries` is left with its rows, and `found` as it was where there is none.
+    """
+    (window, least, first_b), start = rule, 0
+    while start < len(entries):
+        stop, middle = _open_bucket(entries, start, shift), start
+        while middle < stop and entries[middle] < first_b:
+            middle += 1
+        for place in range(start, middle if first_b else stop):
+            first, best = max(place + 1, middle), found[place, 0]
+            for later in range(first, min(first + window, stop)):
+                distance = _distance(words, entries[place], entries[unsigned(later)], best)
+                if least <= distance < best:
+                    best = found[place, 0] = distance
+                    found[place, 1] = entries[later]
+        start = stop

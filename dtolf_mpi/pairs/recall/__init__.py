@@ -1,0 +1,1 @@
+"""`--recall`: hashing sorts rows into groups of candidates, and exact search runs in each."""

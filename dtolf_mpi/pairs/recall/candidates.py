@@ -1,0 +1,143 @@
+"""From rows to groups of candidates, such that each true pair shares one with probability P.
+
+Rows whose signatures collide in a table, and are near, are linked. The connected groups of those
+links are then searched exactly, as the groups of `--by` are, and a row with no link is left out.
+So the wide rows of most inputs never move, and every client of the join works unchanged.
+"""
+
+import math
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from dtolf_mpi.arrays import Ints
+from dtolf_mpi.data.dataset import Dataset
+from dtolf_mpi.data.keys import BYTES_A_GROUP, Labels
+from dtolf_mpi.data.metric import Metric, square_within
+from dtolf_mpi.data.vectors import as_vectors, measure_for_scaling, measure_vectors
+from dtolf_mpi.kernels.lists import NO_INTS
+from dtolf_mpi.pairs.recall.chances import effort_for
+from dtolf_mpi.pairs.recall.costs import Costs
+from dtolf_mpi.pairs.recall.points import sample_points, sign_points, squares_of
+from dtolf_mpi.pairs.recall.tables import HELD_BYTES, TABLE_BYTES, Tables
+from dtolf_mpi.search.collector import BYTES_A_PAIR, row_offsets
+from dtolf_mpi.search.grouping import Labelled, is_wide_group
+from dtolf_mpi.search.planner import check_columns, free_originals
+from dtolf_mpi.search.settings import DistanceSettings
+
+D = TypeVar("D", bound=DistanceSettings)
+
+_LARGEST_GROUP = 0.7  # of the rows; beyond it, groups save too little
+
+
+class Groups(NamedTuple, Generic[D]):
+    """Inputs, and the settings with which to search each of their groups."""
+
+    inputs: Sequence[Dataset]
+    settings: D
+    labelled: Labelled | None = None  # None for the groups of --by
+
+
+class TopList(NamedTuple):
+    length: int
+    distinct: bool
+
+
+def group_candidates(
+    datasets: Sequence[Dataset], settings: D, top: TopList | None
+) -> Groups[D] | None:
+    """Collective. Returns None, and leaves the datasets whole, if the search should be exact."""
+    if not may_hash(datasets, settings) or (settings.recall or 1) == 1:
+        return None
+    check_columns(datasets)
+    job, own = datasets[0].job, copy(settings)
+    own.metric, own.recall = Metric(settings.metric.name), None
+    inputs = _scaled(datasets, settings.metric)
+    if (roots := _link_rows(inputs, own, settings.recall or 1, top)) is None:
+        return None
+    sizes = np.bincount(roots)
+    if sizes.max() > _LARGEST_GROUP * len(roots):
+        return None
+    job.monitor.facts["candidates"] = int(sizes[sizes > 1].sum())
+    free_originals(datasets, inputs)
+    return Groups(inputs, own, _labelled(inputs, roots, sizes))
+
+
+def may_hash(datasets: Sequence[Dataset], settings: DistanceSettings) -> bool:
+    """Not collective. A group of --by that may be bundled is never hashed, for the budget decides
+    whether it is bundled, and must not decide the result."""
+    rows = np.array(sum(each.total_rows for each in datasets))
+    return not settings.metric.separation and bool(is_wide_group(rows, datasets[0].columns))
+
+
+def _scaled(datasets: Sequence[Dataset], metric: Metric) -> list[Dataset]:
+    """Collective. The checked rows in order, and scaled, which no group could do for itself."""
+    inputs = [rows.in_row_order() for rows in datasets]
+    if metric.scale or metric.resolution:
+        inputs = as_vectors(inputs, replace(metric, name="euclidean")).inputs
+    with inputs[0].job.monitor.phase("read"):
+        for rows in inputs:
+            (measure_for_scaling if metric.name == "cosine" else measure_vectors)(rows)
+    return inputs
+
+
+def _link_rows(
+    inputs: Sequence[Dataset], settings: DistanceSettings, recall: float, top: TopList | None
+) -> Ints | None:
+    """Collective. The first row of each row's group. A top list lowers the radius in `settings`."""
+    job, metric, seed = inputs[0].job, settings.metric, settings.seed or 0
+    sizes, limit = (
+        [rows.total_rows for rows in inputs],
+        square_within(settings.within, metric.distance_of),
+    )
+    if top and top.length > sum(sizes):  # a few tables would not fill it
+        top = None
+    with job.monitor.phase("plan"):
+        costs = Costs(sample_points(inputs, metric), sizes, recall)
+        shape = job.team.broadcast(costs.best_shape(math.sqrt(limit), bool(top)))
+    if not shape:
+        return None
+    held = sum(sizes) * (shape.bits // 8 + HELD_BYTES)
+    job.budget.set_aside(held)
+    job.budget.require(TABLE_BYTES * sum(sizes), "hashing so many rows")
+    tables = Tables(job, sign_points(inputs, metric, costs.centre, shape, seed), shape, seed)
+    known, roots = (NO_INTS, NO_INTS), None
+    if top:
+        limit, known = _fill_top(inputs, metric, tables, top, limit)
+        settings.within = float(metric.distance_of(np.array(limit)))
+    effort = effort_for(recall, math.sqrt(limit), shape, inputs[0].columns)
+    if effort and job.team.broadcast(costs.pays(math.sqrt(limit), shape, effort)):
+        job.monitor.facts.update(bits=shape.bits, band=shape.band, tables=effort.tables)
+        roots = tables.link(effort, known)
+    job.budget.set_aside(-held)
+    return roots
+
+
+def _fill_top(
+    inputs: Sequence[Dataset], metric: Metric, tables: Tables, top: TopList, limit: float
+) -> tuple[float, tuple[Ints, Ints]]:
+    """Collective. A square that the true list cannot exceed, and the pairs that show it."""
+    count = 2 * top.length + 256
+    inputs[0].job.budget.require(4 * count * BYTES_A_PAIR, "hashing for so long a list")
+    row_a, row_b = tables.likely_pairs(count, row_offsets(inputs)[-1], top.distinct)
+    with inputs[0].job.monitor.phase("plan"):
+        squares = squares_of(inputs, metric, row_a, row_b)
+    # Pairs of copies share their squares, so unequal squares are of different locations.
+    ordered = np.unique(squares[squares > 0]) if top.distinct else np.sort(squares)
+    limit = min([limit, *ordered[top.length - 1 :][:1].tolist()])
+    return limit, (row_a[squares <= limit], row_b[squares <= limit])
+
+
+def _labelled(inputs: Sequence[Dataset], roots: Ints, sizes: Ints) -> Labelled:
+    """Number the groups of several rows. The lone rows share one more number."""
+    job, count = inputs[0].job, int(np.count_nonzero(sizes > 1))
+    job.budget.set_aside(count * BYTES_A_GROUP)
+    numbers = np.where(sizes > 1, np.cumsum(sizes > 1) - 1, count)
+    labels = [Labels(job.budget) for _ in inputs]
+    for rows, offset, own in zip(inputs, row_offsets(inputs), labels, strict=True):
+        for first, length in rows.spans():
+            own[first] = numbers[roots[offset + first :][:length]]
+    return Labelled(labels, count + 1, skipped=count)
