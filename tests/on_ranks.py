@@ -14,6 +14,7 @@ import neighbour_cases
 import numpy as np
 import option_cases
 import pytest
+import recall_cases
 from cases import make_case, make_pair_case
 from mpi4py import MPI
 from numpy.testing import assert_array_equal
@@ -52,6 +53,12 @@ def solve_cases(first, stop, output):
         answers[seed] = solve(
             make_case(seed), comm, 1 + seed % 2, "boxes" if seed % 3 else "blocks"
         )
+    if comm.rank == comm.size - 1:
+        Path(output).write_bytes(pickle.dumps(answers))
+
+
+def answer_with_recall(recall, seed, threads, output):
+    answers = recall_cases.answers(float(recall), int(seed), comm, int(threads))
     if comm.rank == comm.size - 1:
         Path(output).write_bytes(pickle.dumps(answers))
 

@@ -72,6 +72,8 @@ def _jobs():
         yield f"dedup-{engine}.npy", f"dedup {rows} --removed dedup-{engine}.npy-removed.csv"
         yield f"groups-{engine}.csv", f"pairs @grid --within 1 --engine {engine}"
     yield "leaks.npy", "dedup @plain --within 0.2 --against @plain-new --removed leaks.npy-rows.csv"
+    # So low a recall misses pairs, and which ones shows every bit of the hashing.
+    yield "recall.csv", "pairs @twins --metric cosine --within 0.002 --recall 0.2 --seed 3"
     yield "store-plain.h5", "partition @plain"
     yield "store-grid.h5", "partition @large-grid"
     yield "store-zeros.h5", "partition @zeros @other-zeros"
@@ -96,6 +98,9 @@ def write_inputs(folder):
     for name, rows in (("", 900), ("-new", 300)):
         inputs[f"plain{name}"] = random.normal(size=(rows, 3)) * random.random((rows, 1))
         inputs[f"angles{name}"] = random.uniform([-90, -180], [90, 180], (rows, 2))
+    twins = random.normal(size=(24_000, 32))
+    twins[:200] = twins[-200:] + 0.06 * random.normal(size=(200, 32))
+    inputs["twins"] = twins.astype(np.float32)
     folder.mkdir()
     for name, points in inputs.items():
         np.save(folder / f"{name}.npy", points)

@@ -98,6 +98,7 @@ def test_texts(random):
     follow("Duplicate texts, and leakage")
     assert pd.read_csv("closest.csv").loc[0, ["text_a", "text_b"]].tolist() == ["a cat", "the cat"]
     assert pd.read_parquet("unique.parquet")["text"].tolist() == ["a cat", "a dog"]
+    assert pd.read_parquet("nearly_unique.parquet")["text"].tolist() == ["a cat", "a dog"]
     (removed,) = pd.read_csv("removed.csv").to_numpy().tolist()
     assert removed[:2] + removed[3:] == [2, 0, "the cat", "a cat"]
     assert pd.read_parquet("unseen.parquet")["text"].tolist() == ["a bird"]

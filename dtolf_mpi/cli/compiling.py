@@ -11,7 +11,7 @@ from dtolf_mpi.api.neighbours import nearest_neighbours
 from dtolf_mpi.api.options import Options
 from dtolf_mpi.api.outliers import lof_scores, top_outliers
 from dtolf_mpi.api.pairs import closest_pairs, connected_groups, deduplicate, match
-from dtolf_mpi.arguments import VECTOR_METRICS
+from dtolf_mpi.arguments import RECALL_METRICS, VECTOR_METRICS
 from dtolf_mpi.arrays import Array
 from dtolf_mpi.data.dataset import dataset_of
 from dtolf_mpi.errors import InputError
@@ -21,6 +21,7 @@ from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.partition.to_store import store_rows
 
 _ROWS = 4200  # just enough for two boxes, and so for every step at a face
+_HASHED_ROWS = 20_000  # enough for hashing to pay
 
 
 def fill_cache(job: Job, metrics: Sequence[str]) -> None:
@@ -54,12 +55,24 @@ def _run_vector_jobs(metric: str) -> None:
     if metric == "euclidean":
         top_outliers(narrow[:-1], rank_by="global-distance", explain=True)
         top_outliers(np.column_stack([narrow, np.arange(_ROWS) % 3]), by=2)
+    if metric in RECALL_METRICS:
+        _run_hashing_jobs(options)
     # These take the filter of bytes, that of floats, and, since all rows tie, sweeps.
     dense = random.integers(1, 90, (300, 2 if is_angles else 40))
     kinds: list[Array] = [dense, dense * random.lognormal(0, 4, (300, 1)), np.eye(250)]
     for rows in kinds[: 1 if is_angles else 3]:
         for typed in (rows * 1.0, rows.astype("f4"), np.ceil(rows).clip(0, 255).astype("u1")):
             _run_jobs(typed, options | {"engine": "blocks"})
+
+
+def _run_hashing_jobs(options: Options) -> None:
+    """Rows far apart are projected in float32, and tight clusters in float64."""
+    random = np.random.default_rng(0)
+    noise = random.normal(size=(_HASHED_ROWS, 16))
+    for rows in (noise, 1e-5 * noise + noise[np.arange(_HASHED_ROWS) % 4]):
+        rows[:100] = rows[-100:]
+        for typed in (rows, rows.astype("f4")):
+            closest_pairs(typed, 10, within=0, recall=0.5, **options)
 
 
 def _run_jobs(points: Array, options: Options) -> None:

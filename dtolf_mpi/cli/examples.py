@@ -12,6 +12,7 @@ dtolf scores today.parquet --reference table.parquet --scale robust -o scores.pa
 """,
     "pairs": """
 dtolf pairs records.csv --id name --top 20
+dtolf pairs train.parquet --metric cosine --top 1000 --recall 0.99 -o closest.csv
 dtolf pairs snapshot.hdf5 --within 0.2 --groups haloes.h5
 """,
     "match": """

@@ -5,12 +5,14 @@ A table is a sorted array of *entries*: a hash of a band above `shift` bits, and
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 
 from dtolf_mpi.arrays import Ints
 from dtolf_mpi.kernels.jit import helper, kernel, unsigned
 from dtolf_mpi.kernels.lanes import call_llvm, instruction, suffix_of
+from dtolf_mpi.kernels.pairs import PairBuffer, record
 
 PIECE_BITS = 256  # a signature is a whole number of pieces
 _PIECE_WORDS = PIECE_BITS // 64
@@ -78,23 +80,46 @@ def link_collisions(words: Ints, entries: Ints, shift: int, most: int, leaders: 
 
 @kernel
 def nearest_collisions(
-    words: Ints, entries: Ints, shift: int, rule: tuple[int, int, int], found: Ints
-) -> None:
-    """Give each entry the (distance, row) of the nearest among the next rows of its bucket.
+    words: Ints, entries: Ints, shift: int, rule: tuple[int, int, int], found: PairBuffer
+) -> int:
+    """Record the `found.room` nearest pairs of colliding rows, and some more. Returns how many.
 
-    The `rule` has how many of them to try, the least distance that counts, and the first row of a
-    second input or 0. `entries` is left with its rows, and `found` as it was where there is none.
+    The `rule` has how many of the next rows of its bucket a row tries, the least distance that
+    counts, and the first row of a second input or 0.
     """
-    (window, least, first_b), start = rule, 0
-    while start < len(entries):
+    (window, least, first_b), start, size, most = rule, 0, 0, 64 * words.shape[1]
+    while start < len(entries) and least <= most:
         stop, middle = _open_bucket(entries, start, shift), start
         while middle < stop and entries[middle] < first_b:
             middle += 1
         for place in range(start, middle if first_b else stop):
-            first, best = max(place + 1, middle), found[place, 0]
+            row, first = entries[place], max(place + 1, middle)
             for later in range(first, min(first + window, stop)):
-                distance = _distance(words, entries[place], entries[unsigned(later)], best)
-                if least <= distance < best:
-                    best = found[place, 0] = distance
-                    found[place, 1] = entries[later]
+                distance = _distance(words, row, entries[unsigned(later)], most)
+                if least <= distance <= most:
+                    size = record(found, size, row, entries[later], np.float64(distance))
+                    if size == len(found.a):
+                        size, most = found.room, _keep_nearest(found, most) - 1
         start = stop
+    return size
+
+
+@helper
+def _keep_nearest(found: PairBuffer, most: int) -> int:
+    """Move the `room` nearest pairs of a full buffer to its start. Returns the last distance."""
+    low, high, nearer = 0, most + 1, 0
+    while low < high:  # by bisection, the least distance that has `room` pairs within it
+        middle, within = (low + high) // 2, 0
+        for distance in found.squares:
+            within += distance <= middle
+        if within < found.room:
+            low, nearer = middle + 1, within
+        else:
+            high = middle
+    size, ties = 0, found.room - nearer
+    for pair in range(len(found.a)):
+        distance = found.squares[pair]
+        ties -= distance == low
+        if distance < low or (distance == low and ties >= 0):
+            size = record(found, size, found.a[pair], found.b[pair], distance)
+    return low

@@ -155,7 +155,8 @@ class _Sweep:
         job, waves = self._job, np.zeros(self._chunks.chunks, np.int64)
         for chunk in range(len(waves) - 1):
             waves[chunk + 1] = waves[chunk] + 1 if self._chunks.followers(chunk) else 0
-        job.monitor.steps = len(job.team.own(len(waves)))
+        own = waves[job.team.own(len(waves))]
+        job.monitor.steps = int((own + 1).sum())  # a chunk is visited in each wave up to its own
         for wave in range(waves.max() + 1):
             due = np.flatnonzero(waves == wave).tolist()
             with job.team.collective_errors():
@@ -165,6 +166,7 @@ class _Sweep:
                 for chunk, kept in self._kept.drain():
                     hosts = filter(self._is_own, kept.hosts)
                     job.run_tasks(partial(self._remove_near, chunk, kept), hosts)
+            job.monitor.advance(int(np.count_nonzero(own > wave)))
 
     def _is_own(self, chunk: int) -> bool:
         return self._job.team.owner(chunk) == self._job.team.rank

@@ -50,7 +50,7 @@ class Job:
         self.partitions_per_rank: int | None = None  # None: chosen from the input's size
         self.is_stopped = False
         self.whole: Job | None = None  # the job that this one is a `part` of
-        self.monitor = Monitor()
+        self.monitor = Monitor(warns=team.rank == 0)
         self.checkpoint = Checkpoint(team, self.monitor)
         self._limit_memory(None, None)
 

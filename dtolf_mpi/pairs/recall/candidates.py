@@ -31,6 +31,10 @@ from dtolf_mpi.search.settings import DistanceSettings
 D = TypeVar("D", bound=DistanceSettings)
 
 _LARGEST_GROUP = 0.7  # of the rows; beyond it, groups save too little
+_ADVICE = (
+    "--recall 0.99, or recall=0.99 in Python, may be much faster, "
+    "and finds each pair with that probability"
+)
 
 
 class Groups(NamedTuple, Generic[D]):
@@ -50,13 +54,16 @@ def group_candidates(
     datasets: Sequence[Dataset], settings: D, top: TopList | None
 ) -> Groups[D] | None:
     """Collective. Returns None, and leaves the datasets whole, if the search should be exact."""
-    if not may_hash(datasets, settings) or (settings.recall or 1) == 1:
+    job, own = datasets[0].job, copy(settings)
+    if not _may_hash(datasets, settings) or settings.recall == 1:
+        return None
+    if not settings.recall:
+        job.monitor.advice = _ADVICE
         return None
     check_columns(datasets)
-    job, own = datasets[0].job, copy(settings)
     own.metric, own.recall = Metric(settings.metric.name), None
     inputs = _scaled(datasets, settings.metric)
-    if (roots := _link_rows(inputs, own, settings.recall or 1, top)) is None:
+    if (roots := _link_rows(inputs, own, settings.recall, top)) is None:
         return None
     sizes = np.bincount(roots)
     if sizes.max() > _LARGEST_GROUP * len(roots):
@@ -66,11 +73,14 @@ def group_candidates(
     return Groups(inputs, own, _labelled(inputs, roots, sizes))
 
 
-def may_hash(datasets: Sequence[Dataset], settings: DistanceSettings) -> bool:
-    """Not collective. A group of --by that may be bundled is never hashed, for the budget decides
-    whether it is bundled, and must not decide the result."""
-    rows = np.array(sum(each.total_rows for each in datasets))
-    return not settings.metric.separation and bool(is_wide_group(rows, datasets[0].columns))
+def _may_hash(datasets: Sequence[Dataset], settings: DistanceSettings) -> bool:
+    """Few or narrow rows are never hashed.
+
+    Under --by they may be searched in a bundle. The budget decides that, so it may change nothing.
+    """
+    rows, is_bundle = sum(each.total_rows for each in datasets), settings.metric.separation
+    is_wide = is_wide_group(np.array(rows), datasets[0].columns)
+    return bool(settings.allows_recall and is_wide and not is_bundle)
 
 
 def _scaled(datasets: Sequence[Dataset], metric: Metric) -> list[Dataset]:

@@ -9,6 +9,7 @@ from dtolf_mpi.arrays import Array, Ints
 from dtolf_mpi.data.signatures import SignatureLayout
 from dtolf_mpi.kernels.collisions import link_collisions, nearest_collisions
 from dtolf_mpi.kernels.groups import find_roots, unite_pairs
+from dtolf_mpi.kernels.pairs import room_for
 from dtolf_mpi.kernels.words import hash_bands
 from dtolf_mpi.pairs.recall.chances import Effort, Shape
 from dtolf_mpi.parallel.job import Job
@@ -29,15 +30,16 @@ class Tables:
 
     def likely_pairs(self, count: int, first_b: int, distinct: bool) -> tuple[Ints, Ints]:
         """Up to `count` different pairs whose signatures are near, from a few tables."""
-        bits, rule = self._shape.bits, (_WINDOW, int(distinct), first_b)
+        rule = _WINDOW, int(distinct), first_b
         best = TopK(count * _TRIAL_TABLES, PAIR, (np.inf, 0, 0))  # each table may find a pair
 
         def search(rows: Ints) -> None:
-            found = np.full((len(rows), 2), bits)
-            nearest_collisions(self._words, rows, self._shift, rule, found)
-            counts = np.bincount(found[:, 0], minlength=bits)[:bits].cumsum()
-            own = np.flatnonzero(found[:, 0] <= min(counts.searchsorted(count), bits - 1))
-            pairs = np.rec.fromarrays([found[own, 0], rows[own], found[own, 1]], PAIR)
+            found = room_for(count, count)
+            a, b, distances, _ = found.head(
+                nearest_collisions(self._words, rows, self._shift, rule, found)
+            )
+            pairs = np.empty(len(a), PAIR)
+            pairs["square"], pairs["row_a"], pairs["row_b"] = distances, a, b
             best.keep(best_of([pairs], count))
 
         self._for_tables(_TRIAL, _TRIAL_TABLES, search)
