@@ -66,7 +66,7 @@ def answers(recall, seed, comm=None, threads=1):
         datasets = read(inputs, comm, threads)
         with always_hashing():
             found[name] = find(datasets, settings)
-        assert datasets[0].job.monitor.facts["tables"], name
+        assert datasets[0].job.monitor.facts["candidates"], name
 
     def pairs(datasets, settings):
         return lines([collect_pairs(datasets, settings).columns().values()])

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import time
 
 import h5py
 import join_cases
@@ -14,6 +15,7 @@ from running import load, on_ranks, run, save
 from scipy import stats
 
 from dtolf_mpi import closest_pairs, connected_groups, deduplicate, match
+from dtolf_mpi.kernels.collisions import link_collisions
 from dtolf_mpi.kernels.parities import Parities
 from dtolf_mpi.pairs.recall import candidates
 from dtolf_mpi.pairs.recall.chances import Shape, chance_within, effort_for
@@ -44,7 +46,7 @@ def measured_recall(points, radius, metric, recall, seeds, folder):
         options = {"metric": metric, "recall": recall, "seed": seed, "stats": folder / "s.json"}
         with always_hashing():
             pairs = closest_pairs(points, within=radius, threads=1, **options)
-        assert json.loads(options["stats"].read_text())["tables"]
+        assert json.loads(options["stats"].read_text())["candidates"]
         exact = distances(points[pairs.row_a], points[pairs.row_b], metric)
         assert_array_equal(pairs.distance, exact)
         shares.append(np.count_nonzero(pairs.row_b - pairs.row_a == half) / half)
@@ -88,7 +90,7 @@ def test_the_top_pairs_of_real_vectors(metric, outside_data, tmp_path):
         options = {"metric": metric, "recall": 0.9, "seed": seed, "stats": tmp_path / "s.json"}
         with always_hashing():
             pairs = closest_pairs(points, 100, **options)
-        assert json.loads(options["stats"].read_text())["tables"]
+        assert json.loads(options["stats"].read_text())["candidates"]
         shares.append(np.isin(true, pairs.row_a * len(points) + pairs.row_b).mean())
     assert np.mean(shares) >= 0.9
 
@@ -116,6 +118,35 @@ def test_the_effort_is_the_least_that_keeps_each_half_of_the_misses(recall):
     assert differing.sf(most) <= (1 - recall) / 2 < differing.sf(most - 1)
     missed = [differing.pmf(h) @ escapes**count for count in (tables, tables - 1)]
     assert missed[0] <= (1 - recall) / 2 < missed[1]
+
+
+def linked(words, keys, most):
+    """The groups of one table, by the product's kernel."""
+    rows, leaders = np.arange(len(words)), np.empty(len(words), np.int64)
+    entries = np.sort(keys << 32 | rows)
+    size = link_collisions(words, entries, 32, most, leaders)
+    pairs = list(zip(entries[:size], leaders[:size], strict=True))
+    return join_cases.groups(pairs, [len(words)])
+
+
+@pytest.mark.parametrize("bits", [256, 1024])
+def test_a_table_links_just_the_near_signatures_of_each_bucket(bits):
+    random = np.random.default_rng(0)
+    flags = (random.random((300, bits)) < random.uniform(0, 12, (300, 1)) ** 2 / 8 / bits).cumsum(0)
+    flags, keys = random.permutation(flags % 2), random.integers(3, size=300)
+    is_near = ((flags[:, None] != flags).sum(axis=2) <= 20) & (keys[:, None] == keys)
+    expected = join_cases.groups(np.argwhere(np.triu(is_near, 1)), [300])
+    assert linked(np.packbits(flags, axis=1).view(np.int64), keys, 20) == expected
+
+
+def test_two_dense_clusters_in_one_bucket_take_linear_time():
+    words = np.zeros((200_000, 4), np.int64)  # their 10^10 crossing pairs would take many seconds
+    words[::2, 0], words[:, 1] = -1, np.arange(len(words)) % 7
+    entries, leaders = np.arange(len(words)), np.empty(len(words), np.int64)
+    link_collisions(words, entries[:2].copy(), 32, 20, leaders)
+    start = time.process_time()
+    assert link_collisions(words, entries, 32, 20, leaders) == len(words) - 2
+    assert time.process_time() - start < 1
 
 
 @pytest.fixture(scope="module")
@@ -187,6 +218,13 @@ def test_few_rows_are_searched_exactly_and_the_result_has_the_recall(recall, tru
     few = points[:20]
     others = connected_groups(few, 1, recall=recall), deduplicate(few, 1, recall=recall)
     assert {each.recall for each in (pairs, *others, match(few, few, 1, recall=recall))} == {recall}
+
+
+@pytest.mark.slow
+def test_a_report_states_the_recall(tmp_path):
+    with always_hashing():
+        closest_pairs(mixed_rows(), recall=0.9, report=tmp_path / "page.html")
+    assert "found with probability at least 0.9" in (tmp_path / "page.html").read_text()
 
 
 @pytest.mark.slow

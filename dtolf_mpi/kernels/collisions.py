@@ -32,7 +32,7 @@ def _piece_distance(builder: Any, words: Any, a: Any, b: Any) -> Any:
 
 @helper
 def _distance(words: Ints, a: int, b: int, most: int) -> int:
-    """The bits in which two rows differ, or some count above `most`."""
+    """The bits in which two rows differ, or a part of that count which is above `most`."""
     width = words.shape[1]
     count, word = _piece_distance(words, a * width, b * width), _PIECE_WORDS
     while word < width and count <= most:
@@ -57,9 +57,10 @@ def link_collisions(words: Ints, entries: Ints, shift: int, most: int, leaders: 
 
     The rows that joined a group are left at the start of `entries`, and that group's first row in
     `leaders`. Returns their count. A row that has joined is sought no more, so a dense cluster
-    takes linear time.
+    takes linear time. Nor does a row search if it is so near the last one that did that, by the
+    triangle inequality, it could reach no other. That serves two such clusters in one bucket.
     """
-    start = size = 0
+    start = size = searcher = gap = 0
     while start < len(entries):
         stop, reached, leader = _open_bucket(entries, start, shift), start, 0
         for place in range(start, stop):
@@ -69,11 +70,17 @@ def link_collisions(words: Ints, entries: Ints, shift: int, most: int, leaders: 
             else:
                 entries[unsigned(size)], leaders[unsigned(size)] = row, leader
                 size += 1
+                if reached == stop or _distance(words, row, searcher, gap) + most < gap:
+                    continue
+            searcher, gap = row, 64 * words.shape[1]  # no row that it leaves behind is nearer
             for later in range(reached, stop):
                 other = entries[unsigned(later)]
-                if _distance(words, row, other, most) <= most:
+                distance = _distance(words, row, other, most)
+                if distance <= most:
                     entries[unsigned(later)], entries[reached] = entries[reached], other
                     reached += 1
+                else:
+                    gap = min(gap, distance)
         start = stop
     return size
 

@@ -118,10 +118,12 @@ class Job:
         part.team, part.threads = (Team(None), 1) if is_alone else (self.team, self.threads)
         part.budget = self.budget.share(self.threads if is_alone else 1)
         part.whole = self.whole or self
-        part.monitor = Monitor()
+        part.monitor = Monitor(warns=self.monitor.warns and not is_alone)
         part.checkpoint = Checkpoint(part.team, part.monitor)
         yield part
         self.monitor.count_all(part.monitor.counts)
+        if not is_alone:
+            self.monitor.warns = part.monitor.warns
 
     def fit_tasks(self, size: int, purpose: str) -> None:
         """Use no more threads than can each have `size` bytes, and refuse if not even one can."""

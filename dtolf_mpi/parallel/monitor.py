@@ -15,7 +15,7 @@ _TRIAL_SECONDS, _LONG_SECONDS = 10.0, 180.0
 class Monitor:
     def __init__(self, warns: bool = False) -> None:
         """One that `warns` says once if a search turns out to be long, and adds any `advice`."""
-        self._warns, self.advice = warns, ""
+        self.warns, self.advice = warns, ""
         self._first_step = 0.0, 0  # when it ended, and what was done by then
         self.current, self.done, self.steps = "start", 0, 1
         self.seconds: defaultdict[str, float] = defaultdict(float)
@@ -48,14 +48,14 @@ class Monitor:
             if not self.done:  # the first step may have compiled, so it is not timed
                 self._first_step = time.perf_counter(), steps
             self.done += steps
-            if self._warns and self.current in _SEARCHES:
+            if self.warns and self.current in _SEARCHES:
                 self._warn_if_long()
 
     def _warn_if_long(self) -> None:
         seconds, done = time.perf_counter() - self._first_step[0], self.done - self._first_step[1]
         left = seconds * (self.steps - self.done) / max(done, 1)
         if seconds >= _TRIAL_SECONDS and left > _LONG_SECONDS:
-            self._warns = False
+            self.warns = False
             about = f"{left / 3600:,.1f} hours" if left > 7200 else f"{left / 60:.0f} minutes"
             message = f"at its pace so far, this exact search will take about {about} more"
             logging.getLogger(__name__).warning("; ".join(filter(None, [message, self.advice])))

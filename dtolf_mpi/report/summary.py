@@ -60,7 +60,7 @@ def describe_run(
     """Return (heading, sentence) for each fact. `left_out` has the reason for each column."""
     are_pairs = score == "distance"
     sizes = [f"{counted(each.rows, 'row')} of {each.title}" for each in inputs]
-    keys = and_list(group_keys(parameters))
+    keys, recall = and_list(group_keys(parameters)), parameters.get("recall", 1)
     facts = {
         "Compared" if are_pairs else "Scored": sizes[0],
         "With" if are_pairs else "Against": "".join(sizes[1:]),
@@ -73,6 +73,7 @@ def describe_run(
         "No score": f"{counted(unscored, 'row')}, in groups that are too small" * (unscored > 0),
         "Distance": _distance(metric, score, bool(keys)),
         "Listed": _listed(parameters, metric, are_pairs, total),
+        "Recall": f"Each true pair was found with probability at least {recall}" * (recall < 1),
     }
     return [(heading, sentence) for heading, sentence in facts.items() if sentence]
 

@@ -101,10 +101,11 @@ def for_bundles(
         task_bytes += plan.held_bytes
         is_large, buckets, bucket_bytes = _deal(inputs, sizes.sum(axis=0) * is_wanted, task_bytes)
         sides = [_Side(*each, is_large, buckets) for each in zip(inputs, labels, strict=True)]
-    with job.monitor.phase("groups"):
+    with job.monitor.phase("groups", int(is_large.sum())):
         for label in np.flatnonzero(is_large).tolist():
             with job.part(is_alone=False) as part:
                 work(_large_bundle([side.large(part, label) for side in sides], settings, plan))
+            job.monitor.advance()
         job.threads = max(1, min(job.threads, job.budget.work // task_bytes))
 
         def task(bucket: int) -> None:

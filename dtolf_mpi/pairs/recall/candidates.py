@@ -17,7 +17,7 @@ from dtolf_mpi.arrays import Ints
 from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.data.keys import BYTES_A_GROUP, Labels
 from dtolf_mpi.data.metric import Metric, square_within
-from dtolf_mpi.data.vectors import as_vectors, measure_for_scaling, measure_vectors
+from dtolf_mpi.data.vectors import as_vectors, measure_for_scaling
 from dtolf_mpi.kernels.lists import NO_INTS
 from dtolf_mpi.pairs.recall.chances import effort_for
 from dtolf_mpi.pairs.recall.costs import Costs
@@ -30,7 +30,7 @@ from dtolf_mpi.search.settings import DistanceSettings
 
 D = TypeVar("D", bound=DistanceSettings)
 
-_LARGEST_GROUP = 0.7  # of the rows; beyond it, groups save too little
+_LARGEST_GROUP = 0.9  # of the rows; beyond it, groups save too little
 _ADVICE = (
     "--recall 0.99, or recall=0.99 in Python, may be much faster, "
     "and finds each pair with that probability"
@@ -84,13 +84,16 @@ def _may_hash(datasets: Sequence[Dataset], settings: DistanceSettings) -> bool:
 
 
 def _scaled(datasets: Sequence[Dataset], metric: Metric) -> list[Dataset]:
-    """Collective. The checked rows in order, and scaled, which no group could do for itself."""
+    """Collective. The checked rows in order, and scaled, which no group could do for itself.
+
+    They are not put on the sphere of cosine, since that would store them all again in float64.
+    """
     inputs = [rows.in_row_order() for rows in datasets]
-    if metric.scale or metric.resolution:
-        inputs = as_vectors(inputs, replace(metric, name="euclidean")).inputs
+    if metric.name != "cosine" or metric.scale or metric.resolution:
+        return as_vectors(inputs, replace(metric, name="euclidean")).inputs
     with inputs[0].job.monitor.phase("read"):
         for rows in inputs:
-            (measure_for_scaling if metric.name == "cosine" else measure_vectors)(rows)
+            measure_for_scaling(rows)
     return inputs
 
 
@@ -110,7 +113,7 @@ def _link_rows(
         shape = job.team.broadcast(costs.best_shape(math.sqrt(limit), bool(top)))
     if not shape:
         return None
-    held = sum(sizes) * (shape.bits // 8 + HELD_BYTES)
+    held = sum(sizes) * (shape.bits // 8 + HELD_BYTES) + 16 * shape.bits * inputs[0].columns
     job.budget.set_aside(held)
     job.budget.require(TABLE_BYTES * sum(sizes), "hashing so many rows")
     tables = Tables(job, sign_points(inputs, metric, costs.centre, shape, seed), shape, seed)

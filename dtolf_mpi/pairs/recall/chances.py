@@ -51,10 +51,11 @@ def chance_to_differ(steps: float) -> float:
 def chance_to_round(longest: float, columns: int, precision: str) -> float:
     """At least the chance that rounding flips a bit of either point of a pair.
 
-    A projection is off by at most (columns + 8) roundings of 1 + sum |direction * z|, whose mean
-    is below 1 + sqrt(columns) * longest. It flips its bit only that near to a whole number.
+    A projection is off by at most one rounding a column, and some for making z. Each is relative
+    to 1 + sum |direction * z|, whose mean is below 1 + sqrt(columns) * longest. That error flips
+    a bit only where the projection is as near to a whole number.
     """
-    roundings = (columns + 8) * float(np.finfo(precision).eps) / 2
+    roundings = (columns + columns // 16 + 24) * float(np.finfo(precision).eps) / 2
     return 4 * roundings / (1 - roundings) * (1 + math.sqrt(columns) * longest)
 
 

@@ -82,7 +82,7 @@ class Costs:
 
     def _with_best_band(self, radius: float, width: float) -> tuple[float, Shape, Effort]:
         """The cost, by a rough count of the tables."""
-        longest = min(self._reach / width, _LONGEST)
+        longest = min(max(self._reach, self._spread) / width, _LONGEST)
         bearable = max(chance_to_differ(radius / width) / 16, 0.002)
         is_fine = chance_to_round(longest, self._columns, "float32") < bearable
         shape = Shape(width, longest, "float32" if is_fine else "float64", _SHORT, 0)
