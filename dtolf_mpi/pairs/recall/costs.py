@@ -25,7 +25,7 @@ from dtolf_mpi.pairs.recall.chances import (
 
 _PAIRS, _PAIR_VALUES = 2**15, 2**24
 _BANDS = np.arange(1, 97)
-_SHORT, _LONG = PIECE_BITS, 4 * PIECE_BITS
+_BITS = PIECE_BITS, 2 * PIECE_BITS, 4 * PIECE_BITS
 _LEAST_SPREAD = 2.0**-300  # far above the values that count as 0
 _LONGEST = 2.0**20  # so that a projection fits 32 bits
 _GUESS = 0.25  # a top list's radius, as a share of the distance between near sampled rows
@@ -66,10 +66,12 @@ class Costs:
             return None
         radius = min(radius, _GUESS * self._near) if has_top else radius
         widths = [math.ldexp(self._spread * k, -n) for n, k in product(range(20), (1.75, 1.25))]
-        shapes = [self._with_best_band(radius, width) for width in widths if width > 2 * radius]
-        if not shapes:
+        if not (widths := [width for width in widths if width > 2 * radius]):
             return None
-        _, shape, effort = min(shapes)
+        _, shape, effort = min(self._with_best_band(radius, width, _BITS[0]) for width in widths)
+        # With a link a row, groups would chain into one. Longer signatures link fewer far rows.
+        lengths = _BITS[-1:] if self._links(shape, effort.most) > 0.5 else _BITS
+        _, shape, effort = min(self._with_best_band(radius, shape.width, bits) for bits in lengths)
         return shape if self.pays(radius, shape, effort, is_signed=False) else None
 
     def pays(self, radius: float, shape: Shape, effort: Effort, is_signed: bool = True) -> bool:
@@ -80,30 +82,26 @@ class Costs:
         exact = _EXACT_PAIR + _EXACT_COLUMN * self._columns * looseness * looseness
         return bool(2 * cost < self._pairs * exact)
 
-    def _with_best_band(self, radius: float, width: float) -> tuple[float, Shape, Effort]:
+    def _with_best_band(
+        self, radius: float, width: float, bits: int
+    ) -> tuple[float, Shape, Effort]:
         """The cost, by a rough count of the tables."""
         longest = min(max(self._reach, self._spread) / width, _LONGEST)
         bearable = max(chance_to_differ(radius / width) / 16, 0.002)
         is_fine = chance_to_round(longest, self._columns, "float32") < bearable
-        shape = Shape(width, longest, "float32" if is_fine else "float64", _SHORT, 0)
+        shape = Shape(width, longest, "float32" if is_fine else "float64", bits, 0)
         chance = min(chance_within(radius, shape, self._columns), 0.5)
         surprise = math.log(2 / (1 - self._recall))
-
-        def most(bits: int) -> int:
-            return int(bits * chance + math.sqrt(1.3 * surprise * bits * chance * (1 - chance)))
-
-        # With a link a row, groups would chain into one. Longer signatures link fewer far rows.
-        if self._links(shape, most(_SHORT)) > 0.5:
-            shape = shape._replace(bits=_LONG)
+        most = int(bits * chance + math.sqrt(1.3 * surprise * bits * chance * (1 - chance)))
         # The pairs that need the most tables differ in more bits than the mean.
-        agrees = 1 - (chance + most(shape.bits) / shape.bits) / 2
+        agrees = 1 - (chance + most / bits) / 2
         collides = np.cumprod(np.full(len(_BANDS), agrees))
         tables = np.ceil(surprise * (1 - collides) / collides) + 1
-        costs = tables * self._table_costs(shape, most(shape.bits))
+        costs = tables * self._table_costs(shape, most)
         best = int(costs.argmin())
-        in_groups = self._links(shape, most(shape.bits)) * _EXACT_COLUMN * self._columns
+        in_groups = self._links(shape, most) * _EXACT_COLUMN * self._columns
         cost = float(costs[best]) + self._signing_cost(shape) + in_groups
-        effort = Effort(int(tables[best]), most(shape.bits))
+        effort = Effort(int(tables[best]), most)
         return cost, shape._replace(band=int(_BANDS[best])), effort
 
     def _signing_cost(self, shape: Shape) -> float:
