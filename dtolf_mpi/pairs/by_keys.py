@@ -9,7 +9,7 @@ from dtolf_mpi.arrays import Ints
 from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.kernels.lists import NO_INTS
 from dtolf_mpi.pairs.pieces import Piece, Pieces
-from dtolf_mpi.pairs.recall.candidates import D, Groups, TopList, group_candidates
+from dtolf_mpi.pairs.recall.candidates import D, Grouped, TopList, group_candidates
 from dtolf_mpi.search.collector import row_offsets
 from dtolf_mpi.search.grouping import Bundle, Plan, for_bundles
 
@@ -19,10 +19,10 @@ Find = Callable[[Sequence[Dataset], D], Pieces]
 
 def divide(
     datasets: Sequence[Dataset], settings: D, top: TopList | None = None
-) -> Groups[D] | None:
+) -> Grouped[D] | None:
     """Collective. The groups to search one by one, if any. A group of --by may be divided again."""
     if datasets[0].keys:
-        return Groups(datasets, settings)
+        return Grouped(datasets, settings)
     return group_candidates(datasets, settings, top)
 
 
@@ -32,7 +32,7 @@ def find_by_keys(datasets: Sequence[Dataset], settings: D, name: str, find: Find
     return find_in(groups, name, find) if groups else find(datasets, settings)
 
 
-def find_in(groups: Groups[D], name: str, find: Find[D]) -> Pieces:
+def find_in(groups: Grouped[D], name: str, find: Find[D]) -> Pieces:
     """Collective. What `find` gives for each of the groups."""
     found = Pieces(groups.inputs[0].job)
     for_each_key(groups, Plan(name), partial(find_by_keys, name=name, find=find), found.add)
@@ -40,7 +40,7 @@ def find_in(groups: Groups[D], name: str, find: Find[D]) -> Pieces:
 
 
 def for_each_key(
-    groups: Groups[D], plan: Plan, find: Find[D], keep: Callable[[Piece], None]
+    groups: Grouped[D], plan: Plan, find: Find[D], keep: Callable[[Piece], None]
 ) -> None:
     """Collective. Give `keep` what `find` gives for each group. Threads may call it at once."""
 

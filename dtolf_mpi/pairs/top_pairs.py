@@ -15,7 +15,7 @@ from dtolf_mpi.pairs.by_keys import divide, for_each_key
 from dtolf_mpi.pairs.capacity import Capacity, least_pairs, possible_pairs
 from dtolf_mpi.pairs.joining import start_join
 from dtolf_mpi.pairs.pieces import Piece, Pieces
-from dtolf_mpi.pairs.recall.candidates import Groups, TopList
+from dtolf_mpi.pairs.recall.candidates import Grouped, TopList
 from dtolf_mpi.search.collector import (
     BYTES_A_PAIR,
     PAIR,
@@ -105,7 +105,7 @@ def _collect(
     return collector, join.distance_of, kept
 
 
-def _collect_by_keys(groups: Groups[PairSettings]) -> tuple[PairCollector, DistanceOf]:
+def _collect_by_keys(groups: Grouped[PairSettings]) -> tuple[PairCollector, DistanceOf]:
     """Collective. One list, from the lists of the groups."""
     datasets, settings, _ = groups
     top, uses_vectors = _top_held(datasets, settings), settings.metric.uses_vectors

@@ -37,7 +37,7 @@ _ADVICE = (
 )
 
 
-class Groups(NamedTuple, Generic[D]):
+class Grouped(NamedTuple, Generic[D]):
     """Inputs, and the settings with which to search each of their groups."""
 
     inputs: Sequence[Dataset]
@@ -52,7 +52,7 @@ class TopList(NamedTuple):
 
 def group_candidates(
     datasets: Sequence[Dataset], settings: D, top: TopList | None
-) -> Groups[D] | None:
+) -> Grouped[D] | None:
     """Collective. Returns None, and leaves the datasets whole, if the search should be exact."""
     job, own = datasets[0].job, copy(settings)
     if not _may_hash(datasets, settings) or settings.recall == 1:
@@ -61,7 +61,7 @@ def group_candidates(
         job.monitor.advice = _ADVICE
         return None
     check_columns(datasets)
-    own.metric, own.recall = Metric(settings.metric.name), None
+    own.metric, own.recall = Metric(settings.metric.name), 1.0
     inputs = _scaled(datasets, settings.metric)
     if (roots := _link_rows(inputs, own, settings.recall, top)) is None:
         return None
@@ -70,7 +70,7 @@ def group_candidates(
         return None
     job.monitor.facts["candidates"] = int(sizes[sizes > 1].sum())
     free_originals(datasets, inputs)
-    return Groups(inputs, own, _labelled(inputs, roots, sizes))
+    return Grouped(inputs, own, _labelled(inputs, roots, sizes))
 
 
 def _may_hash(datasets: Sequence[Dataset], settings: DistanceSettings) -> bool:
@@ -102,10 +102,8 @@ def _link_rows(
 ) -> Ints | None:
     """Collective. The first row of each row's group. A top list lowers the radius in `settings`."""
     job, metric, seed = inputs[0].job, settings.metric, settings.seed or 0
-    sizes, limit = (
-        [rows.total_rows for rows in inputs],
-        square_within(settings.within, metric.distance_of),
-    )
+    sizes = [rows.total_rows for rows in inputs]
+    limit = square_within(settings.within, metric.distance_of)
     if top and top.length > sum(sizes):  # a few tables would not fill it
         top = None
     with job.monitor.phase("plan"):

@@ -35,11 +35,8 @@ class Tables:
 
         def search(rows: Ints) -> None:
             found = room_for(count, count)
-            a, b, distances, _ = found.head(
-                nearest_collisions(self._words, rows, self._shift, rule, found)
-            )
-            pairs = np.empty(len(a), PAIR)
-            pairs["square"], pairs["row_a"], pairs["row_b"] = distances, a, b
+            pairs = np.empty(nearest_collisions(self._words, rows, self._shift, rule, found), PAIR)
+            pairs["row_a"], pairs["row_b"], pairs["square"], _ = found.head(len(pairs))
             best.keep(best_of([pairs], count))
 
         self._for_tables(_TRIAL, _TRIAL_TABLES, search)
