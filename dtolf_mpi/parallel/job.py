@@ -50,7 +50,7 @@ class Job:
         self.partitions_per_rank: int | None = None  # None: chosen from the input's size
         self.is_stopped = False
         self.whole: Job | None = None  # the job that this one is a `part` of
-        self.monitor = Monitor()
+        self.monitor = Monitor(warns=team.rank == 0)
         self.checkpoint = Checkpoint(team, self.monitor)
         self._limit_memory(None, None)
 
@@ -116,11 +116,14 @@ class Job:
         """
         part = copy(self)
         part.team, part.threads = (Team(None), 1) if is_alone else (self.team, self.threads)
-        part.budget, part.whole = self.budget.share(self.threads if is_alone else 1), self
-        part.monitor = Monitor()
+        part.budget = self.budget.share(self.threads if is_alone else 1)
+        part.whole = self.whole or self
+        part.monitor = Monitor(warns=self.monitor.warns and not is_alone)
         part.checkpoint = Checkpoint(part.team, part.monitor)
         yield part
         self.monitor.count_all(part.monitor.counts)
+        if not is_alone:
+            self.monitor.warns = part.monitor.warns
 
     def fit_tasks(self, size: int, purpose: str) -> None:
         """Use no more threads than can each have `size` bytes, and refuse if not even one can."""
