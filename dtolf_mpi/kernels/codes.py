@@ -41,6 +41,23 @@ def columns_of(codes: Indices) -> Array:
     return codes.view(np.uint8)[:, :-4]
 
 
+def codes_of(columns: Array) -> Indices:
+    """The codes of (point, column) bytes."""
+    codes = np.zeros((len(columns), words_for(columns.shape[1])), np.int32)
+    columns_of(codes)[:, : columns.shape[1]] = columns
+    _set_norms(codes, codes.view(np.uint8))
+    return codes
+
+
+@kernel
+def _set_norms(codes: Indices, columns: Array) -> None:
+    for row in range(len(codes)):
+        norm = np.int32(0)
+        for column in range(columns.shape[1] - 4):
+            norm = np.int32(norm + np.int32(columns[row, column]) * np.int32(columns[row, column]))
+        codes[row, codes.shape[1] - 1] = norm
+
+
 @kernel
 def centre_rows(
     points: Array, centre: Floats, scale: float, clip: float, centred: Floats, norms: Floats
@@ -61,17 +78,13 @@ def _sum_of_squares(values: Floats) -> float:
 
 
 @kernel
-def round_rows(values: Floats, factor: float, codes: Indices, columns: Array) -> None:
-    """Fill the codes, whose bytes are `columns`, and leave what rounding took off in `values`."""
+def round_rows(values: Floats, factor: float, columns: Array) -> None:
+    """Round to bytes around 128, and leave what the rounding took off in `values`."""
     for row in range(len(values)):
-        norm = np.int32(0)
         for column in range(values.shape[1]):
             steps = smaller(larger(values[row, column] * factor, -128.0), 127.0)
             whole = np.rint(steps)
-            code = np.int32(np.int32(whole) + 128)
-            values[row, column], columns[row, column] = steps - whole, code
-            norm = np.int32(norm + code * code)
-        codes[row, codes.shape[1] - 1] = norm
+            values[row, column], columns[row, column] = steps - whole, np.int32(whole) + 128
 
 
 def in_groups(space: Space, codes: Indices) -> Indices:

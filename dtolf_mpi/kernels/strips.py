@@ -4,6 +4,9 @@ Before two tiles meet, each code gets a *height*: its product with the step u fr
 b's tile to that of a's. By Cauchy and Schwarz, two codes whose heights differ by h have a square
 of at least h^2 / |u|^2, whatever u is. So a strip skips each group that lies too far below it.
 Heights are whole numbers, and a bound that equals a limit skips nothing.
+
+A code's *head* is its first few columns. Those give a part of its square, so where no pair of a
+strip and a group passes on the heads, the other columns are never read.
 """
 
 from typing import Any, NamedTuple
@@ -19,7 +22,14 @@ from dtolf_mpi.kernels.bytewise import (
     load_by_row,
     load_repeated,
 )
-from dtolf_mpi.kernels.codes import VECTORS, add_strip, fill_strip, finish_squares, room_for_strip
+from dtolf_mpi.kernels.codes import (
+    SPARE_ROWS,
+    VECTORS,
+    add_strip,
+    fill_strip,
+    finish_squares,
+    room_for_strip,
+)
 from dtolf_mpi.kernels.jit import helper, kernel, signed, unsigned
 from dtolf_mpi.kernels.lanes import (
     LANES,
@@ -36,6 +46,7 @@ from dtolf_mpi.kernels.pairs import PairBuffer
 from dtolf_mpi.kernels.space import Space, sums_squares
 from dtolf_mpi.kernels.tiles import Margin, Side, coarse_limit, decide_pair, prefetch_row
 
+_CREDIT = 16  # groups
 _PREFETCHED = 64  # hits of a strip
 SURELY = 1 + 2.0**-40  # covers the rounding of a bound
 
@@ -43,27 +54,35 @@ SURELY = 1 + 2.0**-40  # covers the rounding of a bound
 class Coded(NamedTuple):
     """A block's codes, in tiles. Each tile starts at a multiple of LANES."""
 
-    codes: Indices
-    columns: Array  # the same memory, as bytes
+    columns: Array  # (location, byte)
     starts: Ints  # (tile + 1,)
     centres: Array  # (tile, byte)
 
 
-class Scratch(NamedTuple):
+class Stage(NamedTuple):
+    """The whole codes or their heads, with room to filter them."""
+
+    codes: Indices  # of the first block
+    groups: Indices  # of the second
     strip: Indices
     halves: Indices  # (2, row of the strip, word): see `_may_pass`
     totals: Indices  # (VECTORS * LANES,)
+
+    @staticmethod
+    def of(rows: Rows, codes: Indices, groups: Indices) -> "Stage":
+        strip, totals = room_for_strip(rows, groups), np.empty(VECTORS * LANES, np.int32)
+        return Stage(codes, groups, strip, np.empty((2, *strip.shape[1:]), np.int32), totals)
+
+
+class Scratch(NamedTuple):
     hits: Indices  # (pair of a strip, 3): the row, the point and their coarse square
     heights: Floats  # (group of a tile,): the greatest
     reaches: Floats  # (group of a tile,): a larger difference in height rules its pairs out
 
     @staticmethod
-    def of(rows: Rows, groups: Indices, width: int) -> "Scratch":
+    def of(width: int) -> "Scratch":
         """For tiles of at most `width` points."""
-        strip = room_for_strip(rows, groups)
-        shapes = (2, *strip.shape[1:]), VECTORS * LANES, (strip.shape[1] * width, 3)
-        halves, totals, hits = (np.empty(shape, np.int32) for shape in shapes)
-        return Scratch(strip, halves, totals, hits, np.empty(width), np.empty(width))
+        return Scratch(np.empty((SPARE_ROWS * width, 3), np.int32), *np.empty((2, width)))
 
 
 @kernel
@@ -71,7 +90,7 @@ def decide_codes(
     rows: Rows,
     sides: tuple[Side, Side],
     coded: tuple[Coded, Coded],
-    groups: Indices,
+    stages: tuple[Stage, Stage],
     tile_pairs: Ints,
     is_one_block: bool,
     limit: float,
@@ -81,13 +100,13 @@ def decide_codes(
     place: Ints,
     found: PairBuffer,
 ) -> None:
-    """As `decide_tile`, for some pairs of tiles. `groups` has the codes of the second block.
+    """As `decide_tile`, for some pairs of tiles. The first stage may have no codes.
 
     `place` holds the row of the tile to go on from, the pairs recorded, and the pair of tiles.
     """
     (a, b), (own, theirs), size = sides, coded, place[1]
     least: Any = np.int32(coarse_limit(margin, limit))
-    points = LANES // len(rows)
+    points, (heads, whole), space = LANES // len(rows), stages, margin.space
     while place[2] < len(tile_pairs) and size < found.room:
         tile, other = tile_pairs[place[2], 0], tile_pairs[place[2], 1]
         start, stop = own.starts[tile], own.starts[tile + 1]
@@ -103,27 +122,34 @@ def decide_codes(
             _, high, most = _extent(b, theirs, at, min(at + points, stop_b), ends)
             scratch.heights[group] = high
             scratch.reaches[group] = np.sqrt(length * max(most, least)) * surely
+        # The heads are tried for as long as they rule out enough groups to pay for themselves.
+        credit = _CREDIT * len(whole.strip) if len(heads.codes) else 0
         while first < stop and size < found.room:
             last, low, reach, is_filled = min(first + VECTORS * len(rows), stop), 0.0, 0.0, False
             if may_skip:
                 low, _, most = _extent(a, own, first, last, ends)
                 reach = np.sqrt(length * max(most, least)) * surely
             skipped = (first - first_b) // points if is_one_block and tile == other else 0
-            hits = 0
+            hits, has_heads = 0, False
             for group in range(unsigned(skipped), unsigned(group_count)):
                 if may_skip and low - scratch.heights[group] > larger(
                     reach, scratch.reaches[group]
                 ):
                     continue
-                if not is_filled:
-                    fill_strip(margin.space, rows, own.codes, first, scratch.strip)
-                    _fill_halves(margin.space, rows, a.limits[first:], least, scratch)
-                    is_filled = True
                 at = first_b + signed(group) * points
-                codes = groups[unsigned(at) // unsigned(points)]
-                if _may_pass(margin.space, rows, b, at, codes, scratch):
+                if credit > 0:
+                    if not has_heads:
+                        _fill(space, rows, heads, first, a.limits, least)
+                    credit, has_heads = credit - len(heads.strip), True
+                    if not _may_pass(space, rows, heads, b, at):
+                        credit += len(whole.strip)
+                        continue
+                if not is_filled:
+                    _fill(space, rows, whole, first, a.limits, least)
+                is_filled = True
+                if _may_pass(space, rows, whole, b, at):
                     corner = first, at, stop_b
-                    hits = _add_hits(margin.space, rows, sides, corner, codes, least, scratch, hits)
+                    hits = _add_hits(space, rows, whole, sides, corner, least, scratch.hits, hits)
             for hit in scratch.hits[:hits]:
                 i, j, square = signed(hit[0]), signed(hit[1]), hit[2]
                 is_pair = i < last and (i < j or not is_one_block)
@@ -136,39 +162,45 @@ def decide_codes(
 
 
 @helper
-def _fill_halves(space: Space, rows: Rows, limits: Indices, least: int, scratch: Scratch) -> None:
+def _fill(space: Space, rows: Rows, stage: Stage, first: int, limits: Indices, least: int) -> None:
+    fill_strip(space, rows, stage.codes, first, stage.strip)
     for row in range(VECTORS * len(rows)):
-        half = (max(limits[row], least) >> 1) + 1
-        start = half - (scratch.strip[len(scratch.strip) - 1, row, 0] >> 1)
+        half = (max(limits[first + row], least) >> 1) + 1
+        start = half - (stage.strip[len(stage.strip) - 1, row, 0] >> 1)
         for word in range(len(rows)):
-            scratch.halves[0, row, word] = start if sums_squares(space) else 0
-            scratch.halves[1, row, word] = half
+            stage.halves[0, row, word] = start if sums_squares(space) else 0
+            stage.halves[1, row, word] = half
 
 
 @helper
-def _may_pass(space: Space, rows: Rows, b: Side, at: int, group: Indices, scratch: Scratch) -> bool:
+def _may_pass(space: Space, rows: Rows, stage: Stage, b: Side, at: int) -> bool:
     """Whether a square of the strip and the group may be within a limit. If so, store the totals.
 
     A square is within the limit l where the product, less half of both norms, plus l / 2 is not
     negative. The row's part of that is what its totals start from. Every half is rounded so that
     the sum can only grow.
     """
-    own = _by_vector(rows, scratch.halves, 0)
-    w, x, y, z = add_strip(space, rows, scratch.strip, group, own)
+    own, group = _by_vector(rows, stage.halves, 0), stage.groups[_group_of(rows, at)]
+    w, x, y, z = add_strip(space, rows, stage.strip, group, own)
     if sums_squares(space):
         best = larger(larger(w, x), larger(y, z))
         if b.nearest.shape[1]:
-            own = _by_vector(rows, scratch.halves, 1)
+            own = _by_vector(rows, stage.halves, 1)
             bare = larger(larger(w - own[0], x - own[1]), larger(y - own[2], z - own[3]))
             theirs = halved(load_by_point(rows, b.limits, at)) + splat(np.int32(1))
             best = larger(best, bare + theirs)
-        if greatest_word(best - halved(load(group, (len(scratch.strip) - 1) * LANES))) < 0:
+        if greatest_word(best - halved(load(group, (len(stage.strip) - 1) * LANES))) < 0:
             return False
-    store(scratch.totals, 0, w)
-    store(scratch.totals, LANES, x)
-    store(scratch.totals, 2 * LANES, y)
-    store(scratch.totals, 3 * LANES, z)
+    store(stage.totals, 0, w)
+    store(stage.totals, LANES, x)
+    store(stage.totals, 2 * LANES, y)
+    store(stage.totals, 3 * LANES, z)
     return True
+
+
+@helper
+def _group_of(rows: Rows, point: int) -> int:
+    return unsigned(point) // unsigned(LANES // len(rows))
 
 
 @helper
@@ -187,33 +219,34 @@ def _by_vector(rows: Rows, halves: Indices, kind: int) -> Any:
 def _add_hits(
     space: Space,
     rows: Rows,
+    stage: Stage,
     sides: tuple[Side, Side],
     corner: tuple[int, int, int],
-    group: Indices,
     least: int,
-    scratch: Scratch,
+    listed: Indices,
     hits: int,
 ) -> int:
     """List the pairs within a limit. Their points are fetched while the strip goes on."""
     (a, b), (first, at, stop), count = sides, corner, len(rows)
     theirs = larger(load_by_point(rows, b.limits, at), splat(least))
+    group = stage.groups[_group_of(rows, at)]
     for vector in range(VECTORS):
-        start = load_repeated(rows, scratch.halves, vector * count * count)
-        totals = load(scratch.totals, vector * LANES) - start
-        squares = finish_squares(space, rows, scratch.strip, group, vector, totals)
+        start = load_repeated(rows, stage.halves, vector * count * count)
+        totals = load(stage.totals, vector * LANES) - start
+        squares = finish_squares(space, rows, stage.strip, group, vector, totals)
         lanes = at_most(
             squares, larger(load_by_row(rows, a.limits, first + vector * count), theirs)
         )
-        store(scratch.totals, vector * LANES, squares)
+        store(stage.totals, vector * LANES, squares)
         while lanes:
             lane, lanes = first_lane(lanes), without_first(lanes)
             j, hit = (
                 at + lane // (count * count) * count + lane % count,
-                scratch.hits[unsigned(hits)],
+                listed[unsigned(hits)],
             )
             if j < stop:
                 hit[0], hit[1] = first + vector * count + lane // count % count, j
-                hit[2], hits = scratch.totals[unsigned(vector * LANES + lane)], hits + 1
+                hit[2], hits = stage.totals[unsigned(vector * LANES + lane)], hits + 1
                 if hits < _PREFETCHED:
                     prefetch_row(b.points, j)
     return hits

@@ -58,6 +58,8 @@ def into_buckets(
     per_rank = job.partitions_per_rank or max(
         -(-rows // (job.team.size * size)), for_threads, min(job.team.size, 2)
     )
+    if job.team.size % 2 == 0 and not job.partitions_per_rank:
+        per_rank += per_rank % 2  # two ranks that swap buckets can then share their pairs evenly
 
     def choose() -> _Buckets:
         count = per_rank * job.team.size

@@ -1,15 +1,16 @@
 """Comparing two blocks of vectors: filter coarsely, then decide in float64."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from dtolf_mpi.arrays import Floats, Ints
-from dtolf_mpi.kernels.codes import SPARE_ROWS, rows_for
+from dtolf_mpi.kernels.codes import SPARE_ROWS, codes_of, columns_of, rows_for
 from dtolf_mpi.kernels.lanes import LANES
 from dtolf_mpi.kernels.lists import UNBOUNDED, Rows
 from dtolf_mpi.kernels.pairs import PairBuffer, room_for
-from dtolf_mpi.kernels.strips import SURELY, Coded, Scratch, decide_codes
+from dtolf_mpi.kernels.strips import SURELY, Coded, Scratch, Stage, decide_codes
 from dtolf_mpi.kernels.tiles import Side, decide_tile, exact_squares, set_limits
 from dtolf_mpi.search.blocks.block import Block, fixed_tiles, margin_between
 from dtolf_mpi.search.blocks.clusters import means_of
@@ -111,14 +112,22 @@ class BlockPair:
         self, sides: tuple[Side, Side], limit: Limit, place: Ints, found: PairBuffer
     ) -> Iterator[None]:
         """As `_scan_tiles`."""
-        (a, b), centres, rows = (self._a, self._b), self._centres(), rows_for(self._filter.space)
-        first, second = (
-            Coded(block.factors, block.factors.view(np.uint8), block.starts, own)
+        filter, a, b, centres = self._filter, self._a, self._b, self._centres()
+        assert isinstance(filter, Uint8Filter)
+        rows, head = rows_for(filter.space), 0 if self._is_narrow else filter.head
+        heads = [
+            codes_of(columns_of(each.factors[: None if head else 0])[:, :head]) for each in (a, b)
+        ]
+        stages = tuple(
+            Stage.of(rows, own, filter.opposite(theirs))
+            for own, theirs in (heads, (a.factors, b.factors))
+        )
+        coded = tuple(
+            Coded(block.factors.view(np.uint8), block.starts, own)
             for block, own in zip((a, b), centres, strict=True)
         )
-        groups, tile_pairs = self._filter.opposite(b.factors), self._nearest_first(*centres)
-        scratch = Scratch.of(rows, groups, _widest(b))
-        given = rows, sides, (first, second), groups, tile_pairs, a is b
+        tile_pairs, scratch = self._nearest_first(*centres), Scratch.of(_widest(b))
+        given: Any = rows, sides, coded, stages, tile_pairs, a is b
         while place[2] < len(tile_pairs):
             yield decide_codes(*given, limit(), self._margin, SURELY, scratch, place, found)
 

@@ -6,7 +6,7 @@ All the arithmetic is in whole numbers, so copies get the same cluster on any ra
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Indices, Ints, block_rows
-from dtolf_mpi.kernels.codes import SPARE_ROWS, columns_of, in_groups, square_codes
+from dtolf_mpi.kernels.codes import SPARE_ROWS, codes_of, columns_of, in_groups, square_codes
 from dtolf_mpi.kernels.lanes import LANES
 from dtolf_mpi.kernels.space import EUCLIDEAN
 from dtolf_mpi.spill.bins import sort_rows
@@ -19,9 +19,7 @@ def find_centres(codes: Indices, count: int) -> Indices:
     centres = codes[np.arange(count) * len(codes) // count]
     for _ in range(_ROUNDS):
         starts, (by_cluster,) = sort_rows(nearest_centres(codes, centres), len(centres), [codes])
-        means = means_of(columns_of(by_cluster), np.unique(starts))
-        centres = np.empty((len(means), codes.shape[1]), np.int32)
-        columns_of(centres)[:], centres[:, -1] = means, np.square(means, dtype=np.int32).sum(axis=1)
+        centres = codes_of(means_of(columns_of(by_cluster), np.unique(starts)))
     return centres
 
 

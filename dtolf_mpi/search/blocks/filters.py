@@ -12,11 +12,11 @@ import numpy as np
 from dtolf_mpi.arrays import Array, Floats
 from dtolf_mpi.kernels.codes import (
     MOST_COLUMNS,
+    codes_of,
     columns_of,
     in_groups,
     round_rows,
     square_codes,
-    words_for,
 )
 from dtolf_mpi.kernels.space import EUCLIDEAN, SUM, Space
 from dtolf_mpi.kernels.words import count_tile
@@ -73,6 +73,7 @@ class Uint8Filter(NamedTuple):
     space: Space
     step: float
     can_be_exact: bool = False  # its centre is whole, and it has every column in steps of 1
+    head: int = 0  # the leading components that are tried first, if any
 
     @staticmethod
     def for_whole_numbers(sample: Floats, space: Space) -> "Uint8Filter | None":
@@ -88,11 +89,11 @@ class Uint8Filter(NamedTuple):
 
     def factors(self, points: Array) -> tuple[Array, float]:
         components, slack = min(self.projection.components, MOST_COLUMNS), 0.0
-        factors = np.zeros((len(points), words_for(components)), np.int32)
+        columns = np.empty((len(points), components), np.uint8)
         for own, norms, y in self.projection.parts(points, _BYTE_CLIP):
             is_exact = self.can_be_exact and _are_small_and_whole(points[own], y, norms)
             y = np.ascontiguousarray(y[:, :components])
-            round_rows(y, 1 / self.step, factors[own], factors[own].view(np.uint8))
+            round_rows(y, 1 / self.step, columns[own])
             if is_exact:
                 continue
             is_euclidean = self.space.power == 2  # then einsum is three times as fast
@@ -100,7 +101,7 @@ class Uint8Filter(NamedTuple):
             # Each of the steps has rounded in float64 too, by far less than this.
             rounding = (points.shape[1] + 256) * 2.0**-48 * (np.sqrt(norms.max()) / self.step + 1)
             slack = max(slack, float(moved.max()) * (1 + 1e-6) + components * rounding)
-        return factors, slack
+        return codes_of(columns), slack
 
     def _norms(self, rows: Floats) -> Floats:
         return np.linalg.norm(rows, self.space.power, axis=1)
