@@ -12,6 +12,7 @@ from dtolf_mpi.search.blocks.projection import Projection
 from dtolf_mpi.search.settings import Demand
 
 _QUERIES, _TARGETS = 256, 2048  # for trying the filters out
+_GROUP_PAIRS = 24  # a strip and a group have 64 pairs, but near ones tend to pass together
 _PREFIXES = (8, 16, 24, 32, 48, 64, 96, 128, 160, 192, 256)
 
 
@@ -27,16 +28,23 @@ _COMPONENT_COSTS = {
 }
 
 
-def _filter_cost(filter: Filter) -> float:
+def _filter_cost(filter: Filter, components: int = 0) -> float:
+    """Of a pair, on all the filter's components or only on the first few."""
     is_matrix = filter.space.norm == SUM_OF_SQUARES and has_matrix_products()
     in_bytes, in_floats = _COMPONENT_COSTS["ummla" if is_matrix else byte_instruction()]
+    components = components or filter.projection.components
     if isinstance(filter, Float32Filter):
-        return 0.5 + in_floats * filter.projection.components
-    return 0.15 + in_bytes * filter.projection.components
+        return 0.5 + in_floats * components
+    return (0.12 if filter.space.norm == SUM_OF_SQUARES else 0.4) + in_bytes * components
 
 
-def _decision_cost(columns: int) -> float:
-    return 60 + 0.3 * columns
+def _decision_cost(row_bytes: int) -> float:
+    return 50 + 0.07 * row_bytes
+
+
+def _product_cost(products: float) -> float:
+    """Of a matrix product in float64."""
+    return 0.08 * products
 
 
 def _leaf_cost(columns: int) -> float:
@@ -50,8 +58,11 @@ class Trial:
     It is Euclidean in any space, which is near enough for a choice.
     """
 
-    def __init__(self, samples: list[Floats], rows: int, demand: Demand, space: Space) -> None:
-        self._rows, self._k, self._space = rows, demand.k, space
+    def __init__(
+        self, samples: list[Floats], rows: int, row_bytes: int, demand: Demand, space: Space
+    ) -> None:
+        self._rows, self._row_bytes, self._k, self._space = rows, row_bytes, demand.k, space
+        self._heads: dict[int, float] = {}  # components, and the share of groups that pass on them
         self._exact = Uint8Filter.for_whole_numbers(_thinned(samples[-1], _QUERIES), space)
         self._is_euclidean = space.norm == SUM_OF_SQUARES
         self._whole = Projection.around(np.concatenate([_thinned(s, _QUERIES) for s in samples]))
@@ -64,7 +75,7 @@ class Trial:
         squares[~self._are_apart] = np.inf
         # Limits start loose, so on average they hold several times what is wanted.
         if demand.k:
-            self._limits = _nth(squares, 3 * demand.k * len(self._targets) // rows)
+            self._limits = _nth(squares, 2 * demand.k * len(self._targets) // rows)
         else:
             limit = _nth(squares.reshape(1, -1), int(16 * demand.fraction * squares.size)).item()
             if self._is_euclidean:
@@ -76,19 +87,22 @@ class Trial:
         columns = self._whole.components
         least, best = self._cheapest(self._whole, self._queries, self._targets)
         if self._exact:  # a pair that passes needs no sum of its own
-            cost = _filter_cost(self._exact) + self._passing_cost(self._squares, 0, columns=0)
+            cost = _filter_cost(self._exact) + self._passing(self._squares, 0) * _decision_cost(0)
             least, best = (cost, self._exact) if cost < least else (least, best)
-        if not self._is_euclidean:  # a rotation would change the distances
+        # A rotation would change other distances, and in a small job costs more than it saves.
+        planning = _product_cost(columns * min(columns, 1024) * (len(self._sample) + 4 * columns))
+        if not self._is_euclidean or least * self._rows**2 / 2 < 4 * planning:
             return least * self._rows / 2, best
         axes = _leading_axes(self._sample)
         queries, targets = self._queries @ axes, self._targets @ axes
         for prefix in (each for each in _PREFIXES if each <= min(axes.shape[1], columns - 1)):
             projection = self._whole.onto(axes[:, :prefix])
             cost, filter = self._cheapest(projection, queries[:, :prefix], targets[:, :prefix])
-            if cost < least:
-                least, best = cost, filter
-            in_bytes = _filter_cost(Uint8Filter(projection, self._space, 1.0))
-            if min(in_bytes, _filter_cost(Float32Filter(projection))) > 0.8 * least:
+            rotating = _product_cost(columns * prefix) / (self._rows / 2)
+            if cost + rotating < least:
+                least, best = cost + rotating, filter
+            in_bytes, _ = self._with_head(Uint8Filter(projection, self._space, 1.0))
+            if min(in_bytes, _filter_cost(Float32Filter(projection))) + rotating > 0.8 * least:
                 # More components could gain little.
                 break
         return least * self._rows / 2, best
@@ -108,25 +122,39 @@ class Trial:
         """The cost of a pair under the best filter, given the projected points."""
         squares = self._squares if projection is self._whole else _squares(queries, targets)
         costs: list[tuple[float, Filter]] = []
-        columns = self._whole.components
+        deciding, shares = _decision_cost(self._row_bytes), []
         if self._is_euclidean:
-            costs.append((self._passing_cost(squares, 0, columns), Float32Filter(projection)))
+            filter: Filter = Float32Filter(projection)
+            costs.append((_filter_cost(filter) + self._passing(squares, 0) * deciding, filter))
         sizes = np.abs(_thinned(targets, 256).T)
         # Fine steps clip the tails, and a clipped point seems near to many.
         for place in (sizes.shape[1] * 99 // 100, sizes.shape[1]):
             step = max(float(_nth(sizes, place).max()) / 127, 2.0**-20)
-            coarse, edge = squares.copy(), 127 * step
-            clipped = (np.abs(queries) > edge).any(axis=1)
-            coarse[clipped] = _squares(*(x.clip(-edge, edge) for x in (queries[clipped], targets)))
-            cost = self._passing_cost(coarse, 0.7 * step * projection.components**0.5, columns)
-            costs.append((cost, Uint8Filter(projection, self._space, step)))
-        return min(((cost + _filter_cost(f), f) for cost, f in costs), key=lambda each: each[0])
+            coarse, edge = squares, 127 * step
+            if (clipped := (np.abs(queries) > edge).any(axis=1)).any():
+                ends, coarse = (
+                    (x.clip(-edge, edge) for x in (queries[clipped], targets)),
+                    coarse.copy(),
+                )
+                coarse[clipped] = _squares(*ends)
+            shares.append(self._passing(coarse, 0.6 * step * projection.components**0.5))
+            cost, filter = self._with_head(Uint8Filter(projection, self._space, step))
+            costs.append((cost + shares[-1] * deciding, filter))
+        if projection.rotation is not None:
+            self._heads[projection.components] = 1 - (1 - min(shares)) ** _GROUP_PAIRS
+        return min(costs, key=lambda each: each[0])
 
-    def _passing_cost(self, coarse: Floats, slack: float, columns: int) -> float:
-        """The cost of deciding the pairs that a filter lets through, spread over all pairs."""
+    def _with_head(self, filter: Uint8Filter) -> tuple[float, Uint8Filter]:
+        """The filter with the best of the prefixes so far as its head, after the cost of a pair."""
+        whole = _filter_cost(filter)
+        costs = [(_filter_cost(filter, n) + share * whole, n) for n, share in self._heads.items()]
+        cost, head = min([(whole, 0), *costs])
+        return cost, filter._replace(head=head)
+
+    def _passing(self, coarse: Floats, slack: float) -> float:
+        """The share of all pairs that a filter lets through."""
         limits = np.square(np.sqrt(np.maximum(self._limits, 0)) + slack)
-        passing = np.count_nonzero((coarse <= limits[:, None]) & self._are_apart) / coarse.size
-        return passing * _decision_cost(columns)
+        return np.count_nonzero((coarse <= limits[:, None]) & self._are_apart) / coarse.size
 
     def _leaves_in_reach(self, stride: int) -> float:
         tree, _ = index_points(self._targets[::stride])
@@ -149,7 +177,10 @@ def _nth(squares: Floats, place: int) -> Floats:
 
 
 def _squares(a: Floats, b: Floats) -> Floats:
-    return np.square(a).sum(axis=1)[:, None] + np.square(b).sum(axis=1) - 2 * a @ b.T
+    squares = -2 * a @ b.T
+    squares += np.einsum("ij,ij->i", a, a)[:, None]
+    squares += np.einsum("ij,ij->i", b, b)
+    return squares
 
 
 def _leading_axes(points: Floats) -> Floats:
@@ -159,5 +190,6 @@ def _leading_axes(points: Floats) -> Floats:
     narrow = (points - points.mean(axis=0)).astype(np.float32)
     is_tall = narrow.shape[1] <= 1024
     narrow = narrow if is_tall else _thinned(narrow, 1024).T
-    axes = np.linalg.eigh((narrow.T @ narrow).astype(np.float64))[1][:, ::-1][:, : _PREFIXES[-1]]
+    narrow /= max(np.abs(narrow).max(), 1e-30)
+    axes = np.linalg.eigh(narrow.T @ narrow)[1][:, ::-1][:, : _PREFIXES[-1]].astype(np.float64)
     return np.ascontiguousarray(axes) if is_tall else np.linalg.qr(narrow @ axes)[0]

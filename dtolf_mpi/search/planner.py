@@ -9,6 +9,7 @@ from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.data.signatures import Hashes, SignatureLayout, choose_width, sign
 from dtolf_mpi.data.vectors import Vectors, as_vectors, measure_vectors, note_a_dominant_column
 from dtolf_mpi.errors import InputError
+from dtolf_mpi.partition.buckets import storage_of
 from dtolf_mpi.partition.footprint import Footprint, start_job
 from dtolf_mpi.search.blocks.engine import Blocks
 from dtolf_mpi.search.blocks.filters import Uint8Filter, VectorFilter
@@ -127,7 +128,9 @@ def choose_engine(inputs: Sequence[Dataset], settings: SearchSettings, demand: D
         samples = [as_floats(rows.sample(_SAMPLE, values)) for rows in inputs]
         best = None
         if job.team.rank == 0:
-            trial = Trial(samples, inputs[-1].total_rows, demand, space)
+            targets = inputs[-1]
+            row_bytes = targets.columns * storage_of(targets.no_rows, False).itemsize
+            trial = Trial(samples, targets.total_rows, row_bytes, demand, space)
             cost, best = trial.best_filter()
             if settings.engine == "auto" and trial.are_boxes_cheaper(cost):
                 best = None

@@ -28,16 +28,18 @@ class Block(NamedTuple):
     def of(filter: Filter, points: Array) -> tuple["Block", Ints]:
         """Also returns its order: with near points in a tile, the first tiles give tight limits."""
         (factors, slack), edges = filter.factors(points), np.array([0, len(points)])
+        # With short codes, more of them fit, and starting a tile would show.
+        size = TILE * (2 if isinstance(filter, Uint8Filter) and factors.shape[1] <= 33 else 1)
         if len(points) <= TILE:
             order = np.arange(len(points))
         elif isinstance(filter, Uint8Filter):
-            count = min(3 * len(points) // (2 * TILE) + 1, _MOST_CLUSTERS)
+            count = min(3 * len(points) // (2 * size) + 1, _MOST_CLUSTERS)
             sample = factors[:: max(1, len(points) // (count * _SAMPLED))].copy()
             labels = nearest_centres(factors, find_centres(sample, count))
             edges, (order,) = sort_rows(labels, count, [np.arange(len(points))])
         else:
             order = near_together(filter.components_of(factors))
-        return Block(points[order], factors[order], slack, _tile_starts(edges)), order
+        return Block(points[order], factors[order], slack, _tile_starts(edges, size)), order
 
     def part(self, own: slice | Ints) -> "Block":
         points = self.points[own]
@@ -53,10 +55,8 @@ class Block(NamedTuple):
         """For each location, a square within which it has k others, from those of its own tile."""
         count, margin = len(self.points), margin_between(filter, self, self)
         bounds, least = np.full(count, np.inf), min(max(4 * k, TILE // 2), count)
-        room = np.empty(
-            (TILE + SPARE_ROWS + 1) * (min(max(least, TILE), count) + LANES), np.float32
-        )
-        for start, stop in pairwise(self.starts.tolist() if count > k else ()):
+        room = np.empty((TILE + SPARE_ROWS + 1) * (max(least, TILE) + LANES), np.float32)
+        for start, stop in pairwise(_tile_starts(self.starts, TILE).tolist() if count > k else ()):
             width, own = max(stop - start, least), slice(start, stop)
             first = min(max((start + stop - width) // 2, 0), count - width)
             around = slice(first, first + width)
@@ -79,14 +79,14 @@ def fixed_tiles(count: int, size: int) -> Ints:
     return np.append(np.arange(0, count, size), count)
 
 
-def _tile_starts(edges: Ints) -> Ints:
+def _tile_starts(edges: Ints, size: int) -> Ints:
     """Each cluster is cut into even tiles, at the nearest multiples of LANES."""
     count = int(edges[-1])
     edges = np.unique(np.minimum((edges + LANES // 2) // LANES, -(-count // LANES))[:-1]).tolist()
     starts = [
         start + (stop - start) * part // parts
         for start, stop in pairwise([*edges, -(-count // LANES)])
-        for parts in [-(-(stop - start) * LANES // TILE)]
+        for parts in [-(-(stop - start) * LANES // size)]
         for part in range(parts)
     ]
     return np.append(LANES * np.array(starts, np.int64), count)
