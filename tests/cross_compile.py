@@ -2,6 +2,7 @@
 
 It reads from stdin what `portable_jobs.py --record` writes. The NUMBA_* variables name the
 processor and the cache, and must be those of the run that is to load the kernels.
+With --assembly, it prints that of the byte filter instead.
 """
 
 import pickle
@@ -11,6 +12,7 @@ from importlib import import_module
 from llvmlite import binding
 
 TRIPLE = "x86_64-unknown-linux-gnu"
+ROWS_AT = {"_square_codes": 1, "decide_codes": 0}
 
 
 def aim_at_x86():
@@ -29,11 +31,25 @@ def compile_recorded(stream):
 
     while stream.peek(1):
         module, name, signature = pickle.load(stream)
-        if name == "_square_codes":  # only Arm has an instruction for two rows
-            signature = signature[0], typeof(bytewise.ONE_ROW), *signature[2:]
+        if name in ROWS_AT:  # only Arm has an instruction for two rows
+            at = ROWS_AT[name]
+            signature = *signature[:at], typeof(bytewise.ONE_ROW), *signature[at + 1 :]
         jit._compile(getattr(import_module(module), name).__wrapped__, signature)
+
+
+def print_byte_filter():
+    import numba
+    import numpy as np
+
+    from dtolf_mpi.kernels import bytewise, codes, jit, space
+
+    words = (np.empty([2] * axes, np.int32) for axes in (2, 3, 3))
+    given = space.EUCLIDEAN, bytewise.ONE_ROW, *words, np.empty(2, np.float32)
+    compiled = numba.njit(codes._square_codes.__wrapped__, **jit._OPTIONS)
+    compiled.compile(signature := tuple(map(numba.typeof, given)))
+    print(compiled.inspect_asm(signature))
 
 
 if __name__ == "__main__":
     aim_at_x86()
-    compile_recorded(sys.stdin.buffer)
+    print_byte_filter() if "--assembly" in sys.argv else compile_recorded(sys.stdin.buffer)

@@ -338,6 +338,13 @@ def kill_one_rank(phase, *arguments):
     main()
 
 
+def rankings_in_rounds(first, count):
+    import block_cases
+
+    for seed in range(int(first), int(first) + int(count)):
+        block_cases.check(seed, comm)
+
+
 def rankings(first, count):
     import ranking_cases
 

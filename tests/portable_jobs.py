@@ -56,6 +56,8 @@ def _jobs():
         yield f"neighbours-{metric}.h5", f"neighbours {rows} --metric {metric} -k 4"
     for name in ("float32", "uint8"):
         yield f"{name}-filter.h5", "scores @wide --engine blocks"
+    yield "uint8-rounds.csv", "outliers @clustered --rank-by k-distance --engine blocks"
+    yield "uint8-manhattan.csv", "pairs @wide --metric manhattan --engine blocks"
     for scale in ("standard", "robust", "minmax"):
         yield f"scale-{scale}.parquet", f"scores @plain --scale {scale} --engine boxes"
     yield "periodic.csv", "outliers @plain --periodic 3,4,5 --explain"  # only boxes wrap
@@ -93,6 +95,9 @@ def write_inputs(folder):
     inputs["zeros"] = random.integers(0, 2, (500, 4)) * [1.0, -1.0, 0.0, -0.0]
     inputs["other-zeros"] = np.where(inputs["zeros"] == 0, -inputs["zeros"], inputs["zeros"])
     inputs["wide"] = random.normal(size=(600, 8)).repeat(5, 1) + random.random((600, 40))
+    inputs["clustered"] = np.tile(inputs["wide"], (14, 1)) * 9 + np.random.default_rng(1).random(
+        (8400, 40)
+    )
     inputs["codes"] = random.integers(0, 4, (60, 24), np.uint8).repeat(10, 0)
     inputs["codes"] ^= random.random((600, 24)) < 0.05
     for name, rows in (("", 900), ("-new", 300)):

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -110,3 +111,21 @@ def test_hardly_a_kernel_is_left_to_compile_under_emulation(results):
     """Each takes many seconds there. A few may be for x86 alone."""
     _, missed = results
     assert len(missed) <= 3, sorted(path.name for path in missed)
+
+
+@pytest.mark.x86
+@pytest.mark.parametrize(
+    ("processor", "features", "instruction"),
+    [
+        ("haswell", "+avx2", r"vpmaddwd\s.*ymm"),
+        ("alderlake", "+avx2,+avxvnni", r"vpdpbusd\s.*ymm"),
+        ("icelake-server", "+avx2,+avx512f,+avx512vnni", r"vpdpbusd\s.*zmm"),
+    ],
+)
+def test_each_x86_gets_its_byte_instruction(processor, features, instruction):
+    """The emulator has no VNNI, so this is all that a test can show of it."""
+    aim = {"NUMBA_CPU_NAME": processor, "NUMBA_CPU_FEATURES": features}
+    script = Path(__file__).with_name("cross_compile.py")
+    assert re.search(
+        instruction, run(sys.executable, script, "--assembly", env=HASWELL | aim).stdout
+    )

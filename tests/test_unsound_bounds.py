@@ -13,6 +13,7 @@ from pathlib import Path
 import conftest
 import numpy as np
 import pytest
+import test_blocks as blocks
 import test_bounds as bounds
 import test_definition as definition
 import test_joins as joins
@@ -133,9 +134,9 @@ def no_margin(factors_and_slack):
     return factors, slack
 
 
-def no_rounding_error(decide, tile, a, b, corner, limit, *rest):
+def no_rounding_error(passing, pair, sides, limit):
     """Shrinking the limit as the kernel shrinks a float32 sum takes that sum as exact."""
-    decide(tile, a, b, corner, limit * (1 - (a.points.shape[1] + 4) * 2.0**-23), *rest)
+    return passing(pair, sides, lambda: limit() * (1 - (sides[0].points.shape[1] + 4) * 2.0**-23))
 
 
 def boxes_a_key_farther(tree):
@@ -144,7 +145,16 @@ def boxes_a_key_farther(tree):
     return tree._replace(low=tree.low + step, high=tree.high - step)
 
 
-LOF = "detectors.lof."
+def limits_one_lower(sides):
+    return tuple(side._replace(limits=side.limits - np.int32(1)) for side in sides)
+
+
+def norms_higher(codes):
+    codes[:, -1] += 4
+    return codes
+
+
+LOF, BLOCKS = "detectors.lof.", "search.blocks."
 SEGMENTS = LOF + "elimination:mark_near_segments"
 REACH = "partition.layout:Layout.within_reach"
 IGNORING_ROWS = passing("members", lambda _: NO_MEMBERS)
@@ -213,6 +223,19 @@ FAULTS = {
             returning(lambda projection: projection._replace(defect=0.0)),
         ),
     ],
+    blocks.test_heights_keep_a_pair_at_exactly_the_limit: [
+        ("heights", BLOCKS + "block_pair:SURELY", lambda _: 1 - 2.0**-40),
+    ],
+    blocks.test_limits_in_registers_keep_every_tie: [
+        ("limits", BLOCKS + "block_pair:decide_codes", passing("sides", limits_one_lower)),
+        ("heads", BLOCKS + "block_pair:codes_of", returning(norms_higher)),
+    ],
+    blocks.test_no_seed_is_below_the_kth_square: [
+        ("seeds", BLOCKS + "block:bound_nearest", passing("count", lambda count: count - 1)),
+    ],
+    blocks.test_a_bound_at_the_floor_stays: [
+        ("floor of rounds", "detectors.distances:_ROUNDING", lambda rounding: -rounding),
+    ],
     bounds.test_byte_codes_are_exact_for_small_whole_numbers_only: [
         ("not whole", "search.blocks.filters:_are_small_and_whole", passing("points", np.rint)),
     ],
@@ -239,7 +262,7 @@ FAULTS = {
         ("crowded", "detectors.settings:Settings.are_crowded", returning(np.zeros_like)),
     ],
     pairs.test_float32_pairs_at_exactly_the_radius_equal_brute_force: [
-        ("rough sum", "search.blocks.block_pair:decide_tile", instead(no_rounding_error)),
+        ("rough sum", BLOCKS + "block_pair:BlockPair._passing", instead(no_rounding_error)),
     ],
     pairs.test_both_engines_equal_brute_force: [
         ("band count", "pairs.signatures.bands:Branch.divide", returning(lambda bands: bands[:-1])),
