@@ -58,8 +58,8 @@ def _run_vector_jobs(metric: str) -> None:
     if metric in RECALL_METRICS:
         _run_hashing_jobs(options)
     # These take the filter of bytes, that of floats, and, since all rows tie, sweeps.
-    dense = random.integers(1, 90, (300, 2 if is_angles else 40))
-    kinds: list[Array] = [dense, dense * random.lognormal(0, 4, (300, 1)), np.eye(250)]
+    dense = random.integers(1, 90, (600, 2 if is_angles else 40))  # more than one tile
+    kinds: list[Array] = [dense, dense * random.lognormal(0, 4, (600, 1)), np.eye(250)]
     for rows in kinds[: 1 if is_angles else 3]:
         for typed in (rows * 1.0, rows.astype("f4"), np.ceil(rows).clip(0, 255).astype("u1")):
             _run_jobs(typed, options | {"engine": "blocks"})
