@@ -190,8 +190,12 @@ def test_a_query_that_touches_a_face_finds_the_earlier_row_beyond_it():
     assert_array_equal(neighbours_of(points, 1, "boxes", 4)[1:, 0], np.arange(39))
 
 
-def test_blocks_keep_the_earliest_rows_of_many_ties():
-    """All distances are equal, and a block holds its points in an order of its own."""
+def test_blocks_keep_the_earliest_rows_of_many_ties(monkeypatch):
+    """All distances are equal, and a block of several tiles has an order of its own."""
+    monkeypatch.setattr("dtolf_mpi.search.blocks.block.TILE", 16)
+    monkeypatch.setattr(
+        "dtolf_mpi.search.blocks.block.nearest_centres", lambda codes, _: np.arange(len(codes)) < 9
+    )
     neighbours = neighbours_of(hadamard(64, float), 5, "blocks", 1)
     assert_array_equal(neighbours[5:], [range(5)] * 59)
 

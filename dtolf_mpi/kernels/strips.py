@@ -106,7 +106,7 @@ def decide_codes(
     """
     (a, b), (own, theirs), size = sides, coded, place[1]
     least: Any = np.int32(coarse_limit(margin, limit))
-    points, (heads, whole), space = LANES // len(rows), stages, margin.space
+    points, (heads, whole) = LANES // len(rows), stages
     while place[2] < len(tile_pairs) and size < found.room:
         tile, other = tile_pairs[place[2], 0], tile_pairs[place[2], 1]
         start, stop = own.starts[tile], own.starts[tile + 1]
@@ -115,41 +115,24 @@ def decide_codes(
         # The heights are worth their cost only if the centres are well beyond a usual limit.
         length = np.float64(_height(ends[0], ends) - _height(ends[1], ends))
         usual = max(min(a.limits[start], b.limits[first_b]), least)
-        may_skip = sums_squares(margin.space) and length > 1.5 * usual
-        group_count = (stop_b - first_b + points - 1) // points
-        for group in range(group_count if may_skip else 0):
-            at = first_b + group * points
-            _, high, most = _extent(b, theirs, at, min(at + points, stop_b), ends)
+        has_heights = sums_squares(margin.space) and length > 1.5 * usual
+        for group, at in enumerate(range(first_b, stop_b, points)):
+            high, most = np.inf, 0
+            if has_heights:
+                _, high, most = _extent(b, theirs, at, min(at + points, stop_b), ends)
             scratch.heights[group] = high
             scratch.reaches[group] = np.sqrt(length * max(most, least)) * surely
-        # The heads are tried for as long as they rule out enough groups to pay for themselves.
         credit = _CREDIT * len(whole.strip) if len(heads.codes) else 0
         while first < stop and size < found.room:
-            last, low, reach, is_filled = min(first + VECTORS * len(rows), stop), 0.0, 0.0, False
-            if may_skip:
+            last, low, most = min(first + VECTORS * len(rows), stop), 0.0, 0
+            if has_heights:
                 low, _, most = _extent(a, own, first, last, ends)
-                reach = np.sqrt(length * max(most, least)) * surely
-            skipped = (first - first_b) // points if is_one_block and tile == other else 0
-            hits, has_heads = 0, False
-            for group in range(unsigned(skipped), unsigned(group_count)):
-                if may_skip and low - scratch.heights[group] > larger(
-                    reach, scratch.reaches[group]
-                ):
-                    continue
-                at = first_b + signed(group) * points
-                if credit > 0:
-                    if not has_heads:
-                        _fill(space, rows, heads, first, a.limits, least)
-                    credit, has_heads = credit - len(heads.strip), True
-                    if not _may_pass(space, rows, heads, b, at):
-                        credit += len(whole.strip)
-                        continue
-                if not is_filled:
-                    _fill(space, rows, whole, first, a.limits, least)
-                is_filled = True
-                if _may_pass(space, rows, whole, b, at):
-                    corner = first, at, stop_b
-                    hits = _add_hits(space, rows, whole, sides, corner, least, scratch.hits, hits)
+            reach = np.sqrt(length * max(most, least)) * surely
+            earlier = (first - first_b) // points if is_one_block and tile == other else 0
+            strip = _Strip(first, low, reach, first_b, stop_b, earlier)
+            hits, credit = _filter_strip(
+                margin.space, rows, sides, stages, strip, least, scratch, credit
+            )
             for hit in scratch.hits[:hits]:
                 i, j, square = signed(hit[0]), signed(hit[1]), hit[2]
                 is_pair = i < last and (i < j or not is_one_block)
@@ -159,6 +142,55 @@ def decide_codes(
         place[0] = first - start if first < stop else 0
         place[2] += first >= stop
     place[1] = size
+
+
+class _Strip(NamedTuple):
+    """A strip of the first block, and the tile of the second that it meets."""
+
+    first: int
+    low: float  # its least height
+    reach: float  # as for a group
+    first_b: int
+    stop_b: int
+    earlier: int  # the groups before it, where a tile meets itself
+
+
+@helper
+def _filter_strip(
+    space: Space,
+    rows: Rows,
+    sides: tuple[Side, Side],
+    stages: tuple[Stage, Stage],
+    strip: _Strip,
+    least: int,
+    scratch: Scratch,
+    credit: int,
+) -> tuple[int, int]:
+    """List the pairs within a limit. Returns how many, and what is left of the `credit`.
+
+    The credit is the steps that the heads have saved, less those they took. At 0 they are left out.
+    """
+    (a, b), (heads, whole), points = sides, stages, LANES // len(rows)
+    hits, has_heads, has_whole = 0, False, False
+    groups = (strip.stop_b - strip.first_b + points - 1) // points
+    for group in range(unsigned(strip.earlier), unsigned(groups)):
+        if strip.low - scratch.heights[group] > larger(strip.reach, scratch.reaches[group]):
+            continue
+        at = strip.first_b + signed(group) * points
+        if credit > 0:
+            if not has_heads:
+                _fill(space, rows, heads, strip.first, a.limits, least)
+            credit, has_heads = credit - len(heads.strip), True
+            if not _may_pass(space, rows, heads, b, at):
+                credit += len(whole.strip)
+                continue
+        if not has_whole:
+            _fill(space, rows, whole, strip.first, a.limits, least)
+        has_whole = True
+        if _may_pass(space, rows, whole, b, at):
+            corner = strip.first, at, strip.stop_b
+            hits = _add_hits(space, rows, whole, sides, corner, least, scratch.hits, hits)
+    return hits, credit
 
 
 @helper

@@ -16,6 +16,7 @@ from dtolf_mpi.kernels.lanes import (
     load,
     smaller,
     splat,
+    without_first,
 )
 from dtolf_mpi.kernels.lists import offer
 from dtolf_mpi.kernels.pairs import PairBuffer, record
@@ -142,18 +143,25 @@ def bound_nearest(
         for _ in range(_BISECTIONS):
             within = 0
             for column in range(0, len(others), LANES):
-                present = (1 << min(len(others) - column, LANES)) - 1
-                within += lane_count(at_most(load(coarse, column), splat(cut)) & present)
+                within += lane_count(_within(coarse, column, len(others), cut))
             low, high = (cut, high) if within < count else (low, cut)
             if count <= within <= count + count // 16:
                 break
-            cut = np.float32(smaller(np.float32((low + high) / 2), np.float32(2 * low + cut)))
+            # Until some cut has held enough, `high` is infinite, and the cut triples.
+            cut = smaller(np.float32((low + high) / 2), np.float32(3 * cut))
         bound, left = 0.0, count
-        for column in range(len(others)):
-            if left and coarse[column] <= high:
-                _, upper = _square_range(margin, coarse[column], rows[row], others[column])
+        for column in range(0, len(others), LANES):
+            lanes = _within(coarse, column, len(others), high)
+            while lanes and left:
+                other, lanes = column + first_lane(lanes), without_first(lanes)
+                _, upper = _square_range(margin, coarse[other], rows[row], others[other])
                 bound, left = larger(bound, upper), left - 1
         bounds[row] = np.inf if left else bound
+
+
+@helper
+def _within(coarse: Array, column: int, columns: int, cut: Any) -> int:
+    return at_most(load(coarse, column), splat(cut)) & (1 << min(columns - column, LANES)) - 1
 
 
 @helper

@@ -75,7 +75,7 @@ class Trial:
         squares[~self._are_apart] = np.inf
         # Limits start loose, so on average they hold several times what is wanted.
         if demand.k:
-            self._limits = _nth(squares, 2 * demand.k * len(self._targets) // rows)
+            self._limits = _nth(squares, 3 * demand.k * len(self._targets) // rows)
         else:
             limit = _nth(squares.reshape(1, -1), int(16 * demand.fraction * squares.size)).item()
             if self._is_euclidean:

@@ -28,8 +28,7 @@ class Block(NamedTuple):
     def of(filter: Filter, points: Array) -> tuple["Block", Ints]:
         """Also returns its order: with near points in a tile, the first tiles give tight limits."""
         (factors, slack), edges = filter.factors(points), np.array([0, len(points)])
-        # With short codes, more of them fit, and starting a tile would show.
-        size = TILE * (2 if isinstance(filter, Uint8Filter) and factors.shape[1] <= 33 else 1)
+        size = TILE * (2 if isinstance(filter, Uint8Filter) else 1)  # codes write no tile
         if len(points) <= TILE:
             order = np.arange(len(points))
         elif isinstance(filter, Uint8Filter):
