@@ -210,6 +210,15 @@ def test_each_group_of_by_is_hashed_and_scaled_as_if_it_were_alone():
     assert 0 < len(alone[0]) < len(deduplicate(groups[0], **options | {"recall": None}))
 
 
+@pytest.mark.parametrize("size", [1e-200, 1e200])
+def test_rounded_rows_of_any_size_have_their_cosine_distances(size):
+    points = mixed_rows().astype(float) * size
+    options = {"within": 0.02, "metric": "cosine", "resolution": size / 100}
+    with always_hashing():
+        found = closest_pairs(points, recall=NEARLY_ALL, **options)
+    assert_array_equal(found.distance, closest_pairs(points, **options).distance)
+
+
 @pytest.mark.parametrize("recall", [0.01, 1])
 def test_few_rows_are_searched_exactly_and_the_result_has_the_recall(recall, true_pairs):
     points = mixed_rows()

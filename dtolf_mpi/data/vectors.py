@@ -40,12 +40,7 @@ def as_vectors(inputs: Sequence[Dataset], metric: Metric, like: Vectors | None =
         if inputs[0].placed:
             inputs = [rows.placed for rows in inputs if rows.placed]
         elif not metric.keeps_values:
-            ordered = [rows.in_row_order() for rows in inputs]
-            for rows in ordered:
-                measure_for_scaling(rows)
-            if metric.scale and not scaling:
-                scaling = _fit(ordered, metric.scale, metric.resolution)
-            inputs = [_converted(rows, metric, scaling) for rows in ordered]
+            inputs, scaling = transformed(inputs, metric, scaling)
         world = _around([measure_vectors(rows) for rows in inputs])
         if not like and 0 < np.abs(world).max() < TINY:
             raise InputError(
@@ -54,6 +49,18 @@ def as_vectors(inputs: Sequence[Dataset], metric: Metric, like: Vectors | None =
             )
         inputs = [_without_tiny(rows) if rows.has_tiny else rows for rows in inputs]
     return Vectors(inputs, (_flushed(world[0]), _flushed(world[1])), scaling)
+
+
+def transformed(
+    inputs: Sequence[Dataset], metric: Metric, scaling: Scaling | None = None
+) -> tuple[list[Dataset], Scaling | None]:
+    """Collective. The first step of `as_vectors`. The points may still be huge or tiny."""
+    ordered = [rows.in_row_order() for rows in inputs]
+    for rows in ordered:
+        measure_for_scaling(rows)
+    if metric.scale and not scaling:
+        scaling = _fit(ordered, metric.scale, metric.resolution)
+    return [_converted(rows, metric, scaling) for rows in ordered], scaling
 
 
 def to_points(values: Array, metric: Metric, scaling: Scaling | None, name: str) -> Array:

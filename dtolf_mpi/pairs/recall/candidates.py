@@ -17,7 +17,7 @@ from dtolf_mpi.arrays import Ints
 from dtolf_mpi.data.dataset import Dataset
 from dtolf_mpi.data.keys import BYTES_A_GROUP, Labels
 from dtolf_mpi.data.metric import Metric, square_within
-from dtolf_mpi.data.vectors import as_vectors, measure_for_scaling
+from dtolf_mpi.data.vectors import as_vectors, measure_for_scaling, transformed
 from dtolf_mpi.kernels.lists import NO_INTS
 from dtolf_mpi.pairs.recall.chances import effort_for
 from dtolf_mpi.pairs.recall.costs import Costs
@@ -89,9 +89,11 @@ def _scaled(datasets: Sequence[Dataset], metric: Metric) -> list[Dataset]:
     They are not put on the sphere of cosine, since that would store them all again in float64.
     """
     inputs = [rows.in_row_order() for rows in datasets]
-    if metric.name != "cosine" or metric.scale or metric.resolution:
-        return as_vectors(inputs, replace(metric, name="euclidean")).inputs
+    if metric.name != "cosine":
+        return as_vectors(inputs, metric).inputs
     with inputs[0].job.monitor.phase("read"):
+        if metric.scale or metric.resolution:
+            inputs, _ = transformed(inputs, replace(metric, name="euclidean"))
         for rows in inputs:
             measure_for_scaling(rows)
     return inputs
