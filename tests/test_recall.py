@@ -11,15 +11,18 @@ import oracle
 import pytest
 from numpy.testing import assert_array_equal
 from recall_cases import COLUMNS, ROWS, always_hashing, answers, distances, mixed_rows, with_twins
-from running import load, on_ranks, run, save
+from running import collect_pairs, load, on_ranks, read, run, save
 from scipy import stats
 
-from dtolf_mpi import closest_pairs, connected_groups, deduplicate, match
+from dtolf_mpi import InputError, closest_pairs, connected_groups, deduplicate, match
 from dtolf_mpi.kernels.collisions import link_collisions
 from dtolf_mpi.kernels.parities import Parities
 from dtolf_mpi.pairs.recall import candidates
 from dtolf_mpi.pairs.recall.chances import Shape, chance_within, effort_for
+from dtolf_mpi.pairs.top_pairs import PairSettings
 from dtolf_mpi.parallel import monitor
+from dtolf_mpi.partition import footprint
+from dtolf_mpi.spill.budget import MIB
 
 NEARLY_ALL = 1 - 1e-9
 
@@ -257,6 +260,40 @@ def test_commands_write_the_same_bytes_on_any_ranks_and_budget(tmp_path):
         assert (file.attrs["recall"], file.attrs["seed"]) == (0.6, 5)
         assert np.count_nonzero(file["row"][:] < 75_000) == 75_000 - 2
         assert 0.6 <= np.count_nonzero(file["row"][:] >= 75_000) / 2000 < 1
+
+
+def pairs_in(mebibytes, shape, **options):
+    """Search rows that each have a copy, with so much memory to work in. Returns the facts."""
+    half = np.random.default_rng(0).random((shape[0] // 2, shape[1]), np.float32)
+    (rows,) = read([np.concatenate([half, half])], None, 1)
+    rows.job.budget.work, rows.job.budget.room = mebibytes * MIB, 0
+    with always_hashing():
+        collect_pairs([rows], PairSettings(recall=0.9, **options))
+    return rows.job.monitor.facts
+
+
+@pytest.mark.parametrize(
+    ("shape", "options", "is_compiled", "unreached"),
+    [
+        ((ROWS, 1500), {"within": 0}, True, "sign_points"),
+        ((60_000, 16), {"top": 60_000}, True, "sign_points"),
+        ((ROWS, COLUMNS), {"within": 0}, False, "sample_points"),
+    ],
+)
+def test_a_job_that_cannot_fit_is_refused_before_it_hashes(
+    shape, options, is_compiled, unreached, monkeypatch
+):
+    monkeypatch.setattr(candidates, "is_cached", lambda _: is_compiled)
+    monkeypatch.setattr(candidates, unreached, None)
+    with pytest.raises(InputError, match="MiB of memory"):
+        pairs_in(100, shape, **options)
+
+
+def test_a_job_that_could_hash_has_room_for_its_groups(monkeypatch):
+    """Only the kernel that hashing runs shows whether this job must compile."""
+    monkeypatch.setattr(candidates, "is_cached", lambda _: True)
+    monkeypatch.setattr(footprint, "is_cached", lambda kernel: kernel is link_collisions)
+    assert pairs_in(104, (200_000, 16), within=0)["groups"] == 100_000
 
 
 def test_a_search_that_will_be_long_says_so_once(monkeypatch, caplog):

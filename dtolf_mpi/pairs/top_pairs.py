@@ -88,10 +88,10 @@ def _collect(
     datasets: Sequence[Dataset], settings: PairSettings, keeps_search: bool, holds_all: bool
 ) -> tuple[PairCollector, DistanceOf, Search | None]:
     """Collective."""
+    job, possible, top = datasets[0].job, possible_pairs(datasets), _top_held(datasets, settings)
     wanted = TopList(settings.top, settings.distinct) if settings.top else None
     if groups := divide(datasets, settings, wanted):
-        return *_collect_by_keys(groups), None
-    job, possible, top = datasets[0].job, possible_pairs(datasets), _top_held(datasets, settings)
+        return *_collect_by_keys(groups, top), None
     demand = Demand(
         fraction=(top or possible) / possible, copies=rows_needed(top, settings.distinct)
     )
@@ -105,10 +105,12 @@ def _collect(
     return collector, join.distance_of, kept
 
 
-def _collect_by_keys(groups: Grouped[PairSettings]) -> tuple[PairCollector, DistanceOf]:
+def _collect_by_keys(
+    groups: Grouped[PairSettings], top: int | None
+) -> tuple[PairCollector, DistanceOf]:
     """Collective. One list, from the lists of the groups."""
     datasets, settings, _ = groups
-    top, uses_vectors = _top_held(datasets, settings), settings.metric.uses_vectors
+    uses_vectors = settings.metric.uses_vectors
     whole = PairCollector(datasets[0].job, top, np.inf, settings.distinct)
     # Each thread holds any top list for itself, so fewer threads fit.
     plan = Plan(_CLIENT.name, held_bytes=(top or 0) * BYTES_A_PAIR)

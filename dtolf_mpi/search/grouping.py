@@ -20,6 +20,7 @@ from dtolf_mpi.data.dataset import Dataset, dataset_of
 from dtolf_mpi.data.keys import Labels, label_groups
 from dtolf_mpi.data.vectors import as_vectors, place_groups, separation_for
 from dtolf_mpi.data.words import in_words, number_distinct
+from dtolf_mpi.kernels.collisions import link_collisions
 from dtolf_mpi.kernels.words import group_equal
 from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.route import RowShuffle
@@ -90,7 +91,8 @@ def for_bundles(
     job, footprint = inputs[0].job, Boxes.footprint(inputs[0], plan.demand)
     if plan.name:
         job.monitor.counts.update(eliminated=0, sent=0)
-        start_job(inputs, footprint, group_equal, {"command": plan.name} | asdict(settings))
+        kernel = link_collisions if labelled else group_equal  # the one that finds the groups
+        start_job(inputs, footprint, kernel, {"command": plan.name} | asdict(settings))
     with job.monitor.phase("partition"):
         labels, count, skipped = labelled or Labelled(*label_groups(inputs))
         sizes = job.team.reduce([_sizes(own, count) for own in labels])

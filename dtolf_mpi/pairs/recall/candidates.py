@@ -6,31 +6,40 @@ So the wide rows of most inputs never move, and every client of the join works u
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import replace
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from dtolf_mpi.arrays import Ints
 from dtolf_mpi.data.dataset import Dataset
-from dtolf_mpi.data.keys import BYTES_A_GROUP, Labels
+from dtolf_mpi.data.keys import Labels
 from dtolf_mpi.data.metric import Metric, square_within
 from dtolf_mpi.data.vectors import as_vectors, measure_for_scaling, transformed
+from dtolf_mpi.kernels.collisions import link_collisions
+from dtolf_mpi.kernels.jit import is_cached
 from dtolf_mpi.kernels.lists import NO_INTS
+from dtolf_mpi.kernels.rows import widen_box
 from dtolf_mpi.pairs.recall.chances import effort_for
 from dtolf_mpi.pairs.recall.costs import Costs
 from dtolf_mpi.pairs.recall.points import sample_points, sign_points, squares_of
 from dtolf_mpi.pairs.recall.tables import HELD_BYTES, TABLE_BYTES, Tables
+from dtolf_mpi.parallel.job import Job
+from dtolf_mpi.search.boxes.engine import Boxes
 from dtolf_mpi.search.collector import BYTES_A_PAIR, row_offsets
 from dtolf_mpi.search.grouping import Labelled, is_wide_group
 from dtolf_mpi.search.planner import check_columns, free_originals
-from dtolf_mpi.search.settings import DistanceSettings
+from dtolf_mpi.search.settings import Demand, DistanceSettings
+from dtolf_mpi.spill.budget import MIB
 
 D = TypeVar("D", bound=DistanceSettings)
 
 _LARGEST_GROUP = 0.9  # of the rows; beyond it, groups save too little
+_GROUP_BYTES = 96  # on every rank; a group has no key, unlike one of --by
+_BUNDLE_BYTES = 88 * MIB  # a bucket of small groups, and the least job that searches it
+_COMPILING = 140 * MIB  # what `start_job` sets aside on a first run
 _ADVICE = (
     "--recall 0.99, or recall=0.99 in Python, may be much faster, "
     "and finds each pair with that probability"
@@ -49,6 +58,11 @@ class TopList(NamedTuple):
     length: int
     distinct: bool
 
+    @property
+    def trials(self) -> int:
+        """How many likely pairs are measured, to find a radius for the list."""
+        return 2 * self.length + 256
+
 
 def group_candidates(
     datasets: Sequence[Dataset], settings: D, top: TopList | None
@@ -62,11 +76,13 @@ def group_candidates(
         return None
     check_columns(datasets)
     own.metric, own.recall = Metric(settings.metric.name), 1.0
+    work = job.budget.work
+    _require(job, 0, widen_box, "this job")
+    job.budget.set_aside(job.budget.work - work)  # the next check counts the compiler again
     inputs = _scaled(datasets, settings.metric)
-    if (roots := _link_rows(inputs, own, settings.recall, top)) is None:
-        return None
-    sizes = np.bincount(roots)
-    if sizes.max() > _LARGEST_GROUP * len(roots):
+    roots = _link_rows(inputs, own, settings.recall, top)
+    if roots is None or (sizes := np.bincount(roots)).max() > _LARGEST_GROUP * len(roots):
+        job.budget.set_aside(job.budget.work - work)  # exact search makes its own checks
         return None
     job.monitor.facts["candidates"] = int(sizes[sizes > 1].sum())
     free_originals(datasets, inputs)
@@ -81,6 +97,14 @@ def _may_hash(datasets: Sequence[Dataset], settings: DistanceSettings) -> bool:
     rows, is_bundle = sum(each.total_rows for each in datasets), settings.metric.separation
     is_wide = is_wide_group(np.array(rows), datasets[0].columns)
     return bool(settings.allows_recall and is_wide and not is_bundle)
+
+
+def _require(job: Job, size: int, kernel: Callable[..., Any], purpose: str) -> None:
+    """Collective. Refuse work that cannot fit. Until `kernel` is cached, the compiler must too."""
+    if not job.whole and job.team.reduce(int(not is_cached(kernel))):
+        job.budget.set_aside(_COMPILING)
+        purpose += ", with its first compiling,"
+    job.budget.require(size, purpose)
 
 
 def _scaled(datasets: Sequence[Dataset], metric: Metric) -> list[Dataset]:
@@ -114,8 +138,10 @@ def _link_rows(
     if not shape:
         return None
     held = sum(sizes) * (shape.bits // 8 + HELD_BYTES) + 16 * shape.bits * inputs[0].columns
+    hashing = TABLE_BYTES * sum(sizes) + (4 * top.trials * BYTES_A_PAIR if top else 0)
+    needed = max(held + hashing, _searching_bytes(inputs))
+    _require(job, needed, link_collisions, "a search with --recall")
     job.budget.set_aside(held)
-    job.budget.require(TABLE_BYTES * sum(sizes), "hashing so many rows")
     tables = Tables(job, sign_points(inputs, metric, costs.centre, shape, seed), shape, seed)
     known, roots = (NO_INTS, NO_INTS), None
     if top:
@@ -129,13 +155,19 @@ def _link_rows(
     return roots
 
 
+def _searching_bytes(inputs: Sequence[Dataset]) -> int:
+    """The most that the groups will need, so that any refusal comes before the hashing."""
+    if inputs[0].job.whole:  # which has checked that groups fit
+        return 0
+    rows, footprint = sum(each.total_rows for each in inputs), Boxes.footprint(inputs[0], Demand())
+    return rows // 2 * _GROUP_BYTES + max(footprint.least_bytes(rows), _BUNDLE_BYTES)
+
+
 def _fill_top(
     inputs: Sequence[Dataset], metric: Metric, tables: Tables, top: TopList, limit: float
 ) -> tuple[float, tuple[Ints, Ints]]:
     """Collective. A square that the true list cannot exceed, and the pairs that show it."""
-    count = 2 * top.length + 256
-    inputs[0].job.budget.require(4 * count * BYTES_A_PAIR, "hashing for so long a list")
-    row_a, row_b = tables.likely_pairs(count, row_offsets(inputs)[-1], top.distinct)
+    row_a, row_b = tables.likely_pairs(top.trials, row_offsets(inputs)[-1], top.distinct)
     with inputs[0].job.monitor.phase("plan"):
         squares = squares_of(inputs, metric, row_a, row_b)
     # Pairs of copies share their squares, so unequal squares are of different locations.
@@ -147,7 +179,7 @@ def _fill_top(
 def _labelled(inputs: Sequence[Dataset], roots: Ints, sizes: Ints) -> Labelled:
     """Number the groups of several rows. The lone rows share one more number."""
     job, count = inputs[0].job, int(np.count_nonzero(sizes > 1))
-    job.budget.set_aside(count * BYTES_A_GROUP)
+    job.budget.set_aside(count * _GROUP_BYTES)
     numbers = np.where(sizes > 1, np.cumsum(sizes > 1) - 1, count)
     labels = [Labels(job.budget) for _ in inputs]
     for rows, offset, own in zip(inputs, row_offsets(inputs), labels, strict=True):
