@@ -33,10 +33,12 @@ from running import (
 )
 
 from dtolf_mpi import Index, InputError, closest_pairs, lof_scores, nearest_neighbours, top_outliers
+from dtolf_mpi.io import libraries
 from dtolf_mpi.pairs.signatures import bands
 from dtolf_mpi.pairs.top_pairs import PairSettings
 from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.launcher import private_copy
+from dtolf_mpi.parallel.limits import resident_bytes
 from dtolf_mpi.parallel.route import RowShuffle
 from dtolf_mpi.parallel.team import Team
 from dtolf_mpi.parallel.top import merge_tops
@@ -353,6 +355,17 @@ def clean_all(inputs, outputs):
     import cleaning_cases  # it needs libraries that some environments lack
 
     cleaning_cases.clean_all(Path(inputs), Path(outputs), comm)
+
+
+def search_with_a_library_on_one_rank():
+    """As where a script imports pyarrow on rank 0 alone. The cap decides the size of a bucket."""
+    if comm.rank == 0:
+        libraries._GROWTH["numpy"] = 64 * 2**20
+    half = np.random.default_rng(0).random((40_000, 64), np.float32)
+    cap = max(comm.allgather(resident_bytes())) + 400 * 2**20
+    pairs = closest_pairs(half, within=0, recall=0.9, comm=comm, memory=cap, threads=1)
+    assert_array_equal(pairs.row_a, np.arange(len(half)))
+    assert_array_equal(pairs.row_b, len(half) + pairs.row_a)
 
 
 def carry_all(folder):

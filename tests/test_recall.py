@@ -198,6 +198,11 @@ def test_the_same_pairs_are_missed_on_any_ranks(ranks, threads, with_misses, tmp
     assert pickle.loads((tmp_path / "answers").read_bytes()) == with_misses
 
 
+@pytest.mark.slow
+def test_no_pair_is_lost_where_the_ranks_have_imported_different_libraries():
+    on_ranks(2, "search_with_a_library_on_one_rank")
+
+
 def test_each_group_of_by_is_hashed_and_scaled_as_if_it_were_alone():
     groups = [mixed_rows() * scale for scale in (1, 50)] + [mixed_rows()[:200]]
     keys = np.repeat([0, 1, 2], list(map(len, groups)))

@@ -100,7 +100,8 @@ class Carrier:
             counted = libraries.growth_bytes()
             self._chosen = self._choose()
             # The budget was made before this import, so it lacks the library's own size too.
-            self._job.budget.set_aside(2 * (libraries.growth_bytes() - counted))
+            added = int(self._job.team.reduce(libraries.growth_bytes() - counted, "MAX"))
+            self._job.budget.set_aside(2 * added)
             self._job.budget.require(0, "carrying the columns (see --carry)")
         return self._load(side, self._chosen[side], starts, None) if self._chosen[side] else {}
 

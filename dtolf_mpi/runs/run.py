@@ -93,7 +93,8 @@ class Run(Generic[S]):
         self._carrier, self._has_carried = Carrier(job, carrying, asked, tables), False
         # Only now, so that the budget counts the libraries that these files need.
         job.use(cast(Resources, options))
-        job.budget.set_aside(libraries.growth_bytes())
+        # Ranks may have imported different libraries, but must plan with equal budgets.
+        job.budget.set_aside(int(job.team.reduce(libraries.growth_bytes(), "MAX")))
         self._carrier.require_memory()
         if owns_process:
             fit_heap(job.budget)
