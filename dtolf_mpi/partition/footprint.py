@@ -10,7 +10,7 @@ from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.spill.budget import MIB
 from dtolf_mpi.version import __version__
 
-_COMPILING_ALL, _COMPILING_ONE = 140 * MIB, 80 * MIB
+COMPILING_ALL, _COMPILING_ONE = 140 * MIB, 80 * MIB
 
 
 class Footprint(NamedTuple):
@@ -51,7 +51,7 @@ def start_job(
     is_first_run = job.team.reduce(int(not is_cached(kernel)))
     needed = footprint.least_bytes(sum(rows.total_rows for rows in inputs))
     spare = max(job.budget.work - max(needed, job.budget.least_work), 0)
-    job.budget.set_aside(_COMPILING_ALL if is_first_run else min(_COMPILING_ONE, spare // 2))
+    job.budget.set_aside(COMPILING_ALL if is_first_run else min(_COMPILING_ONE, spare // 2))
     purpose = "this job, with its first compiling," if is_first_run else "this job"
     job.budget.require(needed, purpose)
     with job.monitor.phase("read"):

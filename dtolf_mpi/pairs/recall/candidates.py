@@ -27,6 +27,7 @@ from dtolf_mpi.pairs.recall.costs import Costs
 from dtolf_mpi.pairs.recall.points import sample_points, sign_points, squares_of
 from dtolf_mpi.pairs.recall.tables import HELD_BYTES, TABLE_BYTES, Tables
 from dtolf_mpi.parallel.job import Job
+from dtolf_mpi.partition.footprint import COMPILING_ALL
 from dtolf_mpi.search.boxes.engine import Boxes
 from dtolf_mpi.search.collector import BYTES_A_PAIR, row_offsets
 from dtolf_mpi.search.grouping import Labelled, is_wide_group
@@ -39,7 +40,6 @@ D = TypeVar("D", bound=DistanceSettings)
 _LARGEST_GROUP = 0.9  # of the rows; beyond it, groups save too little
 _GROUP_BYTES = 96  # on every rank; a group has no key, unlike one of --by
 _BUNDLE_BYTES = 88 * MIB  # a bucket of small groups, and the least job that searches it
-_COMPILING = 140 * MIB  # what `start_job` sets aside on a first run
 _ADVICE = (
     "--recall 0.99, or recall=0.99 in Python, may be much faster, "
     "and finds each pair with that probability"
@@ -102,7 +102,7 @@ def _may_hash(datasets: Sequence[Dataset], settings: DistanceSettings) -> bool:
 def _require(job: Job, size: int, kernel: Callable[..., Any], purpose: str) -> None:
     """Collective. Refuse work that cannot fit. Until `kernel` is cached, the compiler must too."""
     if not job.whole and job.team.reduce(int(not is_cached(kernel))):
-        job.budget.set_aside(_COMPILING)
+        job.budget.set_aside(COMPILING_ALL)
         purpose += ", with its first compiling,"
     job.budget.require(size, purpose)
 

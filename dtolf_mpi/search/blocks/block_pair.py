@@ -1,11 +1,10 @@
 """Comparing two blocks of vectors: filter coarsely, then decide in float64."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from dtolf_mpi.arrays import Floats, Ints
+from dtolf_mpi.arrays import Array, Floats, Ints
 from dtolf_mpi.kernels.codes import SPARE_ROWS, codes_of, columns_of, rows_for
 from dtolf_mpi.kernels.lanes import LANES
 from dtolf_mpi.kernels.lists import UNBOUNDED, Rows
@@ -115,20 +114,18 @@ class BlockPair:
         filter, a, b, centres = self._filter, self._a, self._b, self._centres()
         assert isinstance(filter, Uint8Filter)
         rows, head = rows_for(filter.space), 0 if self._is_narrow else filter.head
-        heads = [
-            codes_of(columns_of(each.factors[: None if head else 0])[:, :head]) for each in (a, b)
-        ]
-        stages = tuple(
-            Stage.of(rows, own, filter.opposite(theirs))
-            for own, theirs in (heads, (a.factors, b.factors))
+
+        def stage(codes_of_block: Callable[[Block], Array]) -> Stage:
+            return Stage.of(rows, codes_of_block(a), filter.opposite(codes_of_block(b)))
+
+        heads = stage(
+            lambda block: codes_of(columns_of(block.factors)[: None if head else 0, :head])
         )
-        coded = tuple(
-            Coded(block.factors.view(np.uint8), block.starts, own)
-            for block, own in zip((a, b), centres, strict=True)
-        )
-        tile_pairs, scratch = self._nearest_first(*centres), Scratch.of(_widest(b))
-        given: Any = rows, sides, coded, stages, tile_pairs, a is b
-        while place[2] < len(tile_pairs):
+        stages, pairs = (heads, stage(lambda block: block.factors)), self._nearest_first(*centres)
+        own = Coded(a.factors.view(np.uint8), a.starts, centres[0])
+        theirs = Coded(b.factors.view(np.uint8), b.starts, centres[1])
+        given, scratch = (rows, sides, (own, theirs), stages, pairs, a is b), Scratch.of(_widest(b))
+        while place[2] < len(pairs):
             yield decide_codes(*given, limit(), self._margin, SURELY, scratch, place, found)
 
     def _centres(self) -> list[Floats]:
