@@ -16,7 +16,7 @@ from bench import Bench, load, main, print_header, print_row
 from measure import ENVIRONMENT, measure, wants_more
 
 FAST_SCAN = "faiss-fastscan probes=12 repair=300"
-LOF_PEERS, PAIR_PEERS = ["int8", FAST_SCAN], ["pca-pairs", "cells-pairs probes=2"]
+LOF_PEERS, CELLS = ["int8", FAST_SCAN], "cells-pairs probes=2"
 
 
 class Wide(Bench):
@@ -54,10 +54,13 @@ class Wide(Bench):
         self.compare("outliers", 20, "mnist", self.real("mnist"), [FAST_SCAN])
         self.compare("outliers", 20, title, text, ["cells-isolated"], "--rank-by", "k-distance")
         for options in ([], ["--recall", "0.99"]):
-            self.compare("pairs", 1000, title, text, PAIR_PEERS[1:], *options)
+            self.compare("pairs", 1000, title, text, [CELLS], *options)
 
     def kinds(self):
-        inputs = {"embeddings": self.real("embeddings")}
+        inputs = {}
+        if path := self.real("embeddings"):  # the peers have no rule for copies
+            rows = np.random.default_rng(self.seed).permutation(np.unique(load(path), axis=0))
+            inputs[f"{len(rows):,} distinct embeddings"] = self.save("distinct_embeddings", rows)
         for kind, rows, columns in [
             ("vectors", 60_000, 256),
             ("noise", 60_000, 128),
@@ -66,7 +69,10 @@ class Wide(Bench):
             inputs[f"{kind}, {rows:,} by {columns}"] = self.made(kind, rows, columns)
         for title, path in inputs.items():
             self.compare("outliers", 20, title, path, LOF_PEERS + ["gemm"] * ("amounts" in title))
-            self.compare("pairs", 1000, title, path, PAIR_PEERS)
+            exact = (
+                "pca-pairs prefix=128" if "noise" in title else "pca-pairs"
+            )  # no axis leads there
+            self.compare("pairs", 1000, title, path, [exact, CELLS])
         path = self.made("vectors", 30_000, 128)
         self.compare("outliers", 100, "vectors, 30,000 by 128", path, LOF_PEERS)
 

@@ -1,10 +1,10 @@
 """Comparing two blocks of vectors: filter coarsely, then decide in float64."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
-from dtolf_mpi.arrays import Array, Floats, Ints
+from dtolf_mpi.arrays import Floats, Indices, Ints
 from dtolf_mpi.kernels.codes import SPARE_ROWS, codes_of, columns_of, rows_for
 from dtolf_mpi.kernels.lanes import LANES
 from dtolf_mpi.kernels.lists import UNBOUNDED, Rows
@@ -115,13 +115,11 @@ class BlockPair:
         assert isinstance(filter, Uint8Filter)
         rows, head = rows_for(filter.space), 0 if self._is_narrow else filter.head
 
-        def stage(codes_of_block: Callable[[Block], Array]) -> Stage:
-            return Stage.of(rows, codes_of_block(a), filter.opposite(codes_of_block(b)))
-
-        heads = stage(
-            lambda block: codes_of(columns_of(block.factors)[: None if head else 0, :head])
-        )
-        stages, pairs = (heads, stage(lambda block: block.factors)), self._nearest_first(*centres)
+        heads = [
+            codes_of(columns_of(each.factors)[: None if head else 0, :head]) for each in (a, b)
+        ]
+        stages = _stage(filter, *heads), _stage(filter, a.factors, b.factors)
+        pairs = self._nearest_first(*centres)
         own = Coded(a.factors.view(np.uint8), a.starts, centres[0])
         theirs = Coded(b.factors.view(np.uint8), b.starts, centres[1])
         given, scratch = (rows, sides, (own, theirs), stages, pairs, a is b), Scratch.of(_widest(b))
@@ -144,6 +142,10 @@ class BlockPair:
         order = np.argsort(gaps - 2 * own @ theirs.T, axis=None, kind="stable")
         pairs = np.column_stack(np.unravel_index(order, gaps.shape))
         return pairs[pairs[:, 0] <= pairs[:, 1]] if self._a is self._b else pairs
+
+
+def _stage(filter: Uint8Filter, own: Indices, theirs: Indices) -> Stage:
+    return Stage.of(rows_for(filter.space), own, filter.opposite(theirs))
 
 
 def _widest(block: Block) -> int:
