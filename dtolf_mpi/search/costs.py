@@ -132,10 +132,8 @@ class Trial:
             step = max(float(_nth(sizes, place).max()) / 127, 2.0**-20)
             coarse, edge = squares, 127 * step
             if (clipped := (np.abs(queries) > edge).any(axis=1)).any():
-                ends, coarse = (
-                    (x.clip(-edge, edge) for x in (queries[clipped], targets)),
-                    coarse.copy(),
-                )
+                coarse = coarse.copy()
+                ends = (x.clip(-edge, edge) for x in (queries[clipped], targets))
                 coarse[clipped] = _squares(*ends)
             shares.append(self._passing(coarse, 0.6 * step * projection.components**0.5))
             cost, filter = self._with_head(Uint8Filter(projection, self._space, step))
