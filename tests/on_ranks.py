@@ -8,6 +8,7 @@ import signal
 import sys
 from contextlib import redirect_stderr
 from pathlib import Path
+from unittest.mock import patch
 
 import global_cases
 import neighbour_cases
@@ -345,6 +346,19 @@ def rankings_in_rounds(first, count):
 
     for seed in range(int(first), int(first) + int(count)):
         block_cases.check(seed, comm)
+
+
+def rounds_resume_on_more_ranks(folder):
+    points = np.random.default_rng(0).normal(size=(1500, 12))
+    given = {"k": 3, "top": 5, "rank_by": "k-distance", "engine": "blocks", "threads": 1}
+    if comm.rank == 0:
+        with patch("dtolf_mpi.parallel.checkpoint.Checkpoint.discard"):
+            top_outliers(points, checkpoint=folder, **given)
+    comm.Barrier()
+    found = top_outliers(
+        np.array_split(points, 3)[comm.rank], checkpoint=folder, comm=comm, **given
+    )
+    assert_array_equal(found.row, top_outliers(points, **given).row)
 
 
 def rankings(first, count):

@@ -135,3 +135,18 @@ def test_blocks_of_near_rows_are_even_and_keep_copies_together(kind):
     assert_array_equal(homes[-1000:], homes[:1000])
     if kind == "clusters":  # a hash would give an eighth
         assert np.mean([np.bincount(labels[own]).max() / len(own) for own in parts]) > 0.5
+
+
+def test_many_groups_of_copies_leave_the_locations_even():
+    random = np.random.default_rng(0)
+    repeated = (50 + random.normal(size=(400, 10))).repeat(30, axis=0)
+    points = random.permutation(np.concatenate([random.normal(size=(4000, 10)), repeated]))
+    (rows,) = read([points], None, 1, partitions=4)
+    buckets = into_buckets(rows, 2**24, Footprint(100, 512), dealing.near_rows)
+    sizes = [len(np.unique(buckets.load(number).points, axis=0)) for number in range(4)]
+    assert max(sizes) < 1.15 * np.mean(sizes)
+
+
+@pytest.mark.slow
+def test_rounds_resume_on_more_ranks_than_blocks(tmp_path):
+    on_ranks(3, "rounds_resume_on_more_ranks", tmp_path)

@@ -46,7 +46,7 @@ from dtolf_mpi.kernels.pairs import PairBuffer
 from dtolf_mpi.kernels.space import Space, sums_squares
 from dtolf_mpi.kernels.tiles import Margin, Side, coarse_limit, decide_pair, prefetch_row
 
-_CREDIT = 16  # groups
+_CREDIT = 16  # on each pair of tiles, the heads may waste the time of so many whole groups
 _PREFETCHED = 64  # hits of a strip
 SURELY = 1 + 2.0**-40  # covers the rounding of a bound
 
@@ -65,7 +65,7 @@ class Stage(NamedTuple):
     codes: Indices  # of the first block
     groups: Indices  # of the second
     strip: Indices
-    halves: Indices  # (2, row of the strip, word): see `_may_pass`
+    halves: Indices  # (2, row of the strip, word): half of limit less norm, and half of the limit
     totals: Indices  # (VECTORS * LANES,)
 
     @staticmethod
@@ -113,21 +113,21 @@ def decide_codes(
         first_b, stop_b = theirs.starts[other], theirs.starts[other + 1]
         ends, first = (own.centres[tile], theirs.centres[other]), start + place[0]
         # The heights are worth their cost only if the centres are well beyond a usual limit.
-        length = np.float64(_height(ends[0], ends) - _height(ends[1], ends))
+        step_square = np.float64(_height(ends[0], ends) - _height(ends[1], ends))
         usual = max(min(a.limits[start], b.limits[first_b]), least)
-        has_heights = sums_squares(margin.space) and length > 1.5 * usual
+        has_heights = sums_squares(margin.space) and step_square > 1.5 * usual
         for group, at in enumerate(range(first_b, stop_b, points)):
             high, most = np.inf, 0
             if has_heights:
                 _, high, most = _extent(b, theirs, at, min(at + points, stop_b), ends)
             scratch.heights[group] = high
-            scratch.reaches[group] = np.sqrt(length * max(most, least)) * surely
+            scratch.reaches[group] = np.sqrt(step_square * max(most, least)) * surely
         credit = _CREDIT * len(whole.strip) if len(heads.codes) else 0
         while first < stop and size < found.room:
             last, low, most = min(first + VECTORS * len(rows), stop), 0.0, 0
             if has_heights:
                 low, _, most = _extent(a, own, first, last, ends)
-            reach = np.sqrt(length * max(most, least)) * surely
+            reach = np.sqrt(step_square * max(most, least)) * surely
             earlier = (first - first_b) // points if is_one_block and tile == other else 0
             strip = _Strip(first, low, reach, first_b, stop_b, earlier)
             hits, credit = _filter_strip(

@@ -20,7 +20,7 @@ _SAMPLE_VALUES = 2**20
 
 class Spread(Protocol):
     def places(self, points: Array, fractions: Floats) -> Floats:
-        """From even `fractions` of the points' hashes to places that are as even, in [0, 1]."""
+        """Uniform places in [0, 1] for the points, given uniform `fractions` from their hashes."""
 
 
 # Collective. It gets the rows, the number of buckets and the piles.

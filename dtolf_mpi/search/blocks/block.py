@@ -15,7 +15,8 @@ from dtolf_mpi.search.blocks.filters import Filter, Uint8Filter
 from dtolf_mpi.spill.bins import sort_rows
 
 TILE = 512  # its factors stay in a core's own cache; a multiple of LANES
-_MOST_CLUSTERS, _SAMPLED = 256, 32  # of a block; rows of each
+_MOST_CLUSTERS = 256  # in one block
+_SAMPLED = 32  # rows for each cluster, to find the centres
 
 
 class Block(NamedTuple):
@@ -28,7 +29,8 @@ class Block(NamedTuple):
     def of(filter: Filter, points: Array) -> tuple["Block", Ints]:
         """Also returns its order: with near points in a tile, the first tiles give tight limits."""
         (factors, slack), edges = filter.factors(points), np.array([0, len(points)])
-        size = TILE * (2 if isinstance(filter, Uint8Filter) else 1)  # codes write no tile
+        # The squares of byte codes are never stored, so larger tiles of them fit the cache.
+        size = TILE * (2 if isinstance(filter, Uint8Filter) else 1)
         if len(points) <= TILE:
             order = np.arange(len(points))
         elif isinstance(filter, Uint8Filter):

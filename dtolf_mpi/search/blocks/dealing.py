@@ -10,7 +10,9 @@ import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Indices, Ints, as_floats
 from dtolf_mpi.data.dataset import Dataset
+from dtolf_mpi.data.words import hash_rows, in_words
 from dtolf_mpi.kernels.codes import columns_of
+from dtolf_mpi.kernels.lists import NO_INTS
 from dtolf_mpi.kernels.space import EUCLIDEAN
 from dtolf_mpi.partition.buckets import storage_of
 from dtolf_mpi.partition.piles import Piles
@@ -19,7 +21,10 @@ from dtolf_mpi.search.blocks.filters import Uint8Filter
 from dtolf_mpi.search.blocks.projection import Projection
 
 LEAST_ROWS = 2**13  # with fewer, the clusters would cost more than they save
-_CLUSTERS, _SAMPLED = 16, 24  # of a block; rows of each
+_CLUSTERS = 16  # for each block
+_SAMPLED = 24  # rows for each cluster, to find the centres
+_MOST_COPIES = 0.2  # of the rows; with more, equal rows would make very unequal locations
+_HASHES = 2**16  # are enough to count copies
 _WEIGHED = 2048  # rows for each block, whose size is then right to about 2%
 _SAMPLE_VALUES = 2**22
 
@@ -38,7 +43,7 @@ class Clusters(NamedTuple):
 
 
 def near_rows(rows: Dataset, blocks: int, piles: Array) -> Clusters | None:
-    """Collective. The `Spreading` for blocks of vectors."""
+    """Collective. The `Spreading` for blocks of vectors. With None, a hash alone deals them."""
     job, storage = rows.job, storage_of(rows.no_rows, False)
     if rows.total_rows < LEAST_ROWS or blocks == 1:
         return None
@@ -46,12 +51,19 @@ def near_rows(rows: Dataset, blocks: int, piles: Array) -> Clusters | None:
     sample = rows.sample(blocks * _CLUSTERS * _SAMPLED, values).astype(storage, copy=False)
     clusters = job.team.broadcast(_clusters_of(sample) if len(sample) else None)
     assert clusters
-    counts, finder = np.zeros(len(clusters.centres)), Piles(piles, 1)
+    counts, finder, hashes = np.zeros(len(clusters.centres)), Piles(piles, 1), [NO_INTS]
     with job.team.collective_errors():
         for _, points in rows.own_sample(blocks * _WEIGHED):
             points = np.delete(points, finder.find(points)[0], axis=0)  # few of those will move
-            labels = clusters.labels(points.astype(storage, copy=False))
-            counts += np.bincount(labels, minlength=len(counts))
+            points = in_words(points, storage)
+            counts += np.bincount(clusters.labels(points), minlength=len(counts))
+            own = hash_rows(points)
+            hashes.append(
+                own[own % (blocks * _WEIGHED // _HASHES + 1) == 0]
+            )  # copies stay or go together
+    seen = np.concatenate(job.team.allgather(np.concatenate(hashes)))
+    if len(np.unique(seen)) < (1 - _MOST_COPIES) * len(seen):
+        return None
     edges = np.cumsum([0, *job.team.reduce(counts) + 1])
     return clusters._replace(edges=edges / edges[-1])
 

@@ -154,7 +154,7 @@ class Blocks(Engine):
     ) -> OwnBlocks:
         """Collective. Drains `rows`, which are numbered from `first_row`.
 
-        A query with no limit yet does best on blocks that are random samples, not `are_near`.
+        Unless they `are_near`, each block is a random sample, on which unseeded limits fall faster.
         """
         job, rows, footprint = rows.job, rows.in_row_order(), self.footprint(rows, demand)
 

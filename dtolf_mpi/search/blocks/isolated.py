@@ -28,7 +28,7 @@ _TRIED = 0.05  # of all pairs; from then on, the rounds must promise to beat the
 
 
 class Isolated:
-    """`bounds` has a square for each location of this rank's blocks, which holds k others."""
+    """`bounds` has an upper bound on the k-th square of each location in this rank's blocks."""
 
     def __init__(
         self,
@@ -45,26 +45,32 @@ class Isolated:
     def search(self, floor: Floor, finish: Finish) -> bool:
         """Collective. Returns false if it gave up, since too few locations leave early."""
         team, sizes = self._job.team, self._blocks.sizes.values()
-        locations, most = int(team.reduce(sum(sizes))), int(team.reduce(max(sizes), "MAX"))
-        size, all_pairs = min(FIRST_ROUND // team.size + 1, most), locations**2 / 2
+        locations = int(team.reduce(sum(sizes)))
+        # A run that resumes on more ranks may have too few blocks for each to have one.
+        if locations <= 4 * FIRST_ROUND or self._blocks.partitions < team.size:
+            return False
+        most, all_pairs = int(team.reduce(max(sizes), "MAX")), locations**2 / 2
+        size, trial = min(FIRST_ROUND // team.size + 1, most), _TRIED * all_pairs
+        # The whole graph saves its work to a checkpoint and the rounds do not, so they stay short.
+        affordable = trial if self._job.checkpoint.folder else all_pairs
         spent, each = 0.0, 0.0  # the pairs so far, and those of one location in the last round
-        while locations > 4 * FIRST_ROUND:
+        while True:
             with team.collective_errors():
                 least = floor.square()
                 own = sum(np.count_nonzero(bounds >= least) for bounds in self._waiting.values())
             if not (waiting := int(team.reduce(own))):
                 return True
-            if spent > _TRIED * all_pairs and waiting * each > all_pairs:
-                break
+            if spent > trial and waiting * each > affordable:
+                return False
             with team.collective_errors():
                 queries, bounds = self._next_round(size, least)
             self._search_round(queries, bounds, least, finish)
             floor.sync()
             compared, searched = team.reduce([float(sum(self._compared)), len(bounds)]).tolist()
             self._compared, spent, each = [], spent + compared, compared / searched
-            # A round grows as far as it then costs twice the pairs so far.
-            size = min(4 * size, most, int(2 * spent / each / team.size) + 1)
-        return False
+            # A round may cost twice the pairs so far, but must not go far beyond the trial's end.
+            pairs = min(2 * spent, 1.1 * trial - spent) if spent <= trial else 2 * spent
+            size = min(4 * size, most, int(pairs / each / team.size) + 1)
 
     def for_the_rest(self, finish: Finish) -> Finish:
         """For the whole graph, which must not finish any location a second time."""
@@ -75,7 +81,10 @@ class Isolated:
         return finish_waiting
 
     def _next_round(self, size: int, least: float) -> tuple[LocalIndex, Floats]:
-        """The locations with the highest bounds, and those. Each has its own block as its value."""
+        """The `size` waiting locations with the highest bounds, and their bounds.
+
+        In the index, `values` holds the number of each location's own block, its home.
+        """
         highest = np.empty(0)
         for bounds in self._waiting.values():
             highest = np.sort(np.append(highest, bounds[bounds >= least]))[-size:]
@@ -106,7 +115,7 @@ class Isolated:
         state[rank, "heaps"] = np.repeat(bounds[:, None], demand.k + 1, axis=1)
         knn = BlockKnn(SpillRef({rank: queries}, rank), state, demand.longest + 1)
         hosts = [BlockKnn(block, {}, knn.longest) for block in self._blocks.refs()]
-        with job.team.collective_errors():  # a location's own block is the likeliest to send it off
+        with job.team.collective_errors():  # a location's own block is the likeliest to rule it out
             job.run_tasks(partial(self._compare, least, True, visitor=knn), hosts)
         for_block_pairs(job, hosts, partial(self._compare, least, False), [knn], RETURN_TRIP)
         job.monitor.count("sent", (job.team.size - 1) * len(bounds))
@@ -127,6 +136,7 @@ class Isolated:
         pending.finish(job.team.size, demand.copies, finish)
 
     def _compare(self, least: float, is_home: bool, host: BlockKnn, visitor: BlockKnn) -> None:
+        """Search a block for the visitors still in the running whose home it is, or is not."""
         queries, heaps = visitor.block.get(), visitor.heaps()
         assert heaps is not None
         is_due = (queries.values[:, 0] == host.number) == is_home
