@@ -57,10 +57,8 @@ def near_rows(rows: Dataset, blocks: int, piles: Array) -> Clusters | None:
             points = np.delete(points, finder.find(points)[0], axis=0)  # few of those will move
             points = in_words(points, storage)
             counts += np.bincount(clusters.labels(points), minlength=len(counts))
-            own = hash_rows(points)
-            hashes.append(
-                own[own % (blocks * _WEIGHED // _HASHES + 1) == 0]
-            )  # copies stay or go together
+            own = hash_rows(points)  # thinned by value, so that copies stay or go together
+            hashes.append(own[own % (blocks * _WEIGHED // _HASHES + 1) == 0])
     seen = np.concatenate(job.team.allgather(np.concatenate(hashes)))
     if len(np.unique(seen)) < (1 - _MOST_COPIES) * len(seen):
         return None
