@@ -12,8 +12,8 @@ import time
 from pathlib import Path
 
 import numpy as np
-from bench import Bench, load, main, print_header, print_row
-from measure import ENVIRONMENT, measure, wants_more
+from bench import TWO_RANKS, Bench, load, main, print_header, print_row
+from measure import ENVIRONMENT, Measurement, measure, peak_bytes_of, wants_more
 
 FAST_SCAN = "faiss-fastscan probes=12 repair=300"
 LOF_PEERS, CELLS = ["int8", FAST_SCAN], "cells-pairs probes=2"
@@ -76,6 +76,16 @@ class Wide(Bench):
         path = self.made("vectors", 30_000, 128)
         self.compare("outliers", 100, "vectors, 30,000 by 128", path, LOF_PEERS)
 
+    def millions(self):
+        """It has no peer, and takes ten minutes and 10 GB of disk."""
+        options = "--metric cosine --within 0.1 --recall 0.99 --memory 2000M"
+        for rows in (300_000, 3_000_000) if self.full else ():
+            path, kept = self.made("vectors", rows, 384), self.folder / "kept.h5"
+            command = [*TWO_RANKS, "dtolf", "dedup", path, "-o", kept, "--quiet", *options.split()]
+            start, peak = time.perf_counter(), peak_bytes_of(command)
+            cells = Measurement(time.perf_counter() - start, peak).cells()
+            print_row(f"`dedup {options}`", f"vectors, {rows:,} by 384", *cells, *[""] * 4)
+
 
 if __name__ == "__main__":
-    main(Wide, ["targets", "kinds"], __doc__)
+    main(Wide, ["targets", "kinds", "millions"], __doc__)
