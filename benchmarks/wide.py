@@ -51,7 +51,8 @@ class Wide(Bench):
         text, title = self.real("text"), "331,524 text vectors"
         first = text and self.save("text_100000", load(text)[:100_000])
         self.compare("outliers", 20, "100,000 text vectors", first, ["int8"])
-        self.compare("outliers", 20, "mnist", self.real("mnist"), [FAST_SCAN])
+        for peer in (FAST_SCAN, "faiss-flat"):  # the second is what most users run
+            self.compare("outliers", 20, "mnist", self.real("mnist"), [peer])
         self.compare("outliers", 20, title, text, ["cells-isolated"], "--rank-by", "k-distance")
         for options in ([], ["--recall", "0.99"]):
             self.compare("pairs", 1000, title, text, [CELLS], *options)

@@ -24,9 +24,7 @@ def points_file(tmp_path, points):
 def either_filter(seed, monkeypatch):
     """The seed picks the filter, however badly it suits the data."""
     unwanted = [Uint8Filter, Float32Filter][np.random.default_rng([seed, 9]).integers(2)]
-    monkeypatch.setattr(
-        costs, "_filter_cost", lambda filter, *_: 1e9 * isinstance(filter, unwanted)
-    )
+    monkeypatch.setattr(costs, "_filter_cost", lambda filter: 1e9 * isinstance(filter, unwanted))
     monkeypatch.setattr(costs, "_product_cost", lambda _: 0.0)
 
 

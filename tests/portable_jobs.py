@@ -126,7 +126,7 @@ def _run(name):
     unwanted = Float32Filter if name.startswith("uint8") else Uint8Filter
     with ExitStack() as stack:
         stack.enter_context(
-            patch.object(costs, "_filter_cost", lambda f, *_: 1e9 * isinstance(f, unwanted))
+            patch.object(costs, "_filter_cost", lambda f: 1e9 * isinstance(f, unwanted))
         )
         if name.startswith("store-"):
             stack.enter_context(patch.object(os, "urandom", bytes))  # for the name of its folder

@@ -20,9 +20,9 @@ from dtolf_mpi.search.blocks.filters import Float32Filter, Uint8Filter
 from dtolf_mpi.search.blocks.projection import Projection
 
 
-def exact_filter(columns, head=0):
+def exact_filter(columns):
     unchanged = Projection(np.zeros(columns), 1.0, None)
-    return Uint8Filter(unchanged, EUCLIDEAN, 1.0, can_be_exact=True, head=head)
+    return Uint8Filter(unchanged, EUCLIDEAN, 1.0, can_be_exact=True)
 
 
 def all_squares(a, b):
@@ -49,7 +49,8 @@ def test_limits_in_registers_keep_every_tie(seed, monkeypatch):
     is_matrix = seed % 2 and codes.has_matrix_products()
     monkeypatch.setattr(codes, "has_matrix_products", lambda: is_matrix)
     monkeypatch.setattr(block, "TILE", 32)
-    random, filter = np.random.default_rng(seed), exact_filter(21, head=8 * (seed % 3))
+    random, filter = np.random.default_rng(seed), exact_filter(21)
+    monkeypatch.setattr(BlockPair, "_head", lambda *_: 8 * (seed % 3))
     centres = random.integers(-30, 30, (4, 21)) * (np.arange(21) < 8)
     # Most rows differ in their heads alone, so that those decide at the limit itself.
     noise = random.integers(-3, 4, (700, 21)) * (

@@ -12,7 +12,6 @@ from dtolf_mpi.search.blocks.projection import Projection
 from dtolf_mpi.search.settings import Demand
 
 _QUERIES, _TARGETS = 256, 2048  # for trying the filters out
-_GROUP_PAIRS = 24  # a strip and a group have 64 pairs, but near ones tend to pass together
 _PREFIXES = (8, 16, 24, 32, 48, 64, 96, 128, 160, 192, 256)
 
 
@@ -28,11 +27,10 @@ _COMPONENT_COSTS = {
 }
 
 
-def _filter_cost(filter: Filter, components: int = 0) -> float:
-    """Of a pair, on all the filter's components or only on the first few."""
+def _filter_cost(filter: Filter) -> float:
     is_matrix = filter.space.norm == SUM_OF_SQUARES and has_matrix_products()
     in_bytes, in_floats = _COMPONENT_COSTS["ummla" if is_matrix else byte_instruction()]
-    components = components or filter.projection.components
+    components = filter.projection.components
     if isinstance(filter, Float32Filter):
         return 0.5 + in_floats * components
     return (0.12 if filter.space.norm == SUM_OF_SQUARES else 0.4) + in_bytes * components
@@ -62,7 +60,6 @@ class Trial:
         self, samples: list[Floats], rows: int, row_bytes: int, demand: Demand, space: Space
     ) -> None:
         self._rows, self._row_bytes, self._k, self._space = rows, row_bytes, demand.k, space
-        self._heads: dict[int, float] = {}  # components, and the share of groups that pass on them
         self._exact = Uint8Filter.for_whole_numbers(_thinned(samples[-1], _QUERIES), space)
         self._is_euclidean = space.norm == SUM_OF_SQUARES
         self._whole = Projection.around(np.concatenate([_thinned(s, _QUERIES) for s in samples]))
@@ -101,7 +98,7 @@ class Trial:
             rotating = _product_cost(columns * prefix) / (self._rows / 2)
             if cost + rotating < least:
                 least, best = cost + rotating, filter
-            in_bytes, _ = self._with_head(Uint8Filter(projection, self._space, 1.0))
+            in_bytes = _filter_cost(Uint8Filter(projection, self._space, 1.0))
             if min(in_bytes, _filter_cost(Float32Filter(projection))) + rotating > 0.8 * least:
                 # More components could gain little.
                 break
@@ -122,7 +119,7 @@ class Trial:
         """The cost of a pair under the best filter, given the projected points."""
         squares = self._squares if projection is self._whole else _squares(queries, targets)
         costs: list[tuple[float, Filter]] = []
-        deciding, shares = _decision_cost(self._row_bytes), []
+        deciding = _decision_cost(self._row_bytes)
         if self._is_euclidean:
             filter: Filter = Float32Filter(projection)
             costs.append((_filter_cost(filter) + self._passing(squares, 0) * deciding, filter))
@@ -135,19 +132,10 @@ class Trial:
                 coarse = coarse.copy()
                 ends = (x.clip(-edge, edge) for x in (queries[clipped], targets))
                 coarse[clipped] = _squares(*ends)
-            shares.append(self._passing(coarse, 0.6 * step * projection.components**0.5))
-            cost, filter = self._with_head(Uint8Filter(projection, self._space, step))
-            costs.append((cost + shares[-1] * deciding, filter))
-        if projection.rotation is not None:
-            self._heads[projection.components] = 1 - (1 - min(shares)) ** _GROUP_PAIRS
+            filter = Uint8Filter(projection, self._space, step)
+            passing = self._passing(coarse, 0.6 * step * projection.components**0.5)
+            costs.append((_filter_cost(filter) + passing * deciding, filter))
         return min(costs, key=lambda each: each[0])
-
-    def _with_head(self, filter: Uint8Filter) -> tuple[float, Uint8Filter]:
-        """The filter with the best of the prefixes so far as its head, after the cost of a pair."""
-        whole = _filter_cost(filter)
-        costs = [(_filter_cost(filter, n) + share * whole, n) for n, share in self._heads.items()]
-        cost, head = min([(whole, 0), *costs])
-        return cost, filter._replace(head=head)
 
     def _passing(self, coarse: Floats, slack: float) -> float:
         """The share of all pairs that a filter lets through."""

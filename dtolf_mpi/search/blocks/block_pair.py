@@ -18,6 +18,7 @@ from dtolf_mpi.search.edges import NO_EDGES, Edges, joined
 from dtolf_mpi.search.engine import Limit
 
 _TILE_PAIRS = 2**18  # of locations
+_HEAD_PAIRS, _FAR_BEYOND = 64, 5  # the pairs that choose a head, and by what ratio of squares
 
 
 class BlockPair:
@@ -113,7 +114,7 @@ class BlockPair:
         """As `_scan_tiles`."""
         filter, a, b, centres = self._filter, self._a, self._b, self._centres()
         assert isinstance(filter, Uint8Filter)
-        rows, head = rows_for(filter.space), 0 if self._is_narrow else filter.head
+        rows, head = rows_for(filter.space), self._head(sides, limit())
 
         heads = [
             codes_of(columns_of(each.factors)[: None if head else 0, :head]) for each in (a, b)
@@ -125,6 +126,19 @@ class BlockPair:
         given, scratch = (rows, sides, (own, theirs), stages, pairs, a is b), Scratch.of(_widest(b))
         while place[2] < len(pairs):
             yield decide_codes(*given, limit(), self._margin, SURELY, scratch, place, found)
+
+    def _head(self, sides: tuple[Side, Side], limit: float) -> int:
+        """The fewest columns on which a usual pair is far beyond a usual limit; 0 if over half."""
+        if self._is_narrow or len(self._b.points) < _HEAD_PAIRS or self._margin.space.power != 2:
+            return 0
+        picks = [np.arange(_HEAD_PAIRS) * len(side.points) // _HEAD_PAIRS for side in sides]
+        a, b = columns_of(self._a.factors[picks[0]]), columns_of(self._b.factors[picks[1][::-1]])
+        squares = np.square(a - b.astype(np.float32)).mean(axis=0).cumsum()
+        limits = np.maximum(sides[0].limits[picks[0]], sides[1].limits[picks[1]])
+        reach = max(limit, 0) ** 0.5 * self._margin.gain + self._margin.slack
+        usual = max(np.median(limits), min(reach, 2.0**16) ** 2)
+        head = int(squares.searchsorted(_FAR_BEYOND * usual)) // 8 * 8 + 8
+        return head if 2 * head <= len(squares) else 0
 
     def _centres(self) -> list[Floats]:
         """Of the tiles of each block. Tall tiles are not of near points, so they all get zeros."""

@@ -73,7 +73,6 @@ class Uint8Filter(NamedTuple):
     space: Space
     step: float
     can_be_exact: bool = False  # its centre is whole, and it has every column in steps of 1
-    head: int = 0  # the leading components that are tried first, if any
 
     @staticmethod
     def for_whole_numbers(sample: Floats, space: Space) -> "Uint8Filter | None":
