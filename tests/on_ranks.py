@@ -15,7 +15,6 @@ import neighbour_cases
 import numpy as np
 import option_cases
 import pytest
-import recall_cases
 from cases import make_case, make_pair_case
 from mpi4py import MPI
 from numpy.testing import assert_array_equal
@@ -61,6 +60,8 @@ def solve_cases(first, stop, output):
 
 
 def answer_with_recall(recall, seed, threads, output):
+    import recall_cases
+
     answers = recall_cases.answers(float(recall), int(seed), comm, int(threads))
     if comm.rank == comm.size - 1:
         Path(output).write_bytes(pickle.dumps(answers))
