@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 from running import read, run, solve
 from scipy.linalg import hadamard
 
-from dtolf_mpi import closest_pairs
+from dtolf_mpi import closest_pairs, nearest_neighbours
 from dtolf_mpi.data.metric import Metric
 from dtolf_mpi.detectors.lof import pruning
 from dtolf_mpi.detectors.lof.elimination import find_unsafe, keep_remainder
@@ -230,6 +230,40 @@ def test_no_coarse_square_exceeds_its_limit(seed):
         filter = Uint8Filter(whole, EUCLIDEAN._replace(norm=norm), step)
         coarse, slack = coarse_squares(filter, points)
         assert (coarse <= total(np.abs(points[:, None] - points), 2) * filter.gain + slack).all()
+
+
+@pytest.mark.parametrize("norm", [SUM_OF_SQUARES, SUM, LARGEST], ids=["squares", "sum", "largest"])
+@pytest.mark.parametrize("step", [0.02, 1.0])
+def test_tails_keep_far_points_apart_and_bring_no_square_over_its_limit(norm, step):
+    """The first points lie on one axis, beyond the bytes, where the bound is the distance."""
+    random, space = np.random.default_rng(0), EUCLIDEAN._replace(norm=norm)
+    points = random.lognormal(0, 2, (200, 5)) * random.choice([-1, 1], (200, 5))
+    points[:40] = np.linspace(-300, 300, 40)[:, None] * step * np.eye(5)[0]
+    distances = np.linalg.norm(points[:, None] - points, space.power, axis=2)
+    filter = Uint8Filter(Projection(np.zeros(5), 1.0, None), space, step, tails=8)
+    coarse, slack = coarse_squares(filter, points)
+    coarse = np.sqrt(coarse) if norm == SUM_OF_SQUARES else coarse
+    assert (coarse <= distances * filter.gain + slack).all()
+    assert coarse[0, 5] > 0.8 * distances[0, 5] / step
+
+
+@pytest.mark.parametrize(("metric", "power"), [("euclidean", 2), ("manhattan", 1)])
+def test_heavy_tails_in_bytes_give_the_true_neighbours(metric, power, monkeypatch):
+    points, used = np.random.default_rng(0).lognormal(0, 2, (1500, 24)), set()
+
+    def with_tails_only(trial, filter, *rest):
+        return 0.0 if filter.tails else np.inf
+
+    def factors(filter, points, sound=Uint8Filter.factors):
+        used.add(filter.tails)
+        return sound(filter, points)
+
+    monkeypatch.setattr("dtolf_mpi.search.costs.Trial._cost_in_bytes", with_tails_only)
+    monkeypatch.setattr(Uint8Filter, "factors", factors)
+    found = nearest_neighbours(points, 5, metric=metric, engine="blocks")
+    truth = [np.linalg.norm(points - point, power, axis=1).argsort()[1:6] for point in points]
+    assert_array_equal(found.neighbour, truth)
+    assert 8 in used
 
 
 def test_byte_codes_of_whole_steps_give_exact_squares():

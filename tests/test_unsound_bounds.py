@@ -154,6 +154,11 @@ def norms_higher(codes):
     return codes
 
 
+def one_tail_more(y):
+    y[:, 1] = y[:, -1]
+    return y
+
+
 LOF, BLOCKS = "detectors.lof.", "search.blocks."
 SEGMENTS = LOF + "elimination:mark_near_segments"
 REACH = "partition.layout:Layout.within_reach"
@@ -222,6 +227,9 @@ FAULTS = {
             "search.blocks.projection:Projection.onto",
             returning(lambda projection: projection._replace(defect=0.0)),
         ),
+    ],
+    bounds.test_tails_keep_far_points_apart_and_bring_no_square_over_its_limit: [
+        ("tails", BLOCKS + "filters:Uint8Filter.with_tails", returning(one_tail_more)),
     ],
     blocks.test_heights_keep_a_pair_at_exactly_the_limit: [
         ("heights", BLOCKS + "block_pair:SURELY", lambda _: 1 - 2.0**-40),

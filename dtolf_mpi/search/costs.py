@@ -4,7 +4,7 @@ import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats
 from dtolf_mpi.kernels.bytewise import byte_instruction, has_matrix_products
-from dtolf_mpi.kernels.space import SUM, SUM_OF_SQUARES, Space
+from dtolf_mpi.kernels.space import EUCLIDEAN, SUM, SUM_OF_SQUARES, Space
 from dtolf_mpi.kernels.tree import index_points
 from dtolf_mpi.search.blocks.filters import Float32Filter, Uint8Filter
 from dtolf_mpi.search.blocks.filters import VectorFilter as Filter
@@ -13,6 +13,7 @@ from dtolf_mpi.search.settings import Demand
 
 _QUERIES, _TARGETS = 256, 2048  # for trying the filters out
 _PREFIXES = (8, 16, 24, 32, 48, 64, 96, 128, 160, 192, 256)
+_HEAVY_TAILS = 2  # the largest value is over this many times the 99th percentile
 
 
 # Nanoseconds for one component of one pair, in bytes and in float32. Only the ratios matter.
@@ -30,10 +31,9 @@ _COMPONENT_COSTS = {
 def _filter_cost(filter: Filter) -> float:
     is_matrix = filter.space.norm == SUM_OF_SQUARES and has_matrix_products()
     in_bytes, in_floats = _COMPONENT_COSTS["ummla" if is_matrix else byte_instruction()]
-    components = filter.projection.components
     if isinstance(filter, Float32Filter):
-        return 0.5 + in_floats * components
-    return (0.12 if filter.space.norm == SUM_OF_SQUARES else 0.4) + in_bytes * components
+        return 0.5 + in_floats * filter.projection.components
+    return (0.12 if filter.space.norm == SUM_OF_SQUARES else 0.4) + in_bytes * filter.components
 
 
 def _decision_cost(row_bytes: int) -> float:
@@ -125,17 +125,26 @@ class Trial:
             costs.append((_filter_cost(filter) + self._passing(squares, 0) * deciding, filter))
         sizes = np.abs(_thinned(targets, 256).T)
         # Fine steps clip the tails, and a clipped point seems near to many.
-        for place in (sizes.shape[1] * 99 // 100, sizes.shape[1]):
-            step = max(float(_nth(sizes, place).max()) / 127, 2.0**-20)
-            coarse, edge = squares, 127 * step
-            if (clipped := (np.abs(queries) > edge).any(axis=1)).any():
-                coarse = coarse.copy()
-                ends = (x.clip(-edge, edge) for x in (queries[clipped], targets))
-                coarse[clipped] = _squares(*ends)
-            filter = Uint8Filter(projection, self._space, step)
-            passing = self._passing(coarse, 0.6 * step * projection.components**0.5)
-            costs.append((_filter_cost(filter) + passing * deciding, filter))
+        fine, coarse = (
+            max(float(_nth(sizes, place).max()) / 127, 2.0**-20)
+            for place in (sizes.shape[1] * 99 // 100, sizes.shape[1])
+        )
+        filters = [Uint8Filter(projection, self._space, step) for step in (fine, coarse)]
+        if coarse > _HEAVY_TAILS * fine:
+            filters.append(Uint8Filter(projection, self._space, 0.7 * fine, tails=8))
+        costs += [(self._cost_in_bytes(each, squares, queries, targets), each) for each in filters]
         return min(costs, key=lambda each: each[0])
+
+    def _cost_in_bytes(
+        self, filter: Uint8Filter, squares: Floats, queries: Floats, targets: Floats
+    ) -> float:
+        coarse, edge = squares, 127 * filter.step
+        if (clipped := (np.abs(queries) > edge).any(axis=1)).any():
+            coarse, trial = coarse.copy(), filter._replace(space=EUCLIDEAN)
+            ends = (trial.with_tails(x).clip(-edge, edge) for x in (queries[clipped], targets))
+            coarse[clipped] = _squares(*ends)
+        passing = self._passing(coarse, 0.6 * filter.step * filter.components**0.5)
+        return _filter_cost(filter) + passing * _decision_cost(self._row_bytes)
 
     def _passing(self, coarse: Floats, slack: float) -> float:
         """The share of all pairs that a filter lets through."""

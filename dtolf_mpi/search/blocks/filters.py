@@ -67,12 +67,18 @@ class Uint8Filter(NamedTuple):
 
     Clipping to a byte's range brings no points farther apart. Rounding then moves each by a
     distance that is measured, and by the triangle inequality two of those bound a pair's error.
+
+    A point's *excess* is what clipping takes off. In each column, two points' clipped values and
+    their excesses differ in the same direction, so the two terms sum to at most the true one. The
+    lengths of two excesses differ by no more than the excesses do. So `tails` more columns can
+    share that length, and a point with heavy tails still looks far from the usual ones.
     """
 
     projection: Projection  # with no rotation, unless the space is Euclidean
     space: Space
     step: float
     can_be_exact: bool = False  # its centre is whole, and it has every column in steps of 1
+    tails: int = 0
 
     @staticmethod
     def for_whole_numbers(sample: Floats, space: Space) -> "Uint8Filter | None":
@@ -86,23 +92,36 @@ class Uint8Filter(NamedTuple):
     def gain(self) -> float:
         return self.projection.gain / self.step
 
+    @property
+    def components(self) -> int:
+        return min(self.projection.components + self.tails, MOST_COLUMNS)
+
     def factors(self, points: Array) -> tuple[Array, float]:
-        components, slack = min(self.projection.components, MOST_COLUMNS), 0.0
+        components, slack = self.components, 0.0
         columns = np.empty((len(points), components), np.uint8)
         for own, norms, y in self.projection.parts(points, _BYTE_CLIP):
             is_exact = self.can_be_exact and _are_small_and_whole(points[own], y, norms)
-            y = np.ascontiguousarray(y[:, :components])
+            y = np.ascontiguousarray(self.with_tails(y)[:, :components])
             round_rows(y, 1 / self.step, columns[own])
             if is_exact:
                 continue
-            is_euclidean = self.space.power == 2  # then einsum is three times as fast
-            moved = np.sqrt(np.einsum("ij,ij->i", y, y)) if is_euclidean else self._norms(y)
+            moved = self._norms(y)
             # Each of the steps has rounded in float64 too, by far less than this.
             rounding = (points.shape[1] + 256) * 2.0**-48 * (np.sqrt(norms.max()) / self.step + 1)
             slack = max(slack, float(moved.max()) * (1 + 1e-6) + components * rounding)
         return codes_of(columns), slack
 
+    def with_tails(self, y: Floats) -> Floats:
+        """The tails start at the least byte, so that they have its whole range."""
+        if not self.tails:
+            return y
+        low, high = -128 * self.step, 127 * self.step
+        shares = self._norms(y - y.clip(low, high)) / self.tails ** (1 / self.space.power)
+        return np.column_stack([y, np.repeat(low + shares[:, None], self.tails, axis=1)])
+
     def _norms(self, rows: Floats) -> Floats:
+        if self.space.power == 2:  # then einsum is three times as fast
+            return np.sqrt(np.einsum("ij,ij->i", rows, rows))
         return np.linalg.norm(rows, self.space.power, axis=1)
 
     def components_of(self, factors: Array) -> Array:
