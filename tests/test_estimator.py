@@ -294,3 +294,18 @@ def test_a_metric_that_is_no_distance():
     assert_array_equal(ours.data, theirs.data)
     with pytest.raises(ValueError, match="negative distance"):
         LocalOutlierFactor(metric=lambda a, b: -a @ b).fit(OLD[:40])
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine", "haversine"])
+@pytest.mark.parametrize("rows", [200, 2000])
+def test_bytes_give_the_bits_of_the_same_values_as_floats(metric, rows):
+    """The new rows have fractions and negative values, which the fitted type cannot hold."""
+    random, columns = np.random.default_rng(0), 2 if metric == "haversine" else 40
+    old, new = random.integers(1, 256, (2, rows, columns), dtype=np.uint8)
+    ours, plain = (
+        LocalOutlierFactor(5, metric=metric, novelty=True).fit(x) for x in (old, old.astype(float))
+    )
+    assert_array_equal(ours.negative_outlier_factor_, plain.negative_outlier_factor_)
+    for queries in (new, new - 20.25):
+        assert_array_equal(ours.score_samples(queries), plain.score_samples(queries.astype(float)))
+        assert_array_equal(ours.kneighbors(queries), plain.kneighbors(queries.astype(float)))

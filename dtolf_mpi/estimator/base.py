@@ -102,7 +102,7 @@ class NeighboursMixin:
             raise InputError(f"metric_params must be a dict or None, not {self.metric_params!r}")
 
     def _validated(self, X: ArrayLike, reset: bool = False, **checks: Any) -> Any:
-        checks["dtype"] = [np.float64, np.float32] if self._is_ours else "numeric"
+        checks["dtype"] = [np.float64, np.float32, np.uint8] if self._is_ours else "numeric"
         checks["ensure_all_finite"] = "allow-nan" if self.metric == "nan_euclidean" else True
         rows = validate_data(self, X, reset=reset, accept_sparse="csr", **checks)
         if self.metric == "precomputed":
