@@ -43,9 +43,16 @@ class _Buckets(NamedTuple):
 
 
 def into_buckets(
-    dataset: Dataset, largest_bytes: int, footprint: Footprint, spreading: Spreading | None = None
+    dataset: Dataset,
+    largest_bytes: int,
+    footprint: Footprint,
+    spreading: Spreading | None = None,
+    visitors: int = 0,
 ) -> Partitions:
-    """Collective. Move each row to the bucket that its values select. Drains `dataset`."""
+    """Collective. Move each row to the bucket that its values select. Drains `dataset`.
+
+    Buckets with `visitors` stay on their ranks, and each meets that many others at a time.
+    """
     job, rows, storage = (
         dataset.job,
         dataset.total_rows,
@@ -54,11 +61,13 @@ def into_buckets(
     most = footprint.most_rows(job, rows) * 4 // 5
     size = max(1, min(most, largest_bytes // (dataset.columns * storage.itemsize)))
     # Use enough buckets to busy every thread, and to keep a remote one small beside a rank's rows.
-    for_threads = min(2 * int(job.team.reduce(job.threads, "MAX")), rows // job.team.size // 1024)
+    tasks = 2 * int(job.team.reduce(job.threads, "MAX"))
+    tasks = -(-(tasks - 1) // visitors) if visitors else tasks
+    for_threads = min(tasks, rows // job.team.size // 1024)
     per_rank = job.partitions_per_rank or max(
-        -(-rows // (job.team.size * size)), for_threads, min(job.team.size, 2)
+        -(-rows // (job.team.size * size)), for_threads, 1 if visitors else min(job.team.size, 2)
     )
-    if job.team.size % 2 == 0 and not job.partitions_per_rank:
+    if job.team.size % 2 == 0 and not (job.partitions_per_rank or visitors):
         per_rank += per_rank % 2  # two ranks that swap buckets can then share their pairs evenly
 
     def choose() -> _Buckets:

@@ -90,8 +90,11 @@ class Blocks(Engine):
 
     def find_lists(self, inputs: Sequence[Dataset], demand: Demand, finish: Finish) -> Searched:
         job, is_graph = inputs[0].job, len(inputs) == 1
-        sides = [self._blocks(rows, demand, 0, are_near=is_graph) for rows in inputs]
-        queries, targets, bounds = sides[0], sides[-1], SpillDict[int, Floats](job.budget)
+        queries = targets = self._blocks(inputs[0], demand, 0, are_near=is_graph)
+        if not is_graph:  # a query decides k pairs in each block of targets, so those are few
+            visitors = queries.partitions if job.team.size == 1 else 1
+            targets = self._blocks(inputs[1], demand, 0, are_near=False, visitors=visitors)
+        bounds = SpillDict[int, Floats](job.budget)
 
         def seed(number: int) -> None:
             own = np.full(queries.sizes[number], demand.limit)
@@ -150,7 +153,12 @@ class Blocks(Engine):
             collector.run_block_pairs("block-pair", [side.refs() for side in sides], join)
 
     def _blocks(
-        self, rows: Dataset, demand: Demand, first_row: int, are_near: bool = True
+        self,
+        rows: Dataset,
+        demand: Demand,
+        first_row: int,
+        are_near: bool = True,
+        visitors: int = 0,
     ) -> OwnBlocks:
         """Collective. Drains `rows`, which are numbered from `first_row`.
 
@@ -165,7 +173,7 @@ class Blocks(Engine):
 
         with job.monitor.phase("partition"):
             spread = near_rows if are_near and not rows.is_packed else None
-            buckets = into_buckets(rows, _BLOCK_BYTES, footprint, spread)
+            buckets = into_buckets(rows, _BLOCK_BYTES, footprint, spread, visitors)
             own = OwnBlocks(SpillDict(job.budget), {}, buckets.count, buckets.pile_rows)
             job.for_own(buckets.count, prepare)
             fit_buckets(job, own.sizes.values(), footprint)
