@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 MILLION = 10**6
 TREES, FAISS, SCIPY = ("scikit-learn", "pykdtree"), ("faiss",), ("scipy",)
+IN_BYTES = (*FAISS, "numkong")
 JOBS = "outliers", "scores", "pairs"
 
 
@@ -108,12 +109,13 @@ GROUPS = {
             for rows in (1000, 100_000, 2 * MILLION)
             for job in JOBS
         ),
-        *(wide(job, 128, through="function") for job in JOBS[::2]),
+        wide("outliers", 128, through="function", peers=IN_BYTES),
+        wide("pairs", 128, through="function"),
         Cell("new", through="function"),
-        wide("new", 128, through="function"),
+        wide("new", 128, through="function", peers=IN_BYTES),
         *(Cell("scores", rows=rows, through="estimator", peers=TREES) for rows in (1000, MILLION)),
         Cell("new", rows=MILLION, through="estimator"),
-        *(wide(job, 128, through="estimator") for job in ("scores", "new")),
+        *(wide(job, 128, through="estimator", peers=IN_BYTES) for job in ("scores", "new")),
     ],
 }
 

@@ -7,6 +7,8 @@ The job `new` scores the second half of the rows among the first.
 import argparse
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
 from pathlib import Path
 
 import h5py
@@ -43,6 +45,41 @@ def faiss(points, metric):
     def search(queries, k):
         distances, neighbours = index.search(queries, k)
         return distances if kind else np.sqrt(distances), neighbours
+
+    return search
+
+
+def numkong(points, metric):
+    """All pairs in bytes, and the best measured again. It is Euclidean, and may miss some."""
+    import numkong
+
+    centre, spare = points.mean(axis=0), -len(points) % 16
+    gain = 127 / np.abs(points - centre).max()
+
+    def coded(rows):
+        return np.rint((rows - centre) * gain).clip(-127, 127).astype(np.int8)
+
+    codes = np.pad(coded(points), [(0, spare), (0, 0)])
+    packed = numkong.dots_pack(codes, dtype="int8")
+    halves = np.square(codes, dtype=np.int32).sum(axis=1, dtype=np.int32) // 2
+    halves[len(points) :] = 2**30
+
+    def nearest(queries, k):
+        # The least values lie in the runs with the least minima, so only those are sorted.
+        ranks, wanted = halves - np.asarray(numkong.dots_packed(coded(queries), packed)), k + 6
+        runs = ranks.reshape(len(queries), 16, -1).min(axis=1).argpartition(wanted)[:, :wanted]
+        rows = (runs[:, :, None] + np.arange(16) * (len(codes) // 16)).reshape(len(queries), -1)
+        best = np.take_along_axis(ranks, rows, 1).argpartition(wanted)[:, :wanted]
+        rows = np.take_along_axis(rows, best, 1)
+        steps = points[rows] - queries[:, None]
+        distances = np.sqrt(np.einsum("ijk,ijk->ij", steps, steps))
+        order = distances.argsort()[:, :k]
+        return np.take_along_axis(distances, order, 1), np.take_along_axis(rows, order, 1)
+
+    def search(queries, k):
+        with ThreadPoolExecutor(THREADS) as pool:
+            parts = np.array_split(queries, len(queries) // 64 + 1)
+            return map(np.concatenate, zip(*pool.map(nearest, parts, repeat(k)), strict=True))
 
     return search
 
