@@ -309,3 +309,9 @@ def test_bytes_give_the_bits_of_the_same_values_as_floats(metric, rows):
     for queries in (new, new - 20.25):
         assert_array_equal(ours.score_samples(queries), plain.score_samples(queries.astype(float)))
         assert_array_equal(ours.kneighbors(queries), plain.kneighbors(queries.astype(float)))
+
+
+def test_bytes_that_a_sparse_matrix_stores_twice_add_up():
+    rows = sparse.csr_matrix((np.uint8([200, 100, 50]), [0, 0, 0], [0, 2, 3]), (2, 1))
+    distances, _ = KNeighborsTransformer(n_neighbors=1).fit(rows).kneighbors([[0.0]], 2)
+    assert distances.tolist() == [[50, 300]]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 
 from dtolf_mpi.arguments import check_choice, check_whole
@@ -102,7 +103,9 @@ class NeighboursMixin:
             raise InputError(f"metric_params must be a dict or None, not {self.metric_params!r}")
 
     def _validated(self, X: ArrayLike, reset: bool = False, **checks: Any) -> Any:
-        checks["dtype"] = [np.float64, np.float32, np.uint8] if self._is_ours else "numeric"
+        # A sparse matrix may store one cell twice, and a sum of bytes would wrap.
+        kept = [np.float64, np.float32] if issparse(X) else [np.float64, np.float32, np.uint8]
+        checks["dtype"] = kept if self._is_ours else "numeric"
         checks["ensure_all_finite"] = "allow-nan" if self.metric == "nan_euclidean" else True
         rows = validate_data(self, X, reset=reset, accept_sparse="csr", **checks)
         if self.metric == "precomputed":
