@@ -214,10 +214,8 @@ def _as_points(X: Array, metric: Metric) -> Array:
     if metric.is_spherical:
         if X.shape[1] != 2:
             raise InputError(f"haversine needs two columns, and not {X.shape[1]}")
-        is_pole = np.abs(X) == np.result_type(X, np.float32).type(
-            np.pi / 2
-        )  # in float32, just beyond it
-        X = np.where(is_pole, np.copysign(90.0, X), np.degrees(X, dtype=float))
+        pole = np.result_type(X, np.float32).type(np.pi / 2)  # in float32, just beyond it
+        X = np.where(np.abs(X) == pole, np.copysign(90.0, X), np.degrees(X, dtype=float))
         latitude, longitude = X.T if metric.order == "lat,lon" else X.T[::-1]
         if (is_beyond := np.abs(latitude) > 90).any():  # scikit-learn goes on over the pole
             turned = (latitude[is_beyond] + 90) % 360

@@ -60,15 +60,7 @@ def into_buckets(
     )
     most = footprint.most_rows(job, rows) * 4 // 5
     size = max(1, min(most, largest_bytes // (dataset.columns * storage.itemsize)))
-    # Use enough buckets to busy every thread, and to keep a remote one small beside a rank's rows.
-    tasks = 2 * int(job.team.reduce(job.threads, "MAX"))
-    tasks = -(-(tasks - 1) // visitors) if visitors else tasks
-    for_threads = min(tasks, rows // job.team.size // 1024)
-    per_rank = job.partitions_per_rank or max(
-        -(-rows // (job.team.size * size)), for_threads, 1 if visitors else min(job.team.size, 2)
-    )
-    if job.team.size % 2 == 0 and not (job.partitions_per_rank or visitors):
-        per_rank += per_rank % 2  # two ranks that swap buckets can then share their pairs evenly
+    per_rank = _buckets_per_rank(job, rows, size, visitors)
 
     def choose() -> _Buckets:
         count = per_rank * job.team.size
@@ -83,6 +75,20 @@ def into_buckets(
     merging = dataset.columns * (2 * dataset.dtype.itemsize + 2 * storage.itemsize) + 100
     job.fit_tasks(partitions.largest * merging, "the largest bucket")
     return partitions
+
+
+def _buckets_per_rank(job: Job, rows: int, size: int, visitors: int) -> int:
+    """Collective. Enough that each has at most `size` rows, and that every thread is busy."""
+    ranks, tasks = job.team.size, 2 * int(job.team.reduce(job.threads, "MAX"))
+    if job.partitions_per_rank:
+        return job.partitions_per_rank
+    for_size, most_tasks = -(-rows // (ranks * size)), rows // ranks // 1024
+    if visitors:  # each bucket makes a task with each visitor
+        return max(for_size, min(-(-(tasks - 1) // visitors), most_tasks), 1)
+    # With two or more, a remote bucket is small beside a rank's rows.
+    count = max(for_size, min(tasks, most_tasks), min(ranks, 2))
+    # With an even count, two ranks that swap buckets can share their pairs evenly.
+    return count + count % 2 if ranks % 2 == 0 else count
 
 
 def fit_buckets(job: Job, locations: Iterable[int], footprint: Footprint) -> None:

@@ -125,12 +125,12 @@ class Trial:
             costs.append((_filter_cost(filter) + self._passing(squares, 0) * deciding, filter))
         sizes = np.abs(_thinned(targets, 256).T)
         # Fine steps clip the tails, and a clipped point seems near to many.
-        fine, coarse = (
+        fine, wide = (
             max(float(_nth(sizes, place).max()) / 127, 2.0**-20)
             for place in (sizes.shape[1] * 99 // 100, sizes.shape[1])
         )
-        filters = [Uint8Filter(projection, self._space, step) for step in (fine, coarse)]
-        if coarse > _HEAVY_TAILS * fine:
+        filters = [Uint8Filter(projection, self._space, step) for step in (fine, wide)]
+        if wide > _HEAVY_TAILS * fine:
             filters.append(Uint8Filter(projection, self._space, 0.7 * fine, tails=8))
         costs += [(self._cost_in_bytes(each, squares, queries, targets), each) for each in filters]
         return min(costs, key=lambda each: each[0])

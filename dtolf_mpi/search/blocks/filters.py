@@ -78,7 +78,7 @@ class Uint8Filter(NamedTuple):
     space: Space
     step: float
     can_be_exact: bool = False  # its centre is whole, and it has every column in steps of 1
-    tails: int = 0
+    tails: int = 0  # columns that share the length of the excess
 
     @staticmethod
     def for_whole_numbers(sample: Floats, space: Space) -> "Uint8Filter | None":
