@@ -141,7 +141,7 @@ def run(*command, ranks=None, status=0, env=None, cwd=None, timeout=200):
 
 
 def on_ranks(ranks, function, *arguments, **options):
-    """Call a function of on_ranks.py on real ranks."""
+    """Call a function of the rank_*.py files on real ranks."""
     return run(
         sys.executable, "-m", "mpi4py", ON_RANKS, function, *arguments, ranks=ranks, **options
     )
