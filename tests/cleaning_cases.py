@@ -13,6 +13,7 @@ from dtolf_mpi.data.selection import load_all, select
 from dtolf_mpi.parallel.job import Job
 from dtolf_mpi.parallel.team import Team
 
+SUFFIXES = ".csv", ".parquet", ".h5", ".npy", ".fits"
 REMOVED = [299, 0, 70, 69, 71, 150, 8, 7]
 KEPT = np.setdiff1d(np.arange(300), REMOVED)
 

@@ -33,3 +33,12 @@ def outside_data():
     if not os.getenv("DTOLF_DATA"):
         pytest.skip("DTOLF_DATA is not set")
     return Path(os.environ["DTOLF_DATA"])
+
+
+@pytest.fixture
+def small_cleaned_blocks(monkeypatch):
+    monkeypatch.setattr("dtolf_mpi.arrays._BLOCK_VALUES", 400)
+    monkeypatch.setattr("dtolf_mpi.data.cleaning._MASK_ROWS", 64)
+    monkeypatch.setattr("dtolf_mpi.io.cleaned.hdf5_copy._BLOCK_BYTES", 1000)
+    for module in ("dtolf_mpi.io.text", "dtolf_mpi.io.cleaned.text"):
+        monkeypatch.setattr(f"{module}.CHUNK_BYTES", 5000)

@@ -13,7 +13,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from opening import command, ids_of, opened, read, read_csv, values_of
 from running import load, run, save
-from writers import FRAME, IDS, NAMED, NAMES, PLAIN, POINTS, WITHOUT_IDS
+from writers import FRAME, IDS, INPUTS, NAMED, NAMES, PLAIN, POINTS, WITHOUT_IDS, made
 
 from dtolf_mpi import InputError, arrays, lof_scores
 from dtolf_mpi.io import output
@@ -26,9 +26,9 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr(arrays, "_BLOCK_VALUES", 400)
 
 
-@pytest.mark.parametrize("name", NAMED | PLAIN)
+@pytest.mark.parametrize("name", INPUTS)
 def test_every_format_gives_the_same_values(name, tmp_path):
-    (NAMED | PLAIN)[name](path := tmp_path / name)
+    path = made(name, tmp_path)
     names, values = read(path)
     assert_array_equal(values, POINTS)
     assert name in PLAIN or names == ["x", "y", "z"]
@@ -47,7 +47,7 @@ def test_ids_keep_their_zeros(name, tmp_path):
 def test_formats_join_end_to_end(tmp_path):
     names = ["a.parquet", "a.npy", "table.h5"]
     for name in [*names, "a.csv"]:
-        (NAMED | PLAIN)[name](tmp_path / name)
+        made(name, tmp_path)
     parquet, npy, hdf5 = (tmp_path / name for name in names)
     assert_array_equal(read(parquet, hdf5)[1], np.tile(POINTS, (2, 1)))
     assert_array_equal(read(npy, save(tmp_path / "b.h5", POINTS[:5]))[1], [*POINTS, *POINTS[:5]])
@@ -60,7 +60,7 @@ def test_formats_join_end_to_end(tmp_path):
     "name", ["a.parquet", "a.npy", "a.npz", "a.las", "a.laz", "a.xlsx", "a.fits", "a.fits.gz"]
 )
 def test_a_file_that_is_cut_short_is_refused(name, tmp_path):
-    (NAMED | PLAIN)[name](path := tmp_path / name)
+    path = made(name, tmp_path)
     path.write_bytes(path.read_bytes()[: -path.stat().st_size // 4])
     with pytest.raises(InputError, match=f"{name}.* damaged"):
         read(path)
@@ -216,7 +216,7 @@ def test_libraries_are_loaded_only_for_files_that_need_them(tmp_path):
         ("outliers a.jsonl --id name -o top.csv", " pyarrow"),
     ]:
         name = line.split()[1]
-        (NAMED | PLAIN)[name](tmp_path / name)
+        made(name, tmp_path)
         done = run(
             sys.executable, "-c", code, *line.split(), cwd=tmp_path, env={"HDF5_PLUGIN_PATH": "."}
         )

@@ -181,3 +181,11 @@ PLAIN = {
     "a.mat": matlab,
     "blosc.h5": blosc,
 }
+
+
+INPUTS = NAMED | PLAIN
+
+
+def made(name, folder):
+    INPUTS[name](folder / name)
+    return folder / name
