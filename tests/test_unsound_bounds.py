@@ -25,9 +25,9 @@ import test_rankings as rankings
 import test_ties as ties
 
 from dtolf_mpi.detectors.lof.pruning import FACTOR
+from dtolf_mpi.kernels.gather import NEAR_LEAVES
 from dtolf_mpi.kernels.groups import LinkedTree
 from dtolf_mpi.kernels.lists import NO_MEMBERS
-from dtolf_mpi.kernels.search import NEAR_LEAVES
 from dtolf_mpi.parallel.top import TopK
 
 

@@ -12,11 +12,11 @@ For a cell (a leaf), the largest and the least k-distance around it stand in for
 import numpy as np
 
 from dtolf_mpi.arrays import Box, Flags, Floats, Indices, Ints
+from dtolf_mpi.kernels.gather import NEAR_LEAVES
 from dtolf_mpi.kernels.jit import helper, kernel, unsigned, unsigned32
 from dtolf_mpi.kernels.lanes import larger, smaller
 from dtolf_mpi.kernels.lists import NeighbourLists, entries
 from dtolf_mpi.kernels.scores import PLAIN, LofState
-from dtolf_mpi.kernels.search import NEAR_LEAVES
 from dtolf_mpi.kernels.space import Space, square_between, term
 from dtolf_mpi.kernels.tree import Tree
 

@@ -18,7 +18,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 LANES = 16
 
 IS_ARM = binding.get_process_triple().startswith(("aarch64", "arm64"))
-_I32, _I64 = ir.IntType(32), ir.IntType(64)
+_I16, _I32, _I64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
 
 
 class _Lanes(types.Type):  # type: ignore[misc]
@@ -34,7 +34,8 @@ class _Model(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, lanes, vector_of(element))
 
 
-_FLOATS, SINGLES, WORDS = _Lanes(types.float64), _Lanes(types.float32), _Lanes(types.int32)
+_FLOATS, SINGLES = _Lanes(types.float64), _Lanes(types.float32)
+WORDS, _SHORTS = _Lanes(types.int32), _Lanes(types.int16)
 
 
 def vector_of(element: Any) -> Any:
@@ -83,9 +84,16 @@ def _spread(builder: Any, value: Any) -> Any:
     return builder.shuffle_vector(first, empty, ir.Constant(vector_of(_I32), None))
 
 
+def _is_integer(value: Any) -> bool:
+    return isinstance(getattr(value.type, "element", None), ir.IntType)
+
+
+def _flags(builder: Any, relation: str, a: Any, b: Any) -> Any:
+    return (builder.icmp_signed if _is_integer(a) else builder.fcmp_ordered)(relation, a, b)
+
+
 def _compare(builder: Any, relation: str, a: Any, b: Any) -> Any:
-    compare = builder.icmp_signed if a.type == vector_of(_I32) else builder.fcmp_ordered
-    flags, word = compare(relation, a, b), ir.IntType(LANES)
+    flags, word = _flags(builder, relation, a, b), ir.IntType(LANES)
     if not IS_ARM:
         return builder.zext(builder.bitcast(flags, word), _I64)
     # Arm cannot cast flags to a mask in one instruction, and this sum beats LLVM's code for it.
@@ -102,8 +110,8 @@ def _reduce(builder: Any, name: str, lanes: Any) -> Any:
 
 
 def _extreme(builder: Any, name: str, a: Any, b: Any) -> Any:
-    if a.type == vector_of(_I32):
-        return call_llvm(builder, f"llvm.s{name}.v{LANES}i32", a.type, a, b)
+    if _is_integer(a):
+        return call_llvm(builder, f"llvm.s{name}.{suffix_of(a)}", a.type, a, b)
     return call_llvm(
         builder, f"llvm.{name}num.{suffix_of(a)}", a.type, a, b, fastmath=("nnan", "nsz")
     )
@@ -155,6 +163,12 @@ def at_most(builder: Any, a: Any, b: Any) -> Any:
     return _compare(builder, "<=", a, b)
 
 
+@instruction(lambda a, b: types.boolean)
+def all_at_most(builder: Any, a: Any, b: Any) -> Any:
+    flags = _flags(builder, "<=", a, b)
+    return call_llvm(builder, f"llvm.vector.reduce.and.v{LANES}i1", ir.IntType(1), flags)
+
+
 @instruction(lambda a, b: types.int64)
 def equal(builder: Any, a: Any, b: Any) -> Any:
     return _compare(builder, "==", a, b)
@@ -173,8 +187,47 @@ def greatest(builder: Any, lanes: Any) -> Any:
 @instruction(lambda bits, a, b: bits)
 def shift_in_at_most(builder: Any, bits: Any, a: Any, b: Any) -> Any:
     """Shift each lane of `bits` left by one, and set its low bit where the keys have a <= b."""
-    bit = builder.zext(builder.icmp_signed("<=", a, b), bits.type)
-    return builder.add(builder.add(bits, bits), bit)
+    return builder.add(
+        builder.add(bits, bits), builder.zext(_flags(builder, "<=", a, b), bits.type)
+    )
+
+
+@instruction(lambda counts, a, b: counts)
+def count_at_most(builder: Any, counts: Any, a: Any, b: Any) -> Any:
+    """Add 1 to each lane of `counts` where a <= b."""
+    return builder.add(counts, builder.zext(_flags(builder, "<=", a, b), counts.type))
+
+
+@instruction(lambda a, b, chosen, other: chosen)
+def where_at_most(builder: Any, a: Any, b: Any, chosen: Any, other: Any) -> Any:
+    """`chosen` in the lanes where a <= b, and `other` in the rest."""
+    return builder.select(_flags(builder, "<=", a, b), chosen, other)
+
+
+@instruction(lambda lanes: lanes)
+def halved(builder: Any, lanes: Any) -> Any:
+    return builder.ashr(lanes, ir.Constant(lanes.type, 1))
+
+
+@instruction(lambda words, bits: _SHORTS)
+def to_shorts(builder: Any, words: Any, bits: Any) -> Any:
+    """Drop the low `bits` of each word, and clip the rest to 16 bits."""
+    words = builder.ashr(words, _spread(builder, builder.trunc(bits, _I32)))
+    words = _extreme(builder, "max", words, ir.Constant(words.type, -(2**15)))
+    words = _extreme(builder, "min", words, ir.Constant(words.type, 2**15 - 1))
+    return builder.trunc(words, vector_of(_I16))
+
+
+@instruction(lambda lower, upper: WORDS)
+def pair_shorts(builder: Any, lower: Any, upper: Any) -> Any:
+    """The words with these halves."""
+    lower, upper = (builder.zext(half, vector_of(_I32)) for half in (lower, upper))
+    return builder.or_(lower, builder.shl(upper, ir.Constant(upper.type, 16)))
+
+
+@instruction(lambda shorts: WORDS)
+def to_words(builder: Any, shorts: Any) -> Any:
+    return builder.sext(shorts, vector_of(_I32))
 
 
 @instruction(lambda squares: WORDS)
@@ -210,8 +263,8 @@ def lane_count(builder: Any, mask: Any) -> Any:
 
 
 def _define_operator(function: Any) -> None:
-    def generate(_: Any, builder: Any, signature: Any, values: Any) -> Any:
-        prefix = "" if signature.return_type == WORDS else "f"
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        prefix = "" if _is_integer(values[0]) else "f"
         return getattr(builder, prefix + function.__name__)(*values)
 
     type_callable(function)(lambda _: lambda a, b: a if a == b and isinstance(a, _Lanes) else None)

@@ -29,6 +29,7 @@ from dtolf_mpi.kernels.space import (
     grown,
     is_periodic,
     period_of,
+    square_between,
     step_between,
     term,
 )
@@ -113,6 +114,13 @@ def square_across(tree: Tree, leaf: int, sibling: int) -> float:
     low, high, period = tree.low[:, column], tree.high[:, column], period_of(tree.space, column)
     gap = gap_between(tree.space, low[leaf], high[leaf], low[sibling], high[sibling], period)
     return term(tree.space, gap)
+
+
+@helper
+def square_between_nodes(tree: Tree, a: int, b: int) -> float:
+    return square_between(
+        tree.space, tree.low[unsigned32(a)], tree.high[unsigned32(a)], tree.low[b], tree.high[b]
+    )
 
 
 @helper
@@ -240,7 +248,7 @@ def _packing_cut(values: Floats, start: int, stop: int, low: float, high: float)
     for _ in range(_PACKING_TRIES):
         below = 0
         for first in range(start, stop, LANES):
-            present = _lowest(min(stop - first, LANES))
+            present = lowest_bits(min(stop - first, LANES))
             below += lane_count(~at_most(splat(cut), load(values, first)) & present)
         if -below % LANES <= spare:
             break
@@ -272,16 +280,16 @@ def _split(
         for lane in range(0, min(64, stop - first), LANES):
             upper |= at_most(splat(cut), load(values, first + lane)) << lane
         words[word] = upper
-        middle += lane_count(~upper & _lowest(stop - first))
+        middle += lane_count(~upper & lowest_bits(stop - first))
     # Upper points before the middle change places with lower points after it.
     front, back = -1, (middle - start) // 64
-    uppers, lowers = 0, ~words[back] & ~_lowest((middle - start) % 64)
+    uppers, lowers = 0, ~words[back] & ~lowest_bits((middle - start) % 64)
     while True:
         while not uppers:
             front += 1
             if start + 64 * front >= middle:
                 return middle
-            uppers = words[front] & _lowest(middle - start - 64 * front)
+            uppers = words[front] & lowest_bits(middle - start - 64 * front)
         while not lowers:
             back += 1
             lowers = ~words[back]
@@ -291,7 +299,7 @@ def _split(
 
 
 @helper
-def _lowest(bits: int) -> int:
+def lowest_bits(bits: int) -> int:
     return -1 if bits >= 64 else ~(-1 << bits)
 
 
