@@ -34,12 +34,16 @@ class RowBlocks:
     def no_rows(self) -> Array:
         return np.empty(0, self.dtype)
 
-    def numbered(self) -> Iterator[tuple[int, Any]]:
-        """Yield (first row's number, block) for each of this rank's blocks, in row order."""
+    def firsts(self) -> Iterator[int]:
+        """Yield the first row's number for each of this rank's blocks, in row order."""
         self.job.monitor.done, self.job.monitor.steps = 0, len(self.blocks)
         for first in sorted(self.blocks):
-            yield first, self.blocks[first]
+            yield first
             self.job.monitor.advance()
+
+    def numbered(self) -> Iterator[tuple[int, Any]]:
+        """Yield (first row's number, block) for each of those."""
+        return ((first, self.blocks[first]) for first in self.firsts())
 
     def drain(self) -> Iterator[tuple[int, Any]]:
         """Yield (first row's number, block) and remove each block. `copy` first to keep them."""

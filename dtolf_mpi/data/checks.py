@@ -28,9 +28,9 @@ def check_values(rows: Dataset) -> Box:
     job, rule = rows.job, rows.missing
     nowhere = np.full(rows.columns, np.inf), np.full(rows.columns, -np.inf)
 
-    def scan(numbered: tuple[int, Array]) -> tuple[Box, int, bool]:
+    def scan(first: int) -> tuple[Box, int, bool]:
         """A block's box, its first row that lacks a value, and whether it has a tiny one."""
-        (first, block), (low, high) = numbered, map(np.copy, nowhere)
+        block, (low, high) = rows.blocks[first], map(np.copy, nowhere)
         values, gap = as_singles_or_floats(np.asarray(block)), rows.total_rows
         is_ordinary, has_tiny = widen_box(values, LEAST_FILL, low, high)
         may_lack = not is_ordinary or is_masked(block) or rule.hides_in_range
@@ -40,7 +40,7 @@ def check_values(rows: Dataset) -> Box:
 
     (low, high), first_gap, any_tiny = nowhere, rows.total_rows, False
     with job.team.collective_errors():
-        for box, gap, has_tiny in job.imap(scan, rows.numbered(), BLOCK_TASK_BYTES):
+        for box, gap, has_tiny in job.imap(scan, rows.firsts(), BLOCK_TASK_BYTES):
             low, high = np.minimum(low, box[0]), np.maximum(high, box[1])
             first_gap, any_tiny = min(first_gap, gap), any_tiny or has_tiny
     if (first_gap := int(job.team.reduce(first_gap, "MIN"))) < rows.total_rows:

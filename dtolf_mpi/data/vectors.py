@@ -15,7 +15,7 @@ from dtolf_mpi.data.metric import NORTH, Metric
 from dtolf_mpi.data.scaling import Scaling, fit_groups, fit_scaling
 from dtolf_mpi.errors import InputError
 from dtolf_mpi.kernels import libm
-from dtolf_mpi.kernels.rows import TINY, normalise, widen_box
+from dtolf_mpi.kernels.rows import TINY, normalise, widen_box, wrap
 
 _LARGEST = float(np.finfo(np.float64).max)
 
@@ -226,10 +226,7 @@ def _placed(
 def _on_circle(values: Array, start: float, period: float, step: float | None) -> Floats:
     """Wrapped to [start, start + period). Snapping comes after, so that all turns snap alike."""
     values, stop = _snapped(values, None), start + period
-    if not start <= values.min() <= values.max() < stop:
-        values = np.fmod(values, period)
-        values += period * ((values < start).astype(int) - (values >= stop))
-        values[values == stop] = start  # a tiny negative value rounds up to it
+    wrap(values, start, period)
     if step:
         values = _snapped(values, step)
         values[np.minimum(values - start, stop - values) <= 4 * np.spacing(period)] = start
@@ -242,9 +239,9 @@ def _on_sphere(latitude: Array, longitude: Array, step: float | None) -> Floats:
     rounding = 4 * np.spacing(90.0) if step else 0
     is_pole = np.abs(latitude) >= 90 - rounding
     latitude[is_pole], longitude[is_pole] = np.copysign(90, latitude[is_pole]), 0
-    north, east = np.radians(latitude), np.radians(longitude)
-    across = libm.cos(north)
-    return np.column_stack([across * libm.cos(east), across * libm.sin(east), libm.sin(north)])
+    vectors = np.empty((len(latitude), 3))
+    libm.to_unit_vectors(latitude, longitude, vectors)
+    return vectors
 
 
 def _fault(value: float, limit: float) -> str:

@@ -98,7 +98,8 @@ def blanks(shape: int | tuple[int, ...], dtype: np.dtype[Any]) -> Array:
 def spread(values: Array, is_there: Flags) -> Array:
     """Return a masked array that has `values` where `is_there`, and blanks under the mask."""
     cells, mask = blanks(is_there.shape, values.dtype), ~is_there
-    cells[is_there], mask[is_there] = values, getattr(values, "mask", False)
+    places = np.nonzero(is_there)  # several times quicker than assigning through the mask
+    cells[places], mask[places] = values, getattr(values, "mask", False)
     return np.ma.array(cells, mask=mask)
 
 

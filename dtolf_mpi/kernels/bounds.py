@@ -1,11 +1,13 @@
 """Upper bounds on scores that need k-distances only.
 
-The k-distance ball of o holds k + 1 points, so k_distance(q) <= d(q, o) + k_distance(o), which is
-at most 2 reach(q, o). So density(q) <= 2 / k_distance(q), and over the neighbours q of a settled p,
+Over the neighbours q of a settled p, lof(p) = mean(reach(p, q)) * mean(density(q)), and reach(p, q)
+is at most the larger k-distance of the two. There are two bounds on density(q):
 
-    lof(p) <= 2 * mean(reach(p, q)) * mean(1 / k_distance(q)).
+- The k-distance ball of o holds k + 1 points, so k_distance(q) <= d(q, o) + k_distance(o), which
+  is at most 2 reach(q, o). So density(q) <= 2 / k_distance(q).
+- reach(q, o) >= k_distance(o). So density(q) <= 1 / mean(k_distance(o)), over the neighbours o of a
+  settled q. This takes a pass over q's list, and is nearly exact on even data.
 
-A mean of roots is at most the root of the mean, so squares may stand in, with one root at the end.
 For a cell (a leaf), the largest and the least k-distance around it stand in for the two means.
 """
 
@@ -16,7 +18,7 @@ from dtolf_mpi.kernels.gather import NEAR_LEAVES
 from dtolf_mpi.kernels.jit import helper, kernel, unsigned, unsigned32
 from dtolf_mpi.kernels.lanes import larger, smaller
 from dtolf_mpi.kernels.lists import NeighbourLists, entries
-from dtolf_mpi.kernels.scores import PLAIN, LofState
+from dtolf_mpi.kernels.scores import PLAIN, LofState, length
 from dtolf_mpi.kernels.space import Space, square_between, term
 from dtolf_mpi.kernels.tree import Tree
 
@@ -80,27 +82,50 @@ def bound_cells(
 
 
 @kernel
+def to_lengths(squares: Floats, form: int, lengths: Floats) -> None:
+    for point in range(len(squares)):
+        lengths[point] = length(squares[point], form)
+
+
+@kernel
+def bound_densities(
+    lists: NeighbourLists, values: LofState, floors: Floats, margin: float, densities: Floats
+) -> None:
+    """Lower the settled points' `densities` to the second bound. `floors` are lengths."""
+    for point in range(len(floors)):
+        if values.settled[point]:
+            rows = np.float64(values.copies[point] - 1)
+            total = rows * floors[point]
+            for entry in entries(lists, point):
+                other = unsigned32(lists.others[entry])
+                copies = np.float64(values.copies[other])
+                rows, total = rows + copies, total + copies * floors[other]
+            if total:
+                densities[point] = smaller(densities[point], margin * rows / total)
+
+
+@kernel
 def bound_points(
     lists: NeighbourLists,
-    values: LofState,
-    inverses: Floats,
-    factor: float,
-    form: int,
+    copies: Ints,
+    lengths: Floats,
+    densities: Floats,
     points: Ints,
     ceilings: Floats,
 ) -> None:
-    """Bound the score of each of the settled `points`. `inverses` are >= 1 / k_distance^2."""
+    """Bound each of the settled `points`, from upper bounds on k-distances and on densities."""
     for number in range(len(points)):
         point = unsigned32(points[number])
-        rows = np.float64(values.copies[point] - 1)
-        reaches, densities = rows * values.squares[point], rows * inverses[point]
+        rows, own = np.float64(copies[point] - 1), lengths[point]
+        reaches, total = rows * own, rows * densities[point]
         for entry in entries(lists, point):
             other = unsigned32(lists.others[entry])
-            copies = np.float64(values.copies[other])
-            reaches += copies * larger(values.squares[other], lists.squares[entry])
-            densities += copies * inverses[other]
-            rows += copies
-        ceilings[number] = _ceiling(reaches * densities / (rows * rows), factor, form)
+            weight = np.float64(copies[other])
+            reaches += weight * larger(lengths[other], own)
+            total += weight * densities[other]
+            rows += weight
+        ceiling = reaches / rows * (total / rows)
+        ceilings[number] = np.inf if np.isnan(ceiling) else ceiling  # beside a k-distance of zero
 
 
 @helper

@@ -13,6 +13,7 @@ from dtolf_mpi.arrays import Floats
 from dtolf_mpi.kernels.jit import kernel
 
 _SIN, _COS, _ARCSIN, _SINH, _LOG = range(5)
+_RADIANS = math.pi / 180
 
 
 def sin(values: Floats | float) -> Floats:
@@ -69,3 +70,19 @@ def _apply(function: int, values: Floats) -> None:
 def _apply_arctan2(y: Floats, x: Floats) -> None:
     for place in range(len(y)):
         y[place] = math.atan2(y[place], x[place])
+
+
+@kernel
+def to_unit_vectors(north: Floats, east: Floats, vectors: Floats) -> None:
+    """From angles in degrees to (point, 3).
+
+    Each function has a loop of its own. Otherwise `sincos` would stand in, and may round otherwise.
+    """
+    for point in range(len(north)):
+        vectors[point, 0] = vectors[point, 1] = math.cos(north[point] * _RADIANS)
+    for point in range(len(north)):
+        vectors[point, 2] = math.sin(north[point] * _RADIANS)
+    for point in range(len(north)):
+        vectors[point, 0] *= math.cos(east[point] * _RADIANS)
+    for point in range(len(north)):
+        vectors[point, 1] *= math.sin(east[point] * _RADIANS)

@@ -30,10 +30,11 @@ class Marks(NamedTuple):
     full: Flags  # (node,): whether all below it are marked
     found: Ints  # (entry, 2): leaves and masks that are about to be marked
     few: int  # marking up to this many locations is cheaper than finding a tighter bound
-    witnesses: Indices  # (k,)
+    witnesses: Indices  # (k,), as a heap with the farthest on top
     witness_squares: Floats
     corner: Floats  # (1, column)
     stack: Indices
+    steps: Ints  # (1,): the nodes and points that searches have looked at
 
 
 def no_marks(tree: Tree, k: int) -> Marks:
@@ -47,6 +48,7 @@ def no_marks(tree: Tree, k: int) -> Marks:
         np.empty(k),
         np.empty((1, len(tree.coordinates))),
         np.empty(tree.depth + 2, np.int32),
+        np.zeros(1, np.int64),
     )
 
 
@@ -81,14 +83,15 @@ def mark_near_segments(
     stretch: float,
     margin: float,
     on_sphere: bool,
+    most_steps: int,
     marks: Marks,
 ) -> None:
     """Mark the unsafe locations: those that may be neighbours of a point beyond some segment.
 
     A location is safe from a segment if, from every point of it, it is `margin` farther than the k
     witnesses. The segments start as the first `faces` boxes. One that would mark many is halved
-    instead, largest first, while `low` and `high` have room. The tree must hold k locations. If
-    `on_sphere`, segments that miss the unit sphere are skipped.
+    instead, largest first, while `low` and `high` have room and `most_steps` are not spent. The tree
+    must hold k locations. If `on_sphere`, segments that miss the unit sphere are skipped.
     """
     segments, segment = faces, 0
     while segment < segments:
@@ -102,7 +105,7 @@ def mark_near_segments(
         start, stop = low[segment, widest], high[segment, widest]
         middle = 0.5 * (start + stop)
         can_halve = segments + 2 <= len(low) and start < middle < stop
-        room = marks.few if can_halve else _NO_LIMIT
+        room = marks.few if can_halve and marks.steps[0] < most_steps else _NO_LIMIT
         if is_euclidean(tree.space):
             done = _mark_corners(tree, low[segment], high[segment], stretch, margin, marks, room)
         else:
@@ -202,27 +205,48 @@ def _find_witnesses(tree: Tree, low: Floats, high: Floats, marks: Marks) -> floa
     while waiting:
         waiting -= 1
         node = marks.stack[waiting]
-        at_least = 0.0
-        for column in range(len(low)):
-            below = tree.low[node, column] - low[column]
-            above = high[column] - tree.high[node, column]
-            step = larger(larger(below, above), 0.5 * (high[column] - low[column]))
-            at_least = grown(tree.space, at_least, step)
-        if at_least >= squares[-1]:
+        marks.steps[0] += 1
+        if _at_least(tree, node, low, high) >= squares[0]:
             continue
-        if tree.child[node]:
-            column = tree.cut_column[node]
-            middle = 0.5 * (low[column] + high[column])
-            waiting = push_children(tree, node, middle, marks.stack, waiting)
+        child = tree.child[node]
+        if child:
+            # The nearer child goes on top. The cut alone would mislead along a slanted line.
+            upper_first = _at_least(tree, child + 1, low, high) < _at_least(tree, child, low, high)
+            marks.stack[waiting], marks.stack[waiting + 1] = (
+                child + 1 - upper_first,
+                child + upper_first,
+            )
+            waiting += 2
             continue
+        marks.steps[0] += LANES // 2
         for point in range(tree.start[node], tree.stop[node]):
-            square, place = _to_far_corner(tree, point, low, high), len(squares) - 1
-            if square < squares[place]:
-                while place and square < squares[place - 1]:
-                    squares[place], witnesses[place] = squares[place - 1], witnesses[place - 1]
-                    place -= 1
-                squares[place], witnesses[place] = square, point
-    return squares[-1]
+            square = _to_far_corner(tree, point, low, high)
+            if square < squares[0]:
+                _replace_farthest(squares, witnesses, square, point)
+    return squares[0]
+
+
+@helper
+def _at_least(tree: Tree, node: int, low: Floats, high: Floats) -> float:
+    """A lower bound on `_to_far_corner` for the locations under a node."""
+    square = 0.0
+    for column in range(len(low)):
+        below, above = tree.low[node, column] - low[column], high[column] - tree.high[node, column]
+        step = larger(larger(below, above), 0.5 * (high[column] - low[column]))
+        square = grown(tree.space, square, step)
+    return square
+
+
+@helper
+def _replace_farthest(squares: Floats, witnesses: Indices, square: float, point: int) -> None:
+    place, child = 0, 1
+    while child < len(squares):
+        child += squares[min(child + 1, len(squares) - 1)] > squares[child]
+        if squares[child] <= square:
+            break
+        squares[place], witnesses[place] = squares[child], witnesses[child]
+        place, child = child, 2 * child + 1
+    squares[place], witnesses[place] = square, point
 
 
 @helper
@@ -244,6 +268,7 @@ def _find_unmarked(
     while waiting and room >= 0:
         waiting -= 1
         node = marks.stack[waiting]
+        marks.steps[0] += 1
         between = square_between(tree.space, tree.low[node], tree.high[node], low[box], high[box])
         if between > square or marks.full[node]:
             continue

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats, Indices, Ints
-from dtolf_mpi.kernels.jit import helper, kernel, unsigned, unsigned32
+from dtolf_mpi.kernels.jit import helper, kernel, signed, unsigned, unsigned32
 from dtolf_mpi.kernels.lanes import larger
 
 # A smaller magnitude counts as 0. All values are then multiples of 2^-512, so the square of any
@@ -37,6 +37,18 @@ def widen_box(block: Array, limit: float, low: Floats, high: Floats) -> tuple[bo
                 low[column], high[column] = min(low[column], value), max(high[column], value)
                 within &= abs(value) <= limit
     return within, has_tiny
+
+
+@kernel
+def wrap(values: Floats, start: float, period: float) -> None:
+    """Move values by whole periods into [start, start + period), which must hold zero."""
+    stop = start + period
+    for place in range(len(values)):
+        value = values[place]
+        if abs(value) >= period:
+            value = np.fmod(value, period)
+        value += period * (signed(value < start) - signed(value >= stop))
+        values[place] = start if value == stop else value  # a tiny negative value rounds up to it
 
 
 @kernel

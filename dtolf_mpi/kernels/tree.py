@@ -36,6 +36,7 @@ from dtolf_mpi.kernels.space import (
 
 # Halving a box can peel off one point at a time; below this depth a sample picks the cut instead.
 _HALVING_DEPTH = 48
+_SPARE_DEPTH, _SAMPLE = 4, 8  # a node that lies so much deeper than in a balanced tree is sampled
 _PACKED_POINTS, _PACKING_TRIES = 512, 8  # larger nodes gain too little from filling leaves
 ORDERING_COLUMNS = 8  # `near_together` uses this many columns; its tree would rarely cut more
 
@@ -195,6 +196,8 @@ def _build(
         cut = 0.5 * (low + high)
         if stop - start <= _PACKED_POINTS:
             cut = _packing_cut(tree.coordinates[column], start, stop, low, high)
+        elif (stop - start) << min(max(depth - _SPARE_DEPTH, 0), 31) > len(labels):
+            cut = _within_sample(tree.coordinates[column], start, stop, cut)
         if depth > _HALVING_DEPTH:
             cut = tree.coordinates[column, start + (depth * 2654435761) % (stop - start)]
         if cut <= low:  # both sides must get a point
@@ -238,6 +241,15 @@ def _extent(values: Floats, start: int, stop: int) -> tuple[float, float]:
         lanes = load(values, position)
         lows, highs = smaller(lows, lanes), larger(highs, lanes)
     return least(lows), greatest(highs)
+
+
+@helper
+def _within_sample(values: Floats, start: int, stop: int, cut: float) -> float:
+    """Move a cut into the range of a few values, so that it takes off more than a far tail."""
+    low = high = values[start]
+    for point in range(start, stop, (stop - start) // _SAMPLE):
+        low, high = smaller(low, values[point]), larger(high, values[point])
+    return smaller(larger(cut, low), high)
 
 
 @helper

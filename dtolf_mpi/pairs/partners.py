@@ -53,7 +53,7 @@ def best_offers(offers: Pieces, starts: Ints, by_row: bool) -> Iterator[tuple[In
         places, partners, squares = best.found()
         return first + places, partners, squares
 
-    return map(best_in, firsts)
+    return job.imap(best_in, firsts, max(spans.largest, step, 1) * _BYTES_AN_OFFER)
 
 
 def local_partners(

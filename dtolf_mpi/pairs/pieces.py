@@ -59,8 +59,12 @@ class ToSpans:
         edges = np.array([first for own in by_rank for first in own][1:], np.int64)
         places = [np.arange(len(own)) * team.size + rank for rank, own in enumerate(by_rank)]
         numbers: Ints = np.concatenate(places)
-        batches = ([numbers[edges.searchsorted(piece[0], "right")], *piece] for piece in pieces)
-        self._shuffled = RowShuffle(job, max(map(len, by_rank)) * team.size, empty, batches)
+
+        def labelled(piece: Piece) -> list[Array]:
+            return [numbers[edges.searchsorted(piece[0], "right")], *piece]
+
+        count = max(map(len, by_rank)) * team.size
+        self._shuffled = RowShuffle(job, count, empty, pieces, labelled)
         self.largest = self._shuffled.largest
 
     def take(self, first: int) -> list[Array]:

@@ -157,11 +157,16 @@ class Job:
     def imap(self, task: Callable[[T], R], items: Iterable[T], size: int) -> Iterator[R]:
         """`map`, while the threads that have `size` bytes work ahead. The task must not use MPI."""
         threads, items = self._threads_for(items, size)
+
+        def work(item: T) -> R:
+            self.check_running()
+            return task(item)
+
         if threads <= 1:
-            yield from map(task, items)
+            yield from map(work, items)
             return
         with ThreadPoolExecutor(threads) as pool:
-            futures = (pool.submit(task, item) for item in items)
+            futures = (pool.submit(work, item) for item in items)
             started = deque(islice(futures, threads))
             while started:
                 started.extend(islice(futures, 1))

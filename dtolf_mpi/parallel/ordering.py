@@ -29,12 +29,14 @@ def to_row_order(
     def batches() -> Iterator[list[Array]]:
         for piece in pieces:
             for start in range(0, len(piece[0]), step):
-                rows, *arrays = (array[start : start + step] for array in piece)
-                homes = np.searchsorted(starts[1:-1], rows, side="right")
-                yield [(rows - starts.take(homes)) // step * job.team.size + homes, rows, *arrays]
+                yield [array[start : start + step] for array in piece]
+
+    def labelled(batch: list[Array]) -> list[Array]:
+        homes = np.searchsorted(starts[1:-1], batch[0], side="right")
+        return [(batch[0] - starts.take(homes)) // step * job.team.size + homes, *batch]
 
     count = -(-int(np.diff(starts).max()) // step) * job.team.size
-    shuffled = RowShuffle(job, count, [np.empty(0, np.int64), *empty], batches())
+    shuffled = RowShuffle(job, count, [np.empty(0, np.int64), *empty], batches(), labelled)
 
     row_bytes = 8 + sum(array.itemsize * math.prod(array.shape[1:]) for array in empty)
     start, stop = starts[job.team.rank : job.team.rank + 2].tolist()

@@ -6,7 +6,7 @@ A value goes from its *home* partition to a *host*. Making a RowShuffle or a Mai
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -25,7 +25,8 @@ _BATCH_BYTES = 2**26  # for a thread that sorts one
 class RowShuffle:
     """Rows, sent to the partitions that the first array of each batch names.
 
-    The other arrays are shaped and typed as the `empty` ones are.
+    The other arrays are shaped and typed as the `empty` ones are. Where making a batch takes time,
+    pass its makings and `prepare`, which then runs on the threads.
     """
 
     def __init__(
@@ -33,7 +34,8 @@ class RowShuffle:
         job: Job,
         partitions: int,
         empty: Sequence[Array],
-        batches: Iterable[Sequence[Array]],
+        batches: Iterable[Any],
+        prepare: Callable[[Any], Sequence[Array]] = lambda batch: batch,
     ) -> None:
         self._job, self._bins = job, Bins(job.budget, len(job.team.own(partitions)), empty)
         # Rows are sorted once, by rank and then by bin, so that they arrive in order.
@@ -42,8 +44,8 @@ class RowShuffle:
         keys = (ranks * slots + bins).astype(np.min_scalar_type(slots * job.team.size))
         names = np.arange(slots, dtype=np.min_scalar_type(slots))
 
-        def sort(batch: Sequence[Array]) -> list[tuple[int, list[Array]]]:
-            labels, *arrays = batch
+        def sort(batch: Any) -> list[tuple[int, list[Array]]]:
+            labels, *arrays = prepare(batch)
             arrays = [a.astype(e.dtype, copy=False) for a, e in zip(arrays, empty, strict=True)]
             edges, arrays = sort_rows(keys.take(labels), slots * job.team.size, arrays)
             sizes = np.diff(edges).reshape(job.team.size, slots)

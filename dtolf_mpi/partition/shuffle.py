@@ -88,19 +88,27 @@ def shuffle(
     no_numbers = np.empty(0, np.uint32 if dataset.total_rows < 2**32 else np.int64)
     attached = [dataset.attached] if dataset.attached else []
 
-    def batches() -> Iterator[list[Array]]:
+    def thinned() -> Iterator[tuple[Ints | range, Array]]:
+        """Piles are counted in row order, so this is no work for the threads."""
         for first, block in dataset.drain():
-            rows, block, found = piles.thin(np.arange(first, first + len(block)), block)
-            if len(found[0]):
-                copies[first] = found
-            labels = layout.label(block)
-            if skipped is not None and len(skipped):
-                wanted = np.isin(labels, skipped, invert=True)
-                labels, block, rows = labels[wanted], block[wanted], rows[wanted]
-            yield [labels, block, rows, *(each.take(rows) for each in attached)]
+            rows: Ints | range = range(first, first + len(block))
+            if len(layout.piles):
+                rows, block, found = piles.thin(np.arange(first, first + len(block)), block)
+                if len(found[0]):
+                    copies[first] = found
+            yield rows, block
+
+    def labelled(batch: tuple[Ints | range, Array]) -> list[Array]:
+        (rows, block), labels = batch, layout.label(batch[1])
+        if isinstance(rows, range):
+            rows = np.arange(rows.start, rows.stop)
+        if skipped is not None and len(skipped):
+            wanted = np.isin(labels, skipped, invert=True)
+            labels, block, rows = labels[wanted], block[wanted], rows[wanted]
+        return [labels, block, rows, *(each.take(rows) for each in attached)]
 
     empty = [dataset.no_rows, no_numbers, *(each.no_rows for each in attached)]
-    shuffled = RowShuffle(job, layout.partitions, empty, batches())
+    shuffled = RowShuffle(job, layout.partitions, empty, thinned(), labelled)
     first_rows = job.team.reduce(piles.first_rows, "MIN")
     left_behind = job.team.reduce(piles.left_behind)
 

@@ -15,6 +15,7 @@ from dtolf_mpi.kernels.tree import Tree
 from dtolf_mpi.partition.locations import Members
 
 _UNDERFLOW = 2.0**-511  # a shorter way to a face has a square that has lost digits
+_LEAST_STEPS = 2**15
 
 
 @dataclass
@@ -68,7 +69,8 @@ def find_unsafe(tree: Tree, box: Box, world: Box, settings: Settings) -> Ints:
     marks = no_marks(tree, k)
     # Between opposite ends of a sphere, chords tell arcs apart only to the root of their rounding.
     margin = 2.0**-23 if on_sphere else rounding_margin(world, tree.space)
-    mark_near_segments(tree, low, high, len(faces), 1 + 1e-9, margin, on_sphere, marks)
+    steps = count // 2 + _LEAST_STEPS  # beyond these, a safe point costs more to find than to keep
+    mark_near_segments(tree, low, high, len(faces), 1 + 1e-9, margin, on_sphere, steps, marks)
     return marked(tree, marks)
 
 

@@ -14,10 +14,17 @@ from dtolf_mpi.detectors.lof.local import LocalKnn
 from dtolf_mpi.detectors.lof.scoring import PerK
 from dtolf_mpi.detectors.results import Scored, TopScores
 from dtolf_mpi.kernels import libm
-from dtolf_mpi.kernels.bounds import bound_cells, bound_points, cell_ranges
+from dtolf_mpi.kernels.bounds import (
+    bound_cells,
+    bound_densities,
+    bound_points,
+    cell_ranges,
+    to_lengths,
+)
 
-# The proof's factor of 2, with a margin far above what rounding can add to a distance or a score.
-FACTOR = 2 * (1 + 1e-6)
+MARGIN = 1 + 1e-6  # far above what rounding can add to a distance or a score
+FACTOR = 2 * MARGIN  # of the proof
+_HIGH_THRESHOLD = 3  # from here on, that factor leaves too few points for the tighter bound to pay
 
 
 def cell_ceilings(knn: LocalKnn) -> Floats:
@@ -36,14 +43,19 @@ def cell_ceilings(knn: LocalKnn) -> Floats:
     return _highest(knn, of_level)
 
 
-def point_ceilings(knn: LocalKnn, points: Ints) -> Floats:
+def point_ceilings(knn: LocalKnn, points: Ints, is_tight: bool) -> Floats:
     """An upper bound on the score of each of these settled locations."""
-    settings, factor = knn.settings, _factor(knn)
+    form, factor = knn.settings.metric.form, _factor(knn)
 
     def of_level(level: PerK, floors: Floats) -> Floats:
-        ceilings = np.empty(len(points))
+        (lengths, least), ceilings = np.empty((2, len(floors))), np.empty(len(points))
+        to_lengths(level.state.squares, form, lengths)
+        to_lengths(floors, form, least)
         with np.errstate(divide="ignore", over="ignore"):
-            bound_points(*level, 1 / floors, factor, settings.metric.form, points, ceilings)
+            densities = factor / least
+        if is_tight:
+            bound_densities(*level, least, MARGIN, densities)
+        bound_points(level.lists, level.state.copies, lengths, densities, points, ceilings)
         return ceilings
 
     return _highest(knn, of_level)
@@ -75,12 +87,13 @@ def finish_contenders(
     unfinished = [np.flatnonzero(~settled)]  # their neighbours are not known, so no bound holds
 
     if knn.settings.rank_by == "lof":
-        if 0 < ranking.threshold < FACTOR:  # no ceiling is so low
-            return knn.finish(np.arange(len(copies)), add)
-        in_dropped_cell = (cell_ceilings(knn) < ranking.threshold) & settled
-        counts["pruned_by_cell"] = copies.dot(in_dropped_cell)
-        points = np.flatnonzero(settled & ~in_dropped_cell)
-        ceilings = point_ceilings(knn, points)
+        is_open = settled
+        if ranking.threshold > FACTOR:  # no cell's ceiling is lower
+            in_dropped_cell = (cell_ceilings(knn) < ranking.threshold) & settled
+            counts["pruned_by_cell"] = copies.dot(in_dropped_cell)
+            is_open = settled & ~in_dropped_cell
+        points = np.flatnonzero(is_open)
+        ceilings = point_ceilings(knn, points, ranking.threshold < _HIGH_THRESHOLD)
     else:  # a settled k-distance is its own bound
         points = np.flatnonzero(settled)
         ceilings = knn.settings.metric.distance_of(knn.state.squares[points])

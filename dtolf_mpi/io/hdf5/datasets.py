@@ -12,8 +12,8 @@ import numpy as np
 
 from dtolf_mpi.arrays import Array, Flags, with_missing
 from dtolf_mpi.errors import InputError
-from dtolf_mpi.io.arrays import Slicer, StoredArray
-from dtolf_mpi.io.hdf5.files import reading
+from dtolf_mpi.io.arrays import RawArray, Slicer, StoredArray
+from dtolf_mpi.io.hdf5.files import has_mpi_io, reading
 from dtolf_mpi.io.hdf5.objects import transfer
 from dtolf_mpi.io.libraries import REMEDY, load_hdf5_filters
 
@@ -35,6 +35,9 @@ class Hdf5Array(StoredArray):
             self.buffer_bytes = 3 * int(np.prod(dataset.chunks)) * dataset.dtype.itemsize
         self._is_here = self.files == [path]
         self.rereads = self._is_here and not self.buffer_bytes
+        self._raw = None
+        if self._is_here and not self._is_transposed and _is_plain_run(dataset):
+            self._raw = RawArray(path, dataset.id.get_offset(), self.shape, self.dtype)
 
     @property
     def row_bytes(self) -> int:
@@ -44,8 +47,12 @@ class Hdf5Array(StoredArray):
 
     @contextmanager
     def opened(self) -> Iterator[Slicer]:
-        with reading(self.path, in_bulk=self._is_here) as file:
-            yield partial(self._read, file[self._name])
+        if self._raw and not has_mpi_io():  # h5py would let only one thread read at a time
+            with self._raw.opened() as read:
+                yield read
+        else:
+            with reading(self.path, in_bulk=self._is_here) as file:
+                yield partial(self._read, file[self._name])
 
     def why_missing(self, row: int, column: int) -> str:
         if self._written is None:
@@ -99,6 +106,14 @@ def _written_chunks(dataset: h5py.Dataset) -> Flags | None:
     for chunk in chunks or map(dataset.id.get_chunk_info, range(count)):
         grid[tuple(np.array(chunk.chunk_offset) // dataset.chunks)] = True
     return grid.T if is_transposed(dataset) else grid.reshape(len(grid), -1)
+
+
+def _is_plain_run(dataset: h5py.Dataset) -> bool:
+    """Detect numbers that lie in one run of the file, just as NumPy would hold them."""
+    if dataset.dtype.kind not in "iuf" or dataset.file.userblock_size:
+        return False
+    is_standard = dataset.id.get_type() == h5py.h5t.py_create(dataset.dtype)
+    return bool(is_standard and dataset.id.get_storage_size() and dataset.id.get_offset())
 
 
 def _is_as_stored(dataset: h5py.Dataset) -> bool:
