@@ -15,7 +15,7 @@ import numpy as np
 
 from dtolf_mpi.arrays import Box, Flags, Floats, Indices, Ints
 from dtolf_mpi.kernels.gather import NEAR_LEAVES
-from dtolf_mpi.kernels.jit import helper, kernel, unsigned, unsigned32
+from dtolf_mpi.kernels.jit import helper, kernel, signed, unsigned, unsigned32
 from dtolf_mpi.kernels.lanes import larger, smaller
 from dtolf_mpi.kernels.lists import NeighbourLists, entries
 from dtolf_mpi.kernels.scores import PLAIN, LofState, length
@@ -89,25 +89,24 @@ def to_lengths(squares: Floats, form: int, lengths: Floats) -> None:
 
 @kernel
 def bound_densities(
-    lists: NeighbourLists, values: LofState, floors: Floats, margin: float, densities: Floats
+    lists: NeighbourLists,
+    weights: Ints,
+    settled: Flags,
+    floors: Floats,
+    margin: float,
+    densities: Floats,
 ) -> None:
     """Lower the settled points' `densities` to the second bound. `floors` are lengths."""
     for point in range(len(floors)):
-        if values.settled[point]:
-            rows = np.float64(values.copies[point] - 1)
-            total = rows * floors[point]
-            for entry in entries(lists, point):
-                other = unsigned32(lists.others[entry])
-                copies = np.float64(values.copies[other])
-                rows, total = rows + copies, total + copies * floors[other]
-            if total:
-                densities[point] = smaller(densities[point], margin * rows / total)
+        if settled[point]:
+            mean = _mean(lists, weights, point, floors, 0.0)
+            densities[point] = smaller(densities[point], margin / mean)
 
 
 @kernel
 def bound_points(
     lists: NeighbourLists,
-    copies: Ints,
+    weights: Ints,
     lengths: Floats,
     densities: Floats,
     points: Ints,
@@ -115,17 +114,31 @@ def bound_points(
 ) -> None:
     """Bound each of the settled `points`, from upper bounds on k-distances and on densities."""
     for number in range(len(points)):
-        point = unsigned32(points[number])
-        rows, own = np.float64(copies[point] - 1), lengths[point]
-        reaches, total = rows * own, rows * densities[point]
+        point = signed(points[number])
+        reach = _mean(lists, weights, point, lengths, lengths[point])
+        ceiling = reach * _mean(lists, weights, point, densities, 0.0)
+        ceilings[number] = ceiling if reach else np.inf
+
+
+@helper
+def _mean(lists: NeighbourLists, weights: Ints, point: int, values: Floats, least: float) -> float:
+    """The mean value of a point's neighbouring rows, each raised to `least`.
+
+    The `weights` are the copies. Leave them out where there are none, which is twice as quick.
+    """
+    total = 0.0
+    if not len(weights):
         for entry in entries(lists, point):
-            other = unsigned32(lists.others[entry])
-            weight = np.float64(copies[other])
-            reaches += weight * larger(lengths[other], own)
-            total += weight * densities[other]
-            rows += weight
-        ceiling = reaches / rows * (total / rows)
-        ceilings[number] = np.inf if np.isnan(ceiling) else ceiling  # beside a k-distance of zero
+            total += larger(values[unsigned32(lists.others[entry])], least)
+        return total / (lists.offsets[point + 1] - lists.offsets[point])
+    rows = weights[point] - 1
+    if rows:
+        total = rows * values[point]
+    for entry in entries(lists, point):
+        other = unsigned32(lists.others[entry])
+        rows += weights[other]
+        total += weights[other] * larger(values[other], least)
+    return total / rows
 
 
 @helper

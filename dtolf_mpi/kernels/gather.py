@@ -24,6 +24,7 @@ from dtolf_mpi.kernels.lanes import (
 )
 from dtolf_mpi.kernels.selection import (
     ALL_PASSES,
+    LEAST_SHORT,
     Candidates,
     bisect,
     last_keys,
@@ -79,8 +80,10 @@ def gather(
     high = short_keys(larger(bounds, zero), base)
     high = bisect(pool.candidates.shorts, rows, wanted, high, ALL_PASSES)
     select(pool.candidates, rows, high)
-    below_base, served = splat(np.int16(-1)), splat(np.int32(-1))
-    return rows, where_at_most(high, below_base, served, last_keys(high, base, bounds))
+    bounds, served = last_keys(high, base, bounds), splat(np.int32(-1))
+    # The least short key stands for all squares far below the radius, and a walk tells those apart.
+    served = where_at_most(high, splat(np.int16(LEAST_SHORT)), bounds, served)
+    return rows, where_at_most(high, splat(np.int16(-1)), served, bounds)
 
 
 @helper

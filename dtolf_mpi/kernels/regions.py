@@ -90,8 +90,8 @@ def mark_near_segments(
 
     A location is safe from a segment if, from every point of it, it is `margin` farther than the k
     witnesses. The segments start as the first `faces` boxes. One that would mark many is halved
-    instead, largest first, while `low` and `high` have room and `most_steps` are not spent. The tree
-    must hold k locations. If `on_sphere`, segments that miss the unit sphere are skipped.
+    instead, largest first, while `low` and `high` have room and `most_steps` are not spent. The
+    tree must hold k locations. If `on_sphere`, segments that miss the unit sphere are skipped.
     """
     segments, segment = faces, 0
     while segment < segments:

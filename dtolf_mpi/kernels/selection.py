@@ -34,7 +34,7 @@ ALL_PASSES = 32  # enough for `bisect` to finish
 _LAST_KEY = 0x7FEFFFFF  # the key of UNBOUNDED
 _DROPPED_BITS = 9  # so short keys tell squares apart from 2^-16 to 2^16 times the base
 _FIRST_STEP = 2 ** (19 - _DROPPED_BITS)  # a factor of about 1.4 between squares
-_LEAST_SHORT, _LAST_SHORT = -(2**15), 2**15 - 1
+LEAST_SHORT, _LAST_SHORT = -(2**15), 2**15 - 1
 _COUNTED_ROWS = 2**14  # at a time, so that a count fits 16 bits
 _SPARE_ROWS = 96  # loops take whole groups of rows
 
@@ -99,7 +99,7 @@ def bisect(shorts: Array, rows: int, wanted: int, high: Any, passes: int) -> Any
     for row in range(rows, rows + 4):
         store(shorts, row * LANES, splat(np.int16(_LAST_SHORT)))
     one, enough, step = splat(np.int32(1)), splat(np.int32(wanted)), splat(np.int32(_FIRST_STEP))
-    low, high = splat(np.int32(_LEAST_SHORT)), to_words(high)
+    low, high = splat(np.int32(LEAST_SHORT)), to_words(high)
     probe = smaller(high, splat(np.int32(-_FIRST_STEP)))
     for _ in range(passes):
         counts = _count(shorts, rows, to_shorts(probe, 0))

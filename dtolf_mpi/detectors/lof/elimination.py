@@ -16,6 +16,7 @@ from dtolf_mpi.partition.locations import Members
 
 _UNDERFLOW = 2.0**-511  # a shorter way to a face has a square that has lost digits
 _LEAST_STEPS = 2**15
+_LARGE = 4  # times the median square
 
 
 @dataclass
@@ -69,7 +70,7 @@ def find_unsafe(tree: Tree, box: Box, world: Box, settings: Settings) -> Ints:
     marks = no_marks(tree, k)
     # Between opposite ends of a sphere, chords tell arcs apart only to the root of their rounding.
     margin = 2.0**-23 if on_sphere else rounding_margin(world, tree.space)
-    steps = count // 2 + _LEAST_STEPS  # beyond these, a safe point costs more to find than to keep
+    steps = count // 3 + _LEAST_STEPS  # beyond these, a safe point costs more to find than to keep
     mark_near_segments(tree, low, high, len(faces), 1 + 1e-9, margin, on_sphere, steps, marks)
     return marked(tree, marks)
 
@@ -138,13 +139,21 @@ def _around_crowded(knn: LocalKnn) -> Ints:
 def _cover(tree: Tree, state: LofState) -> Floats:
     """Boxes of unsettled locations, each with their largest squared k-distance.
 
-    A few get a box each, which draws the fewest halo points. Many share one for each leaf.
+    A box for each draws the fewest halo points, but takes a search for each. So the largest balls
+    get one, and the others share one for each leaf.
     """
-    unsettled = np.flatnonzero(~state.settled)
+    unsettled, few = np.flatnonzero(~state.settled), max(16, len(state.settled) // 32)
     starts = np.arange(len(unsettled))
-    if len(unsettled) > max(16, len(state.settled) // 32):
-        leaves = np.searchsorted(tree.start[tree.leaves], unsettled, side="right")
-        starts = np.flatnonzero(np.diff(leaves, prepend=0))
+    if len(unsettled) > few:
+        squares = state.squares[unsettled]
+        is_large = squares > max(np.partition(squares, -few)[-few], _LARGE * np.median(squares))
+        unsettled, shared = unsettled[is_large], unsettled[~is_large]
+        leaves = np.searchsorted(tree.start[tree.leaves], shared, side="right")
+        firsts = len(unsettled) + np.flatnonzero(np.diff(leaves, prepend=0))
+        starts, unsettled = (
+            np.append(starts[: len(unsettled)], firsts),
+            np.append(unsettled, shared),
+        )
     points = tree.points[unsettled]
     reach = np.maximum.reduceat(state.squares[unsettled], starts)
     return np.column_stack(

@@ -21,6 +21,7 @@ from dtolf_mpi.kernels.bounds import (
     cell_ranges,
     to_lengths,
 )
+from dtolf_mpi.kernels.lists import NO_INTS
 
 MARGIN = 1 + 1e-6  # far above what rounding can add to a distance or a score
 FACTOR = 2 * MARGIN  # of the proof
@@ -46,6 +47,7 @@ def cell_ceilings(knn: LocalKnn) -> Floats:
 def point_ceilings(knn: LocalKnn, points: Ints, is_tight: bool) -> Floats:
     """An upper bound on the score of each of these settled locations."""
     form, factor = knn.settings.metric.form, _factor(knn)
+    weights = knn.state.copies if knn.state.copies.max(initial=1) > 1 else NO_INTS
 
     def of_level(level: PerK, floors: Floats) -> Floats:
         (lengths, least), ceilings = np.empty((2, len(floors))), np.empty(len(points))
@@ -54,8 +56,8 @@ def point_ceilings(knn: LocalKnn, points: Ints, is_tight: bool) -> Floats:
         with np.errstate(divide="ignore", over="ignore"):
             densities = factor / least
         if is_tight:
-            bound_densities(*level, least, MARGIN, densities)
-        bound_points(level.lists, level.state.copies, lengths, densities, points, ceilings)
+            bound_densities(level.lists, weights, level.state.settled, least, MARGIN, densities)
+        bound_points(level.lists, weights, lengths, densities, points, ceilings)
         return ceilings
 
     return _highest(knn, of_level)
