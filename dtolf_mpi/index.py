@@ -38,8 +38,8 @@ class Index:
     """Rows among which to find the neighbours of new ones, exactly.
 
     It can be pickled, and threads may query it at once. The rows are copied into memory. With
-    `comm` or `memory`, under the metrics hamming, bits and lsh, or where the rows do not fit,
-    it keeps `points` itself instead, and each query reads and partitions them again.
+    `comm`, `memory` or `carry`, under the metrics hamming, bits and lsh, or where the rows do not
+    fit, it keeps `points` itself instead, and each query reads and partitions them again.
 
     Args:
         points: as for `top_outliers`.

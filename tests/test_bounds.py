@@ -88,26 +88,35 @@ def hard_corners():
     ]
 
 
-def test_no_score_exceeds_its_point_ceiling(corners, hard_corners):
+@pytest.mark.parametrize("is_tight", [False, True])
+def test_no_score_exceeds_its_point_ceiling(is_tight, corners, hard_corners):
     for corner in corners + hard_corners:
-        ceilings = pruning.point_ceilings(corner.searched, corner.settled)
+        ceilings = pruning.point_ceilings(corner.searched, corner.settled, is_tight)
         scores, _ = corner.truth
         assert (scores[corner.settled] <= ceilings).all()
 
 
-def test_no_cosine_score_exceeds_its_ceiling():
+def test_tight_ceilings_are_near_the_scores_of_even_data():
+    corner = Corner(np.random.default_rng(0).random((1000, 2)), [np.inf] * 2, 20)
+    ceilings = pruning.point_ceilings(corner.searched, corner.settled, True)
+    assert 1 <= np.median(ceilings / corner.truth[0][corner.settled]) < 1.1
+
+
+@pytest.mark.parametrize("is_tight", [False, True])
+def test_no_cosine_score_exceeds_its_ceiling(is_tight):
     """The tight case on a short arc, where 1 - cos squares every ratio."""
     points = np.column_stack([np.cos(TIGHT / 100), np.sin(TIGHT / 100)])
     corner = Corner(oracle.as_vectors(points, "cosine"), [np.inf] * 2, 2)
     corner.searched.settings = Settings(2, metric=Metric("cosine"))
     scores = oracle.lof(points, 2, metric="cosine")[0][corner.rows]
-    assert (scores <= pruning.point_ceilings(corner.searched, corner.settled)).all()
+    assert (scores <= pruning.point_ceilings(corner.searched, corner.settled, is_tight)).all()
 
 
 def test_no_cell_ceiling_is_below_a_point_ceiling(corners, hard_corners):
     for corner in corners + hard_corners:
         by_cell = pruning.cell_ceilings(corner.searched)[corner.settled]
-        assert (pruning.point_ceilings(corner.searched, corner.settled) <= by_cell).all()
+        by_point = pruning.point_ceilings(corner.searched, corner.settled, False)
+        assert (by_point <= by_cell * (1 + 1e-12)).all()  # they round differently
 
 
 def test_unsettled_points_are_never_pruned(corners):

@@ -116,8 +116,8 @@ def halved_in_other_norms(mark, tree, low, high, faces, stretch, *rest):
     mark(tree, low, high, faces, stretch if tree.space.power == 2 else 0.5, *rest)
 
 
-def no_faces_on_a_sphere(mark, tree, low, high, faces, stretch, margin, on_sphere, marks):
-    mark(tree, low, high, 0 if on_sphere else faces, stretch, margin, on_sphere, marks)
+def no_faces_on_a_sphere(mark, tree, low, high, faces, stretch, margin, on_sphere, *rest):
+    mark(tree, low, high, 0 if on_sphere else faces, stretch, margin, on_sphere, *rest)
 
 
 def least_reach(cover, tree, state):
@@ -174,6 +174,9 @@ FAULTS = {
     bounds.test_no_score_exceeds_its_point_ceiling: [
         ("factor", LOF + "pruning:FACTOR", lambda _: 1.87),
         ("floor", LOF + "local:LocalKnn", instead(no_floors)),
+        ("densities", LOF + "pruning:bound_densities", passing("margin", lambda _: 0.999)),
+        ("unsettled density", LOF + "pruning:bound_densities", passing("settled", np.ones_like)),
+        ("copies", LOF + "pruning:bound_points", passing("weights", lambda weights: weights[:0])),
     ],
     bounds.test_no_cosine_score_exceeds_its_ceiling: [
         ("cosine", LOF + "pruning:_factor", returning(lambda _: FACTOR)),

@@ -113,6 +113,11 @@ def matlab(path):
             file[name].attrs["MATLAB_class"] = np.bytes_(kind)
 
 
+def behind_a_user_block(path):
+    with h5py.File(path, "w", userblock_size=1024) as file:
+        file["points"] = POINTS
+
+
 def blosc(path):
     with h5py.File(path, "w") as file:
         file.create_dataset("points", data=POINTS, **hdf5plugin.Blosc())
@@ -165,6 +170,8 @@ WITHOUT_IDS = "fixed.h5", "a.las", "a.laz"
 PLAIN = {
     "a.npy": lambda path: np.save(path, POINTS),
     "fortran.npy": lambda path: np.save(path, np.asfortranarray(POINTS.astype(">f8"))),
+    "big_endian.h5": lambda path: save(path, POINTS.astype(">f8")),
+    "user_block.h5": behind_a_user_block,
     "a.npz": lambda path: np.savez(path, X=POINTS, y=np.arange(300) % 2),
     "fortran.npz": lambda path: np.savez_compressed(path, np.asfortranarray(POINTS)),
     "unnamed.csv": pd.DataFrame(POINTS).to_csv,

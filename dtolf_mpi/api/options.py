@@ -4,14 +4,11 @@ from __future__ import annotations  # so that help() shows the short names of ty
 
 import os
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
+from typing import Any, TypeAlias, TypedDict
 
 from numpy.typing import ArrayLike
 
 from dtolf_mpi.parallel.job import Resources
-
-if TYPE_CHECKING:
-    pass
 
 File: TypeAlias = str | os.PathLike[str]
 Names: TypeAlias = str | int | Iterable[str | int]

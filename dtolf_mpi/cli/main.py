@@ -78,7 +78,7 @@ def make_parser() -> Parser:
         keys = "treat the rows that share these values as an input of their own"
         command.add_argument("--by", metavar="A,B,...", help=keys)
     for command in (outliers, scores, pairs, match, neighbours):
-        _add_output_options(command, may_print=command in (outliers, pairs, match))
+        _add_output_options(command, command in (outliers, pairs, match), command is not neighbours)
     for command in (outliers, pairs):
         add, page = command.add_argument, path_ending_in([".html"])
         add("--report", type=page, metavar="FILE.html", help="write an offline page")
@@ -163,10 +163,11 @@ def _add_ranking_options(command: argparse.ArgumentParser) -> None:
     add("--duplicates", choices=DUPLICATE_RULES, default="distinct", help=rules)
 
 
-def _add_output_options(command: argparse.ArgumentParser, may_print: bool) -> None:
-    add, formats = command.add_argument, ".csv, .parquet or .h5"
+def _add_output_options(command: argparse.ArgumentParser, may_print: bool, may_map: bool) -> None:
+    add = command.add_argument
+    formats = ".csv, .parquet, .h5 or .geojson" if may_map else ".csv, .parquet or .h5"
     if may_print:
-        formats = ".csv, .parquet, .h5 or .geojson (default: a table on stdout)"
+        formats += " (default: a table on stdout)"
     add("-o", "--output", type=_TABLE, metavar="FILE", required=not may_print, help=formats)
 
 

@@ -7,6 +7,8 @@ from dtolf_mpi.kernels.jit import helper, kernel, signed, unsigned, unsigned32
 from dtolf_mpi.kernels.lanes import LANES, load, shift_in_at_most, splat, store
 from dtolf_mpi.kernels.lists import NeighbourLists, Rows, as_rows
 
+_DIGITS = 256  # of the radix sort, which pays for lists of about that length
+
 
 def first_rows(
     lists: NeighbourLists, chosen: Ints, own: Rows, members: Rows, width: int, limit: float
@@ -18,7 +20,7 @@ def first_rows(
     `width`.
     """
     rows, squares = np.empty((len(chosen), width), np.int64), np.empty((len(chosen), width))
-    room = np.zeros((3, width + LANES), np.int32)
+    room = np.zeros((4, width + LANES), np.int32)
     fill_tables(lists, chosen, as_rows(own), as_rows(members), limit, room, rows, squares)
     return rows, squares
 
@@ -44,7 +46,12 @@ def fill_tables(
                 best_squares[place], best_rows[place] = 0.0, own[0][first + place]
         start, count = lists.offsets[point], lists.offsets[point + 1] - lists.offsets[point]
         order = room[2]
-        _order_roughly(lists.squares[start : start + count], room[0], room[1], order)
+        listed = lists.squares[start : start + count]
+        if count < _DIGITS:
+            _order_by_counting(listed, room[0], room[1], order)
+        else:
+            _order_by_radix(listed, room[0], room[1], room[3], order)
+        # Inserting in that rough order hardly moves anything, so its branches are predictable.
         for turn in range(count):
             entry = unsigned(start + order[unsigned(turn)])
             other, square = unsigned32(lists.others[entry]), lists.squares[entry]
@@ -73,11 +80,8 @@ def _is_before(square_a: float, row_a: int, square_b: float, row_b: int) -> bool
 
 
 @helper
-def _order_roughly(squares: Floats, keys: Indices, ranks: Indices, order: Indices) -> None:
-    """Sort the positions by the leading bits of their squares, without a branch on the data.
-
-    Inserting in this order hardly moves anything, so its branches are predictable.
-    """
+def _order_by_counting(squares: Floats, keys: Indices, ranks: Indices, order: Indices) -> None:
+    """Sort a few positions by the leading bits of their squares: each counts those below it."""
     count, position_bits = len(squares), 1
     while position_bits < count:
         position_bits *= 2
@@ -92,6 +96,29 @@ def _order_roughly(squares: Floats, keys: Indices, ranks: Indices, order: Indice
         store(ranks, first, reached)
     for entry in range(unsigned(count)):
         order[unsigned32(ranks[entry] - 1)] = entry
+
+
+@helper
+def _order_by_radix(
+    squares: Floats, keys: Indices, spare: Indices, starts: Indices, order: Indices
+) -> None:
+    """The same in linear time, by one byte after another."""
+    count = unsigned(len(squares))
+    for entry in range(count):
+        keys[entry], order[entry] = np.float64(squares[entry]).view(np.int64) >> 32, entry
+    for shift in range(0, 32, 8):
+        for value in range(_DIGITS):
+            starts[value] = 0
+        for entry in range(count):
+            starts[unsigned(keys[entry] >> shift & _DIGITS - 1)] += 1
+        total = 0
+        for value in range(_DIGITS):
+            starts[value], total = total, total + starts[value]
+        for place in range(count):
+            digit = unsigned(keys[unsigned32(order[place])] >> shift & _DIGITS - 1)
+            spare[unsigned32(starts[digit])] = order[place]
+            starts[digit] += 1
+        order, spare = spare, order  # an even number of passes ends in the caller's `order`
 
 
 @kernel

@@ -43,14 +43,15 @@ from dtolf_mpi.kernels.tree import (
 
 NEAR_LEAVES = 31
 
-_LEAST_K = {1: 8, 2: 8, 3: 4, 4: 8}  # by columns
+# For each number of columns, the least k at which gathering is quicker than walking.
+_LEAST_K = {1: 8, 2: 8, 3: 4, 4: 8}
 
 
 class Pool(NamedTuple):
     """The room for one leaf's candidates."""
 
     candidates: Candidates  # all lanes share a row's location
-    nodes: Indices
+    nodes: Indices  # the queue that finds the leaves, which takes several nodes for each
     leaves: Indices
 
     @staticmethod
@@ -58,6 +59,7 @@ class Pool(NamedTuple):
         """With room for about three times the leaves of even data, or none where walking wins."""
         columns = len(tree.coordinates)
         pays = k >= _LEAST_K.get(columns, np.inf)
+        # The formula is a fit to measured counts. A leaf that needs more walks instead.
         leaves = min(int((k + 24) * 2.6**columns / 10), len(tree.leaves)) if pays else 0
         candidates = Candidates.empty((leaves + 1) * LANES, share_rows=True)
         nodes = np.empty(tree.depth + 1 + 8 * leaves, np.int32)
@@ -80,10 +82,11 @@ def gather(
     high = short_keys(larger(bounds, zero), base)
     high = bisect(pool.candidates.shorts, rows, wanted, high, ALL_PASSES)
     select(pool.candidates, rows, high)
-    bounds, served = last_keys(high, base, bounds), splat(np.int32(-1))
-    # The least short key stands for all squares far below the radius, and a walk tells those apart.
-    served = where_at_most(high, splat(np.int16(LEAST_SHORT)), bounds, served)
-    return rows, where_at_most(high, splat(np.int16(-1)), served, bounds)
+    bounds, minus_one = last_keys(high, base, bounds), splat(np.int32(-1))
+    # A negative short key is strictly below the radius, so its lane is served. But the least one
+    # stands for all squares far below the radius, and a walk must tell those apart.
+    if_below = where_at_most(high, splat(np.int16(LEAST_SHORT)), bounds, minus_one)
+    return rows, where_at_most(high, splat(np.int16(-1)), if_below, bounds)
 
 
 @helper
@@ -92,7 +95,7 @@ def _fill(tree: Tree, leaf: int, radius: float, base: Any, pool: Pool, near: Ind
     leaves, others = _find_leaves(tree, leaf, radius, pool), pool.candidates.others
     if leaves < 0:
         return 0
-    masks = pool.nodes
+    masks = pool.nodes  # the queue is no longer needed
     for place in range(leaves):
         node = unsigned32(pool.leaves[place])
         to_leaf = squares_to_box(tree, signed(tree.start[node]), tree.low, tree.high, leaf)

@@ -39,8 +39,10 @@ from dtolf_mpi.kernels.tree import Tree, lowest_bits
 from dtolf_mpi.kernels.walk import Walk, walk_from
 
 _MOST_ROWS = 4096  # of a walk's candidates, unless k is large
-_FEW_QUERIES = 3  # so few of a leaf walk quicker than they gather
-_SPARE, _MEMORY = 1.3, 0.7  # a guess exceeds the recent largest squares, and follows them slowly
+_FEW_QUERIES = 3  # for a leaf with no more than these, walking is quicker than gathering
+_SPARE = 1.3  # a guess is this many times the largest square of the recent leaves
+_MEMORY = 0.7  # the weight of the last guess in the next
+_BEYOND = 1.01  # a radius this far past a given bound puts the bound's short key below it
 
 
 def tree_graph(
@@ -53,9 +55,10 @@ def tree_graph(
     """List each location's k nearest other locations, with their ties.
 
     Given `copies`, k counts rows instead, the location's own included. `squares` holds an upper
-    bound on each squared k-distance, or SKIP; a bound becomes the exact value where k lie within
-    it. Also returns, for each leaf, the leaves that may hold its neighbours: a count and then
-    their nodes, cut off at NEAR_LEAVES.
+    bound on each squared k-distance, at most UNBOUNDED, or SKIP. A bound becomes the exact value
+    where k lie within it. Elsewhere the list may reach slightly past the bound, so a caller with
+    a limit must filter. Also returns, for each leaf, the leaves that may hold its neighbours: a
+    count and then their nodes, cut off at NEAR_LEAVES.
     """
     work = Workspace.of(tree, size, members, copies)
     k, done = len(work.heap), 0
@@ -105,7 +108,7 @@ def _search(
 
         served = pool_rows = walk_rows = 0
         if guess and len(pool.leaves) and lane_count(asking) > _FEW_QUERIES:
-            radius = min(guess, 1.01 * greatest(given))
+            radius = min(guess, _BEYOND * greatest(given))
             pool_rows, bounds = gather(tree, leaf, radius, walk.wanted, bounds, pool, near[number])
             served = asking & at_most(bounds, splat(np.int32(-1)))
         if asking != served:

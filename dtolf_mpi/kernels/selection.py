@@ -44,8 +44,8 @@ class Candidates(NamedTuple):
 
     squares: Floats  # infinity where a lane has no candidate
     shorts: Array
-    others: Indices  # their locations, each at its position >> shift
-    shift: int  # 0, or else all lanes of a row share one location
+    others: Indices  # their locations: (row, lane) too, or (row,) if all lanes share them
+    shift: int  # the bits to drop from a position in `squares` to get that in `others`
     within: Indices  # (row // 32, lane): a bit for each candidate that was selected
 
     @staticmethod
@@ -92,9 +92,10 @@ def last_keys(shorts: Any, base: Any, bounds: Any) -> Any:
 
 @helper
 def bisect(shorts: Array, rows: int, wanted: int, high: Any, passes: int) -> Any:
-    """Lower the short keys `high` towards the least with `wanted` rows at or below it.
+    """Lower the short keys `high` until just `wanted` rows are at or below each, but for ties.
 
-    A lane is lowered only to a key that has so many, so stopping after any pass is sound.
+    A lane is lowered only to a key that has so many, so stopping after any pass is sound. This
+    blanks the four rows after the last.
     """
     for row in range(rows, rows + 4):
         store(shorts, row * LANES, splat(np.int16(_LAST_SHORT)))

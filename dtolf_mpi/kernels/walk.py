@@ -59,7 +59,7 @@ class Walk(NamedTuple):
     bounds: Indices  # (lane,), as keys; negative for a lane that seeks nothing
     filled: Ints  # (lane,): the next flat position
     scanned: Floats  # (lane, point of a leaf)
-    hits: Ints
+    hits: Ints  # (lane,): a bit for each point of the scanned leaf that is within the bound
     stack: Indices
 
     @staticmethod
@@ -173,7 +173,11 @@ def _tighten(walk: Walk, start: int, stop: int, passes: int) -> float:
 
 @helper
 def _bisected(found: Candidates, rows: int, wanted: int, bounds: Any, passes: int) -> Any:
-    """A lane's bound may be far off, so its largest candidate is the base of its short keys."""
+    """Lower each lane's bound to its `wanted`-th key, where it has so many candidates.
+
+    A bound may be far off, so the lane's largest candidate is the base. No candidate then has a
+    short key above 0, and a result of 1 means that there are too few.
+    """
     zero = largest = splat(np.int32(0))
     for row in range(rows):
         keys = to_keys(load(found.squares, row * LANES))

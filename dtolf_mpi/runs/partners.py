@@ -40,9 +40,8 @@ def list_matches(run: Run[MatchSettings]) -> OwnTables:
         numbers, is_found = np.arange(span.start, span.stop), np.zeros(len(span), np.bool_)
         is_found[rows - span.start], matched = True, matched + len(rows)
         found = {"row_b": spread(partners, is_found), "distance": spread(distances, is_found)}
-        np.asarray(found["row_b"])[
-            np.flatnonzero(~is_found)
-        ] = -1  # HDF5 gets what lies under the mask
+        # HDF5 gets what lies under the mask.
+        np.asarray(found["row_b"])[np.flatnonzero(~is_found)] = -1
         ids = {f"{name}_a": column.take(numbers) for name, column in a.ids.items()}
         ids |= {n: spread(v, is_found) for n, v in b.fetch_ids(partners, "_b").items()}
         return beside({"row_a": numbers, **found}, ids)

@@ -40,6 +40,11 @@ def _decision_cost(row_bytes: int) -> float:
     return 50 + 0.07 * row_bytes
 
 
+def _list_cost(k: int) -> float:
+    """What blocks spend on a query's heap and edges. For a small k, the other costs include it."""
+    return 500 * max(k - 64, 0)
+
+
 def _product_cost(products: float) -> float:
     """Of a matrix product in float64."""
     return 0.08 * products
@@ -106,6 +111,7 @@ class Trial:
 
     def are_boxes_cheaper(self, cost: float) -> bool:
         """The leaves that a query visits are extrapolated from two trees over some targets."""
+        cost += _list_cost(self._k)
         leaf_cost = _leaf_cost(self._whole.components) * (4 if self._space.norm == SUM else 1)
         if leaf_cost >= cost:  # a query visits at least one
             return False

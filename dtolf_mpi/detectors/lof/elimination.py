@@ -15,8 +15,8 @@ from dtolf_mpi.kernels.tree import Tree
 from dtolf_mpi.partition.locations import Members
 
 _UNDERFLOW = 2.0**-511  # a shorter way to a face has a square that has lost digits
-_LEAST_STEPS = 2**15
-_LARGE = 4  # times the median square
+_LEAST_STEPS = 2**16  # nodes and points that even a small partition may look at to find safe ones
+_LARGE = 4  # a ball is large if its square is over this many times the median
 
 
 @dataclass
@@ -146,7 +146,9 @@ def _cover(tree: Tree, state: LofState) -> Floats:
     starts = np.arange(len(unsettled))
     if len(unsettled) > few:
         squares = state.squares[unsettled]
-        is_large = squares > max(np.partition(squares, -few)[-few], _LARGE * np.median(squares))
+        middle = len(squares) // 2
+        median, of_few = (np.partition(squares, place)[place] for place in (middle, -few))
+        is_large = (squares > of_few) & (squares / _LARGE > median)
         unsettled, shared = unsettled[is_large], unsettled[~is_large]
         leaves = np.searchsorted(tree.start[tree.leaves], shared, side="right")
         firsts = len(unsettled) + np.flatnonzero(np.diff(leaves, prepend=0))

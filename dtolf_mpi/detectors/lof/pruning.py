@@ -24,8 +24,10 @@ from dtolf_mpi.kernels.bounds import (
 from dtolf_mpi.kernels.lists import NO_INTS
 
 MARGIN = 1 + 1e-6  # far above what rounding can add to a distance or a score
-FACTOR = 2 * MARGIN  # of the proof
-_HIGH_THRESHOLD = 3  # from here on, that factor leaves too few points for the tighter bound to pay
+FACTOR = 2 * MARGIN  # a density is at most this over the k-distance; see kernels/bounds.py
+# Under a higher threshold, the first bound on densities prunes nearly all, and the second costs
+# more than it saves.
+_HIGH_THRESHOLD = 3
 
 
 def cell_ceilings(knn: LocalKnn) -> Floats:
@@ -45,7 +47,10 @@ def cell_ceilings(knn: LocalKnn) -> Floats:
 
 
 def point_ceilings(knn: LocalKnn, points: Ints, is_tight: bool) -> Floats:
-    """An upper bound on the score of each of these settled locations."""
+    """An upper bound on the score of each of these settled locations.
+
+    If `is_tight`, it also uses the second bound on densities, which takes a pass over all lists.
+    """
     form, factor = knn.settings.metric.form, _factor(knn)
     weights = knn.state.copies if knn.state.copies.max(initial=1) > 1 else NO_INTS
 

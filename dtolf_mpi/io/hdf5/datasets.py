@@ -109,7 +109,11 @@ def _written_chunks(dataset: h5py.Dataset) -> Flags | None:
 
 
 def _is_plain_run(dataset: h5py.Dataset) -> bool:
-    """Detect numbers that lie in one run of the file, just as NumPy would hold them."""
+    """Detect numbers that lie in one run of the file, just as NumPy would hold them.
+
+    Chunked, compact and external data have no offset. A file with a user block is left to HDF5,
+    which knows where its offsets count from.
+    """
     if dataset.dtype.kind not in "iuf" or dataset.file.userblock_size:
         return False
     is_standard = dataset.id.get_type() == h5py.h5t.py_create(dataset.dtype)
