@@ -63,7 +63,7 @@ bench: $(VENV)/.bench
 bench-full: $(VENV)/.bench
 	$(BIN)/python benchmarks/matrix.py --full $(BENCH)
 	for part in calls costs formats quality; do $(BIN)/python benchmarks/$$part.py || exit; done
-	for part in rankings joins cleaning wide; do $(BIN)/python benchmarks/$$part.py --full || exit; done
+	for part in rankings joins cleaning wide shapes serial; do $(BIN)/python benchmarks/$$part.py --full || exit; done
 
 bench-paper: $(VENV)/.bench
 	$(BIN)/python benchmarks/paper.py --full $(BENCH)

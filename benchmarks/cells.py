@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 MILLION = 10**6
 TREES, FAISS, SCIPY = ("scikit-learn", "pykdtree"), ("faiss",), ("scipy",)
-IN_BYTES = (*FAISS, "numkong")
 JOBS = "outliers", "scores", "pairs"
 
 
@@ -19,7 +18,19 @@ class Cell(NamedTuple):
     suffix: str = ".h5"
     through: str = "2 ranks"  # or 2 threads, 1 rank, function, estimator
     options: tuple = ()
-    peers: tuple = ("pykdtree",)  # the fastest known, or all that may be
+    peers: tuple = ("pykdtree",)  # what users run today
+
+    def experts(self):
+        """The pipelines that may be the fastest. wide.py has more for many columns."""
+        if self.peers == FAISS:
+            is_in_bytes = self.job != "pairs" and self.metric in ("euclidean", "cosine")
+            return ("numkong",) * is_in_bytes
+        if self.columns > 16:
+            return ()
+        if self.job == "pairs" or self.peers == SCIPY:
+            return ("sorted scipy",)
+        may_be_in_order = not self.rows or self.input.startswith("sorted")
+        return ("sorted napf", *["napf"] * may_be_in_order)
 
     def describe(self):
         job = [self.job, *self.options]
@@ -77,6 +88,9 @@ GROUPS = {
         *(Cell(k=k) for k in (1, 6, 100)),
         Cell(input="uniform", rows=500_000, columns=3, k=100),
         *(wide("outliers", 128, k=k) for k in (1, 100)),
+        *(Cell(rows=50_000, k=k, peers=TREES[:1]) for k in (500, 2000)),
+        Cell("scores", "uniform", 20_000, 8, k=2000, peers=TREES[:1]),
+        wide("outliers", 128, rows=10_000, k=2000, peers=TREES[:1]),
     ],
     "top": [
         *(Cell(job, top=top) for job in JOBS[::2] for top in (10, 10_000)),
@@ -109,13 +123,13 @@ GROUPS = {
             for rows in (1000, 100_000, 2 * MILLION)
             for job in JOBS
         ),
-        wide("outliers", 128, through="function", peers=IN_BYTES),
+        wide("outliers", 128, through="function"),
         wide("pairs", 128, through="function"),
         Cell("new", through="function"),
-        wide("new", 128, through="function", peers=IN_BYTES),
+        wide("new", 128, through="function"),
         *(Cell("scores", rows=rows, through="estimator", peers=TREES) for rows in (1000, MILLION)),
         Cell("new", rows=MILLION, through="estimator"),
-        *(wide(job, 128, through="estimator", peers=IN_BYTES) for job in ("scores", "new")),
+        *(wide(job, 128, through="estimator") for job in ("scores", "new")),
     ],
 }
 

@@ -1,11 +1,11 @@
 """Each job as users do it today, and as dtolf's Python calls do it: a whole program for each.
 
-For pairs, a peer finds each row's one nearest neighbour: less than an exact top list needs.
-The job `new` scores the second half of the rows among the first.
+A peer whose name begins with "sorted " puts the rows along a Z curve first, as an expert would. For
+pairs, "sorted scipy" is exact. Any other finds each row's one nearest neighbour, which is less than
+an exact top list needs. The job `new` scores the second half of the rows among the first.
 """
 
 import argparse
-import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import repeat
@@ -13,14 +13,25 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-
-THREADS = int(os.getenv("OMP_NUM_THREADS", 2))
+from curve import THREADS, on_threads, z_order
 
 
 def pykdtree(points, metric):
     from pykdtree.kdtree import KDTree
 
     return KDTree(points).query
+
+
+def napf(points, metric):
+    import napf
+
+    tree = napf.KDT(points, 2, leaf_size=24, nthread=THREADS)
+
+    def search(queries, k):
+        squares, neighbours = tree.knn_search(queries, k, THREADS)
+        return np.sqrt(squares, out=squares), neighbours
+
+    return search
 
 
 def scipy(points, metric):
@@ -89,28 +100,63 @@ def as_bytes(points, metric):
     return points.view(np.uint8) if metric == "bits" else np.uint8(1) << points
 
 
-def by_index(index, job, points, k, metric):
-    """Scores in NumPy, from a library's nearest neighbours."""
+def as_vectors(points, metric):
     if metric == "haversine":
         east, north = np.radians(points.T)
         points = np.column_stack([np.cos(east), np.sin(east), np.tan(north)])
     if metric in ("cosine", "haversine"):
         points = points / np.linalg.norm(points, axis=1, keepdims=True)
-    points, *new = np.array_split(points, 2 if job == "new" else 1)
+    return points
+
+
+def by_index(index, job, points, k, metric):
+    """Scores in NumPy, from a library's nearest neighbours."""
+    points = points.astype(float, copy=False) if index is napf else points
+    points, *new = np.array_split(as_vectors(points, metric), 2 if job == "new" else 1)
     search = index(points, metric)
     if job == "pairs":
         return -search(points, 2)[0][:, 1]
     distances, neighbours = (found[:, 1:] for found in search(points, k + 1))
     k_distance = np.ascontiguousarray(distances[:, -1])
 
-    def density_of(distances, neighbours):
-        return 1 / (np.maximum(distances, k_distance[neighbours]).mean(axis=1) + 1e-10)
+    def means_over(neighbours, values, floors=None):
+        """In pieces that stay in the cache."""
+        means = np.empty(len(neighbours))
 
-    density = own = density_of(distances, neighbours)
+        def fill(part):
+            taken = values.take(neighbours[part])
+            taken = taken if floors is None else np.maximum(taken, floors[part], out=taken)
+            means[part] = np.einsum("ij->i", taken) / k
+
+        on_threads(fill, len(means), 80_000 // k + 1)
+        return means
+
+    density = own = 1 / (means_over(neighbours, k_distance, distances) + 1e-10)
     if new:
         distances, neighbours = search(new[0], k)
-        own = density_of(distances, neighbours)
-    return density[neighbours].mean(axis=1) / own
+        own = 1 / (means_over(neighbours, k_distance, distances) + 1e-10)
+    return means_over(neighbours, density) / own
+
+
+def by_radius(points, top):
+    """A radius that holds `top` steps along the curve holds the closest pairs too."""
+    from scipy.spatial import KDTree
+
+    steps = points[1:] - points[:-1]
+    radius = np.sqrt(np.partition(np.einsum("ij,ij->i", steps, steps), top)[top]) * 1.000001
+    tree = KDTree(points, 32, compact_nodes=False, balanced_tree=False)
+    a, b = tree.query_pairs(radius, output_type="ndarray").T
+    return -np.linalg.norm(points[a] - points[b], axis=1)
+
+
+def along_curve(index, job, points, k, top, metric):
+    """The values are left in the curve's order, which saves the peer a step."""
+    parts = np.array_split(points.astype(float, copy=False), 2 if job == "new" else 1)
+    parts = [part.take(z_order(part), axis=0) for part in parts]
+    points = np.concatenate(parts) if job == "new" else parts[0]
+    if job == "pairs":
+        return by_radius(as_vectors(points, metric), top)
+    return by_index(index, job, points, k, metric)
 
 
 def by_estimator(kind, job, points, k, metric):
@@ -137,6 +183,8 @@ def solve(contender, job, points, k, top, metric):
     """A number for each row, of which the top list has the largest."""
     if contender == "function":
         return by_function(job, points, k, top, metric)
+    if contender.startswith("sorted "):
+        return along_curve(globals()[contender.split()[1]], job, points, k, top, metric)
     if contender == "estimator":
         from dtolf_mpi import LocalOutlierFactor
     elif contender == "scikit-learn":

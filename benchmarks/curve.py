@@ -1,9 +1,11 @@
-"""The strongest peer on few columns: napf's tree, over rows that are sorted along a Z curve."""
+"""The strongest peers on few columns: a library's tree, over rows sorted along a Z curve."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 
-import napf
 import numpy as np
+
+THREADS = int(os.getenv("OMP_NUM_THREADS", 2))
 
 
 def z_order(points):
@@ -21,18 +23,20 @@ def z_order(points):
             cells = ((points[part, column] - low[column]) * scale).astype(np.int32)
             keys[part] |= spread.take(cells) << column
 
-    on_two_threads(add_cells, len(points), 65536)
+    on_threads(add_cells, len(points), 65536)
     keys.sort()
     return (keys & (1 << row_bits) - 1).view(np.int64)
 
 
-def on_two_threads(task, rows, step):
-    with ThreadPoolExecutor(2) as pool:
+def on_threads(task, rows, step):
+    with ThreadPoolExecutor(THREADS) as pool:
         list(pool.map(task, (slice(start, start + step) for start in range(0, rows, step))))
 
 
 def search_in_order(points, k):
     """The order, and in that order each row's squares and neighbours, beginning with itself."""
+    import napf
+
     order = z_order(points)
     ordered = points.take(order, axis=0)
     return order, *napf.KDT(ordered, 2, leaf_size=24, nthread=2).knn_search(ordered, k + 1, 2)
@@ -46,7 +50,7 @@ def sorted_napf(points, k):
         neighbour[order[part]] = order.take(found[part, 1:])
         distance[order[part]] = np.sqrt(squares[part, 1:])
 
-    on_two_threads(put_back, len(points), 4096)
+    on_threads(put_back, len(points), 4096)
     return neighbour, distance
 
 
@@ -56,5 +60,5 @@ def mean_distances(points, k):
     def put_back(part):
         means[order[part]] = np.einsum("ij->i", np.sqrt(squares[part])) / k
 
-    on_two_threads(put_back, len(points), 4096)
+    on_threads(put_back, len(points), 4096)
     return means

@@ -30,7 +30,7 @@ class Matrix(Bench):
         )  # fmt: skip
         for cell, path in self.with_inputs(GROUPS[group]):
             own = self.time_ours(cell, path)
-            for peer in cell.peers:
+            for peer in (*cell.experts(), *cell.peers):
                 theirs = self.time_contender(peer, cell, path)
                 ratio = f"{theirs.seconds / own.seconds:.1f}"
                 print_row(*cell.describe(), *own.cells(), peer, *theirs.cells(), ratio)

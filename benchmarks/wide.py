@@ -15,12 +15,15 @@ import numpy as np
 from bench import TWO_RANKS, Bench, load, main, print_header, print_row
 from measure import ENVIRONMENT, Measurement, measure, peak_bytes_of, wants_more
 
+PEERS = Path(os.getenv("DTOLF_DATA", "."), "peers.py")
 FAST_SCAN = "faiss-fastscan probes=12 repair=300"
 LOF_PEERS, CELLS = ["int8", FAST_SCAN], "cells-pairs probes=2"
 
 
 class Wide(Bench):
     def part(self, name):
+        if name != "millions" and not PEERS.exists():
+            return print(f"{name} is skipped: {PEERS} is missing")
         print_header("Job", "Input", "dtolf, s", "MiB", "Peer", "Peer, s", "Finds", "Times faster")
         super().part(name)
 
@@ -38,8 +41,8 @@ class Wide(Bench):
         print_row(f"`{' '.join([job, *options])}`", title, *ours.cells(), *cells)
 
     def run_peer(self, peer, path, size, exact):
-        (name, *options), script = peer.split(), Path(os.environ["DTOLF_DATA"], "peers.py")
-        command, times = [sys.executable, script, name, path, str(size), *options], []
+        name, *options = peer.split()
+        command, times = [sys.executable, PEERS, name, path, str(size), *options], []
         while wants_more(times, self.repeats):
             start = time.perf_counter()
             run = subprocess.run(command, env=ENVIRONMENT, capture_output=True, check=True)
