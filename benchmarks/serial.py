@@ -13,7 +13,8 @@ from measure import ENVIRONMENT, seconds_of
 
 RATE, CORES = 500, 32
 IN_TASK = "work (dtolf_mpi/parallel/job.py"
-START_UP = "_find_and_load (", "_compile (dtolf_mpi/kernels/jit.py"
+# Start-up, and a thread that only waits for a task.
+LEFT_OUT = "_find_and_load (", "_compile (dtolf_mpi/kernels/jit.py", "result (concurrent/futures"
 IN_JOB = "_run (dtolf_mpi/cli/main.py"
 
 
@@ -28,7 +29,8 @@ class Serial(Bench):
         return Counter({
             stack: int(count) / RATE
             for stack, count in lines
-            if IN_JOB in stack and not any(frame in stack for frame in START_UP)
+            if (IN_JOB in stack or IN_TASK in stack)
+            and not any(frame in stack for frame in LEFT_OUT)
         })  # fmt: skip
 
     def report(self, title, job, path, *options):

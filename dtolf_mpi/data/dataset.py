@@ -165,8 +165,11 @@ class Dataset(RowBlocks):
             while len(places):
                 rest = rest if len(rest[0]) else list(next(waiting))
                 count = min(len(places), len(rest[0]))
+                first, last = places[0], places[count - 1]
+                # Unless rows were dropped, a slice will do, which is several times quicker.
+                where = slice(first, last + 1) if last - first < count else places[:count]
                 for array, values in zip(filled, rest, strict=True):
-                    array[places[:count]] = values[:count]
+                    array[where] = values[:count]
                 places, rest = places[count:], [values[count:] for values in rest]
             yield np.arange(*span), filled
 
