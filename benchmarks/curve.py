@@ -11,7 +11,7 @@ THREADS = int(os.getenv("OMP_NUM_THREADS", 2))
 def z_order(points):
     """The order of rows on a Z curve, in which a tree library is several times faster."""
     row_bits, columns = len(points).bit_length(), points.shape[1]
-    bits = min((64 - row_bits) // columns, 20)
+    bits = min((64 - row_bits) // columns, row_bits, 20)
     values, spread = np.arange(1 << bits, dtype=np.uint64), np.zeros(1 << bits, np.uint64)
     for bit in range(bits):
         spread |= (values >> bit & 1) << (columns * bit + row_bits)
