@@ -4,6 +4,7 @@ import numpy as np
 
 from dtolf_mpi.arrays import Array, Floats
 from dtolf_mpi.kernels.bytewise import byte_instruction, has_matrix_products
+from dtolf_mpi.kernels.lanes import LANES
 from dtolf_mpi.kernels.space import EUCLIDEAN, SUM, SUM_OF_SQUARES, Space
 from dtolf_mpi.kernels.tree import index_points
 from dtolf_mpi.search.blocks.filters import Float32Filter, Uint8Filter
@@ -51,8 +52,7 @@ def _product_cost(products: float) -> float:
 
 
 def _leaf_cost(columns: int) -> float:
-    # The wider the data, the more a small error in the reach costs, so the less boxes are trusted.
-    return (40 + 6 * columns) * (1 + columns / 32)
+    return 40 + 6 * columns
 
 
 class Trial:
@@ -112,7 +112,12 @@ class Trial:
     def are_boxes_cheaper(self, cost: float) -> bool:
         """The leaves that a query visits are extrapolated from two trees over some targets."""
         cost += _list_cost(self._k)
-        leaf_cost = _leaf_cost(self._whole.components) * (4 if self._space.norm == SUM else 1)
+        columns = self._whole.components
+        leaf_cost = _leaf_cost(columns) * (4 if self._space.norm == SUM else 1)
+        if leaf_cost * self._rows / LANES < _list_cost(self._k):  # even if it visits every leaf
+            return True
+        # The wider the data, the more an error in the reach costs, so boxes are trusted less.
+        leaf_cost *= 1 + columns / 32
         if leaf_cost >= cost:  # a query visits at least one
             return False
         fewer, more = self._leaves_in_reach(4), self._leaves_in_reach(1)
