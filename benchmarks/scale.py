@@ -62,9 +62,10 @@ class Scale(Bench):
     def store(self):
         print_header("Job", "Input", "Seconds", "MiB a rank", "Shuffled, MB", "Same bytes")
         towns, store, cap = self.towns(10**8), self.folder / "store.h5", ("--memory", "500M")
+        alike = *cap, "--carry", "none"  # the store does not hold the input's labels
         runs = [
             ("partition", towns, self.run("partition", towns, *cap, output=store.name)),
-            *(("outliers", path, self.run("outliers", path, *cap)) for path in (towns, store)),
+            *(("outliers", path, self.run("outliers", path, *alike)) for path in (towns, store)),
         ]
         for job, path, stats in runs:
             moved = stats["phases"]["partition"]["bytes"] // 10**6
